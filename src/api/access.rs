@@ -1,0 +1,56 @@
+//! What an Engine lets a namespace do.
+
+use super::{Engine, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Grant {
+    Nothing,
+    Use,
+    UseAndDrop,
+}
+
+impl Engine {
+    /// The Engine's own namespace may do everything. Others get the best rule that matches.
+    pub fn grant(&self, table: &Table) -> Grant {
+        let (namespace, database) =
+            (table.metadata.namespace.as_deref().unwrap_or_default(), &table.spec.database);
+        if self.metadata.namespace.as_deref() == Some(namespace) {
+            return Grant::UseAndDrop;
+        }
+        let any = |patterns: &[String], name: &str| patterns.iter().any(|p| matches(p, name));
+        let rules = self.spec.access.iter();
+        rules
+            .filter(|rule| any(&rule.namespaces, namespace) && any(&rule.databases, database))
+            .map(|rule| if rule.allow_drop { Grant::UseAndDrop } else { Grant::Use })
+            .max()
+            .unwrap_or(Grant::Nothing)
+    }
+}
+
+/// Only `*` is special.
+fn matches(pattern: &str, name: &str) -> bool {
+    let Some((head, tail)) = pattern.rsplit_once('*') else { return pattern == name };
+    let mut parts = head.split('*');
+    let middle = name
+        .strip_prefix(parts.next().unwrap_or_default())
+        .and_then(|rest| rest.strip_suffix(tail));
+    let skip_past = |rest, part| str::split_once(rest, part).map(|(_, after)| after);
+    middle.and_then(|middle| parts.try_fold(middle, skip_past)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::matches;
+
+    #[test]
+    fn a_star_stands_for_any_text_and_nothing_else_is_special() {
+        for (pattern, name) in [("a", "a"), ("*", ""), ("team_a*", "team_a1"), ("a*b*c", "aXbYc")] {
+            assert!(matches(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in
+            [("a", "ab"), ("a*a", "a"), ("a*b*c", "ac"), ("a?", "ab"), ("*a", "ab")]
+        {
+            assert!(!matches(pattern, name), "{pattern} {name}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Conditions, kept as kstatus reads them.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Invalid, Note, Reason};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(extend(
+    "maxItems" = 16,
+    "x-kubernetes-list-type" = "map",
+    "x-kubernetes-list-map-keys" = ["type"],
+))]
+pub struct Conditions(Vec<Condition>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionType {
+    Ready,
+    Reconciling,
+    Stalled,
+    LeadersActive,
+    ReplicasInSync,
+    Drifted,
+}
+
+/// How a reconcile ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ready(Note),
+    /// Nothing failed, and something else must happen first.
+    Waiting(Note),
+    /// Something failed and will be tried again.
+    Failed(Note),
+    /// A person must act.
+    Stalled(Note),
+}
+
+impl Verdict {
+    pub fn note(&self) -> &Note {
+        let (Self::Ready(note) | Self::Waiting(note) | Self::Failed(note) | Self::Stalled(note)) =
+            self;
+        note
+    }
+}
+
+/// An engine's refusal needs a person. Every other failure may pass.
+impl From<Note> for Verdict {
+    fn from(note: Note) -> Self {
+        if note.reason == Reason::EngineRefused { Self::Stalled(note) } else { Self::Failed(note) }
+    }
+}
+
+impl From<Invalid> for Verdict {
+    fn from(invalid: Invalid) -> Self {
+        Self::Stalled(Reason::InvalidSpec.because(invalid))
+    }
+}
+
+impl Conditions {
+    pub fn get(&self, kind: ConditionType) -> Option<&Condition> {
+        self.position(kind).and_then(|index| self.0.get(index))
+    }
+
+    pub fn is_true(&self, kind: ConditionType) -> bool {
+        self.get(kind).is_some_and(|condition| condition.status == "True")
+    }
+
+    /// `None` is Unknown. The transition time moves only when `holds` does.
+    pub fn set(&mut self, kind: ConditionType, holds: Option<bool>, note: &Note, now: Timestamp) {
+        let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
+        let unchanged = self.get(kind).filter(|old| old.status == status);
+        // The API keeps whole seconds, and a fraction would make equal statuses differ.
+        let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
+        let condition = Condition {
+            type_: format!("{kind:?}"),
+            status: status.into(),
+            reason: note.reason.to_string(),
+            message: note.message.clone(),
+            last_transition_time: unchanged.map_or(now, |old| old.last_transition_time.clone()),
+            observed_generation: None,
+        };
+        match self.position(kind).and_then(|index| self.0.get_mut(index)) {
+            Some(old) => *old = condition,
+            None => self.0.push(condition),
+        }
+    }
+
+    /// Whether Ready already gives this verdict's reason.
+    pub fn says(&self, verdict: &Verdict) -> bool {
+        let reason = verdict.note().reason.to_string();
+        self.get(ConditionType::Ready).is_some_and(|ready| ready.reason == reason)
+    }
+
+    pub fn remove(&mut self, kind: ConditionType) {
+        if let Some(index) = self.position(kind) {
+            self.0.remove(index);
+        }
+    }
+
+    /// Sets Ready, Reconciling and Stalled so that exactly one is true, and stamps every
+    /// condition with `generation`.
+    pub fn conclude(&mut self, verdict: &Verdict, generation: i64, now: Timestamp) {
+        use ConditionType::{Ready, Reconciling, Stalled};
+        let holding = match verdict {
+            Verdict::Ready(_) => Ready,
+            Verdict::Waiting(_) | Verdict::Failed(_) => Reconciling,
+            Verdict::Stalled(_) => Stalled,
+        };
+        for kind in [Ready, Reconciling, Stalled] {
+            self.set(kind, Some(kind == holding), verdict.note(), now);
+        }
+        self.0.sort_by_key(|condition| condition.type_ != "Ready");
+        for condition in &mut self.0 {
+            condition.observed_generation = Some(generation);
+        }
+    }
+
+    fn position(&self, kind: ConditionType) -> Option<usize> {
+        let name = format!("{kind:?}");
+        self.0.iter().position(|condition| condition.type_ == name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{ConditionType::*, *};
+
+    fn at(millisecond: i64) -> Timestamp {
+        Timestamp::from_millisecond(millisecond).unwrap()
+    }
+
+    #[test]
+    fn the_same_verdict_later_changes_nothing_even_after_storage() {
+        let verdict = Verdict::Ready(Reason::Serving.because("fine"));
+        let mut conditions = Conditions::default();
+        conditions.conclude(&verdict, 1, at(1500));
+        let stored: Conditions = serde_json::from_value(serde_json::json!(conditions)).unwrap();
+        conditions.conclude(&verdict, 1, at(9900));
+        assert_eq!(conditions, stored);
+    }
+
+    #[test]
+    fn only_a_change_of_status_moves_the_transition_time() {
+        let note = Reason::Conflict.because("taken");
+        let mut conditions = Conditions::default();
+        conditions.conclude(&Verdict::Failed(Reason::EngineError.because("x")), 1, at(1000));
+        conditions.conclude(&Verdict::Stalled(note), 1, at(2000));
+        let since = |kind| conditions.get(kind).unwrap().last_transition_time.0;
+        assert_eq!([since(Ready), since(Stalled)], [at(1000), at(2000)]);
+        assert!(conditions.is_true(Stalled) && !conditions.is_true(Reconciling));
+    }
+}

@@ -1,0 +1,54 @@
+//! The CustomResourceDefinitions, in the form in which the API server stores them.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::{Engine, Table, yaml};
+
+pub fn crds_yaml() -> anyhow::Result<String> {
+    let mut crds = [json!(Engine::crd()), json!(Table::crd())];
+    for crd in &mut crds {
+        if let Some(root) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
+            tidy(root);
+        }
+        let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status";
+        if let Some(Value::Object(status)) = crd.pointer_mut(status) {
+            // Without it, Flux and Helm take a resource that was never reconciled for ready.
+            status.insert("default".into(), json!({"observedGeneration": -1}));
+        }
+        // The server drops empty lists, and GitOps tools would see that as a difference.
+        if let Some(Value::Object(names)) = crd.pointer_mut("/spec/names") {
+            names.retain(|_, value| *value != json!([]));
+        }
+    }
+    yaml::documents(&crds)
+}
+
+/// Removes what the derive adds for Rust's sake. Without `nullable` the server reads
+/// `field: null` as no field, and without `default` it stores only what was applied.
+fn tidy(schema: &mut Value) {
+    let Value::Object(schema) = schema else { return };
+    schema.remove("default");
+    schema.remove("nullable");
+    if let Some(Value::Array(choices)) = schema.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+    if matches!(schema.get("format").and_then(Value::as_str), Some("uint32" | "uint")) {
+        schema.insert("format".into(), json!("int64"));
+    }
+    for bound in ["minimum", "maximum", "multipleOf"] {
+        if let Some(number) = schema.get(bound).and_then(Value::as_f64) {
+            schema.insert(bound.into(), json!(number as i64));
+        }
+    }
+    for (keyword, inner) in schema {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(fields)) => fields.values_mut().for_each(tidy),
+            ("items" | "additionalProperties", inner) => tidy(inner),
+            _ => {}
+        }
+    }
+}

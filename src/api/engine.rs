@@ -1,0 +1,276 @@
+//! The Engine resource.
+
+use std::time::Duration;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Conditions;
+use crate::model::{Deletion, Invalid, Note, Reason, ServerId, Timing};
+
+/// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
+pub const MAX_DELETIONS: usize = 256;
+
+/// How to reach the cluster, and what Tablekeeper may do there.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tablekeeper.dev",
+    version = "v1alpha1",
+    kind = "Engine",
+    doc = "One Fluss or Doris cluster.",
+    namespaced,
+    status = "EngineStatus",
+    category = "tablekeeper",
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
+    printcolumn(name = "Servers", type_ = "integer", json_path = ".status.serverCount"),
+    printcolumn(name = "Repair", type_ = "string", json_path = ".status.repair"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].status"#
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].message"#,
+        priority = 1
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.fluss) != has(self.doris)", "message": "set exactly one of fluss and doris"},
+    {"rule": "has(self.fluss) == has(oldSelf.fluss)", "message": "an Engine cannot change between fluss and doris"},
+]))]
+pub struct EngineSpec {
+    /// An Apache Fluss cluster.
+    pub fluss: Option<Fluss>,
+    /// An Apache Doris cluster.
+    pub doris: Option<Doris>,
+    /// A Secret in this namespace with the keys username and password.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub credentials_secret: Option<String>,
+    /// Report only tells. Managed (the default) mends tables that have a Table. Cluster also
+    /// permits mending every other table.
+    #[serde(default)]
+    pub repair: Repair,
+    /// Other namespaces whose Tables may use this Engine. None by default.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub access: Vec<Access>,
+    /// Stops DDL, drops and repairs on the whole cluster. Status is still kept.
+    #[serde(default)]
+    pub suspend: bool,
+    /// How long Tablekeeper waits, as durations such as 500ms, 30s or 1h30m.
+    #[serde(default)]
+    pub timing: TimingSpec,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Fluss {
+    /// Client listeners of the coordinator or of tablet servers, as host:port.
+    pub bootstrap: Addresses,
+    /// The cluster's ZooKeeper, which is only read. Without it leaders are checked, not repaired.
+    pub zookeeper: Option<ZooKeeper>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ZooKeeper {
+    /// host:port, or several with commas between them.
+    #[schemars(length(min = 1, max = 4096), pattern(r"^[^\s,/]+(,[^\s,/]+)*$"))]
+    pub connect: String,
+    /// Fluss's zookeeper.path.root. Defaults to /fluss.
+    #[schemars(length(max = 1024), pattern(r"^(/[^\s/]+)+/?$"))]
+    pub root: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Doris {
+    /// The frontends' MySQL ports, as host:port.
+    pub endpoints: Addresses,
+    /// Turns on TLS.
+    pub tls: Option<Tls>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Tls {
+    /// A Secret in this namespace with ca.crt and, for a client certificate, tls.crt and tls.key.
+    #[schemars(length(min = 1, max = 253))]
+    pub secret: Option<String>,
+    /// The name in the server's certificate, if it is not the endpoint's host.
+    #[schemars(length(min = 1, max = 253))]
+    pub server_name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Addresses(
+    #[schemars(
+        length(min = 1, max = 32),
+        inner(length(max = 300), pattern(r"^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}$"))
+    )]
+    pub Vec<String>,
+);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Repair {
+    Report,
+    #[default]
+    Managed,
+    Cluster,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Access {
+    /// The namespaces. A * stands for any text.
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 63)))]
+    pub namespaces: Vec<String>,
+    /// The databases that they may use. A * stands for any text.
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 256)))]
+    pub databases: Vec<String>,
+    /// Whether they may drop tables and partitions there.
+    #[serde(default)]
+    pub allow_drop: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TimingSpec {
+    /// Between two checks of every table. Defaults to 5s.
+    pub check_interval: Option<Span>,
+    /// Before a leader notice is sent again. Defaults to 30s; less may overtake the original.
+    pub repair_after: Option<Span>,
+    /// The longest that a drop waits for a server that does not answer. Defaults to 2m.
+    pub hold_drop: Option<Span>,
+    /// The longest that a finalizer waits for proof of deletion. Defaults to 10m.
+    pub release_after: Option<Span>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Span(#[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(ms|s|m|h|d))+$"))] String);
+
+/// What Tablekeeper last saw of the cluster, and the deletions that it still owes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EngineStatus {
+    /// The generation that this status describes; -1 before the first reconcile.
+    pub observed_generation: i64,
+    /// Ready, Reconciling and Stalled.
+    pub conditions: Conditions,
+    /// The engine and its version, as closely as it can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub version: Option<String>,
+    /// The repair policy in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+    /// How many servers are alive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_count: Option<usize>,
+    /// The servers that are alive.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub servers: Vec<Server>,
+    /// The first few faults that are not being mended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub findings: Vec<Finding>,
+    /// Deletions taken over from Tables.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_DELETIONS))]
+    pub deletions: Vec<Deletion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Server {
+    /// The server's id.
+    pub id: ServerId,
+    /// Where clients reach it.
+    #[schemars(length(max = 1024))]
+    pub address: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The fault, in a word.
+    #[schemars(length(max = 64))]
+    pub kind: String,
+    /// The table, as database.name.
+    #[schemars(length(max = 1024))]
+    pub table: String,
+    /// What is wrong, and what a person can do.
+    #[schemars(length(max = 1024))]
+    pub detail: String,
+}
+
+/// Where an Engine's cluster is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Fluss(Fluss),
+    Doris(Doris),
+}
+
+impl EngineSpec {
+    pub fn endpoint(&self) -> Result<Endpoint, Invalid> {
+        match (&self.fluss, &self.doris) {
+            (Some(fluss), None) => Ok(Endpoint::Fluss(fluss.clone())),
+            (None, Some(doris)) => Ok(Endpoint::Doris(doris.clone())),
+            _ => Err(Invalid::new("spec", "set exactly one of fluss and doris")),
+        }
+    }
+
+    pub fn timing(&self) -> Result<Timing, Invalid> {
+        const SHORTEST_WAIT: Duration = Duration::from_millis(100);
+        let (spec, default) = (&self.timing, Timing::default());
+        let read = |field: &str, span: &Option<Span>, default: Duration, least: Duration| {
+            let invalid = |problem: String| Invalid::new(format!("spec.timing.{field}"), problem);
+            match span.as_ref().map(|span| humantime::parse_duration(&span.0)) {
+                None => Ok(default),
+                Some(Ok(duration)) if duration >= least => Ok(duration),
+                Some(Ok(_)) => Err(invalid(format!("must be at least {least:?}"))),
+                Some(Err(error)) => Err(invalid(error.to_string())),
+            }
+        };
+        Ok(Timing {
+            check_interval: read(
+                "checkInterval",
+                &spec.check_interval,
+                default.check_interval,
+                SHORTEST_WAIT,
+            )?,
+            repair_after: read(
+                "repairAfter",
+                &spec.repair_after,
+                default.repair_after,
+                SHORTEST_WAIT,
+            )?,
+            hold_drop: read("holdDrop", &spec.hold_drop, default.hold_drop, Duration::ZERO)?,
+            release_after: read(
+                "releaseAfter",
+                &spec.release_after,
+                default.release_after,
+                Duration::ZERO,
+            )?,
+        })
+    }
+
+    /// Why nothing at all may be changed on this cluster, if so.
+    pub fn suspension(&self) -> Option<Note> {
+        self.suspend.then(|| Reason::Suspended.because("the Engine is suspended"))
+    }
+
+    /// Why faults are only reported, if so.
+    pub fn repair_ban(&self) -> Option<Note> {
+        let only_report = || Reason::RepairDisabled.because("the Engine has repair: Report");
+        self.suspension().or_else(|| (self.repair == Repair::Report).then(only_report))
+    }
+}

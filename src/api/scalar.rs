@@ -1,0 +1,93 @@
+//! Values that YAML lets people write without quotes.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A string, an integer or a boolean.
+///
+/// A CRD cannot name a choice of types, so the schema only bounds each and this holds any JSON.
+/// What slips through stalls one Table with a clear message instead of failing to decode.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Scalar(Value);
+
+/// One scalar, or a list of them with one for each partition column.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tuple(Value);
+
+/// A number, or `Auto`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Buckets {
+    Count(u32),
+    Auto(String),
+}
+
+fn text(value: &Value) -> Result<String, &'static str> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        // A fraction has lost its spelling by now: 1.10 arrives as 1.1.
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        _ => Err("must be a string, an integer or a boolean; put it in quotes"),
+    }
+}
+
+impl Scalar {
+    pub fn text(&self) -> Result<String, &'static str> {
+        text(&self.0)
+    }
+}
+
+impl Tuple {
+    pub fn texts(&self) -> Result<Vec<String>, &'static str> {
+        match &self.0 {
+            Value::Array(values) => values.iter().map(text).collect(),
+            value => Ok(vec![text(value)?]),
+        }
+    }
+}
+
+fn untyped(max_length: u32, max_items: u32) -> Schema {
+    json_schema!({
+        "x-kubernetes-preserve-unknown-fields": true,
+        "maxLength": max_length,
+        "maxItems": max_items,
+        "maxProperties": 0,
+        "multipleOf": 1,
+    })
+}
+
+macro_rules! schema {
+    ($name:ident, $schema:expr) => {
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                $schema
+            }
+        }
+    };
+}
+
+schema!(Scalar, untyped(16_384, 0));
+schema!(Tuple, untyped(1024, 32));
+schema!(
+    Buckets,
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "minimum": 1,
+        "maximum": 1_000_000,
+        "maxLength": 16,
+        "x-kubernetes-validations": [{
+            "rule": "type(self) == int || self == 'Auto'",
+            "message": "must be a number without quotes, or Auto",
+        }],
+    })
+);

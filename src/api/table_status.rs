@@ -1,0 +1,105 @@
+//! The status of a Table. It holds counts and exceptions, never a row for each bucket.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Conditions;
+use crate::model::{Deletion, ServerDeletion, ServerId, TableId};
+
+/// Partition drops wait while a ledger is this long. The table's own drop always has room.
+pub const MAX_LEDGER_ENTRIES: usize = 16;
+
+/// What Tablekeeper last saw, and what it must not forget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TableStatus {
+    /// The generation that this status describes; -1 before the first reconcile.
+    pub observed_generation: i64,
+    /// Ready, Reconciling, Stalled, LeadersActive, ReplicasInSync and Drifted.
+    pub conditions: Conditions,
+    /// The id of the table that this resource stands for. No other is ever dropped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_id: Option<TableId>,
+    /// The name of that table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub table_name: Option<String>,
+    /// What the table is doing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<TableState>,
+    /// How many buckets there are, and how many have a proven leader.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub buckets: Option<BucketCount>,
+    /// The servers that have answered as leader.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub leaders: Vec<Leader>,
+    /// The first few buckets without a proven leader.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub pending_leaders: Vec<PendingLeader>,
+    /// The value for the annotation tablekeeper.dev/approve, while a change waits for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub digest: Option<String>,
+    /// The id of a table that never had a leader, while it is dropped and created again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recreating: Option<TableId>,
+    /// The ledger, summed up for each server.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub deletion: Vec<ServerDeletion>,
+    /// Drops that not every server has proven yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_LEDGER_ENTRIES + 1))]
+    pub ledger: Vec<Deletion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TableState {
+    Creating,
+    Normal,
+    WaitingStable,
+    SchemaChange,
+    Rollup,
+    Restoring,
+    Deleting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct BucketCount {
+    /// Buckets, over all partitions.
+    pub total: usize,
+    /// Those whose leader has answered as leader.
+    pub active: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Leader {
+    /// The server's id.
+    pub server: ServerId,
+    /// Where it answered.
+    #[schemars(length(max = 1024))]
+    pub address: String,
+    /// How many of the table's buckets it leads.
+    pub count: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PendingLeader {
+    /// The bucket's number.
+    pub bucket: i32,
+    /// The bucket's partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 8192))]
+    pub partition: Option<String>,
+    /// The server that the coordinator advertises.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerId>,
+    /// Why it is not counted, in a word.
+    #[schemars(length(max = 64))]
+    pub reason: String,
+    /// The same in a sentence.
+    #[schemars(length(max = 1024))]
+    pub message: String,
+}

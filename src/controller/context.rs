@@ -1,0 +1,107 @@
+//! What the reconcilers share.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::channel::mpsc::UnboundedSender;
+use kube::{
+    Client,
+    core::DeserializeGuard,
+    runtime::reflector::{ObjectRef, Store},
+};
+use parking_lot::Mutex;
+
+use super::{
+    Surroundings, engine,
+    kubernetes::{Key, Kind},
+    links::Links,
+    table,
+};
+use crate::{
+    api::{Engine, Table},
+    model::Ambient,
+};
+
+pub type Waker<K> = UnboundedSender<ObjectRef<DeserializeGuard<K>>>;
+
+pub struct Context {
+    pub client: Client,
+    pub ambient: Ambient,
+    pub installation: String,
+    pub links: Links,
+    pub tables: Store<DeserializeGuard<Table>>,
+    pub engines: Store<DeserializeGuard<Engine>>,
+    pub table_memos: Memos<table::Memo>,
+    pub engine_memos: Memos<engine::Memo>,
+    pub wake_table: Waker<Table>,
+    pub wake_engine: Waker<Engine>,
+}
+
+impl Context {
+    pub fn new(
+        Surroundings { client, network, ambient, installation }: Surroundings,
+        tables: Store<DeserializeGuard<Table>>,
+        engines: Store<DeserializeGuard<Engine>>,
+        wake_table: Waker<Table>,
+        wake_engine: Waker<Engine>,
+    ) -> Self {
+        let (links, table_memos, engine_memos) =
+            (Links::new(network), Memos::default(), Memos::default());
+        Self {
+            client,
+            ambient,
+            installation,
+            links,
+            tables,
+            engines,
+            table_memos,
+            engine_memos,
+            wake_table,
+            wake_engine,
+        }
+    }
+
+    /// Calls `visit` with each cached Table that refers to `engine`.
+    pub fn for_tables_of(&self, engine: &Key, mut visit: impl FnMut(&Table)) {
+        for object in self.tables.state() {
+            if let Ok(table) = &object.0
+                && table.spec.engine_ref.name == engine.name
+                && table.engine_namespace() == engine.namespace
+            {
+                visit(table);
+            }
+        }
+    }
+}
+
+pub fn wake<K: Kind>(waker: &Waker<K>, key: &Key) {
+    // Fails only during shutdown.
+    waker.unbounded_send(key.reference()).ok();
+}
+
+/// What a reconciler remembers of each object between passes. No promise rests on it: a restart
+/// only makes waits begin again.
+pub struct Memos<M>(Mutex<HashMap<Key, (Option<String>, Memo<M>)>>);
+
+type Memo<M> = Arc<tokio::sync::Mutex<M>>;
+
+impl<M> Default for Memos<M> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<M: Default> Memos<M> {
+    /// An object that was created again under its old name starts afresh.
+    pub fn of(&self, key: &Key, uid: &Option<String>) -> Memo<M> {
+        let mut memos = self.0.lock();
+        let (known_uid, memo) = memos.entry(key.clone()).or_default();
+        if known_uid != uid {
+            (*known_uid, *memo) = (uid.clone(), Memo::default());
+        }
+        memo.clone()
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.0.lock().remove(key);
+    }
+}

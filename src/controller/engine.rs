@@ -1,0 +1,234 @@
+//! The Engine reconciler. It checks the connection, finishes the deletions that Tables handed
+//! over, and wakes the Tables when the Engine or its cluster changes.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+use tokio::time::Instant;
+
+use super::{
+    context::{Context, wake},
+    events,
+    kubernetes::{self, Key, has_finalizer},
+    links::{Link, Secrets},
+};
+use crate::{
+    api::{ConditionType, DeletionPolicy, Engine, EngineStatus, Finding, Grant, Server, Verdict},
+    model::{Cluster, Note, Reason, Timing, text},
+    repair::{
+        Rules,
+        deletion::{self, Pacing},
+    },
+};
+
+const FINDINGS_SHOWN: usize = 32;
+
+/// A namespace's objects are deleted kind by kind. Its Tables are marked well within this time.
+const TABLES_FOLLOW_WITHIN: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Memo {
+    failures: u32,
+    pacing: Pacing,
+    terminating_since: Option<Instant>,
+    /// What the Tables were last woken for.
+    generation: Option<i64>,
+    link: Weak<Link>,
+    cluster: Option<Cluster>,
+}
+
+pub fn forget(context: &Context, key: &Key) {
+    context.engine_memos.forget(key);
+    context.links.forget(key);
+    context.for_tables_of(key, |table| wake(&context.wake_table, &Key::of(&table.metadata)));
+}
+
+#[tracing::instrument(name = "engine", skip_all, fields(name = %Key::of(object.meta())))]
+pub async fn reconcile(
+    object: Arc<DeserializeGuard<Engine>>,
+    context: Arc<Context>,
+) -> Result<Action, Infallible> {
+    let key = Key::of(object.meta());
+    let memo = context.engine_memos.of(&key, &object.meta().uid);
+    let memo = &mut *memo.lock().await;
+    context.tables.wait_until_ready().await.ok();
+    let result = match &object.0 {
+        Ok(engine) => {
+            let status = engine.status.clone().unwrap_or_default();
+            let timing = engine.spec.timing().unwrap_or_default();
+            Pass {
+                context: &context,
+                key,
+                engine: engine.clone(),
+                status,
+                timing,
+                memo,
+                retry_at: None,
+            }
+            .run()
+            .await
+        }
+        Err(object) => kubernetes::report_undecodable::<Engine>(&context, object)
+            .await
+            .map(|()| Action::await_change()),
+    };
+    Ok(result.unwrap_or_else(|note| {
+        events::failure(&note);
+        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
+    }))
+}
+
+struct Pass<'a> {
+    context: &'a Context,
+    key: Key,
+    engine: Engine,
+    status: EngineStatus,
+    timing: Timing,
+    memo: &'a mut Memo,
+    retry_at: Option<Instant>,
+}
+
+impl Pass<'_> {
+    async fn run(mut self) -> Result<Action, Note> {
+        let link =
+            self.context.links.get(&self.context.client, &self.engine, Secrets::ReadAgain).await;
+        let cluster = match &link {
+            Ok(link) => link.observer.driver.cluster().await.map_err(Verdict::from),
+            Err(verdict) => Err(verdict.clone()),
+        };
+        self.wake_tables(link.as_ref().ok(), cluster.as_ref().ok());
+        let verdict = match (&link, &cluster) {
+            (Ok(link), Ok(cluster)) => self.heal(link, cluster).await.unwrap_or_else(Verdict::from),
+            (Err(verdict), _) | (_, Err(verdict)) => verdict.clone(),
+        };
+        self.report(&verdict, link.as_deref().ok(), cluster.as_ref().ok()).await?;
+        self.keep_finalizer().await?;
+
+        let wait = if matches!(verdict, Verdict::Failed(_)) {
+            self.context.ambient.next_backoff(&mut self.memo.failures)
+        } else {
+            self.memo.failures = 0;
+            self.timing.check_interval
+        };
+        let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
+        Ok(Action::requeue(wait.min(retry.unwrap_or(wait))))
+    }
+
+    /// An edit concerns every Table. A server that comes or goes concerns those that wait.
+    fn wake_tables(&mut self, link: Option<&Arc<Link>>, cluster: Option<&Cluster>) {
+        let link = link.map(Arc::downgrade).unwrap_or_default();
+        let is_edited = self.memo.generation != self.engine.metadata.generation
+            || !self.memo.link.ptr_eq(&link);
+        if !is_edited && self.memo.cluster.as_ref() == cluster {
+            return;
+        }
+        (self.memo.generation, self.memo.link) = (self.engine.metadata.generation, link);
+        self.memo.cluster = cluster.cloned();
+        self.context.for_tables_of(&self.key, |table| {
+            let status = table.status.as_ref();
+            let is_at_rest = status
+                .is_some_and(|s| s.ledger.is_empty() && s.conditions.is_true(ConditionType::Ready));
+            if is_edited || !is_at_rest {
+                wake(&self.context.wake_table, &Key::of(&table.metadata));
+            }
+        });
+    }
+
+    async fn heal(&mut self, link: &Link, cluster: &Cluster) -> Result<Verdict, Note> {
+        let (driver, ledger) = (&*link.observer.driver, &mut self.status.deletions);
+        let rules = Rules {
+            timing: self.timing,
+            ban: self.engine.spec.repair_ban(),
+            ambient: self.context.ambient.clone(),
+        };
+        let abandoned = deletion::settle_intents(driver, ledger, &rules).await?;
+        let progress =
+            deletion::advance(driver, cluster, ledger, &mut self.memo.pacing, &rules).await;
+        self.retry_at = progress.next;
+        for note in abandoned.iter().chain(&progress.notes) {
+            events::action::<Engine>(self.context, &self.engine.metadata, note).await;
+        }
+        let obstacle =
+            rules.ban.or(cluster.repair_ban.clone()).or(driver.check_records().await.err());
+        let caveat = obstacle.map(|note| format!("; leaders are checked but not repaired: {note}"));
+        let message = format!("connected to {}{}", cluster.version, caveat.unwrap_or_default());
+        Ok(Verdict::Ready(Reason::Connected.because(message)))
+    }
+
+    async fn report(
+        &mut self,
+        verdict: &Verdict,
+        link: Option<&Link>,
+        cluster: Option<&Cluster>,
+    ) -> Result<(), Note> {
+        let (status, meta) = (&mut self.status, &mut self.engine.metadata);
+        let is_news = !status.conditions.says(verdict);
+        status.observed_generation = meta.generation.unwrap_or_default();
+        status.conditions.conclude(verdict, status.observed_generation, self.context.ambient.now());
+        status.repair = Some(self.engine.spec.repair);
+        status.version = cluster.map(|cluster| cluster.version.clone()).or(status.version.take());
+        status.server_count = cluster.map(|cluster| cluster.servers.len());
+        let servers = cluster.iter().flat_map(|cluster| &cluster.servers);
+        status.servers = servers
+            .map(|(id, address)| Server { id: *id, address: text::one_line(address) })
+            .collect();
+        status.findings = link.map(findings).unwrap_or_default();
+        if self.engine.status.as_ref() != Some(status) {
+            kubernetes::write_status::<Engine>(&self.context.client, meta, status).await?;
+        }
+        if is_news {
+            events::verdict::<Engine>(self.context, meta, verdict).await;
+        }
+        Ok(())
+    }
+
+    /// Held from before any Table could drop, since the Engine may be deleted together with it.
+    async fn keep_finalizer(&mut self) -> Result<(), Note> {
+        let (mut may_drop, mut is_dropping) = (false, false);
+        self.context.for_tables_of(&self.key, |table| {
+            let is_live_drop = table.spec.deletion_policy == DeletionPolicy::Drop
+                && table.metadata.deletion_timestamp.is_none();
+            let needs_us = (is_live_drop || has_finalizer(&table.metadata))
+                && self.engine.grant(table) > Grant::Nothing;
+            may_drop |= needs_us;
+            is_dropping |= needs_us && table.metadata.deletion_timestamp.is_some();
+        });
+        let (meta, owes) = (&mut self.engine.metadata, !self.status.deletions.is_empty());
+        if meta.deletion_timestamp.is_none() {
+            return kubernetes::set_finalizer::<Engine>(
+                &self.context.client,
+                meta,
+                may_drop || owes,
+            )
+            .await;
+        }
+        let waited = self.memo.terminating_since.get_or_insert_with(Instant::now).elapsed();
+        let is_needed = owes || is_dropping || (may_drop && waited < TABLES_FOLLOW_WITHIN);
+        if !has_finalizer(meta) || (is_needed && waited < self.timing.release_after) {
+            return Ok(());
+        }
+        for entry in &self.status.deletions {
+            let note = Reason::Abandoned
+                .because(format!("the Engine is deleted, and {}", entry.remains()));
+            events::action::<Engine>(self.context, meta, &note).await;
+        }
+        kubernetes::set_finalizer::<Engine>(&self.context.client, meta, false).await
+    }
+}
+
+fn findings(link: &Link) -> Vec<Finding> {
+    let finding = |(table, note): (_, Note)| Finding {
+        kind: note.reason.to_string(),
+        table: text::one_line(&format!("{table}")),
+        detail: note.message,
+    };
+    let mut findings: Vec<Finding> = link.observer.findings().into_iter().map(finding).collect();
+    findings.sort();
+    findings.dedup();
+    findings.truncate(FINDINGS_SHOWN);
+    findings
+}

@@ -1,0 +1,134 @@
+//! The pass for a Table that is being deleted. It needs no valid spec, and creates nothing.
+
+use kube::runtime::controller::Action;
+use tokio::time::Instant;
+
+use super::{
+    MAX_ROUNDS, Pass, Stage, keeps_changing,
+    observe::{Reach, Seen},
+};
+use crate::{
+    api::{DeletionPolicy, Engine, Grant, Table, TableState, Verdict},
+    controller::kubernetes,
+    decide::{deletion, ownership},
+    model::{Deletion, Note, Reason},
+};
+
+impl Pass<'_> {
+    pub(super) async fn finalize(mut self, reach: Stage<Reach>) -> Result<Action, Note> {
+        if kubernetes::has_finalizer(&self.table.metadata) {
+            self.status().state = Some(TableState::Deleting);
+            if let Err(verdict) = self.wind_up(reach).await {
+                return self.report(verdict).await;
+            }
+            self.set_finalizer(false).await?;
+        }
+        (self.memo.watch, self.memo.reservation) = (None, None);
+        Ok(Action::await_change())
+    }
+
+    /// `Ok` once every server has proven the deletion, or a Warning has said what remains.
+    async fn wind_up(&mut self, reach: Stage<Reach>) -> Stage<()> {
+        if kubernetes::crd_is_being_removed::<Table>(&self.context.client).await? {
+            return self.give_up(&Reason::Retained.because("the Table CRD is being removed")).await;
+        }
+        let failure = match reach {
+            Ok(reach) => match self.drop_and_prove(&reach).await {
+                Ok(()) => return Ok(()),
+                Err(waiting @ Verdict::Waiting(_)) => return Err(waiting),
+                Err(failure) => failure,
+            },
+            Err(failure) => failure,
+        };
+        let is_for_good = match failure.note().reason {
+            Reason::AccessDenied => true,
+            Reason::EngineNotFound => {
+                kubernetes::fetch::<Engine>(&self.context.client, &self.engine_key())
+                    .await?
+                    .is_none()
+            }
+            _ => false,
+        };
+        let failing_for = self.memo.failing_since.get_or_insert_with(Instant::now).elapsed();
+        match self.timing.release_after.checked_sub(failing_for) {
+            Some(left) if !is_for_good => {
+                self.wake_within(left);
+                Err(Verdict::Failed(failure.note().clone()))
+            }
+            _ => self.give_up(failure.note()).await,
+        }
+    }
+
+    async fn drop_and_prove(&mut self, reach: &Reach) -> Stage<()> {
+        for _ in 0..MAX_ROUNDS {
+            let seen = self.observe(reach).await?;
+            let no_room = self.heal_deletions(reach).await?;
+            let doomed = seen.filter(|_| self.table.spec.deletion_policy == DeletionPolicy::Drop);
+            let refusal = match &doomed {
+                Some(seen) => match self.check_right_to_drop(reach, seen) {
+                    Ok(()) => {
+                        self.drop_table(reach, seen).await?;
+                        continue;
+                    }
+                    Err(why) => Some(why),
+                },
+                None => None,
+            };
+            deletion::withdraw(&mut self.status().ledger);
+            if let Some(entry) = self.status().ledger.first() {
+                return Err(no_room.unwrap_or_else(|| {
+                    Verdict::Waiting(Reason::DeletingReplicas.because(entry.remains()))
+                }));
+            }
+            if let Some(why) = refusal {
+                let path = ownership::whereabouts(&self.table);
+                self.announce(
+                    Reason::Retained.because(format!("table {path} is left alone, because {why}")),
+                )
+                .await;
+            }
+            return Ok(());
+        }
+        Err(keeps_changing())
+    }
+
+    fn check_right_to_drop(&self, reach: &Reach, seen: &Seen) -> Result<(), String> {
+        if reach.grant < Grant::UseAndDrop {
+            return Err("the Engine's access has no allowDrop for this namespace".into());
+        }
+        ownership::may_drop(&self.table, &self.me, &seen.live)
+    }
+
+    async fn drop_table(&mut self, reach: &Reach, Seen { live, sighting }: &Seen) -> Stage<()> {
+        if let Some(suspension) = &reach.suspension {
+            return Err(Verdict::Waiting(suspension.clone()));
+        }
+        let path = ownership::whereabouts(&self.table);
+        // From here on, no other table of this name can pass for ours.
+        let status = self.status();
+        (status.table_id, status.table_name, status.recreating) =
+            (Some(live.id), Some(path.table.clone()), None);
+        self.memo.reservation = Some(reach.link.observer.reserve(&path));
+        self.drop(reach, sighting, &deletion::target(&path, sighting, None)).await
+    }
+
+    /// Leaves the open deletions to the Engine if it can have them, and says what else remains.
+    async fn give_up(&mut self, why: &Note) -> Stage<()> {
+        let has_begun = self.status().ledger.iter().any(|entry| entry.target.whole_table);
+        if why.reason != Reason::AccessDenied
+            && let Err(verdict) = self.hand_over(|_| true).await
+            && verdict.note().reason != Reason::EngineNotFound
+        {
+            return Err(verdict);
+        }
+        for remains in std::mem::take(&mut self.status().ledger).iter().map(Deletion::remains) {
+            self.announce(Reason::Abandoned.because(format!("{remains}: {why}"))).await;
+        }
+        if self.table.spec.deletion_policy == DeletionPolicy::Drop && !has_begun {
+            let path = ownership::whereabouts(&self.table);
+            self.announce(Reason::Retained.because(format!("table {path} is not dropped: {why}")))
+                .await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Heal: finish what earlier passes and the engine left undone, before anything new is planned.
+
+use super::{
+    Pass, Stage,
+    observe::{Reach, Seen},
+};
+use crate::{
+    api::{Engine, MAX_DELETIONS, Table, Verdict},
+    controller::{context::wake, events, kubernetes},
+    decide::{health, ownership},
+    model::{Deletion, Note, Reason},
+    repair::{activation, deletion},
+};
+
+impl Pass<'_> {
+    /// Returns whether the coordinator never noticed the `held` table.
+    pub(super) async fn heal(&mut self, reach: &Reach, held: Option<&mut Seen>) -> Stage<bool> {
+        self.heal_deletions(reach).await?;
+        let Some(Seen { sighting, .. }) = held else {
+            self.publish_findings(Vec::new()).await;
+            return Ok(false);
+        };
+        let (observer, path) = (&reach.link.observer, ownership::whereabouts(&self.table));
+        let healing =
+            activation::heal(observer, &path, sighting, &mut self.memo.marks, &reach.rules).await?;
+        self.wake_by(healing.next);
+        if let Some(note) = healing.resent {
+            self.announce(note).await;
+        }
+        if let Some(watch) = &self.memo.watch {
+            watch.saw(Some(sighting));
+        }
+        let health = health::assess(sighting, &self.memo.marks, healing.never_activated);
+        self.publish_findings(health.findings.clone()).await;
+        self.health = Some(health);
+        Ok(healing.never_activated)
+    }
+
+    /// Passes findings on to the Engine, and warns of each once while it lasts.
+    async fn publish_findings(&mut self, findings: Vec<Note>) {
+        for finding in findings.iter().filter(|note| !self.memo.announced.contains(&note.reason)) {
+            events::publish::<Table>(self.context, &self.table.metadata, finding, true).await;
+        }
+        self.memo.announced = findings.iter().map(|note| note.reason).collect();
+        if let Some(watch) = &self.memo.watch {
+            watch.found(findings);
+        }
+    }
+
+    /// Returns why overdue entries are still here, if the Engine had no room for them.
+    pub(super) async fn heal_deletions(&mut self, reach: &Reach) -> Stage<Option<Verdict>> {
+        let mut no_room = None;
+        if self.status().ledger.iter().any(|entry| entry.dropped_at.is_some()) {
+            let cluster = reach.driver().cluster().await?;
+            let ledger = &mut self.table.status.get_or_insert_default().ledger;
+            let progress = deletion::advance(
+                reach.driver(),
+                &cluster,
+                ledger,
+                &mut self.memo.pacing,
+                &reach.rules,
+            )
+            .await;
+            self.wake_by(progress.next);
+            for note in progress.notes {
+                self.announce(note).await;
+            }
+            no_room = self.hand_over_overdue().await?;
+        }
+        let dropped_table = self.status().ledger.iter().find(|entry| entry.target.whole_table);
+        self.memo.reservation =
+            dropped_table.map(|entry| reach.link.observer.reserve(&entry.target.path));
+        Ok(no_room)
+    }
+
+    async fn hand_over_overdue(&mut self) -> Stage<Option<Verdict>> {
+        let (ambient, release_after) = (self.context.ambient.clone(), self.timing.release_after);
+        let time_left = |entry: &Deletion| {
+            entry
+                .dropped_at
+                .map(|_| release_after.saturating_sub(ambient.elapsed_since(entry.since)))
+        };
+        if let Some(wait) =
+            self.status().ledger.iter().filter_map(time_left).filter(|left| !left.is_zero()).min()
+        {
+            self.wake_within(wait);
+        }
+        match self.hand_over(|entry| time_left(entry).is_some_and(|left| left.is_zero())).await {
+            Err(verdict) if verdict.note().reason == Reason::LedgerFull => Ok(Some(verdict)),
+            result => result.map(|()| None),
+        }
+    }
+
+    /// Moves entries to the Engine's ledger. They leave ours only once the Engine's holds them.
+    pub(super) async fn hand_over(&mut self, is_chosen: impl Fn(&Deletion) -> bool) -> Stage<()> {
+        let chosen: Vec<Deletion> =
+            self.status().ledger.iter().filter(|entry| is_chosen(entry)).cloned().collect();
+        if chosen.is_empty() {
+            return Ok(());
+        }
+        let (client, key) = (&self.context.client, self.engine_key());
+        let missing = || Reason::EngineNotFound.because(format!("Engine {key} does not exist"));
+        let engine = kubernetes::fetch::<Engine>(client, &key).await?.ok_or_else(missing)?;
+        let mut engine = engine.map_err(|object| kubernetes::undecodable::<Engine>(&object))?;
+        let mut status = engine.status.take().unwrap_or_default();
+        status.deletions.retain(|kept| chosen.iter().all(|entry| entry.target != kept.target));
+        status.deletions.extend(chosen.iter().cloned());
+        if status.deletions.len() > MAX_DELETIONS {
+            let message =
+                format!("Engine {key} has no room for more than {MAX_DELETIONS} deletions");
+            return Err(Verdict::Waiting(Reason::LedgerFull.because(message)));
+        }
+        if engine.metadata.deletion_timestamp.is_none() {
+            kubernetes::set_finalizer::<Engine>(client, &mut engine.metadata, true).await?;
+        }
+        kubernetes::write_status::<Engine>(client, &mut engine.metadata, &status).await?;
+        wake(&self.context.wake_engine, &key);
+        self.status().ledger.retain(|entry| !chosen.contains(entry));
+        for entry in chosen {
+            self.announce(
+                Reason::HandedOver
+                    .because(format!("Engine {key} goes on from here: {}", entry.remains())),
+            )
+            .await;
+        }
+        Ok(())
+    }
+}

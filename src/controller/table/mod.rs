@@ -1,0 +1,224 @@
+//! The Table reconciler: observe, heal, plan, act, report.
+
+mod act;
+mod finalize;
+mod heal;
+mod observe;
+mod report;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+use tokio::time::Instant;
+
+use self::observe::{Reach, Seen};
+use super::{
+    context::Context,
+    events,
+    kubernetes::{self, Key},
+};
+use crate::{
+    api::{Table, TableStatus, Verdict},
+    decide::{
+        activation::Marks,
+        deletion, diff,
+        health::Health,
+        ownership::Standing,
+        plan::{self, Found, Held, Plan, Situation},
+    },
+    model::{Declaration, Invalid, Note, Owner, Reason, Timing},
+    repair::{Reservation, Watch, deletion::Pacing},
+};
+
+/// The longest honest run is discard, create, add partitions, drop partitions and a last look.
+const MAX_ROUNDS: usize = 6;
+
+/// A stage either goes on, or ends the pass with a verdict.
+type Stage<T> = Result<T, Verdict>;
+
+#[derive(Default)]
+pub struct Memo {
+    marks: Marks,
+    pacing: Pacing,
+    watch: Option<Watch>,
+    reservation: Option<Reservation>,
+    /// The findings that Events have already told of.
+    announced: Vec<Reason>,
+    failures: u32,
+    failing_since: Option<Instant>,
+    unready_since: Option<Instant>,
+    /// The version of our last write, until the cache shows it.
+    written: Option<String>,
+}
+
+/// One reconcile of one Table.
+struct Pass<'a> {
+    context: &'a Context,
+    memo: &'a mut Memo,
+    /// Stages change its status, and `report` writes that.
+    table: Table,
+    stored: TableStatus,
+    me: Owner,
+    timing: Timing,
+    /// What was last seen of a table that this Table holds.
+    health: Option<Health>,
+    drift: Option<Vec<String>>,
+    /// Why the engine would not take our marker.
+    marker_refusal: Option<Note>,
+    wake_at: Option<Instant>,
+}
+
+pub fn forget(context: &Context, key: &Key) {
+    context.table_memos.forget(key);
+}
+
+#[tracing::instrument(name = "table", skip_all, fields(name = %Key::of(object.meta())))]
+pub async fn reconcile(
+    object: Arc<DeserializeGuard<Table>>,
+    context: Arc<Context>,
+) -> Result<Action, Infallible> {
+    let memo = context.table_memos.of(&Key::of(object.meta()), &object.meta().uid);
+    let memo = &mut *memo.lock().await;
+    let result = match &object.0 {
+        Ok(table) => run(&context, memo, table).await,
+        Err(object) => {
+            memo.watch = None;
+            kubernetes::report_undecodable::<Table>(&context, object)
+                .await
+                .map(|()| Action::await_change())
+        }
+    };
+    Ok(result.unwrap_or_else(|note| {
+        events::failure(&note);
+        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
+    }))
+}
+
+async fn run(context: &Context, memo: &mut Memo, cached: &Table) -> Result<Action, Note> {
+    let Some(table) = observe::current(context, memo, cached).await? else {
+        return Ok(Action::await_change());
+    };
+    let mut pass = Pass::new(context, memo, table);
+    let reach = pass.reach().await;
+    let link = reach.as_ref().ok().map(|reach| reach.link.clone());
+    let _slot = match &link {
+        Some(link) => link.slots.acquire().await.ok(),
+        None => None,
+    };
+    // Boxed, so that the Tables that wait for a slot stay small.
+    if pass.table.metadata.deletion_timestamp.is_some() {
+        return Box::pin(pass.finalize(reach)).await;
+    }
+    let (Ok(verdict) | Err(verdict)) = Box::pin(pass.converge(reach)).await;
+    Box::pin(pass.report(verdict)).await
+}
+
+impl<'a> Pass<'a> {
+    fn new(context: &'a Context, memo: &'a mut Memo, table: Table) -> Self {
+        let Key { namespace, name } = Key::of(&table.metadata);
+        let (installation, uid) =
+            (context.installation.clone(), table.metadata.uid.clone().unwrap_or_default());
+        Self {
+            context,
+            memo,
+            stored: table.status.clone().unwrap_or_default(),
+            table,
+            me: Owner { installation, namespace, name, uid, created: false },
+            timing: Timing::default(),
+            health: None,
+            drift: None,
+            marker_refusal: None,
+            wake_at: None,
+        }
+    }
+
+    async fn converge(&mut self, reach: Stage<Reach>) -> Stage<Verdict> {
+        self.status().digest = None;
+        self.hold_finalizer().await?;
+        let reach = reach?;
+        let declared = self.table.declaration(reach.driver().dialect());
+        for _ in 0..MAX_ROUNDS {
+            // A bad spec is worth knowing of even while the engine is away.
+            let prefer_invalid = |failure| declared.clone().err().map_or(failure, Verdict::from);
+            let mut seen = self.observe(&reach).await.map_err(prefer_invalid)?;
+            let standing = self.take_stand(seen.as_ref()).await;
+            let held = seen.as_mut().filter(|_| standing == Standing::Held);
+            let never_activated = self.heal(&reach, held).await?;
+            let declared = declared.as_ref().map_err(Invalid::clone)?;
+            match self.plan(&reach, declared, standing, seen.as_ref(), never_activated) {
+                Plan::Take(step) => self.act(&reach, step).await?,
+                Plan::AwaitApproval { digest, note } => {
+                    return Ok(self.rest(Verdict::Waiting(note), Some(digest)));
+                }
+                Plan::Rest(verdict) => return Ok(self.rest(verdict, None)),
+            }
+        }
+        Err(keeps_changing())
+    }
+
+    fn plan<'s>(
+        &mut self,
+        reach: &Reach,
+        declared: &'s Declaration,
+        standing: Standing,
+        seen: Option<&'s Seen>,
+        never_activated: bool,
+    ) -> Plan<'s> {
+        let found = match (standing, seen, &self.health) {
+            (Standing::Barred(verdict), ..) => Found::Barred(verdict),
+            (_, None, _) => Found::Nothing,
+            (_, Some(Seen { live, .. }), None) => Found::Unowned(live),
+            (_, Some(Seen { live, sighting }), Some(health)) => {
+                let diff = diff::compare(
+                    declared,
+                    &live.definition,
+                    &sighting.partitions,
+                    reach.driver().dialect(),
+                );
+                self.drift = Some(diff.drift.clone());
+                Found::Held(Held {
+                    live,
+                    sighting,
+                    diff,
+                    health: health.verdict.clone(),
+                    never_activated,
+                })
+            }
+        };
+        let situation = Situation {
+            table: &self.table,
+            me: &self.me,
+            grant: reach.grant,
+            suspension: reach.suspension.as_ref(),
+            repair_ban: reach.rules.ban.as_ref(),
+        };
+        plan::plan(&situation, declared, found)
+    }
+
+    /// No drop is planned, so any that was only intended is taken back.
+    fn rest(&mut self, verdict: Verdict, digest: Option<String>) -> Verdict {
+        deletion::withdraw(&mut self.status().ledger);
+        self.status().digest = digest;
+        verdict
+    }
+
+    fn status(&mut self) -> &mut TableStatus {
+        self.table.status.get_or_insert_default()
+    }
+
+    fn wake_by(&mut self, at: Option<Instant>) {
+        self.wake_at = self.wake_at.into_iter().chain(at).min();
+    }
+
+    fn wake_within(&mut self, wait: Duration) {
+        self.wake_by(Some(Instant::now() + wait));
+    }
+
+    async fn announce(&mut self, note: Note) {
+        events::action::<Table>(self.context, &self.table.metadata, &note).await;
+    }
+}
+
+fn keeps_changing() -> Verdict {
+    Verdict::Failed(Reason::EngineError.because("the table keeps changing, or changes do not take"))
+}

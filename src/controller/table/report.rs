@@ -1,0 +1,159 @@
+//! Report: the one place where a Table's status is written, and only when it has changed.
+
+use std::time::Duration;
+
+use kube::runtime::controller::Action;
+use tokio::time::Instant;
+
+use super::Pass;
+use crate::{
+    api::{ConditionType, DeletionPolicy, Table, TableState, Verdict},
+    controller::{context::wake, events, kubernetes},
+    decide::deletion,
+    model::{Note, Reason, text},
+};
+
+/// Most waits, for a new table's leaders or a drop's proof, are over before they are worth a write.
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
+/// The observer and the watches bring the news. These only bound the cost of a missed wake-up.
+const RECHECK_READY: Duration = Duration::from_secs(20 * 60);
+const RECHECK_UNREADY: Duration = Duration::from_secs(60);
+
+impl Pass<'_> {
+    pub(super) async fn report(mut self, verdict: Verdict) -> Result<Action, Note> {
+        if verdict.note().reason == Reason::Outdated {
+            return Err(verdict.note().clone());
+        }
+        if let Some(left) = self.may_keep_quiet(&verdict) {
+            self.wake_within(left);
+        } else {
+            let is_news = !self.stored.conditions.says(&verdict);
+            self.compose(&verdict);
+            if self.table.status.as_ref() != Some(&self.stored) {
+                self.write().await?;
+            }
+            if is_news {
+                events::verdict::<Table>(self.context, &self.table.metadata, &verdict).await;
+            }
+            if self.table.metadata.deletion_timestamp.is_none() && !self.needs_finalizer() {
+                self.set_finalizer(false).await?;
+            }
+        }
+        Ok(Action::requeue(self.next_turn(&verdict)))
+    }
+
+    /// Writes the status, changed or not, ahead of a call that takes no precondition. If anyone
+    /// has touched the Table since it was read, this fails and the call is not made.
+    pub(super) async fn claim(&mut self, note: Note) -> Result<(), Note> {
+        self.compose(&Verdict::Waiting(note));
+        self.write().await
+    }
+
+    pub(super) async fn hold_finalizer(&mut self) -> Result<(), Note> {
+        if self.needs_finalizer() { self.set_finalizer(true).await } else { Ok(()) }
+    }
+
+    fn needs_finalizer(&mut self) -> bool {
+        self.table.spec.deletion_policy == DeletionPolicy::Drop || !self.status().ledger.is_empty()
+    }
+
+    pub(super) async fn set_finalizer(&mut self, held: bool) -> Result<(), Note> {
+        let meta = &mut self.table.metadata;
+        if kubernetes::has_finalizer(meta) != held {
+            kubernetes::set_finalizer::<Table>(&self.context.client, meta, held).await?;
+            self.memo.written.clone_from(&meta.resource_version);
+            // The Engine's own finalizer follows those of its Tables.
+            wake(&self.context.wake_engine, &self.engine_key());
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self) -> Result<(), Note> {
+        let status = self.status().clone();
+        kubernetes::write_status::<Table>(&self.context.client, &mut self.table.metadata, &status)
+            .await?;
+        self.memo.written.clone_from(&self.table.metadata.resource_version);
+        self.stored = status;
+        Ok(())
+    }
+
+    /// How much longer this verdict need not be written.
+    fn may_keep_quiet(&mut self, verdict: &Verdict) -> Option<Duration> {
+        if matches!(verdict, Verdict::Ready(_)) {
+            self.memo.unready_since = None;
+            return None;
+        }
+        let waited = self.memo.unready_since.get_or_insert_with(Instant::now).elapsed();
+        let is_wait =
+            matches!(verdict, Verdict::Waiting(_)) || verdict.note().reason == Reason::EngineBusy;
+        let has_same_ledger = self.status().ledger.len() == self.stored.ledger.len();
+        BRIEF_WAIT.checked_sub(waited).filter(|_| is_wait && has_same_ledger)
+    }
+
+    fn compose(&mut self, verdict: &Verdict) {
+        use ConditionType::{Drifted, LeadersActive, ReplicasInSync};
+        let (now, health, drift) =
+            (self.context.ambient.now(), self.health.clone(), self.drift_note());
+        let generation = self.table.metadata.generation.unwrap_or_default();
+        let status = self.status();
+        let is_serving = health.as_ref().map(|health| matches!(health.verdict, Verdict::Ready(_)));
+        for (kind, known) in [
+            (
+                LeadersActive,
+                health.as_ref().map(|health| (is_serving, health.verdict.note().clone())),
+            ),
+            (ReplicasInSync, health.as_ref().map(|health| health.in_sync.clone())),
+            (Drifted, drift),
+        ] {
+            match known {
+                Some((holds, note)) => status.conditions.set(kind, holds, &note, now),
+                None if status.table_id.is_some() => {
+                    status.conditions.set(kind, None, verdict.note(), now)
+                }
+                None => status.conditions.remove(kind),
+            }
+        }
+        status.conditions.conclude(verdict, generation, now);
+        status.observed_generation = generation;
+        if is_serving == Some(true) || (is_serving.is_some() && status.state.is_none()) {
+            status.state = Some(TableState::Normal);
+        }
+        status.buckets = health.as_ref().map(|health| health.buckets);
+        (status.leaders, status.pending_leaders) =
+            health.map(|h| (h.leaders, h.pending)).unwrap_or_default();
+        status.deletion = deletion::by_server(&status.ledger);
+    }
+
+    fn drift_note(&self) -> Option<(Option<bool>, Note)> {
+        let unmarked = self
+            .marker_refusal
+            .iter()
+            .map(|why| format!("the table has no owner marker, and so is never dropped ({why})"));
+        let drift: Vec<String> = unmarked.chain(self.drift.clone()?).collect();
+        Some(if drift.is_empty() {
+            (
+                Some(false),
+                Reason::MatchesSpec.because("the table has nothing that the spec does not name"),
+            )
+        } else {
+            (Some(true), Reason::Undeclared.because(text::list(drift)))
+        })
+    }
+
+    fn next_turn(&mut self, verdict: &Verdict) -> Duration {
+        let ambient = &self.context.ambient;
+        let wait = match verdict {
+            Verdict::Failed(_) => ambient.next_backoff(&mut self.memo.failures),
+            Verdict::Ready(_) => ambient.jitter(RECHECK_READY),
+            // Nothing else will tell of a table that does not exist yet.
+            Verdict::Waiting(note) if note.reason == Reason::TableNotFound => {
+                self.timing.check_interval
+            }
+            Verdict::Waiting(_) | Verdict::Stalled(_) => ambient.jitter(RECHECK_UNREADY),
+        };
+        if !matches!(verdict, Verdict::Failed(_)) {
+            (self.memo.failures, self.memo.failing_since) = (0, None);
+        }
+        self.wake_at.map_or(wait, |at| wait.min(at.saturating_duration_since(Instant::now())))
+    }
+}

@@ -1,0 +1,96 @@
+//! What starts a reconcile: an edit, a wake-up or a timer, but never our own status write.
+
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use futures::{TryStreamExt, channel::mpsc::UnboundedReceiver};
+use kube::{
+    Api, Resource,
+    core::DeserializeGuard,
+    runtime::{
+        Controller, WatchStreamExt,
+        controller::{Action, Error},
+        reflector::{ObjectRef, store::Writer},
+        watcher,
+    },
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    context::Context,
+    kubernetes::{Key, Kind},
+};
+
+/// Drops what is remembered of a deleted object.
+type Forget = fn(&Context, &Key);
+
+/// Objects are guarded, so that one that does not decode holds up no other.
+pub fn controller<K: Kind>(
+    context: &Arc<Context>,
+    writer: Writer<DeserializeGuard<K>>,
+    wakes: UnboundedReceiver<ObjectRef<DeserializeGuard<K>>>,
+    shutdown: &CancellationToken,
+    forget: Forget,
+) -> Controller<DeserializeGuard<K>> {
+    let (store, context) = (writer.as_reader(), context.clone());
+    let edits = watcher(Api::all(context.client.clone()), watcher::Config::default())
+        .default_backoff()
+        .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
+        .reflect(writer)
+        .inspect_ok(move |event| {
+            if let watcher::Event::Delete(object) = event {
+                forget(&context, &Key::of(object.meta()));
+            }
+        })
+        .applied_objects()
+        .predicate_filter(intent::<K>, Default::default());
+    Controller::for_stream(edits, store)
+        .reconcile_on(wakes)
+        .graceful_shutdown_on(shutdown.clone().cancelled_owned())
+}
+
+/// Changes with everything that a user can ask for.
+fn intent<K: Kind>(object: &DeserializeGuard<K>) -> Option<u64> {
+    let (meta, mut hasher) = (object.meta(), DefaultHasher::new());
+    (
+        &meta.uid,
+        meta.generation,
+        &meta.annotations,
+        meta.deletion_timestamp.is_some(),
+        object.0.is_ok(),
+    )
+        .hash(&mut hasher);
+    meta.finalizers.hash(&mut hasher);
+    Some(hasher.finish())
+}
+
+/// A reconcile reports its own failures and chooses its own backoff.
+pub fn no_errors<K>(_: Arc<K>, error: &Infallible, _: Arc<Context>) -> Action {
+    match *error {}
+}
+
+pub fn note_result<T>(
+    context: &Context,
+    result: Result<T, Error<Infallible, watcher::Error>>,
+    forget: Forget,
+) -> Ready<()> {
+    match result {
+        Ok(_) => {}
+        // Its deletion was missed while the watch was down.
+        Err(Error::ObjectNotFound(object)) => {
+            forget(
+                context,
+                &Key { namespace: object.namespace.unwrap_or_default(), name: object.name },
+            );
+        }
+        Err(Error::QueueError(error)) => {
+            tracing::warn!(%error, "a watch failed, and will be started again")
+        }
+        Err(error) => tracing::warn!(%error, "the controller failed"),
+    }
+    ready(())
+}

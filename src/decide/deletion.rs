@@ -1,0 +1,260 @@
+//! Replica deletion, for each server:
+//! `Online -> Offline -> DeletionStarted -> DeletionSuccessful`, with `DeletionIneligible` for
+//! every attempt that fails. Only a server's own answer that it holds nothing leads to success.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::model::{
+    Answer, Bucket, Deletion, DeletionState, DeletionTarget, Fate, Note, Partition, ServerDeletion,
+    ServerId, Sighting, TablePath, text,
+};
+
+/// The whole table if `partitions` is `None`.
+pub fn target(
+    path: &TablePath,
+    sighting: &Sighting,
+    partitions: Option<Vec<Partition>>,
+) -> DeletionTarget {
+    let highest_bucket = sighting.buckets.iter().map(|bucket| bucket.id.number).max();
+    DeletionTarget {
+        path: path.clone(),
+        table_id: sighting.id,
+        whole_table: partitions.is_none(),
+        partitions: partitions.unwrap_or_else(|| sighting.partitions.clone()),
+        buckets: highest_bucket.map_or(0, |number| number.saturating_add(1)),
+    }
+}
+
+fn doomed<'a>(
+    target: &DeletionTarget,
+    sighting: &'a Sighting,
+) -> impl Iterator<Item = &'a Bucket> + use<'a> {
+    let ids: BTreeSet<_> = target.partitions.iter().map(|partition| partition.id).collect();
+    let is_doomed = move |bucket: &&Bucket| bucket.id.partition.is_none_or(|id| ids.contains(&id));
+    sighting.buckets.iter().filter(is_doomed)
+}
+
+/// The assigned servers that do not answer. A drop made now would leave files on them.
+pub fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId> {
+    doomed(target, sighting).flat_map(|bucket| bucket.servers_that(Answer::Silent)).collect()
+}
+
+/// Writes down a drop that is about to be sent, in place of any earlier intent, and returns
+/// since when a drop has been intended.
+pub fn intend(
+    ledger: &mut Vec<Deletion>,
+    target: &DeletionTarget,
+    sighting: &Sighting,
+    now: Timestamp,
+) -> Timestamp {
+    let earlier = ledger.iter().find(|entry| entry.dropped_at.is_none());
+    let since = earlier.map_or(now, |entry| entry.since);
+    withdraw(ledger);
+    let mut replicas = BTreeMap::<ServerId, u32>::new();
+    for server in doomed(target, sighting).flat_map(|bucket| bucket.replicas.keys()) {
+        *replicas.entry(*server).or_default() += 1;
+    }
+    let absent = absentees(target, sighting);
+    let row = |(server, replicas)| ServerDeletion {
+        server,
+        replicas,
+        state: DeletionState::Online,
+        last_error: None,
+        was_away: absent.contains(&server),
+    };
+    let servers = replicas.into_iter().map(row).collect();
+    ledger.push(Deletion { target: target.clone(), since, dropped_at: None, servers });
+    since
+}
+
+/// Takes back an intent that was not carried out.
+pub fn withdraw(ledger: &mut Vec<Deletion>) {
+    ledger.retain(|entry| entry.dropped_at.is_some());
+}
+
+/// Notes which intended drops have happened, whoever sent them. `live` is the table that has
+/// the name `path` now. An entry of which only some partitions are gone is split.
+pub fn confirm(
+    ledger: &mut Vec<Deletion>,
+    path: &TablePath,
+    live: Option<&Sighting>,
+    now: Timestamp,
+) {
+    let mut still_intended = Vec::new();
+    let intents = ledger.iter_mut().filter(|entry| entry.dropped_at.is_none());
+    for entry in intents.filter(|entry| entry.target.path == *path) {
+        if let Some(table) = live.filter(|table| table.id == entry.target.table_id) {
+            let partitions = entry.target.partitions.iter().cloned();
+            let (alive, gone): (Vec<_>, Vec<_>) =
+                partitions.partition(|p| table.partitions.contains(p));
+            if entry.target.whole_table || gone.is_empty() {
+                continue;
+            }
+            if !alive.is_empty() {
+                let target = DeletionTarget { partitions: alive, ..entry.target.clone() };
+                still_intended.push(Deletion { target, ..entry.clone() });
+            }
+            entry.target.partitions = gone;
+        }
+        mark_dropped(entry, now);
+    }
+    ledger.extend(still_intended);
+}
+
+pub fn mark_dropped(entry: &mut Deletion, now: Timestamp) {
+    entry.dropped_at = Some(now);
+    for row in &mut entry.servers {
+        row.state = DeletionState::Offline;
+    }
+}
+
+/// What to do about one server, after it has said how many replicas it holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Move {
+    Proven,
+    /// The coordinator's own StopReplica may still arrive.
+    Wait,
+    Purge,
+    Report(String),
+}
+
+pub fn next_move(
+    row: &ServerDeletion,
+    held: u32,
+    fate: Fate,
+    coordinator_had_time: bool,
+    ban: Option<&Note>,
+) -> Move {
+    // Any restart can hide files, seen or not, so where purging is allowed it is always done.
+    let may_hide_files = fate == Fate::GoneUnderLiveName;
+    match (held, ban) {
+        (0, None) if may_hide_files => Move::Purge,
+        (0, Some(ban)) if may_hide_files && row.was_away => {
+            Move::Report(format!("it was away, and may keep files that no probe shows; {ban}"))
+        }
+        (0, _) => Move::Proven,
+        _ if !coordinator_had_time => Move::Wait,
+        (_, None) => Move::Purge,
+        (_, Some(ban)) => Move::Report(format!("its StopReplica was lost; {ban}")),
+    }
+}
+
+/// What happened on one server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    Holds(u32),
+    Away(String),
+    Failed(String),
+}
+
+pub fn apply(row: &mut ServerDeletion, event: Event) {
+    row.was_away |= matches!(event, Event::Away(_));
+    (row.state, row.last_error) = match event {
+        Event::Holds(replicas) => {
+            row.replicas = replicas;
+            let is_clean = replicas == 0;
+            (
+                if is_clean {
+                    DeletionState::DeletionSuccessful
+                } else {
+                    DeletionState::DeletionStarted
+                },
+                None,
+            )
+        }
+        Event::Away(error) | Event::Failed(error) => {
+            (DeletionState::DeletionIneligible, Some(text::one_line(&error)))
+        }
+    };
+}
+
+/// One row for each server over the whole ledger, showing its worst state.
+pub fn by_server(ledger: &[Deletion]) -> Vec<ServerDeletion> {
+    let mut servers = BTreeMap::<ServerId, ServerDeletion>::new();
+    for row in ledger.iter().flat_map(|entry| &entry.servers) {
+        let sum =
+            servers.entry(row.server).or_insert(ServerDeletion { replicas: 0, ..row.clone() });
+        sum.replicas = sum.replicas.saturating_add(row.replicas);
+        sum.was_away |= row.was_away;
+        if row.state > sum.state {
+            (sum.state, sum.last_error) = (row.state, row.last_error.clone());
+        }
+    }
+    servers.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::fixtures, *};
+    use crate::model::{PartitionId, Reason};
+
+    const EARLY: Timestamp = Timestamp::UNIX_EPOCH;
+    const LATE: Timestamp = Timestamp::MAX;
+
+    fn path() -> TablePath {
+        TablePath { database: "shop".into(), table: "orders".into() }
+    }
+
+    fn partitioned(ids: &[i64]) -> Sighting {
+        let mut sighting = fixtures::sighting(Vec::new());
+        for id in ids.iter().copied().map(PartitionId) {
+            let mut bucket =
+                fixtures::bucket(0, [Answer::Leads, Answer::DoesNotLead, Answer::Silent]);
+            bucket.id.partition = Some(id);
+            sighting.buckets.push(bucket);
+            sighting.partitions.push(Partition { id, name: format!("p{id}") });
+        }
+        sighting
+    }
+
+    fn ledger_dropping_1_and_2() -> Vec<Deletion> {
+        let (mut ledger, table) = (Vec::new(), partitioned(&[1, 2, 3]));
+        let target = target(&path(), &table, Some(table.partitions[..2].to_vec()));
+        intend(&mut ledger, &target, &table, EARLY);
+        assert_eq!(intend(&mut ledger, &target, &table, LATE), EARLY);
+        ledger
+    }
+
+    #[test]
+    fn an_intent_counts_only_the_doomed_replicas_and_remembers_who_was_away() {
+        let rows = by_server(&ledger_dropping_1_and_2());
+        let rows: Vec<_> = rows.iter().map(|row| (row.replicas, row.was_away)).collect();
+        assert_eq!(rows, [(2, false), (2, false), (2, true)]);
+    }
+
+    #[test]
+    fn a_drop_that_stopped_halfway_keeps_what_went_even_if_the_rest_is_withdrawn() {
+        let mut ledger = ledger_dropping_1_and_2();
+        confirm(&mut ledger, &path(), Some(&partitioned(&[1, 2, 3])), LATE);
+        assert_eq!(ledger, ledger_dropping_1_and_2());
+
+        confirm(&mut ledger, &path(), Some(&partitioned(&[2, 3])), LATE);
+        withdraw(&mut ledger);
+        assert_eq!(ledger.len(), 1);
+        assert_eq!(ledger[0].target.partitions, partitioned(&[1]).partitions);
+    }
+
+    #[test]
+    fn an_error_is_never_proof_and_always_has_a_way_out() {
+        let mut row = ledger_dropping_1_and_2()[0].servers[0].clone();
+        for failure in [Event::Failed("no".into()), Event::Away("gone".into())] {
+            apply(&mut row, failure);
+            assert_eq!((row.state, row.replicas), (DeletionState::DeletionIneligible, 2));
+        }
+        apply(&mut row, Event::Holds(0));
+        assert_eq!((row.state, row.last_error), (DeletionState::DeletionSuccessful, None));
+    }
+
+    #[test]
+    fn not_held_is_proof_only_where_no_file_can_hide() {
+        let rows = &ledger_dropping_1_and_2()[0].servers;
+        let (present, away, ban) = (&rows[0], &rows[2], Reason::RepairDisabled.because("no"));
+        let hiding = Fate::GoneUnderLiveName;
+        assert_eq!(next_move(away, 0, Fate::Gone, true, None), Move::Proven);
+        assert_eq!(next_move(present, 0, hiding, true, None), Move::Purge);
+        assert_eq!(next_move(present, 0, hiding, true, Some(&ban)), Move::Proven);
+        assert!(matches!(next_move(away, 0, hiding, true, Some(&ban)), Move::Report(_)));
+    }
+}

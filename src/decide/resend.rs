@@ -1,0 +1,233 @@
+//! The guards on re-sending a leader notice.
+//!
+//! Fluss has no way to find where two logs part. A replica that is told of an election late keeps
+//! whatever it has beyond the new leader's start, rejoins the ISR with it, and hides the leader's
+//! rows at those offsets when it next leads. So logs are compared before anything is sent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{BucketId, Election, Note, Reason, Record, ServerId, text};
+
+/// A bucket whose record has stood unchanged for `repairAfter`.
+#[derive(Clone, Debug)]
+pub struct Suspect {
+    pub bucket: BucketId,
+    pub record: Record,
+    /// The servers that have had time enough. A re-send to another could overtake the original,
+    /// and the coordinator would then take that replica offline.
+    pub ripe: BTreeSet<ServerId>,
+}
+
+/// What a server said of its replica just now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Replica {
+    /// The last election that it heard of since it started.
+    pub leader_epoch: Option<i32>,
+    pub leads: bool,
+    /// Only read from an elected leader that leads.
+    pub bucket_epoch: Option<i32>,
+    /// Where its log ended when it began to lead.
+    pub began_at: Option<i64>,
+    pub log_end: Option<i64>,
+}
+
+/// Every assigned replica, or why it could not be asked.
+pub type Evidence = BTreeMap<ServerId, Result<Replica, Note>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Resend {
+    IdleLeader,
+    StaleLeader,
+    Follower,
+}
+
+/// What is to be sent for one bucket, or was, and why anything was not.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub bucket: BucketId,
+    pub sends: Vec<(ServerId, Resend)>,
+    pub note: Option<Note>,
+}
+
+impl Outcome {
+    pub fn held(bucket: BucketId, note: Note) -> Self {
+        Self { bucket, sends: Vec::new(), note: Some(note) }
+    }
+
+    /// Whether the bucket was read in full and looking again soon would show the same.
+    pub fn is_conclusive(&self) -> bool {
+        let stands = |note: &Note| needs_person(note) || note.reason == Reason::IsrShort;
+        self.sends.is_empty() && self.note.as_ref().is_none_or(stands)
+    }
+}
+
+pub fn needs_person(note: &Note) -> bool {
+    use Reason::{FollowerAhead, MissedElections, NeedsRestart};
+    matches!(note.reason, FollowerAhead | MissedElections | NeedsRestart)
+}
+
+/// Whether any replica missed something, so that the logs must be read before judging.
+pub fn needs_logs(record: &Record, evidence: &Evidence) -> bool {
+    let epoch = record.election.map(|election| election.epoch);
+    evidence.values().flatten().any(|replica| {
+        replica.leader_epoch < epoch
+            || replica.bucket_epoch.is_some_and(|known| known < record.bucket_epoch)
+    })
+}
+
+pub fn judge(suspect: &Suspect, evidence: &Evidence) -> Outcome {
+    let judged = Case::new(suspect, evidence).and_then(|case| case.judge());
+    judged.unwrap_or_else(|note| Outcome::held(suspect.bucket, note))
+}
+
+struct Case<'a> {
+    suspect: &'a Suspect,
+    evidence: &'a Evidence,
+    election: Election,
+    leader: Replica,
+}
+
+impl<'a> Case<'a> {
+    fn new(suspect: &'a Suspect, evidence: &'a Evidence) -> Result<Self, Note> {
+        let changed = || Reason::RecordChanged.because("the election has moved on");
+        let election = suspect.record.election.ok_or_else(changed)?;
+        if evidence.values().flatten().any(|replica| replica.leader_epoch > Some(election.epoch)) {
+            return Err(changed());
+        }
+        let leader = evidence.get(&election.leader).ok_or_else(changed)?.clone()?;
+        Ok(Self { suspect, evidence, election, leader })
+    }
+
+    fn judge(&self) -> Result<Outcome, Note> {
+        let mut outcome = Outcome { bucket: self.suspect.bucket, sends: Vec::new(), note: None };
+        let has_usurper = self.followers().any(|(_, follower)| follower.leads);
+        if let Some(resend) = self.leader_resend()? {
+            self.require_ripe(self.election.leader)?;
+            self.require_longest_log()?;
+            // While a deposed leader takes writes, logs may grow after they were compared.
+            if !has_usurper {
+                outcome.sends.push((self.election.leader, resend));
+            }
+        }
+        for (server, follower) in self.followers().filter(|(_, f)| self.missed_election(f)) {
+            match self.require_ripe(server).and_then(|()| self.require_prefix(server, follower)) {
+                Ok(()) => outcome.sends.push((server, Resend::Follower)),
+                // It may still be copying from this leader. If not, Fluss takes it out of the ISR.
+                Err(_) if self.suspect.record.isr.contains(&server) && !follower.leads => {}
+                Err(note) => outcome.note = Some(note),
+            }
+        }
+        if outcome.sends.is_empty() && outcome.note.is_none() {
+            outcome.note = self.short_isr();
+        }
+        Ok(outcome)
+    }
+
+    fn followers(&self) -> impl Iterator<Item = (ServerId, &Replica)> {
+        let others = self.evidence.iter().filter(|(server, _)| **server != self.election.leader);
+        others.filter_map(|(server, replica)| Some((*server, replica.as_ref().ok()?)))
+    }
+
+    fn missed_election(&self, replica: &Replica) -> bool {
+        replica.leader_epoch < Some(self.election.epoch)
+    }
+
+    fn leader_resend(&self) -> Result<Option<Resend>, Note> {
+        let server = self.election.leader;
+        match (self.leader.leads, self.leader.bucket_epoch) {
+            (false, _) if self.missed_election(&self.leader) => Ok(Some(Resend::IdleLeader)),
+            (false, _) => Err(Reason::NeedsRestart.because(format!(
+                "server {server} accepted its election but does not lead, and would ignore it a \
+                 second time; check its log and restart it"
+            ))),
+            // Below the record's, its own ISR changes are refused, so none can be overwritten.
+            (true, Some(epoch)) => {
+                Ok((epoch < self.suspect.record.bucket_epoch).then_some(Resend::StaleLeader))
+            }
+            (true, None) => Err(unreadable(server, "bucket epoch")),
+        }
+    }
+
+    fn require_ripe(&self, server: ServerId) -> Result<(), Note> {
+        if self.suspect.ripe.contains(&server) {
+            return Ok(());
+        }
+        Err(Reason::EngineBusy.because(format!("server {server} may yet get its own notice")))
+    }
+
+    /// No replica may be ahead of a server that is told to lead.
+    fn require_longest_log(&self) -> Result<(), Note> {
+        let leader = self.election.leader;
+        let leader_end = self.leader.log_end.ok_or_else(|| unreadable(leader, "log end"))?;
+        for (server, replica) in self.evidence {
+            match replica.as_ref().map(|replica| replica.log_end) {
+                Ok(Some(end)) if end > leader_end => {
+                    return Err(Reason::FollowerAhead.because(format!(
+                        "its log ends at {leader_end} and server {server}'s at {end}, so a re-send \
+                         could lose rows; restart server {leader} to pass the lead on"
+                    )));
+                }
+                Ok(Some(_)) => {}
+                _ if !self.suspect.record.isr.contains(server) => {}
+                Ok(None) => return Err(unreadable(*server, "log end")),
+                Err(note) => return Err(note.clone()),
+            }
+        }
+        Ok(())
+    }
+
+    /// A follower's log must be a prefix of the leader's.
+    fn require_prefix(&self, server: ServerId, follower: &Replica) -> Result<(), Note> {
+        let Election { leader, epoch } = self.election;
+        let end = follower.log_end.ok_or_else(|| unreadable(server, "log end"))?;
+        // An empty log is a prefix, and so is any log if there has only ever been one leader.
+        if end == 0 || epoch == 0 {
+            return Ok(());
+        }
+        let start = match (self.leader.leads, self.missed_election(&self.leader)) {
+            (false, _) => self.leader.log_end,
+            (true, false) => self.leader.began_at,
+            // It is about to begin again, at an offset that is not known yet.
+            (true, true) => None,
+        };
+        let start = start.ok_or_else(|| unreadable(leader, "starting offset"))?;
+        let remedy =
+            format!("stop server {server}, remove this bucket's log directory there, and start it");
+        if end > start {
+            return Err(Reason::FollowerAhead.because(format!(
+                "server {server}'s log ends at {end}, past {start} where the leader began, so a \
+                 re-send could lose rows; {remedy}"
+            )));
+        }
+        if follower.leader_epoch.is_some_and(|known| known < epoch - 1) {
+            return Err(Reason::MissedElections.because(format!(
+                "server {server} missed several elections, so its log may differ from the \
+                 leader's; {remedy}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn short_isr(&self) -> Option<Note> {
+        let outside = self.evidence.iter().filter(|(id, _)| !self.suspect.record.isr.contains(id));
+        let (answering, silent): (Vec<_>, Vec<_>) =
+            outside.partition(|(_, replica)| replica.is_ok());
+        let servers =
+            |rows: Vec<(&ServerId, _)>| text::named("server", rows.iter().map(|row| row.0));
+        let advice = match (answering.is_empty(), silent.is_empty()) {
+            (true, true) => return None,
+            (true, false) => format!("waiting for {} to answer", servers(silent)),
+            (false, _) => format!("if the ISR stays short, restart {}", servers(answering)),
+        };
+        Some(Reason::IsrShort.because(format!(
+            "no notice is missing, and a re-send could undo an ISR change in flight; {advice}"
+        )))
+    }
+}
+
+fn unreadable(server: ServerId, what: &str) -> Note {
+    Reason::ReplicaUnreadable.because(format!("server {server}'s {what} is not known yet"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+use super::*;
+use crate::{decide::fixtures::bucket, model::Answer};
+
+/// Server 0 was elected at leader epoch 3 and began at offset 100. The bucket epoch is 5.
+fn suspect(isr: &[i32]) -> Suspect {
+    let bucket = bucket(0, [Answer::Silent; 3]);
+    let mut record = bucket.record.unwrap();
+    record.election = Some(Election { leader: ServerId(0), epoch: 3 });
+    record.bucket_epoch = 5;
+    record.isr = isr.iter().copied().map(ServerId).collect();
+    Suspect { bucket: bucket.id, record, ripe: bucket.replicas.into_keys().collect() }
+}
+
+fn serving(bucket_epoch: i32) -> Result<Replica, Note> {
+    let (bucket_epoch, began_at) = (Some(bucket_epoch), Some(100));
+    Ok(Replica { leads: true, bucket_epoch, began_at, ..at(3, 150)? })
+}
+
+fn at(leader_epoch: i32, log_end: i64) -> Result<Replica, Note> {
+    Ok(Replica { leader_epoch: Some(leader_epoch), log_end: Some(log_end), ..Replica::default() })
+}
+
+fn down() -> Result<Replica, Note> {
+    Err(Reason::EngineUnreachable.because("down"))
+}
+
+fn verdict(
+    suspect: &Suspect,
+    replicas: [Result<Replica, Note>; 3],
+) -> (Vec<(i32, Resend)>, Option<Reason>) {
+    let outcome = judge(suspect, &(0..).map(ServerId).zip(replicas).collect());
+    let sends = outcome.sends.iter().map(|(server, why)| (server.0, *why)).collect();
+    (sends, outcome.note.map(|note| note.reason))
+}
+
+fn held(reason: Reason) -> (Vec<(i32, Resend)>, Option<Reason>) {
+    (vec![], Some(reason))
+}
+
+#[test]
+fn an_idle_leader_is_told_only_if_no_replica_is_ahead() {
+    let two = suspect(&[0, 1]);
+    let sent = (vec![(0, Resend::IdleLeader)], None);
+    assert_eq!(verdict(&two, [at(2, 100), at(3, 100), down()]), sent);
+    assert_eq!(verdict(&two, [at(2, 100), at(3, 101), down()]), held(Reason::FollowerAhead));
+    assert_eq!(verdict(&two, [at(2, 100), at(3, 90), at(3, 101)]), held(Reason::FollowerAhead));
+}
+
+#[test]
+fn an_in_sync_follower_that_cannot_be_read_is_not_assumed_to_be_behind() {
+    let all = suspect(&[0, 1, 2]);
+    assert_eq!(verdict(&all, [at(2, 100), at(3, 100), down()]), held(Reason::EngineUnreachable));
+    let unread = Ok(Replica::default());
+    assert_eq!(verdict(&all, [at(2, 100), at(3, 100), unread]), held(Reason::ReplicaUnreadable));
+}
+
+#[test]
+fn a_leader_that_took_the_notice_and_does_not_lead_is_not_sent_it_again() {
+    let replicas = [at(3, 100), at(3, 100), at(3, 100)];
+    assert_eq!(verdict(&suspect(&[0, 1, 2]), replicas), held(Reason::NeedsRestart));
+}
+
+#[test]
+fn a_serving_leader_is_told_only_if_its_bucket_epoch_is_behind() {
+    let two = suspect(&[0, 1]);
+    let sent = (vec![(0, Resend::StaleLeader)], None);
+    assert_eq!(verdict(&two, [serving(4), at(3, 150), at(3, 150)]), sent);
+    assert_eq!(verdict(&two, [serving(5), at(3, 150), at(3, 150)]), held(Reason::IsrShort));
+}
+
+#[test]
+fn a_follower_is_told_only_if_its_log_is_a_prefix_of_the_leaders() {
+    let two = suspect(&[0, 1]);
+    let with = |follower| verdict(&two, [serving(5), at(3, 150), follower]);
+    let sent = (vec![(2, Resend::Follower)], None);
+    assert_eq!(with(at(2, 100)), sent);
+    assert_eq!(with(at(2, 101)), held(Reason::FollowerAhead));
+    assert_eq!(with(at(1, 50)), held(Reason::MissedElections));
+    assert_eq!(with(at(1, 0)), sent);
+}
+
+#[test]
+fn a_second_leader_is_deposed_before_the_elected_one_is_told() {
+    let usurper = Ok(Replica { leads: true, ..at(2, 100).unwrap() });
+    let judged = verdict(&suspect(&[0, 1, 2]), [at(2, 100), usurper, at(3, 100)]);
+    assert_eq!(judged, (vec![(1, Resend::Follower)], None));
+}
+
+#[test]
+fn nothing_is_sent_early_or_from_a_record_that_a_server_has_outgrown() {
+    let mut all = suspect(&[0, 1, 2]);
+    assert_eq!(verdict(&all, [at(2, 0), at(4, 0), at(3, 0)]), held(Reason::RecordChanged));
+    all.ripe.remove(&ServerId(0));
+    assert_eq!(verdict(&all, [at(2, 0), at(3, 0), at(3, 0)]), held(Reason::EngineBusy));
+}

@@ -1,0 +1,96 @@
+//! Reads from the coordinator.
+
+use std::collections::HashMap;
+
+use super::{
+    descriptor, dialect,
+    servers::Servers,
+    wire::{
+        code,
+        messages::{
+            ListDatabasesRequest, ListPartitionsRequest, ListTablesRequest, MetadataRequest,
+            PartitionInfo, Path, TableInfoRequest, TableMetadata,
+        },
+    },
+};
+use crate::{
+    driver::Result,
+    model::{LiveTable, Partition, PartitionId, Reason, TableId, TablePath},
+};
+
+/// Joins a partition's values into its name.
+pub const PARTITION_SEPARATOR: &str = "$";
+
+const TABLES_PER_CALL: usize = 250;
+
+pub async fn describe(servers: &Servers, path: &TablePath) -> Result<Option<LiveTable>> {
+    // Fluss would put any name into a ZooKeeper path, unchecked.
+    if !dialect::is_name(&path.database) || !dialect::is_name(&path.table) {
+        return Ok(None);
+    }
+    match servers.call(&TableInfoRequest { path: path.into() }).await {
+        Ok(info) => descriptor::decode(TableId(info.table_id), &info.json).map(Some),
+        Err(failure) if failure.is(code::TABLE_MISSING) => Ok(None),
+        Err(failure) => Err(failure.into()),
+    }
+}
+
+/// In order of id.
+pub async fn partitions(servers: &Servers, path: &TablePath) -> Result<Vec<Partition>> {
+    let reply = servers.call(&ListPartitionsRequest { path: path.into() }).await?;
+    let partition = |info: PartitionInfo| {
+        let values: Vec<String> = info.spec.values.into_iter().map(|pair| pair.value).collect();
+        Partition { id: PartitionId(info.id), name: values.join(PARTITION_SEPARATOR) }
+    };
+    let mut partitions: Vec<Partition> = reply.partitions.into_iter().map(partition).collect();
+    partitions.sort();
+    Ok(partitions)
+}
+
+/// The coordinator's view of each table. It may lag behind [`describe`].
+pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<TableMetadata>> {
+    let mut found = HashMap::<TablePath, Result<TableMetadata>>::new();
+    let mut batches: Vec<&[TablePath]> = paths.chunks(TABLES_PER_CALL).collect();
+    while let Some(batch) = batches.pop() {
+        let tables = batch.iter().map(Path::from).collect();
+        match servers.metadata(&MetadataRequest { tables, partitions: Vec::new() }).await {
+            Ok(reply) => found.extend(reply.tables.into_iter().map(|table| {
+                let Path { database, table: name, .. } = table.path.clone();
+                (TablePath { database, table: name }, Ok(table))
+            })),
+            // One missing table fails its whole batch.
+            Err(failure) if failure.code.is_some() && batch.len() > 1 => {
+                batches.extend(batch.chunks(batch.len().div_ceil(2)));
+            }
+            Err(failure) => {
+                found.extend(batch.iter().map(|path| (path.clone(), Err(failure.note.clone()))))
+            }
+        }
+    }
+    let hidden = |path| {
+        Reason::NotAuthorized.because(format!("Fluss does not let this user describe {path}"))
+    };
+    paths.iter().map(|path| found.get(path).cloned().unwrap_or_else(|| Err(hidden(path)))).collect()
+}
+
+/// The live table that has `id`, under whatever name.
+pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
+    let mut paths = Vec::new();
+    for database in servers.call(&ListDatabasesRequest {}).await?.names {
+        match servers.call(&ListTablesRequest { database: database.clone() }).await {
+            Ok(tables) => {
+                let path = |table| TablePath { database: database.clone(), table };
+                paths.extend(tables.names.into_iter().map(path));
+            }
+            Err(failure) if failure.is(code::DATABASE_MISSING) => {}
+            Err(failure) => return Err(failure.into()),
+        }
+    }
+    for (path, listed) in paths.iter().zip(metadata(servers, &paths).await) {
+        let is_another = listed.is_ok_and(|table| table.table_id != id.0);
+        if !is_another && describe(servers, path).await?.is_some_and(|table| table.id == id) {
+            return Ok(Some(path.clone()));
+        }
+    }
+    Ok(None)
+}

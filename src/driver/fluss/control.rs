@@ -1,0 +1,160 @@
+//! The coordinator's two control calls, sent by us. A server checks neither who sends them nor
+//! whether the table was dropped, so every safeguard is the caller's.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    ReadAt,
+    probes::complete,
+    servers::{Servers, Tablet},
+    wire::{
+        Failure, Peer, code,
+        messages::{
+            ControlResponse, Notice, NotifyRequest, Path, Request, Stop, StopReplicaRequest,
+        },
+    },
+};
+use crate::{
+    driver::Result,
+    model::{BucketId, Note, Reason, ServerId},
+};
+
+/// Fluss 0.9 never raises it. A server adopts any higher one, and then refuses its coordinator.
+const COORDINATOR_EPOCH: i32 = 0;
+/// That of a replica which has heard of no election.
+const NO_EPOCH: i32 = -1;
+
+/// One socket to one server of a known version. If the server restarts every call fails, so what
+/// was read before a restart is never sent after it.
+pub struct Control {
+    pub peer: Arc<Peer>,
+    tablet: Arc<Tablet>,
+}
+
+/// The failure for each bucket, if it had one.
+type Results = BTreeMap<BucketId, Option<Failure>>;
+
+impl Control {
+    pub async fn open(servers: &Servers, server: ServerId) -> Result<Self> {
+        let tablet = servers.tablet(server)?;
+        let peer = servers.control_socket(&tablet).await?;
+        match servers.release().await?.repair_ban().or(peer.release.repair_ban()) {
+            Some(ban) => Err(ban),
+            None => Ok(Self { peer, tablet }),
+        }
+    }
+
+    /// The leader epoch of each replica that the server holds.
+    ///
+    /// A stop with an impossible epoch changes nothing, and its refusal names the real one. It
+    /// waits for the lock that a recovery holds, so an answer also shows that none is under way.
+    pub async fn held(&self, buckets: &[BucketId]) -> Result<BTreeMap<BucketId, Option<i32>>> {
+        let mut held = BTreeMap::new();
+        for (bucket, failure) in self.stop(buckets, NO_EPOCH - 1, false).await? {
+            if let Some(failure) = failure {
+                let epoch =
+                    epoch_in(failure, code::STALE_LEADER_EPOCH, "latest known leader epoch is ")?;
+                held.insert(bucket, (epoch != NO_EPOCH).then_some(epoch));
+            }
+        }
+        Ok(held)
+    }
+
+    /// Deletes the replicas with their files. The highest epoch always passes, and is not stored.
+    pub async fn delete(&self, buckets: &[BucketId]) -> Result<()> {
+        let failure = self.stop(buckets, i32::MAX, true).await?.into_values().flatten().next();
+        failure.map_or(Ok(()), |failure| Err(failure.note))
+    }
+
+    /// Makes the server open each log and hold it, with no role.
+    ///
+    /// It does that before it finds that a notice does not list it, and refuses the rest.
+    pub async fn attach(&self, buckets: impl IntoIterator<Item = (Path, BucketId)>) -> Result<()> {
+        let notice = |(path, bucket): (Path, BucketId)| Notice {
+            path,
+            bucket: bucket.into(),
+            leader: -1,
+            leader_epoch: NO_EPOCH,
+            ..Notice::default()
+        };
+        let results = self.notify(buckets.into_iter().map(notice).collect(), None).await?;
+        let unexpected =
+            results.into_values().flatten().find(|failure| !failure.is(code::UNKNOWN_BUCKET));
+        unexpected.map_or(Ok(()), |failure| Err(failure.note))
+    }
+
+    /// The bucket epoch of each notice's leader, from its refusal of an impossible one.
+    ///
+    /// Only for a server that has just answered as leader on this socket: a follower would stop
+    /// fetching before it refused.
+    pub async fn bucket_epochs(&self, mut notices: Vec<Notice>) -> Result<BTreeMap<BucketId, i32>> {
+        for notice in &mut notices {
+            notice.bucket_epoch = NO_EPOCH;
+        }
+        let epoch = |(bucket, failure): (BucketId, Option<Failure>)| {
+            Some((
+                bucket,
+                epoch_in(failure?, code::STALE_BUCKET_EPOCH, "newer bucket epoch ").ok()?,
+            ))
+        };
+        Ok(self.notify(notices, None).await?.into_iter().filter_map(epoch).collect())
+    }
+
+    /// Sends nothing if `read` has aged by the time that the server's turn comes.
+    pub async fn notify(&self, notices: Vec<Notice>, read: Option<ReadAt>) -> Result<Results> {
+        let buckets: Vec<BucketId> =
+            notices.iter().map(|notice| notice.bucket.clone().into()).collect();
+        self.call(&NotifyRequest { coordinator_epoch: COORDINATOR_EPOCH, notices }, &buckets, read)
+            .await
+    }
+
+    async fn stop(&self, buckets: &[BucketId], leader_epoch: i32, delete: bool) -> Result<Results> {
+        let stop = |id: &BucketId| Stop {
+            bucket: (*id).into(),
+            leader_epoch,
+            delete,
+            delete_remote: delete,
+        };
+        let stops = buckets.iter().map(stop).collect();
+        self.call(
+            &StopReplicaRequest { coordinator_epoch: COORDINATOR_EPOCH, stops },
+            buckets,
+            None,
+        )
+        .await
+    }
+
+    async fn call<R>(
+        &self,
+        request: &R,
+        buckets: &[BucketId],
+        read: Option<ReadAt>,
+    ) -> Result<Results>
+    where
+        R: Request<Reply = ControlResponse>,
+    {
+        if buckets.is_empty() {
+            return Ok(Results::new());
+        }
+        let _turn = self.tablet.queue.lock().await;
+        read.map_or(Ok(()), ReadAt::check)?;
+        let results = self.peer.call(request).await?.results.into_iter().map(|result| {
+            (
+                result.bucket.into(),
+                Failure::of_bucket(R::NAME, result.code, result.message.as_deref()),
+            )
+        });
+        complete(results.collect(), buckets)
+    }
+}
+
+/// The number after `phrase` in a refusal with the `expected` code.
+fn epoch_in(failure: Failure, expected: i32, phrase: &str) -> Result<i32> {
+    if !failure.is(expected) {
+        return Err(failure.note);
+    }
+    let Note { message, .. } = failure.note;
+    let number =
+        message.rsplit_once(phrase).and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    number.ok_or_else(|| Reason::EngineError.because(format!("found no epoch in: {message}")))
+}

@@ -1,0 +1,112 @@
+//! Questions to a tablet server that change nothing, in public calls that every version has.
+
+use std::collections::BTreeMap;
+
+use super::wire::{
+    Failure, Peer, code,
+    messages::{BucketRef, FetchBucket, FetchLogRequest, FetchTable, ListOffsetsRequest, Request},
+};
+use crate::{
+    driver::Result,
+    model::{BucketId, Note, Reason},
+};
+
+const BUCKETS_PER_CALL: usize = 5000;
+
+/// Whether the server leads each bucket.
+///
+/// A leader answers a fetch beyond its log with "out of range", and any other server with "not
+/// here". ListOffsets would not do: followers answer it too.
+pub async fn leadership(
+    peer: &Peer,
+    buckets: &[BucketId],
+) -> Result<BTreeMap<BucketId, Result<bool>>> {
+    // Any other id would make the call count as replication.
+    const CLIENT: i32 = -1;
+    let mut answers = BTreeMap::new();
+    for chunk in buckets.chunks(BUCKETS_PER_CALL) {
+        let mut tables = BTreeMap::<i64, Vec<FetchBucket>>::new();
+        for BucketRef { table_id, partition_id, bucket } in
+            chunk.iter().copied().map(BucketRef::from)
+        {
+            let fetch = FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1 };
+            tables.entry(table_id).or_default().push(fetch);
+        }
+        let table = |(table_id, buckets)| FetchTable { table_id, projection: false, buckets };
+        let tables = tables.into_iter().map(table).collect();
+        for table in
+            peer.call(&FetchLogRequest { follower: CLIENT, max_bytes: 1, tables }).await?.tables
+        {
+            for reply in table.buckets {
+                let leads = match Failure::of_bucket(
+                    FetchLogRequest::NAME,
+                    reply.code,
+                    reply.message.as_deref(),
+                ) {
+                    Some(failure) if failure.disowns_bucket() => Ok(false),
+                    Some(failure) if !failure.is(code::OFFSET_OUT_OF_RANGE) => Err(failure.note),
+                    _ => Ok(true),
+                };
+                let id = BucketRef {
+                    table_id: table.table_id,
+                    partition_id: reply.partition_id,
+                    bucket: reply.bucket,
+                };
+                answers.insert(id.into(), leads);
+            }
+        }
+    }
+    complete(answers, buckets)
+}
+
+#[derive(Clone, Copy)]
+pub enum Offset {
+    LogEnd = 1,
+    LeaderStart = 3,
+}
+
+/// `None` for a replica that is not held. The server logs an error for each of those.
+pub async fn offsets(
+    peer: &Peer,
+    buckets: &[BucketId],
+    which: Offset,
+) -> Result<BTreeMap<BucketId, Option<i64>>> {
+    // To a client, the server would give its high watermark as the end.
+    const ANY_FOLLOWER: i32 = 0;
+    let mut offsets = BTreeMap::new();
+    for group in buckets.chunk_by(|a, b| (a.table, a.partition) == (b.table, b.partition)) {
+        let Some(first) = group.first() else { continue };
+        let request = ListOffsetsRequest {
+            follower: ANY_FOLLOWER,
+            offset_type: which as i32,
+            table_id: first.table.0,
+            partition_id: first.partition.map(|id| id.0),
+            buckets: group.iter().map(|bucket| bucket.number).collect(),
+        };
+        for reply in peer.call(&request).await?.buckets {
+            let offset = match Failure::of_bucket(
+                ListOffsetsRequest::NAME,
+                reply.code,
+                reply.message.as_deref(),
+            ) {
+                Some(failure) if failure.disowns_bucket() => None,
+                Some(failure) => return Err(failure.note),
+                None => Some(reply.offset.ok_or_else(incomplete)?),
+            };
+            offsets.insert(BucketId { number: reply.bucket, ..*first }, offset);
+        }
+    }
+    complete(offsets, buckets)
+}
+
+/// Exactly the answers that were asked for. One that was left out is not a no.
+pub fn complete<T>(
+    mut answers: BTreeMap<BucketId, T>,
+    asked: &[BucketId],
+) -> Result<BTreeMap<BucketId, T>> {
+    asked.iter().map(|bucket| answers.remove_entry(bucket).ok_or_else(incomplete)).collect()
+}
+
+fn incomplete() -> Note {
+    Reason::EngineError.because("the server left a bucket out of its reply")
+}

@@ -1,0 +1,304 @@
+//! Gathers the evidence for re-sending leader notices, and sends those that the guards allow.
+//!
+//! The order is the safeguard. Each server answers on a socket before ZooKeeper is read, and the
+//! notice goes out on that socket or not at all: a restarted server has forgotten every epoch and
+//! would accept a stale record.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use futures::future::join_all;
+
+use super::{
+    Fluss, ReadAt,
+    control::Control,
+    probes::{self, Offset},
+    purge,
+    wire::messages::{Notice, Path},
+    zookeeper::Assigned,
+};
+use crate::{
+    decide::{
+        deletion,
+        resend::{Evidence, Outcome, Replica, Suspect, judge, needs_logs},
+    },
+    driver::Result,
+    model::{BucketId, Fate, Note, Reason, ServerId, Sighting, TablePath},
+};
+
+const BUCKETS_PER_ROUND: usize = 128;
+
+pub async fn resend(
+    fluss: &Fluss,
+    path: &TablePath,
+    seen: &Sighting,
+    suspects: &[Suspect],
+    quiet: Duration,
+) -> Vec<Outcome> {
+    let _turn = fluss.tables.take(path).await;
+    let mut outcomes = Vec::new();
+    for suspects in suspects.chunks(BUCKETS_PER_ROUND) {
+        match (Round { fluss, path, seen, suspects }).run(quiet).await {
+            Ok(round) => outcomes.extend(round),
+            Err(note) => {
+                outcomes.extend(suspects.iter().map(|s| Outcome::held(s.bucket, note.clone())))
+            }
+        }
+    }
+    outcomes
+}
+
+struct Round<'a> {
+    fluss: &'a Fluss,
+    path: &'a TablePath,
+    seen: &'a Sighting,
+    suspects: &'a [Suspect],
+}
+
+/// One server's socket, and what it has said there.
+struct Witness {
+    control: Control,
+    held: BTreeSet<BucketId>,
+    replicas: BTreeMap<BucketId, Replica>,
+}
+
+type Witnesses = BTreeMap<ServerId, Result<Witness>>;
+type Notices = BTreeMap<BucketId, Notice>;
+
+impl Round<'_> {
+    async fn run(&self, quiet: Duration) -> Result<Vec<Outcome>> {
+        let mut witnesses = self.call_witnesses(quiet).await;
+        let notices = self.current_notices().await?;
+        for (server, witness) in &mut witnesses {
+            if let Ok(answering) = witness
+                && let Err(note) = answering.read_roles(*server, &notices).await
+            {
+                *witness = Err(note);
+            }
+        }
+        let outcomes = self.compare_and_send(&mut witnesses, &notices).await;
+        self.remove_ghosts(&witnesses).await;
+        outcomes
+    }
+
+    async fn call_witnesses(&self, quiet: Duration) -> Witnesses {
+        let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
+        for suspect in self.suspects {
+            for server in self.replicas(suspect.bucket) {
+                assigned.entry(server).or_default().push(suspect.bucket);
+            }
+        }
+        let calls = assigned.into_iter().map(|(server, buckets)| async move {
+            (server, Witness::call(self.fluss, server, &buckets, quiet).await)
+        });
+        join_all(calls).await.into_iter().collect()
+    }
+
+    /// The notice for each suspect whose ids, replicas and record are what they were.
+    async fn current_notices(&self) -> Result<Notices> {
+        let buckets: Vec<BucketId> = self.suspects.iter().map(|suspect| suspect.bucket).collect();
+        let current = self
+            .fluss
+            .records
+            .for_notices(&self.fluss.servers, self.path, self.seen, &buckets)
+            .await?;
+        let notice = |suspect: &Suspect| {
+            let (record, replicas): &Assigned = current.get(&suspect.bucket)?;
+            let same_replicas =
+                replicas.iter().copied().collect::<BTreeSet<_>>() == self.replicas(suspect.bucket);
+            let election =
+                record.election.filter(|_| same_replicas && *record == suspect.record)?;
+            let partition = self.seen.partition(suspect.bucket.partition).map(|p| p.name.clone());
+            let notice = Notice {
+                path: Path { partition, ..self.path.into() },
+                bucket: suspect.bucket.into(),
+                leader: election.leader.0,
+                leader_epoch: election.epoch,
+                replicas: replicas.iter().map(|server| server.0).collect(),
+                isr: record.isr.iter().map(|server| server.0).collect(),
+                bucket_epoch: record.bucket_epoch,
+            };
+            Some((suspect.bucket, notice))
+        };
+        Ok(self.suspects.iter().filter_map(notice).collect())
+    }
+
+    async fn compare_and_send(
+        &self,
+        witnesses: &mut Witnesses,
+        notices: &Notices,
+    ) -> Result<Vec<Outcome>> {
+        let read = ReadAt::now();
+        self.read_logs(witnesses, notices).await;
+        let notices_now = self.current_notices().await?;
+        let outcome = |suspect: &Suspect| {
+            if notices.contains_key(&suspect.bucket) && notices_now.contains_key(&suspect.bucket) {
+                return judge(suspect, &self.evidence(suspect.bucket, witnesses));
+            }
+            Outcome::held(
+                suspect.bucket,
+                Reason::RecordChanged.because("its record has just changed"),
+            )
+        };
+        let mut outcomes: Vec<Outcome> = self.suspects.iter().map(outcome).collect();
+        let sends = witnesses.iter().filter_map(|(server, witness)| {
+            let its_own =
+                outcomes.iter().filter(|outcome| outcome.sends.iter().any(|(to, _)| to == server));
+            let batch =
+                its_own.filter_map(|outcome| notices_now.get(&outcome.bucket)).cloned().collect();
+            let control = &witness.as_ref().ok()?.control;
+            Some(async move { (*server, control.notify(batch, Some(read)).await) })
+        });
+        for (server, results) in join_all(sends.collect::<Vec<_>>()).await {
+            for outcome in &mut outcomes {
+                let failure = match &results {
+                    Ok(results) => {
+                        results.get(&outcome.bucket).and_then(|result| Some(&result.as_ref()?.note))
+                    }
+                    Err(note) => Some(note),
+                };
+                if let Some(note) = failure {
+                    fail_send(outcome, server, note);
+                }
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Followers go first. A leader's log only grows, so one that then looks ahead of it is.
+    async fn read_logs(&self, witnesses: &mut Witnesses, notices: &Notices) {
+        let wanted = self
+            .suspects
+            .iter()
+            .filter(|s| needs_logs(&s.record, &self.evidence(s.bucket, witnesses)));
+        let wanted: Vec<(&Suspect, &Notice)> =
+            wanted.filter_map(|s| Some((s, notices.get(&s.bucket)?))).collect();
+        for as_leader in [false, true] {
+            for (server, witness) in witnesses.iter_mut() {
+                let its_own = wanted.iter().copied().filter(|(_, notice)| {
+                    notice.replicas.contains(&server.0) && (notice.leader == server.0) == as_leader
+                });
+                let its_own: Vec<_> = its_own.collect();
+                if let Ok(answering) = witness
+                    && let Err(note) = answering.read_logs(*server, &its_own).await
+                {
+                    *witness = Err(note);
+                }
+            }
+        }
+    }
+
+    /// Any notice makes a server hold the replica, and looks the table up by name only. If
+    /// someone else dropped the table or partition meanwhile, that must be undone.
+    async fn remove_ghosts(&self, witnesses: &Witnesses) {
+        let partitions: BTreeSet<_> =
+            self.suspects.iter().map(|suspect| suspect.bucket.partition).collect();
+        for partition in partitions {
+            let only = self.seen.partition(partition).map(|partition| vec![partition.clone()]);
+            let target = deletion::target(self.path, self.seen, only);
+            if purge::fate(self.fluss, &target).await.is_ok_and(|fate| fate != Fate::Alive) {
+                for server in witnesses.keys() {
+                    if let Err(error) = purge::purge(self.fluss, *server, &target).await {
+                        tracing::warn!(%server, %target, %error, "a re-send may have left an empty replica");
+                    }
+                }
+            }
+        }
+    }
+
+    fn replicas(&self, bucket: BucketId) -> BTreeSet<ServerId> {
+        let index = self.seen.buckets.binary_search_by_key(&bucket, |bucket| bucket.id).ok();
+        let bucket = index.and_then(|index| self.seen.buckets.get(index));
+        bucket.iter().flat_map(|bucket| bucket.replicas.keys().copied()).collect()
+    }
+
+    fn evidence(&self, bucket: BucketId, witnesses: &Witnesses) -> Evidence {
+        let replica =
+            |witness: &Witness| witness.replicas.get(&bucket).copied().unwrap_or_default();
+        let said = |server| {
+            Some((server, witnesses.get(&server)?.as_ref().map(replica).map_err(Note::clone)))
+        };
+        self.replicas(bucket).into_iter().filter_map(said).collect()
+    }
+}
+
+fn fail_send(outcome: &mut Outcome, server: ServerId, why: &Note) {
+    if let Some(index) = outcome.sends.iter().position(|(to, _)| *to == server) {
+        outcome.sends.remove(index);
+        let message = format!(
+            "the re-send to server {server} failed, and the record will be read anew: {why}"
+        );
+        outcome.note = Some(Reason::ResendFailed.because(message));
+    }
+}
+
+impl Witness {
+    async fn call(
+        fluss: &Fluss,
+        server: ServerId,
+        buckets: &[BucketId],
+        quiet: Duration,
+    ) -> Result<Self> {
+        let control = Control::open(&fluss.servers, server).await?;
+        // What kept it busy may have had the missing notice queued behind it.
+        if control.peer.connection.stalled_within(quiet) {
+            return Err(control.peer.connection.busy());
+        }
+        let held = control.held(buckets).await?;
+        let replica = |bucket: &BucketId| {
+            (
+                *bucket,
+                Replica { leader_epoch: held.get(bucket).copied().flatten(), ..Replica::default() },
+            )
+        };
+        Ok(Self {
+            control,
+            replicas: buckets.iter().map(replica).collect(),
+            held: held.into_keys().collect(),
+        })
+    }
+
+    async fn read_roles(&mut self, server: ServerId, notices: &Notices) -> Result<()> {
+        let held: Vec<BucketId> = self.held.iter().copied().collect();
+        let mut serving = Vec::new();
+        for (bucket, leads) in probes::leadership(&self.control.peer, &held).await? {
+            let leads = leads?;
+            self.replicas.entry(bucket).or_default().leads = leads;
+            serving.extend(
+                notices.get(&bucket).filter(|notice| leads && notice.leader == server.0).cloned(),
+            );
+        }
+        for (bucket, epoch) in self.control.bucket_epochs(serving).await? {
+            self.replicas.entry(bucket).or_default().bucket_epoch = Some(epoch);
+        }
+        Ok(())
+    }
+
+    async fn read_logs(&mut self, server: ServerId, wanted: &[(&Suspect, &Notice)]) -> Result<()> {
+        // A server that restarted may have a log on disk that it does not hold.
+        let unheld = wanted
+            .iter()
+            .filter(|(s, _)| !self.held.contains(&s.bucket) && s.ripe.contains(&server));
+        let unheld: Vec<(Path, BucketId)> =
+            unheld.map(|(s, notice)| (notice.path.clone(), s.bucket)).collect();
+        self.held.extend(unheld.iter().map(|(_, bucket)| *bucket));
+        self.control.attach(unheld).await?;
+
+        let held: Vec<BucketId> =
+            wanted.iter().map(|(s, _)| s.bucket).filter(|id| self.held.contains(id)).collect();
+        for (bucket, end) in probes::offsets(&self.control.peer, &held, Offset::LogEnd).await? {
+            self.replicas.entry(bucket).or_default().log_end = end;
+        }
+        let leads =
+            |bucket: &BucketId| self.replicas.get(bucket).is_some_and(|replica| replica.leads);
+        let led: Vec<BucketId> = held.into_iter().filter(leads).collect();
+        for (bucket, start) in
+            probes::offsets(&self.control.peer, &led, Offset::LeaderStart).await?
+        {
+            self.replicas.entry(bucket).or_default().began_at = start.filter(|start| *start >= 0);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Looks at many tables at once: the coordinator first, then every replica, then ZooKeeper.
+//!
+//! In that order, a leader that passes while ZooKeeper still names it led when it was asked.
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use futures::{StreamExt, future::join_all, stream};
+
+use super::{
+    Fluss, catalog, probes,
+    wire::messages::{BucketMetadata, MetadataRequest, Path, TableMetadata},
+};
+use crate::{
+    driver::Result,
+    model::{
+        Answer, Bucket, BucketId, Election, Partition, PartitionId, Reason, ServerId, Sighting,
+        TableId, TablePath,
+    },
+};
+
+const PARTITIONED_TABLES_AT_ONCE: usize = 8;
+
+pub async fn survey(fluss: &Fluss, paths: &[TablePath]) -> Vec<Result<Sighting>> {
+    let tables = catalog::metadata(&fluss.servers, paths).await;
+    let placements: Vec<_> =
+        paths.iter().zip(tables).map(|(path, table)| placement(fluss, path, table)).collect();
+    let mut sightings: Vec<Result<Sighting>> =
+        stream::iter(placements).buffered(PARTITIONED_TABLES_AT_ONCE).collect().await;
+    let mut found: Vec<&mut Sighting> = sightings.iter_mut().flatten().collect();
+    if !found.is_empty() {
+        add_answers(fluss, &mut found).await;
+        add_records(fluss, &mut found).await;
+    }
+    sightings
+}
+
+/// Where the coordinator says that the buckets are. Every replica is silent so far.
+async fn placement(
+    fluss: &Fluss,
+    path: &TablePath,
+    table: Result<TableMetadata>,
+) -> Result<Sighting> {
+    let table = table?;
+    let id = TableId(table.table_id);
+    let mut revision = DefaultHasher::new();
+    table.json.hash(&mut revision);
+    let mut buckets: Vec<Bucket> = table.buckets.iter().map(|b| bucket(id, None, b)).collect();
+    let mut partitions = Vec::new();
+    // Only a partitioned table has no buckets of its own.
+    if buckets.is_empty() {
+        partitions = catalog::partitions(&fluss.servers, path).await?;
+        buckets = partition_buckets(fluss, path, id, &partitions).await?;
+    }
+    buckets.sort_by_key(|bucket| bucket.id);
+    buckets.dedup_by_key(|bucket| bucket.id);
+    Ok(Sighting {
+        id,
+        revision: revision.finish(),
+        partitions,
+        buckets,
+        addresses: BTreeMap::new(),
+        silences: BTreeMap::new(),
+        records_unread: None,
+    })
+}
+
+async fn partition_buckets(
+    fluss: &Fluss,
+    path: &TablePath,
+    table: TableId,
+    partitions: &[Partition],
+) -> Result<Vec<Bucket>> {
+    let named = |p: &Partition| Path { partition: Some(p.name.clone()), ..path.into() };
+    let request =
+        MetadataRequest { tables: Vec::new(), partitions: partitions.iter().map(named).collect() };
+    let reply = fluss.servers.metadata(&request).await?;
+    let placed = reply.partitions.iter().filter(|p| p.table_id == table.0 && !p.buckets.is_empty());
+    let placed: BTreeMap<i64, _> = placed.map(|p| (p.partition_id, &p.buckets)).collect();
+    let mut buckets = Vec::new();
+    for Partition { id, name } in partitions {
+        let behind = || {
+            Reason::EngineBusy
+                .because(format!("the coordinator has not yet placed partition {name}"))
+        };
+        let metadata = placed.get(&id.0).ok_or_else(behind)?;
+        buckets.extend(metadata.iter().map(|metadata| bucket(table, Some(*id), metadata)));
+    }
+    Ok(buckets)
+}
+
+fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetadata) -> Bucket {
+    let leader = metadata.leader.filter(|leader| *leader >= 0).map(ServerId);
+    Bucket {
+        id: BucketId { table, partition, number: metadata.bucket },
+        replicas: metadata
+            .replicas
+            .iter()
+            .map(|server| (ServerId(*server), Answer::Silent))
+            .collect(),
+        election: leader
+            .map(|leader| Election { leader, epoch: metadata.leader_epoch.unwrap_or_default() }),
+        record: None,
+    }
+}
+
+async fn add_answers(fluss: &Fluss, sightings: &mut [&mut Sighting]) {
+    let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
+    for bucket in sightings.iter().flat_map(|sighting| &sighting.buckets) {
+        for server in bucket.replicas.keys() {
+            assigned.entry(*server).or_default().push(bucket.id);
+        }
+    }
+    let asked = assigned
+        .into_iter()
+        .map(|(server, buckets)| async move { (server, ask(fluss, server, buckets).await) });
+    let replies: BTreeMap<ServerId, _> = join_all(asked).await.into_iter().collect();
+    for Sighting { buckets, addresses, silences, .. } in
+        sightings.iter_mut().map(|sighting| &mut **sighting)
+    {
+        for Bucket { id, replicas, .. } in buckets {
+            for (server, answer) in replicas {
+                let reply = replies.get(server).and_then(|reply| match reply {
+                    Ok((address, answers)) => {
+                        Some(answers.get(id)?.as_ref().map(|leads| (address, *leads)))
+                    }
+                    Err(note) => Some(Err(note)),
+                });
+                match reply {
+                    Some(Ok((address, leads))) => {
+                        *answer = if leads { Answer::Leads } else { Answer::DoesNotLead };
+                        addresses.entry(*server).or_insert_with(|| address.clone());
+                    }
+                    Some(Err(note)) => {
+                        _ = silences.entry(*server).or_insert_with(|| note.to_string())
+                    }
+                    None => {}
+                }
+            }
+        }
+    }
+}
+
+async fn ask(
+    fluss: &Fluss,
+    server: ServerId,
+    mut buckets: Vec<BucketId>,
+) -> Result<(String, BTreeMap<BucketId, Result<bool>>)> {
+    // Two Tables may watch one table.
+    buckets.sort();
+    buckets.dedup();
+    let tablet = fluss.servers.tablet(server)?;
+    let peer = fluss.servers.probe_socket(&tablet).await?;
+    Ok((tablet.address.clone(), probes::leadership(&peer, &buckets).await?))
+}
+
+async fn add_records(fluss: &Fluss, sightings: &mut [&mut Sighting]) {
+    let ids: Vec<BucketId> =
+        sightings.iter().flat_map(|s| &s.buckets).map(|bucket| bucket.id).collect();
+    match fluss.records.of_buckets(&fluss.servers, &ids).await {
+        Ok(records) => {
+            let buckets = sightings.iter_mut().flat_map(|sighting| &mut sighting.buckets);
+            buckets.zip(records).for_each(|(bucket, record)| bucket.record = record);
+        }
+        Err(note) => sightings.iter_mut().for_each(|s| s.records_unread = Some(note.clone())),
+    }
+}

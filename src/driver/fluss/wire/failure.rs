@@ -1,0 +1,108 @@
+//! Why a call failed, and what that means for a person.
+
+use crate::model::{Note, Reason};
+
+/// Fluss's error codes, as far as they are told apart here.
+pub mod code {
+    pub const DATABASE_MISSING: i32 = 4;
+    pub const TABLE_MISSING: i32 = 7;
+    pub const NOT_LEADER_OR_FOLLOWER: i32 = 12;
+    pub const INVALID_TABLE: i32 = 15;
+    pub const INVALID_DATABASE: i32 = 16;
+    pub const INVALID_REPLICATION_FACTOR: i32 = 17;
+    pub const OFFSET_OUT_OF_RANGE: i32 = 19;
+    pub const UNKNOWN_BUCKET: i32 = 21;
+    pub const STALE_BUCKET_EPOCH: i32 = 22;
+    pub const STALE_LEADER_EPOCH: i32 = 24;
+    pub const NOT_PARTITIONED: i32 = 37;
+    pub const INVALID_CONFIG: i32 = 39;
+    pub const INVALID_PARTITION: i32 = 43;
+    pub const TOO_MANY_PARTITIONS: i32 = 45;
+    pub const AUTHENTICATION: i32 = 46;
+    pub const AUTHORIZATION: i32 = 48;
+    pub const TOO_MANY_BUCKETS: i32 = 49;
+    pub const RETRIABLE_AUTHENTICATION: i32 = 51;
+    pub const LAKE_TABLE_EXISTS: i32 = 54;
+    pub const INVALID_ALTER: i32 = 56;
+    pub const NOT_LEADING_COORDINATOR: i32 = 65;
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// Present only if the server answered with an error.
+    pub code: Option<i32>,
+    pub note: Note,
+}
+
+impl Failure {
+    pub fn answered(call: &str, code: i32, message: Option<&str>) -> Self {
+        use code::*;
+        let reason = match code {
+            AUTHENTICATION | RETRIABLE_AUTHENTICATION => Reason::AuthenticationFailed,
+            AUTHORIZATION => Reason::NotAuthorized,
+            INVALID_REPLICATION_FACTOR => Reason::TooFewServers,
+            INVALID_TABLE | INVALID_DATABASE | NOT_PARTITIONED | INVALID_CONFIG
+            | INVALID_PARTITION | TOO_MANY_PARTITIONS | TOO_MANY_BUCKETS | LAKE_TABLE_EXISTS
+            | INVALID_ALTER => Reason::EngineRefused,
+            _ => Reason::EngineError,
+        };
+        let note = match message.map(cause).filter(|cause| !cause.is_empty()) {
+            Some(cause) => reason.because(format!("Fluss refused {call}: {cause}")),
+            None => reason.because(format!("Fluss refused {call} with error {code}")),
+        };
+        Self { code: Some(code), note }
+    }
+
+    /// The failure in one bucket's part of a reply, if there is one.
+    pub fn of_bucket(call: &str, code: Option<i32>, message: Option<&str>) -> Option<Self> {
+        code.filter(|code| *code != 0).map(|code| Self::answered(call, code, message))
+    }
+
+    pub fn is(&self, code: i32) -> bool {
+        self.code == Some(code)
+    }
+
+    /// Whether a server said that it does not lead the bucket or, to ListOffsets, does not hold it.
+    pub fn disowns_bucket(&self) -> bool {
+        self.is(code::NOT_LEADER_OR_FOLLOWER) || self.is(code::UNKNOWN_BUCKET)
+    }
+}
+
+impl From<Note> for Failure {
+    fn from(note: Note) -> Self {
+        Self { code: None, note }
+    }
+}
+
+impl From<Failure> for Note {
+    fn from(failure: Failure) -> Self {
+        failure.note
+    }
+}
+
+/// The root cause's sentence, from a message that may be a whole Java stack trace.
+fn cause(message: &str) -> &str {
+    let root = message.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
+    let mut sentence = root.or(message.lines().next()).unwrap_or_default();
+    while let Some((class, rest)) = sentence.split_once(": ")
+        && class.contains('.')
+        && !class.contains(' ')
+        && (class.ends_with("Exception") || class.ends_with("Error"))
+    {
+        sentence = rest;
+    }
+    sentence.trim()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cause;
+
+    #[test]
+    fn a_stack_trace_becomes_its_root_sentence() {
+        let trace = "a.b.OuterException: outer\n\tat a.b.C.d(C.java:1)\n\
+                     Caused by: a.b.WrapException: java.lang.IllegalStateException: No: really.\n\t... 3 more";
+        assert_eq!(cause(trace), "No: really.");
+        assert_eq!(cause("table.log.ttl: bad value"), "table.log.ttl: bad value");
+    }
+}

@@ -1,0 +1,25 @@
+//! Tablekeeper, a Kubernetes operator for tables on Apache Fluss.
+//!
+//! Its interface is the resources and the command line, so the library exports only [`main`].
+//! Each module below imports only those after it; docs/architecture.md has the tour.
+
+#![cfg_attr(
+    not(test),
+    warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)
+)]
+
+mod cli;
+
+mod controller;
+
+mod repair;
+
+mod driver;
+
+mod decide;
+
+mod api;
+
+mod model;
+
+pub use cli::main;

@@ -1,0 +1,5 @@
+//! The `tablekeeper` command.
+
+fn main() -> std::process::ExitCode {
+    tablekeeper::main()
+}

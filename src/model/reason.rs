@@ -1,0 +1,101 @@
+//! Every reason that appears in a condition, an Event or a finding.
+
+use std::fmt;
+
+/// Users match on these names, and docs/status.md explains each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    // All is well.
+    Connected,
+    Serving,
+    InSync,
+    MatchesSpec,
+
+    // The resource, or its Engine.
+    Undecodable,
+    InvalidSpec,
+    Suspended,
+    EngineNotFound,
+    AccessDenied,
+    CredentialsUnavailable,
+    KubernetesError,
+    Outdated,
+
+    // Calls to the engine.
+    EngineUnreachable,
+    EngineBusy,
+    EngineError,
+    EngineRefused,
+    AuthenticationFailed,
+    NotAuthorized,
+    TooFewServers,
+
+    // Who owns the table, and whether it matches.
+    Created,
+    Adopted,
+    TableNotFound,
+    NameInUse,
+    Conflict,
+    TableVanished,
+    TableReplaced,
+    SpecDiffers,
+    Undeclared,
+    AwaitingApproval,
+    PartitionCreated,
+
+    // Leaders and followers.
+    NoLeader,
+    Electing,
+    LeaderSilent,
+    LeaderNotServing,
+    SecondLeader,
+    NeverActivated,
+    IsrShort,
+    LeaderResent,
+    Recreated,
+
+    // Why a repair was not made.
+    RepairDisabled,
+    NoZooKeeper,
+    ZooKeeperUnavailable,
+    UnknownVersion,
+    RecordChanged,
+    ReplicaUnreadable,
+    ResendFailed,
+    FollowerAhead,
+    MissedElections,
+    NeedsRestart,
+
+    // Deletion.
+    DropHeld,
+    Dropped,
+    DeletingReplicas,
+    StopReplicaResent,
+    ReplicasDeleted,
+    FilesMayRemain,
+    HandedOver,
+    LedgerFull,
+    Retained,
+    Abandoned,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// A reason, and a sentence for a person. The sentence holds no times or counters, so that saying
+/// the same thing twice writes nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[error("{message}")]
+pub struct Note {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Reason {
+    pub fn because(self, message: impl fmt::Display) -> Note {
+        Note { reason: self, message: super::text::one_line(&message.to_string()) }
+    }
+}

@@ -1,0 +1,70 @@
+//! Bounded wording for status, Events and logs.
+
+use std::fmt::Display;
+
+/// An Event's note may have 1,024 bytes.
+const MAX_BYTES: usize = 1000;
+const MAX_LISTED: usize = 5;
+
+/// Cuts `text` to a length that fits everywhere, and escapes whatever could forge a log line.
+pub fn one_line(text: &str) -> String {
+    let mut line = String::new();
+    for character in text.chars() {
+        if line.len() >= MAX_BYTES {
+            line.push('…');
+            break;
+        } else if character.is_control() {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// "a", "a and b", or "a, b, c, d, e and 7 more".
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> =
+        items.by_ref().take(MAX_LISTED).map(|item| item.to_string()).collect();
+    let last = match items.count() {
+        0 => shown.pop().unwrap_or_default(),
+        more => format!("{more} more"),
+    };
+    if shown.is_empty() { last } else { format!("{} and {last}", shown.join(", ")) }
+}
+
+/// "1 replica" or "3 replicas".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {}", plural(number, noun))
+}
+
+/// "server 1" or "servers 1 and 2".
+pub fn named(noun: &str, items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<_> = items.into_iter().collect();
+    format!("{} {}", plural(items.len(), noun), list(items))
+}
+
+fn plural(number: usize, noun: &str) -> String {
+    if number == 1 { noun.to_owned() } else { format!("{noun}s") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_is_bounded_and_has_no_control_characters() {
+        assert_eq!(one_line("a\nb\u{1b}[31m"), r"a\nb\u{1b}[31m");
+        for filler in ["é", "\u{1b}", "x"] {
+            assert!(one_line(&filler.repeat(5000)).len() <= 1024);
+        }
+    }
+
+    #[test]
+    fn lists_read_as_prose() {
+        assert_eq!(named("server", [1]), "server 1");
+        assert_eq!(named("server", [1, 2, 3]), "servers 1, 2 and 3");
+        assert_eq!(list(1..=12), "1, 2, 3, 4, 5 and 7 more");
+    }
+}

@@ -1,0 +1,105 @@
+//! Runs leader activation for one table.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
+
+use super::{Observer, Rules};
+use crate::{
+    decide::{
+        activation::{Marks, Patience},
+        resend::{Outcome, Resend},
+    },
+    driver::Result,
+    model::{Note, Reason, ServerId, Sighting, TablePath, text},
+};
+
+#[derive(Debug, Default)]
+pub struct Healing {
+    /// What was sent, for an Event.
+    pub resent: Option<Note>,
+    /// The coordinator never noticed the table, and no bucket has ever had a leader.
+    pub never_activated: bool,
+    /// When to call again if the observer reports no change.
+    pub next: Option<Instant>,
+}
+
+/// Updates `marks`, and re-sends what is overdue and safe. After a send, `sighting` is taken
+/// again: an acknowledgement is no proof.
+pub async fn heal(
+    observer: &Observer,
+    path: &TablePath,
+    sighting: &mut Sighting,
+    marks: &mut Marks,
+    rules: &Rules,
+) -> Result<Healing> {
+    let (driver, repair_after, now) = (&observer.driver, rules.timing.repair_after, Instant::now());
+    let ban = rules.ban.as_ref().or(sighting.records_unread.as_ref());
+    let (suspects, is_leaderless) = {
+        let mut backlog = observer.backlog.lock();
+        for admission in marks.observe(&sighting.buckets, now) {
+            backlog.record(admission, now, repair_after);
+        }
+        let patience = Patience { repair_after, backlog: &backlog };
+        let mut due = marks.due(patience, now);
+        if let Some(ban) = ban {
+            std::mem::take(&mut due).into_iter().for_each(|bucket| marks.explain(bucket, ban));
+        }
+        (marks.suspects(&sighting.buckets, &due, patience, now), marks.is_leaderless(patience, now))
+    };
+
+    let mut healing = Healing::default();
+    if is_leaderless {
+        match driver.never_led(path, sighting).await {
+            Ok(never_led) => healing.never_activated = never_led,
+            Err(note) => sighting.buckets.iter().for_each(|bucket| marks.explain(bucket.id, &note)),
+        }
+    }
+    if !suspects.is_empty() {
+        let outcomes = driver.resend(path, sighting, &suspects, repair_after).await;
+        for outcome in &outcomes {
+            marks.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, rules));
+        }
+        healing.resent = summary(&outcomes);
+    }
+    if healing.resent.is_some() {
+        let again = driver.survey(std::slice::from_ref(path)).await.pop().transpose()?;
+        if let Some(again) = again.filter(|again| again.id == sighting.id) {
+            // The caller has not read the definition again, so a change to it must stay news.
+            *sighting = Sighting { revision: sighting.revision, ..again };
+            marks.observe(&sighting.buckets, Instant::now());
+        }
+    }
+    healing.next =
+        marks.next_due(Patience { repair_after, backlog: &observer.backlog.lock() }, now);
+    Ok(healing)
+}
+
+fn wait(outcome: &Outcome, attempts: u32, rules: &Rules) -> Duration {
+    const MOST_DOUBLINGS: u32 = 4;
+    if outcome.is_conclusive() {
+        rules.timing.repair_after * 2_u32.pow(attempts.min(MOST_DOUBLINGS))
+    } else if outcome.note.is_none() {
+        rules.timing.repair_after
+    } else {
+        rules.ambient.backoff(attempts)
+    }
+}
+
+fn summary(outcomes: &[Outcome]) -> Option<Note> {
+    let sends: Vec<&(ServerId, Resend)> =
+        outcomes.iter().flat_map(|outcome| &outcome.sends).collect();
+    let servers: BTreeSet<ServerId> = sends.iter().map(|(server, _)| *server).collect();
+    let roles = [
+        (Resend::IdleLeader, "idle leader"),
+        (Resend::StaleLeader, "stale leader"),
+        (Resend::Follower, "follower"),
+    ];
+    let counts = roles.into_iter().filter_map(|(role, noun)| {
+        let count = sends.iter().filter(|(_, why)| *why == role).count();
+        (count > 0).then(|| text::count(count, noun))
+    });
+    let (roles, servers) = (text::list(counts), text::named("server", servers));
+    let message = format!("re-sent NotifyLeaderAndIsr to {roles} on {servers}");
+    (!sends.is_empty()).then(|| Reason::LeaderResent.because(message))
+}

@@ -1,0 +1,177 @@
+//! Runs replica deletion for a ledger, whoever keeps it.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::Rules;
+use crate::{
+    decide::deletion::{self, Event, Move},
+    driver::{Driver, Purged, Result},
+    model::{
+        Cluster, Deletion, DeletionState, DeletionTarget, Fate, Note, Reason, ServerDeletion,
+        ServerId, text,
+    },
+};
+
+const SHORTEST_POLL: Duration = Duration::from_millis(20);
+
+/// The backoff of one ledger's ineligible servers. Losing it costs one early retry.
+#[derive(Debug, Default)]
+pub struct Pacing {
+    failures: u32,
+    not_before: Option<Instant>,
+    /// A server that is seen again, or a ban that is lifted, ends the wait.
+    circumstances: (BTreeSet<ServerId>, bool),
+}
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// What happened, for Events.
+    pub notes: Vec<Note>,
+    /// When to call again.
+    pub next: Option<Instant>,
+}
+
+/// Asks every unproven server of every dropped entry, re-sends where that is due, and removes the
+/// entries that are proven. A failure is written into its row and holds up no other.
+pub async fn advance(
+    driver: &dyn Driver,
+    cluster: &Cluster,
+    ledger: &mut Vec<Deletion>,
+    pacing: &mut Pacing,
+    rules: &Rules,
+) -> Progress {
+    let ban = rules.ban.as_ref().or(cluster.repair_ban.as_ref());
+    let circumstances = (cluster.servers.keys().copied().collect(), ban.is_some());
+    if pacing.circumstances != circumstances {
+        *pacing = Pacing { circumstances, ..Pacing::default() };
+    }
+    let may_retry = pacing.not_before.is_none_or(|at| at <= Instant::now());
+    let mut progress = Progress::default();
+    let mut polls = Vec::new();
+    for Deletion { target, dropped_at, servers, .. } in ledger.iter_mut() {
+        let Some(age) = dropped_at.map(|at| rules.ambient.elapsed_since(at)) else { continue };
+        let grace = rules.timing.check_interval.saturating_sub(age);
+        let is_due = |row: &&mut ServerDeletion| match row.state {
+            DeletionState::DeletionSuccessful => false,
+            DeletionState::DeletionIneligible => may_retry,
+            _ => true,
+        };
+        let rows: Vec<&mut ServerDeletion> = servers.iter_mut().filter(is_due).collect();
+        if !rows.is_empty() {
+            let fate = driver.fate(target).await;
+            let visit = Visit { driver, target, fate, ban, coordinator_had_time: grace.is_zero() };
+            let notes = join_all(rows.into_iter().map(|row| visit.server(row))).await;
+            progress.notes.extend(notes.into_iter().flatten());
+        }
+        if servers.iter().any(|row| row.state == DeletionState::DeletionStarted) {
+            polls.push(Instant::now() + age.min(grace).max(SHORTEST_POLL));
+        }
+    }
+    progress.notes.extend(ledger.extract_if(.., |entry| entry.is_proven()).map(|entry| {
+        Reason::ReplicasDeleted.because(format!("no server holds a replica of {}", entry.target))
+    }));
+
+    let mut rows = ledger.iter().flat_map(|entry| &entry.servers);
+    if !rows.any(|row| row.state == DeletionState::DeletionIneligible) {
+        (pacing.failures, pacing.not_before) = (0, None);
+    } else if may_retry {
+        pacing.not_before = Some(Instant::now() + rules.ambient.next_backoff(&mut pacing.failures));
+    }
+    progress.next = polls.into_iter().chain(pacing.not_before).min();
+    progress
+}
+
+/// Settles the intents in a ledger whose keeper will never send the drop: those that happened
+/// after all go on, and the others are given up with a note.
+pub async fn settle_intents(
+    driver: &dyn Driver,
+    ledger: &mut Vec<Deletion>,
+    rules: &Rules,
+) -> Result<Vec<Note>> {
+    for entry in ledger.iter_mut().filter(|entry| entry.dropped_at.is_none()) {
+        if driver.fate(&entry.target).await? != Fate::Alive {
+            deletion::mark_dropped(entry, rules.ambient.now());
+        }
+    }
+    let undropped = ledger.extract_if(.., |entry| entry.dropped_at.is_none());
+    let note = |entry: Deletion| {
+        Reason::Abandoned.because(format!("{} was not dropped, and stays", entry.target))
+    };
+    Ok(undropped.map(note).collect())
+}
+
+/// One round of one entry.
+struct Visit<'a> {
+    driver: &'a dyn Driver,
+    target: &'a DeletionTarget,
+    fate: Result<Fate>,
+    ban: Option<&'a Note>,
+    coordinator_had_time: bool,
+}
+
+impl Visit<'_> {
+    async fn server(&self, row: &mut ServerDeletion) -> Vec<Note> {
+        let mut notes = Vec::new();
+        if let Err(event) = self.attempt(row, &mut notes).await {
+            deletion::apply(row, event);
+        }
+        notes
+    }
+
+    async fn attempt(
+        &self,
+        row: &mut ServerDeletion,
+        notes: &mut Vec<Note>,
+    ) -> std::result::Result<(), Event> {
+        let failed = |note: Note| Event::Failed(note.message);
+        let fate = self.fate.clone().map_err(failed)?;
+        if fate == Fate::Alive {
+            return Err(Event::Failed("it is in the catalog again, so nothing is deleted".into()));
+        }
+        let mut held = self.held(row.server).await?;
+        match deletion::next_move(row, held, fate, self.coordinator_had_time, self.ban) {
+            Move::Proven | Move::Wait => {}
+            Move::Report(why) => {
+                row.replicas = if held > 0 { held } else { row.replicas };
+                return Err(Event::Failed(why));
+            }
+            Move::Purge => {
+                let purged = self.driver.purge(row.server, self.target).await.map_err(failed)?;
+                notes.extend(self.describe(row.server, purged));
+                held = self.held(row.server).await?;
+                if held > 0 {
+                    return Err(Event::Failed(
+                        "it acknowledged StopReplica, and still holds replicas".into(),
+                    ));
+                }
+            }
+        }
+        deletion::apply(row, Event::Holds(held));
+        Ok(())
+    }
+
+    async fn held(&self, server: ServerId) -> std::result::Result<u32, Event> {
+        self.driver.held(server, self.target).await.map_err(|note| match note.reason {
+            Reason::EngineUnreachable => Event::Away(note.message),
+            _ => Event::Failed(note.message),
+        })
+    }
+
+    fn describe(
+        &self,
+        server: ServerId,
+        Purged { held, hidden }: Purged,
+    ) -> impl Iterator<Item = Note> {
+        let (target, replicas) = (self.target, text::count(held + hidden, "replica"));
+        let resent = format!("re-sent StopReplica to server {server} for {replicas} of {target}");
+        let remains = format!(
+            "server {server} restarted with logs of {target}; they are deleted, but its kv-* \
+             directories for that id, and remote files, may remain"
+        );
+        let resent = (held + hidden > 0).then(|| Reason::StopReplicaResent.because(resent));
+        resent.into_iter().chain((hidden > 0).then(|| Reason::FilesMayRemain.because(remains)))
+    }
+}

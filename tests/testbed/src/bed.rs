@@ -1,0 +1,167 @@
+//! A control plane, a Fluss cluster and an operator, lent to one test at a time.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    thread,
+};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{
+    ControlPlane, Fluss, Operator, Resource,
+    process::{scratch_directory, tail},
+};
+
+/// The Fluss database that holds the tests' tables.
+pub const DATABASE: &str = "shop";
+
+/// What is under test.
+#[derive(Clone, Copy)]
+pub struct Product {
+    /// The `tablekeeper` binary.
+    pub binary: &'static str,
+    /// The checkout, for its CRDs and manifests.
+    pub root: &'static str,
+    /// Where the logs of failed tests are kept.
+    pub logs: &'static str,
+}
+
+/// Starts empty but for the CRDs. When dropped it is handed on to the next test, unless this one
+/// failed. Resources are in the default namespace unless they name another.
+pub struct Bed {
+    product: Product,
+    /// `None` only while it is dropped.
+    servers: Option<Servers>,
+    operator: Mutex<Option<Operator>>,
+}
+
+struct Servers {
+    kubernetes: ControlPlane,
+    fluss: Fluss,
+    directory: PathBuf,
+    has_stock_crds: bool,
+}
+
+static IDLE: Mutex<Vec<Servers>> = Mutex::new(Vec::new());
+
+impl Bed {
+    /// Takes idle servers, or starts new ones. The operator is not started.
+    pub fn lease(product: Product) -> Self {
+        let idle = IDLE.lock().pop();
+        let mut servers = idle.unwrap_or_else(Servers::start);
+        servers.reset(Path::new(product.root));
+        Self { product, servers: Some(servers), operator: Mutex::default() }
+    }
+
+    fn servers(&self) -> &Servers {
+        self.servers.as_ref().expect("a bed has servers")
+    }
+
+    /// The control plane.
+    pub fn kubernetes(&self) -> &ControlPlane {
+        &self.servers().kubernetes
+    }
+
+    /// The Fluss cluster.
+    pub fn fluss(&self) -> &Fluss {
+        &self.servers().fluss
+    }
+
+    /// The test changes or removes the CRDs, so the next one needs them applied again.
+    pub fn will_change_crds(&mut self) {
+        self.servers.iter_mut().for_each(|servers| servers.has_stock_crds = false);
+    }
+
+    /// Starts the bed's own operator.
+    pub fn start_operator(&self) {
+        *self.operator.lock() = Some(self.another_operator(&[]));
+    }
+
+    /// Ends the bed's own operator with SIGKILL.
+    pub fn kill_operator(&self) {
+        self.operator.lock().take().expect("a running operator");
+    }
+
+    /// Starts an operator that belongs to the caller.
+    pub fn another_operator(&self, flags: &[&str]) -> Operator {
+        let kubeconfig = self.kubernetes().operator_kubeconfig();
+        Operator::start(self.product.binary.as_ref(), &kubeconfig, self.operator_log(), flags)
+    }
+
+    /// Where every operator of this test logs.
+    pub fn operator_log(&self) -> PathBuf {
+        self.servers().directory.join("operator.log")
+    }
+
+    /// `kubectl apply` of one of Tablekeeper's resources. `name` may be "namespace/name".
+    pub fn try_apply(&self, kind: &str, name: &str, spec: &Value) -> Result<Resource, String> {
+        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+        let manifest = json!({
+            "apiVersion": "tablekeeper.dev/v1alpha1",
+            "kind": kind,
+            "metadata": {"namespace": namespace, "name": name},
+            "spec": spec,
+        });
+        self.kubernetes().try_apply(&manifest.to_string())?;
+        Ok(self.kubernetes().resource(kind, namespace, name))
+    }
+
+    /// As [`Self::try_apply`], which must succeed.
+    #[track_caller]
+    pub fn apply(&self, kind: &str, name: &str, spec: &Value) -> Resource {
+        self.try_apply(kind, name, spec).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    fn report_failure(&self) {
+        let Servers { kubernetes, directory, .. } = self.servers();
+        let name = thread::current().name().unwrap_or("test").replace("::", "-");
+        let kept = Path::new(self.product.logs).join(name);
+        fs::remove_dir_all(&kept).ok();
+        fs::create_dir_all(&kept).ok();
+        let files = fs::read_dir(directory).into_iter().flatten().flatten();
+        for log in files.filter(|file| file.path().extension().is_some_and(|end| end == "log")) {
+            fs::copy(log.path(), kept.join(log.file_name())).ok();
+        }
+        let get = |format| {
+            let listed = kubernetes.try_kubectl(&["get", "tablekeeper", "-A", "-o", format]);
+            listed.unwrap_or_else(|error| error)
+        };
+        fs::write(kept.join("resources.yaml"), get("yaml")).ok();
+        let log = tail(&self.operator_log(), 25);
+        eprintln!("{log}\n\n{}\nThe logs are in {}", get("wide"), kept.display());
+    }
+}
+
+impl Drop for Bed {
+    fn drop(&mut self) {
+        self.operator.lock().take();
+        if thread::panicking() {
+            self.report_failure();
+        } else {
+            IDLE.lock().extend(self.servers.take());
+        }
+    }
+}
+
+impl Servers {
+    fn start() -> Self {
+        let directory = scratch_directory();
+        let fluss = Fluss::start(&directory);
+        Self { kubernetes: ControlPlane::start(&directory), fluss, directory, has_stock_crds: false }
+    }
+
+    fn reset(&mut self, root: &Path) {
+        if !std::mem::replace(&mut self.has_stock_crds, true) {
+            let crds = root.join("crds").display().to_string();
+            self.kubernetes.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &crds]);
+            self.kubernetes.kubectl(&["wait", "--for=condition=Established", "-f", &crds]);
+        }
+        self.kubernetes.remove_all("Table");
+        self.kubernetes.remove_all("Engine");
+        self.kubernetes.remove_events();
+        self.fluss.reset();
+        fs::remove_file(self.directory.join("operator.log")).ok();
+    }
+}

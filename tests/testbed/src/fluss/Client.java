@@ -1,0 +1,203 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.time.Duration;
+import java.util.*;
+import java.util.concurrent.*;
+import java.util.function.Consumer;
+import java.util.stream.IntStream;
+import java.util.stream.LongStream;
+import org.apache.fluss.client.Connection;
+import org.apache.fluss.client.ConnectionFactory;
+import org.apache.fluss.client.admin.Admin;
+import org.apache.fluss.client.admin.OffsetSpec;
+import org.apache.fluss.client.lookup.LookupResult;
+import org.apache.fluss.client.lookup.Lookuper;
+import org.apache.fluss.client.table.Table;
+import org.apache.fluss.client.table.scanner.ScanRecord;
+import org.apache.fluss.client.table.scanner.log.LogScanner;
+import org.apache.fluss.client.table.writer.AppendWriter;
+import org.apache.fluss.client.table.writer.UpsertWriter;
+import org.apache.fluss.config.Configuration;
+import org.apache.fluss.metadata.*;
+import org.apache.fluss.row.*;
+import org.apache.fluss.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.fluss.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.fluss.types.DataTypes;
+
+/** Runs one JSON command from each line of its input, on a connection that has cached nothing. */
+public class Client {
+    static final ObjectMapper JSON = new ObjectMapper();
+    static final ExecutorService THREADS = Executors.newCachedThreadPool();
+    static final int PATIENCE_SECONDS = 120;
+
+    public static void main(String[] arguments) throws Exception {
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) {
+            JsonNode request = JSON.readTree(line);
+            Map<String, Object> reply = new HashMap<>();
+            try {
+                Future<Object> result = THREADS.submit(() -> connectAndRun(request));
+                reply.put("result", result.get(PATIENCE_SECONDS, TimeUnit.SECONDS));
+            } catch (ExecutionException | TimeoutException error) {
+                error.printStackTrace();
+                reply.put("error", error.toString());
+            }
+            System.out.println(JSON.writeValueAsString(reply));
+        }
+        System.exit(0);
+    }
+
+    static Object connectAndRun(JsonNode request) throws Exception {
+        Configuration settings = new Configuration();
+        settings.setString("bootstrap.servers", request.get("bootstrap").asText());
+        String acks = request.path("acks").asText("all");
+        settings.setString("client.writer.acks", acks);
+        settings.setString("client.writer.enable-idempotence", "" + acks.equals("all"));
+        Connection connection = ConnectionFactory.createConnection(settings);
+        try {
+            return new Client(connection, request).run();
+        } finally {
+            // Closing takes seconds.
+            THREADS.submit((Callable<Void>) () -> { connection.close(); return null; });
+        }
+    }
+
+    final Connection connection;
+    final Admin admin;
+    final JsonNode request;
+    final TablePath path;
+
+    Client(Connection connection, JsonNode request) {
+        this.connection = connection;
+        this.admin = connection.getAdmin();
+        this.request = request;
+        this.path = TablePath.of(text("database"), text("table"));
+    }
+
+    String text(String field) {
+        return request.get(field).asText();
+    }
+
+    Object run() throws Exception {
+        return switch (text("command")) {
+            case "create" -> create();
+            case "drop" -> admin.dropTable(path, false).get();
+            case "dropDatabases" -> dropDatabases();
+            case "addColumn" -> alter(TableChange.addColumn(
+                    text("name"), DataTypes.STRING(), null, TableChange.ColumnPosition.last()));
+            case "setProperty" -> alter(TableChange.set(text("key"), text("value")));
+            case "describe" -> admin.tableExists(path).get() ? describe() : null;
+            case "write" -> write(connection.getTable(path));
+            case "read" -> read(connection.getTable(path));
+            default -> throw new IllegalArgumentException("unknown command");
+        };
+    }
+
+    Object create() throws Exception {
+        admin.createDatabase(path.getDatabaseName(), DatabaseDescriptor.EMPTY, true).get();
+        byte[] descriptor = text("descriptor").getBytes(StandardCharsets.UTF_8);
+        return admin.createTable(path, TableDescriptor.fromJsonBytes(descriptor), false).get();
+    }
+
+    Object dropDatabases() throws Exception {
+        for (String database : admin.listDatabases().get()) {
+            if (!database.equals("fluss")) {
+                admin.dropDatabase(database, true, true).get();
+            }
+        }
+        return null;
+    }
+
+    Object alter(TableChange change) throws Exception {
+        return admin.alterTable(path, List.of(change), false).get();
+    }
+
+    Object describe() throws Exception {
+        TableInfo table = admin.getTableInfo(path).get();
+        List<PartitionInfo> partitions =
+                table.isPartitioned() ? admin.listPartitionInfos(path).get() : List.of();
+        return Map.of(
+                "id", table.getTableId(),
+                "descriptor", JSON.readTree(table.toTableDescriptor().toJsonBytes()),
+                "partitions", partitions.stream().map(p -> p.getPartitionName()).sorted().toList(),
+                "columns", table.getSchema().getColumns().stream()
+                        .map(c -> c.getName() + " " + c.getDataType().asSerializableString())
+                        .toList());
+    }
+
+    List<Long> ids() {
+        long from = request.get("from").asLong();
+        return LongStream.range(from, request.get("to").asLong()).boxed().toList();
+    }
+
+    /** The id, the partition, a note that can be checked, and nulls. */
+    GenericRow row(TableInfo table, List<String> columns, long id) {
+        GenericRow row = new GenericRow(columns.size());
+        row.setField(0, id);
+        for (int index = 1; index < columns.size(); index++) {
+            if (table.getPartitionKeys().contains(columns.get(index))) {
+                row.setField(index, BinaryString.fromString(text("partition")));
+            } else if (columns.get(index).equals("note")) {
+                row.setField(index, BinaryString.fromString("row " + id));
+            }
+        }
+        return row;
+    }
+
+    long write(Table table) throws Exception {
+        TableInfo info = table.getTableInfo();
+        UpsertWriter upserts = info.hasPrimaryKey() ? table.newUpsert().createWriter() : null;
+        AppendWriter appends = info.hasPrimaryKey() ? null : table.newAppend().createWriter();
+        List<CompletableFuture<?>> writes = new ArrayList<>();
+        for (long id : ids()) {
+            GenericRow row = row(info, info.getRowType().getFieldNames(), id);
+            writes.add(upserts != null ? upserts.upsert(row) : appends.append(row));
+        }
+        try {
+            int seconds = request.path("seconds").asInt(PATIENCE_SECONDS - 10);
+            CompletableFuture.allOf(writes.toArray(CompletableFuture[]::new))
+                    .get(seconds, TimeUnit.SECONDS);
+        } catch (TimeoutException expected) {
+            // The count says so.
+        }
+        return writes.stream().filter(w -> w.isDone() && !w.isCompletedExceptionally()).count();
+    }
+
+    long read(Table table) throws Exception {
+        TableInfo info = table.getTableInfo();
+        int note = info.getRowType().getFieldIndex("note");
+        Set<Long> found = new HashSet<>();
+        Consumer<InternalRow> check = row -> {
+            if (row != null && row.getString(note).toString().equals("row " + row.getLong(0))) {
+                found.add(row.getLong(0));
+            }
+        };
+        if (info.hasPrimaryKey()) {
+            Lookuper lookuper = table.newLookup().createLookuper();
+            List<CompletableFuture<LookupResult>> lookups = ids().stream()
+                    .map(id -> lookuper.lookup(row(info, info.getPrimaryKeys(), id)))
+                    .toList();
+            lookups.forEach(lookup -> check.accept(lookup.join().getSingletonRow()));
+        } else {
+            scan(table, check);
+        }
+        return ids().stream().filter(found::contains).count();
+    }
+
+    void scan(Table table, Consumer<InternalRow> visit) throws Exception {
+        List<Integer> buckets =
+                IntStream.range(0, table.getTableInfo().getNumBuckets()).boxed().toList();
+        long left = admin.listOffsets(path, buckets, new OffsetSpec.LatestSpec()).all().get()
+                .values().stream().mapToLong(end -> end).sum();
+        try (LogScanner scanner = table.newScan().createLogScanner()) {
+            buckets.forEach(scanner::subscribeFromBeginning);
+            while (left > 0) {
+                for (ScanRecord record : scanner.poll(Duration.ofSeconds(1))) {
+                    visit.accept(record.getRow());
+                    left--;
+                }
+            }
+        }
+    }
+}

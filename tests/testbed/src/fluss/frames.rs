@@ -1,0 +1,232 @@
+//! As much of Fluss's wire protocol as the proxy needs. It shares no code with the operator's.
+
+use std::{
+    fmt,
+    io::{self, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+use prost::Message;
+
+/// A Fluss server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Node {
+    /// The coordinator.
+    Coordinator,
+    /// The tablet server with that id.
+    Tablet(usize),
+}
+
+/// Who made a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    /// The coordinator or a tablet server.
+    Fluss,
+    /// Tablekeeper.
+    Operator,
+    /// Any other client.
+    Application,
+}
+
+/// What a request does. One API key serves several purposes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// CreateTable.
+    CreateTable,
+    /// DropTable.
+    DropTable,
+    /// The other calls that change the catalog.
+    OtherDdl,
+    /// Metadata.
+    Metadata,
+    /// FetchLog by the follower with that id.
+    Replicate(usize),
+    /// NotifyLeaderAndIsr with a record.
+    Notify,
+    /// NotifyLeaderAndIsr that only makes a server open a log.
+    Attach,
+    /// StopReplica that can take effect.
+    StopReplica,
+    /// Either control call with an impossible epoch, which only draws a refusal.
+    EpochProbe,
+    /// A leader's request to change its ISR.
+    AdjustIsr,
+    /// Any other, by API key.
+    Other(i16),
+}
+
+/// A request that reached a proxy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// Who made it.
+    pub from: Sender,
+    /// Whom it was for.
+    pub to: Node,
+    /// What it does.
+    pub call: Call,
+    /// The table ids and bucket numbers in a control call.
+    pub buckets: Vec<(i64, i32)>,
+}
+
+const API_VERSIONS: i16 = 1000;
+const METADATA: i16 = 1012;
+const NOTIFY: i16 = 1018;
+const STOP_REPLICA: i16 = 1019;
+
+/// A request without its length.
+pub struct Frame(pub Vec<u8>);
+
+impl Call {
+    pub(super) fn changes_something(self) -> bool {
+        !matches!(self, Self::Metadata | Self::EpochProbe | Self::Other(_))
+    }
+}
+
+impl Frame {
+    fn key(&self) -> i16 {
+        i16::from_be_bytes([self.0[0], self.0[1]])
+    }
+
+    fn body<M: Message + Default>(&self) -> M {
+        M::decode(&self.0[8..]).expect("a request that decodes")
+    }
+
+    /// Whether it opens a connection of the operator's.
+    pub fn is_operators_greeting(&self) -> bool {
+        self.key() == API_VERSIONS && self.body::<Greeting>().software == "tablekeeper"
+    }
+
+    pub fn describe(&self, from: Sender, to: Node) -> Request {
+        let call = match self.key() {
+            1005 => Call::CreateTable,
+            1006 => Call::DropTable,
+            1001 | 1002 | 1036 | 1037 | 1044 => Call::OtherDdl,
+            METADATA => Call::Metadata,
+            key @ 1015 => {
+                usize::try_from(self.body::<Fetch>().follower).map_or(Call::Other(key), Call::Replicate)
+            }
+            NOTIFY => match self.body::<Notify>().notices.first() {
+                Some(notice) if notice.replicas.is_empty() => Call::Attach,
+                Some(notice) if notice.bucket_epoch < 0 => Call::EpochProbe,
+                _ => Call::Notify,
+            },
+            STOP_REPLICA => match self.body::<StopReplica>().stops.first() {
+                Some(stop) if stop.leader_epoch < -1 => Call::EpochProbe,
+                _ => Call::StopReplica,
+            },
+            1020 => Call::AdjustIsr,
+            key => Call::Other(key),
+        };
+        let buckets = self.buckets().iter().map(|bucket| (bucket.table_id, bucket.number)).collect();
+        Request { from, to, call, buckets }
+    }
+
+    fn buckets(&self) -> Vec<Bucket> {
+        match self.key() {
+            NOTIFY => self.body::<Notify>().notices.into_iter().map(|n| n.bucket).collect(),
+            STOP_REPLICA => self.body::<StopReplica>().stops.into_iter().map(|s| s.bucket).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The reply that fails the whole request.
+    pub fn refusal(&self, code: i32) -> Vec<u8> {
+        self.reply(1, &Failure { code, message: "injected fault".into() })
+    }
+
+    /// The reply to a control call that gives each of its buckets `code`. Zero is success.
+    pub fn bucket_results(&self, code: i32) -> Vec<u8> {
+        let message = (code != 0).then(|| "injected fault".into());
+        let result = |bucket| BucketResult { bucket, code, message: message.clone() };
+        self.reply(0, &BucketResults { results: self.buckets().into_iter().map(result).collect() })
+    }
+
+    fn reply(&self, kind: u8, body: &impl Message) -> Vec<u8> {
+        [&[kind], &self.0[4..8], &body.encode_to_vec()[..]].concat()
+    }
+}
+
+/// Appended to an ApiVersions reply, it lists a call that came after Fluss 0.9.
+pub fn newer_call() -> Vec<u8> {
+    const GET_CLUSTER_HEALTH: i32 = 1062;
+    Versions { apis: vec![Api { key: GET_CLUSTER_HEALTH, min: 0, max: 0 }] }.encode_to_vec()
+}
+
+/// The ids of the tablet servers that the coordinator on `port` counts as alive, sorted.
+pub fn listed_servers(port: u16) -> Option<Vec<usize>> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    write_frame(&mut stream, &[&METADATA.to_be_bytes()[..], &[0; 6]].concat()).ok()?;
+    let reply = read_frame(&mut stream).ok()?;
+    let servers = Cluster::decode(reply.strip_prefix(&[0; 5])?).ok()?.servers;
+    let mut ids: Vec<usize> = servers.iter().map(|server| server.id as usize).collect();
+    ids.sort();
+    Some(ids)
+}
+
+pub fn read_frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+    stream.read_exact(&mut frame).map(|()| frame)
+}
+
+pub fn write_frame(stream: &mut TcpStream, frame: &[u8]) -> io::Result<()> {
+    stream.write_all(&[&(frame.len() as u32).to_be_bytes(), frame].concat())
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Coordinator => f.write_str("coordinator"),
+            Self::Tablet(id) => write!(f, "server-{id}"),
+        }
+    }
+}
+
+macro_rules! messages {
+    ($($name:ident { $(#[$wire:meta] $field:ident: $type:ty),* $(,)? })*) => {$(
+        #[derive(Message)]
+        struct $name { $(#[$wire] $field: $type),* }
+    )*};
+}
+
+messages! {
+    Greeting { #[prost(string, required, tag = "1")] software: String }
+    Versions { #[prost(message, repeated, tag = "1")] apis: Vec<Api> }
+    Api {
+        #[prost(int32, required, tag = "1")] key: i32,
+        #[prost(int32, required, tag = "2")] min: i32,
+        #[prost(int32, required, tag = "3")] max: i32,
+    }
+    Cluster { #[prost(message, repeated, tag = "2")] servers: Vec<Listed> }
+    Listed { #[prost(int32, required, tag = "1")] id: i32 }
+    Fetch { #[prost(int32, required, tag = "1")] follower: i32 }
+    Bucket {
+        #[prost(int64, required, tag = "1")] table_id: i64,
+        #[prost(int64, optional, tag = "2")] partition_id: Option<i64>,
+        #[prost(int32, required, tag = "3")] number: i32,
+    }
+    Notify { #[prost(message, repeated, tag = "2")] notices: Vec<Notice> }
+    Notice {
+        #[prost(message, required, tag = "2")] bucket: Bucket,
+        #[prost(int32, repeated, tag = "5")] replicas: Vec<i32>,
+        #[prost(int32, required, tag = "7")] bucket_epoch: i32,
+    }
+    StopReplica { #[prost(message, repeated, tag = "2")] stops: Vec<Stop> }
+    Stop {
+        #[prost(message, required, tag = "1")] bucket: Bucket,
+        #[prost(int32, required, tag = "2")] leader_epoch: i32,
+    }
+    BucketResults { #[prost(message, repeated, tag = "1")] results: Vec<BucketResult> }
+    BucketResult {
+        #[prost(message, required, tag = "1")] bucket: Bucket,
+        #[prost(int32, tag = "2")] code: i32,
+        #[prost(string, optional, tag = "3")] message: Option<String>,
+    }
+    Failure {
+        #[prost(int32, required, tag = "1")] code: i32,
+        #[prost(string, required, tag = "2")] message: String,
+    }
+}

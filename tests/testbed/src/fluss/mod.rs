@@ -1,0 +1,210 @@
+//! One ZooKeeper, one coordinator and three tablet servers.
+
+mod client;
+mod faults;
+mod frames;
+mod proxy;
+mod server;
+mod zookeeper;
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+pub use self::{
+    client::{Acks, JavaClient, LiveTable},
+    faults::{Action, Fault, When},
+    frames::{Call, Node, Request, Sender},
+    zookeeper::Record,
+};
+use self::{faults::Switchboard, server::Server, zookeeper::ZooKeeper};
+use crate::{DATABASE, until};
+
+/// A running cluster. Tablet servers are numbered from 0.
+pub struct Fluss {
+    /// Fluss's own client, which reaches the cluster as any application would.
+    pub client: JavaClient,
+    directory: PathBuf,
+    switchboard: Arc<Switchboard>,
+    servers: Mutex<BTreeMap<Node, Server>>,
+    zookeeper: ZooKeeper,
+}
+
+impl Fluss {
+    /// The tablet servers' ids.
+    pub const SERVERS: [usize; 3] = [0, 1, 2];
+    /// The user and password that [`Self::secure_address`] accepts.
+    pub const LOGIN: (&str, &str) = ("admin", "testbed-password");
+
+    pub(crate) fn start(directory: &Path) -> Self {
+        let (zookeeper, switchboard) = (ZooKeeper::start(directory), Arc::default());
+        let nodes = [Node::Coordinator].into_iter().chain(Self::SERVERS.map(Node::Tablet));
+        let server = |node| (node, Server::new(node, directory, &zookeeper.address, &switchboard));
+        let mut servers: BTreeMap<Node, Server> = nodes.map(server).collect();
+        servers.values_mut().for_each(Server::start);
+        let bootstrap = servers[&Node::Coordinator].client_address();
+        Self {
+            client: JavaClient::start(directory, bootstrap),
+            directory: directory.into(),
+            switchboard,
+            servers: Mutex::new(servers),
+            zookeeper,
+        }
+    }
+
+    /// Leaves every server running, with no tables and no record of requests.
+    pub(crate) fn reset(&self) {
+        self.switchboard.reset();
+        self.servers.lock().values_mut().for_each(Server::start);
+        self.wait_for_servers();
+        self.client.drop_databases();
+        self.switchboard.reset();
+    }
+
+    /// An Engine's `spec.fluss` for this cluster.
+    pub fn spec(&self) -> Value {
+        let bootstrap = [self.address(Node::Coordinator)];
+        json!({"bootstrap": bootstrap, "zookeeper": {"connect": self.zookeeper.address}})
+    }
+
+    /// The advertised client listener.
+    pub fn address(&self, node: Node) -> String {
+        self.servers.lock()[&node].client_address()
+    }
+
+    /// The coordinator's listener for SASL/PLAIN. It has no proxy.
+    pub fn secure_address(&self) -> String {
+        self.servers.lock()[&Node::Coordinator].secure_address()
+    }
+
+    /// Starts a server that was stopped, and waits until the coordinator lists it.
+    pub fn start_server(&self, node: Node) {
+        self.servers.lock().entry(node).and_modify(Server::start);
+        self.wait_for_servers();
+    }
+
+    /// Sends SIGTERM, so that a tablet server hands over its leaderships first.
+    pub fn stop_server(&self, node: Node) {
+        self.servers.lock().entry(node).and_modify(Server::stop);
+        self.wait_for_servers();
+    }
+
+    /// Sends SIGKILL. It ends the ZooKeeper session too, which would take its whole timeout.
+    pub fn kill_server(&self, node: Node) {
+        self.servers.lock().entry(node).and_modify(Server::kill);
+        self.zookeeper.deregister(node);
+        self.wait_for_servers();
+    }
+
+    /// Stops the coordinator, and starts one on other ports.
+    pub fn move_coordinator(&self) {
+        let (node, zookeeper) = (Node::Coordinator, &self.zookeeper.address);
+        self.stop_server(node);
+        let moved = Server::new(node, &self.directory, zookeeper, &self.switchboard);
+        self.client.bootstrap_from(moved.client_address());
+        self.servers.lock().insert(node, moved);
+        self.start_server(node);
+    }
+
+    fn wait_for_servers(&self) {
+        let mut servers = self.servers.lock();
+        for (node, server) in servers.iter_mut() {
+            server.wait_until_up(|| self.zookeeper.is_registered(*node));
+        }
+        let is_running = |id: &usize| servers[&Node::Tablet(*id)].is_running();
+        let running: Vec<usize> = Self::SERVERS.into_iter().filter(is_running).collect();
+        if servers[&Node::Coordinator].is_running() {
+            until("the coordinator lists the running servers", || {
+                frames::listed_servers(servers[&Node::Coordinator].port()).as_ref() == Some(&running)
+            });
+        }
+    }
+
+    /// Applies `action` to the requests that match, until the result is dropped.
+    pub fn fault(&self, when: When, action: Action) -> Fault {
+        self.switchboard.add(when, action)
+    }
+
+    /// The matching requests that reached a proxy during this test, but for replication.
+    pub fn requests(&self, when: When) -> Vec<Request> {
+        self.switchboard.requests(&when)
+    }
+
+    /// The operator's requests that can change something in Fluss.
+    pub fn operator_changes(&self) -> Vec<Request> {
+        let mut requests = self.requests(When::operator());
+        requests.retain(|request| request.call.changes_something());
+        requests
+    }
+
+    /// Waits until the operator has asked `count` more times where the tables are. A test that
+    /// expects nothing to happen waits for this.
+    pub fn wait_for_looks(&self, count: usize) {
+        let looks = || self.requests(When::operator().calls(Call::Metadata)).len();
+        let wanted = looks() + count;
+        until("the operator has looked again", || looks() >= wanted);
+    }
+
+    /// Makes every server list a call that Fluss 0.9 does not have. They are 0.9 all the same.
+    pub fn pose_as_newer_release(&self) {
+        self.switchboard.pose_as_newer_release();
+    }
+
+    /// The coordinator's record of each bucket of an unpartitioned table.
+    pub fn records(&self, table_id: i64) -> Vec<Record> {
+        self.zookeeper.records(table_id)
+    }
+
+    /// Waits until every bucket has a leader and all of its replicas in sync.
+    #[track_caller]
+    pub fn wait_in_sync(&self, table_id: i64) {
+        let is_full = |record: &Record| record.leader.is_some() && record.isr.len() == record.replicas.len();
+        until("every ISR is full", || self.records(table_id).iter().all(is_full));
+    }
+
+    /// Registers a copy of `model` that the coordinator does not notice, and gives its id.
+    /// `marker` replaces the model's owner marker.
+    pub fn create_unnoticed(&self, model: &str, name: &str, marker: Option<&Value>) -> i64 {
+        self.zookeeper.register_copy(model, name, marker)
+    }
+
+    /// The `log-N` and `kv-N` directories that a server has for a table id, sorted. Those of a
+    /// partition are given as "name-pID/log-N".
+    pub fn files(&self, server: usize, table_id: i64) -> Vec<String> {
+        let database = server::data_directory(&self.directory, Node::Tablet(server)).join(DATABASE);
+        let table = entries(&database).find(|name| name.ends_with(&format!("-{table_id}")));
+        let Some(table) = table.map(|name| database.join(name)) else { return Vec::new() };
+        let replicas = |name: String| -> Vec<String> {
+            if name.starts_with("log-") || name.starts_with("kv-") {
+                return vec![name];
+            }
+            entries(&table.join(&name)).map(|replica| format!("{name}/{replica}")).collect()
+        };
+        let mut files: Vec<String> = entries(&table).flat_map(replicas).collect();
+        files.sort();
+        files
+    }
+
+    /// Whether no server has a file for that table id.
+    pub fn is_clean_of(&self, table_id: i64) -> bool {
+        Self::SERVERS.iter().all(|server| self.files(*server, table_id).is_empty())
+    }
+
+    /// Removes one of the directories that [`Self::files`] lists, as a person would.
+    pub fn remove_file(&self, server: usize, table: &str, table_id: i64, file: &str) {
+        let data = server::data_directory(&self.directory, Node::Tablet(server));
+        fs::remove_dir_all(data.join(format!("{DATABASE}/{table}-{table_id}/{file}")))
+            .expect("the directory is removed");
+    }
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned())
+}

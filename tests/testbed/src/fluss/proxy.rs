@@ -1,0 +1,87 @@
+//! Stands before one listener, and passes on whole frames unless a fault says otherwise.
+
+use std::{
+    io,
+    net::{Shutdown, TcpStream},
+    sync::Arc,
+    thread,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    Action, Node, Sender,
+    faults::Switchboard,
+    frames::{self, Frame, read_frame, write_frame},
+};
+use crate::process::{free_port, listen};
+
+const NETWORK_ERROR: i32 = 1;
+const STORAGE_ERROR: i32 = 26;
+
+/// It runs for as long as this process does.
+pub struct Proxy {
+    /// Where it listens.
+    pub port: u16,
+    /// Where the server must listen.
+    pub target: u16,
+}
+
+impl Proxy {
+    /// `sender` is who uses this listener, apart from the operator.
+    pub fn start(node: Node, sender: Sender, board: &Arc<Switchboard>) -> Self {
+        let ((listener, port), target, board) = (listen(), free_port(), board.clone());
+        thread::spawn(move || {
+            for caller in listener.incoming().flatten() {
+                let board = board.clone();
+                thread::spawn(move || serve(caller, target, node, sender, &board));
+            }
+        });
+        Self { port, target }
+    }
+}
+
+fn serve(
+    mut caller: TcpStream,
+    target: u16,
+    node: Node,
+    mut sender: Sender,
+    board: &Switchboard,
+) -> io::Result<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", target))?;
+    caller.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let mut frame = Frame(read_frame(&mut caller)?);
+    if frame.is_operators_greeting() {
+        sender = Sender::Operator;
+    }
+    let is_posing = sender == Sender::Operator && board.poses_as_newer_release();
+    let mut addition = if is_posing { frames::newer_call() } else { Vec::new() };
+
+    let (replies, mut from_server) = (Mutex::new(caller.try_clone()?), server.try_clone()?);
+    let reply = |frame: &[u8]| write_frame(&mut replies.lock(), frame);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            while let Ok(mut frame) = read_frame(&mut from_server) {
+                frame.append(&mut addition);
+                reply(&frame).ok();
+            }
+            replies.lock().shutdown(Shutdown::Both)
+        });
+        let mut pass_requests = || -> io::Result<()> {
+            loop {
+                match board.route(frame.describe(sender, node)) {
+                    None | Some(Action::Delay) => write_frame(&mut server, &frame.0)?,
+                    Some(Action::Lose) => reply(&frame.refusal(NETWORK_ERROR))?,
+                    Some(Action::FailBuckets) => reply(&frame.bucket_results(STORAGE_ERROR))?,
+                    Some(Action::Feign) => reply(&frame.bucket_results(0))?,
+                    Some(Action::Swallow) => {}
+                    Some(Action::Cut) => return Ok(()),
+                }
+                frame = Frame(read_frame(&mut caller)?);
+            }
+        };
+        pass_requests().ok();
+        server.shutdown(Shutdown::Both)
+    })
+}

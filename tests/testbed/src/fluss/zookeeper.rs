@@ -1,0 +1,115 @@
+//! The cluster's ZooKeeper, which ships inside the Fluss server's jar.
+
+use std::{net::TcpStream, path::Path, time::Duration};
+
+use serde_json::{Value, json};
+use zookeeper_client::{Acls, Client, CreateMode, Error};
+
+use super::{Node, server::java};
+use crate::{
+    DATABASE,
+    process::{self, Process, free_port},
+    tools::tools,
+    wait::RUNTIME,
+};
+
+pub struct ZooKeeper {
+    pub address: String,
+    client: Client,
+    _process: Process,
+}
+
+/// What the coordinator has written down of one bucket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// The assigned servers, in the order in which they would be elected.
+    pub replicas: Vec<usize>,
+    /// The elected server.
+    pub leader: Option<usize>,
+    /// The in-sync servers.
+    pub isr: Vec<usize>,
+}
+
+impl ZooKeeper {
+    pub fn start(directory: &Path) -> Self {
+        const MAIN: &str =
+            "org.apache.fluss.shaded.zookeeper3.org.apache.zookeeper.server.quorum.QuorumPeerMain";
+        let port = free_port();
+        let settings = format!(
+            "dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={port}\ntickTime=3000\n\
+             admin.enableServer=false\nforceSync=no\n",
+            directory.join("zookeeper").display()
+        );
+        let mut command = java(directory, &tools().server_jars);
+        command.arg(MAIN).arg(process::write(directory.join("zoo.cfg"), settings));
+        let mut process = Process::start(&mut command, directory.join("zookeeper.log"));
+        let address = format!("127.0.0.1:{port}");
+        process.wait_until("ZooKeeper listens", || TcpStream::connect(&address).is_ok());
+        let connector = Client::connector().with_session_timeout(Duration::from_secs(60));
+        let client = RUNTIME.block_on(connector.connect(&format!("{address}/fluss")));
+        Self { address, client: client.expect("a ZooKeeper session"), _process: process }
+    }
+
+    fn read(&self, path: &str) -> Option<Value> {
+        match RUNTIME.block_on(self.client.get_data(path)) {
+            Err(Error::NoNode) => None,
+            read => serde_json::from_slice(&read.expect("a ZooKeeper read").0).ok(),
+        }
+    }
+
+    pub fn is_registered(&self, node: Node) -> bool {
+        self.read(&registration(node)).is_some()
+    }
+
+    pub fn deregister(&self, node: Node) {
+        RUNTIME.block_on(self.client.delete(&registration(node), None)).expect("a registration");
+    }
+
+    pub fn records(&self, table_id: i64) -> Vec<Record> {
+        let table = format!("/tabletservers/tables/{table_id}");
+        let assignment = self.read(&table).expect("an assignment");
+        let servers = |list: &Value| serde_json::from_value(list.clone()).unwrap_or_default();
+        let record = |bucket: usize| {
+            let replicas = servers(assignment["buckets"].get(bucket.to_string())?);
+            let state = self.read(&format!("{table}/buckets/{bucket}/leader_isr")).unwrap_or_default();
+            let leader = state["leader"].as_u64().map(|id| id as usize);
+            Some(Record { replicas, leader, isr: servers(&state["isr"]) })
+        };
+        (0..).map_while(record).collect()
+    }
+
+    /// The coordinator acts on a table's node when its data changes, so it misses one that is
+    /// created with data. Under concurrent creation that happens by itself.
+    pub fn register_copy(&self, model: &str, name: &str, marker: Option<&Value>) -> i64 {
+        let [model, copy] =
+            [model, name].map(|name| format!("/metadata/databases/{DATABASE}/tables/{name}"));
+        let read = |path: &str| self.read(path).expect("the model table");
+        let mut table = read(&model);
+        let assignment = read(&format!("/tabletservers/tables/{}", table["table_id"]));
+        // Far above the ids that the coordinator gives.
+        let id = fastrand::i64(1_000_000..1_000_000_000);
+        table["table_id"] = json!(id);
+        table["custom_properties"] =
+            marker.map_or(json!({}), |marker| json!({"tablekeeper.dev/owner": marker.to_string()}));
+
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        let mut transaction = self.client.new_multi_writer();
+        for (path, data) in [
+            (format!("/tabletservers/tables/{id}"), assignment.to_string()),
+            (copy.clone(), table.to_string()),
+            (format!("{copy}/schemas"), String::new()),
+            (format!("{copy}/schemas/1"), read(&format!("{model}/schemas/1")).to_string()),
+        ] {
+            transaction.add_create(&path, data.as_bytes(), &options).expect("a valid path");
+        }
+        RUNTIME.block_on(transaction.commit()).expect("the table is registered");
+        id
+    }
+}
+
+fn registration(node: Node) -> String {
+    match node {
+        Node::Coordinator => "/coordinators/active".into(),
+        Node::Tablet(id) => format!("/tabletservers/ids/{id}"),
+    }
+}

@@ -1,0 +1,179 @@
+//! etcd and kube-apiserver, with kubectl to drive them.
+
+mod object;
+mod resource;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::{Value, json};
+
+pub use self::{
+    object::{Condition, Object},
+    resource::{History, Resource},
+};
+use crate::{
+    process::{self, Process, free_port, output},
+    tools::tools,
+    wait::RUNTIME,
+};
+
+const ADMIN: &str = "admin";
+const OPERATOR: &str = "tablekeeper";
+
+/// A control plane without nodes.
+pub struct ControlPlane {
+    directory: PathBuf,
+    client: Client,
+    _servers: [Process; 2],
+}
+
+impl ControlPlane {
+    pub(crate) fn start(directory: &Path) -> Self {
+        let (etcd, etcd_url) = start_etcd(directory);
+        let mut server = start_api_server(directory, &etcd_url);
+        let kubeconfig = kubeconfig(directory, ADMIN);
+        server.wait_until("the API server is ready", || {
+            output(kubectl(directory).args(["get", "--raw", "/readyz"])).is_ok()
+        });
+        let client = RUNTIME.block_on(async {
+            let file = Kubeconfig::read_from(kubeconfig).expect("our own kubeconfig");
+            let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+            let mut config = config.expect("our own kubeconfig");
+            config.proxy_url = None;
+            Client::try_from(config).expect("a client")
+        });
+        Self { directory: directory.into(), client, _servers: [server, etcd] }
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        kubeconfig(&self.directory, ADMIN)
+    }
+
+    pub(crate) fn operator_kubeconfig(&self) -> PathBuf {
+        kubeconfig(&self.directory, OPERATOR)
+    }
+
+    /// The pinned kubectl.
+    pub fn kubectl_path(&self) -> PathBuf {
+        tools().path("kubectl")
+    }
+
+    /// What kubectl printed, or its error.
+    pub fn try_kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+        output(kubectl(&self.directory).args(arguments))
+    }
+
+    /// What kubectl printed.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        self.try_kubectl(arguments).unwrap_or_else(|error| panic!("kubectl {arguments:?}: {error}"))
+    }
+
+    /// `kubectl apply`, of YAML or JSON.
+    pub fn try_apply(&self, manifest: &str) -> Result<String, String> {
+        process::write(self.directory.join("manifest.yaml"), manifest);
+        self.try_kubectl(&["apply", "-f", "manifest.yaml"])
+    }
+
+    /// Garbage collection and namespace deletion work until the result is dropped.
+    pub fn run_controllers(&self) -> impl Sized + use<> {
+        let mut command = tools().command("kube-controller-manager", &self.directory);
+        command.arg("--kubeconfig").arg(self.kubeconfig());
+        command.args(["--controllers=garbagecollector,namespace", "--leader-elect=false"]);
+        Process::start(command.arg("--secure-port=0"), self.directory.join("controllers.log"))
+    }
+
+    /// Every write that the operator has attempted, as its verb and URI, from the audit log.
+    pub fn operator_writes(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.directory.join("audit.log")).unwrap_or_default();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries.map(|entry| format!("{} {}", entry["verb"], entry["requestURI"])).collect()
+    }
+}
+
+fn kubeconfig(directory: &Path, user: &str) -> PathBuf {
+    directory.join(format!("{user}.kubeconfig"))
+}
+
+fn kubectl(directory: &Path) -> Command {
+    let mut command = tools().command("kubectl", directory);
+    command.env("KUBECONFIG", kubeconfig(directory, ADMIN));
+    command
+}
+
+fn start_etcd(directory: &Path) -> (Process, String) {
+    let [url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    let mut command = tools().command("etcd", directory);
+    command.args([
+        "--data-dir=etcd",
+        "--unsafe-no-fsync",
+        &format!("--listen-client-urls={url}"),
+        &format!("--advertise-client-urls={url}"),
+        &format!("--listen-peer-urls={peer_url}"),
+        &format!("--initial-advertise-peer-urls={peer_url}"),
+        &format!("--initial-cluster=default={peer_url}"),
+    ]);
+    (Process::start(&mut command, directory.join("etcd.log")), url)
+}
+
+fn start_api_server(directory: &Path, etcd_url: &str) -> Process {
+    let port = free_port();
+    let tokens = [ADMIN, OPERATOR].map(|user| {
+        let token = format!("{:032x}", fastrand::u128(..));
+        let cluster = json!({
+            "server": format!("https://127.0.0.1:{port}"),
+            "certificate-authority": directory.join("certificates/apiserver.crt"),
+        });
+        let file = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "testbed", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": user}}],
+            "current-context": "testbed",
+        });
+        process::write(kubeconfig(directory, user), file.to_string());
+        format!("{token},{user},{user},system:masters\n")
+    });
+    process::write(directory.join("tokens.csv"), tokens.concat());
+
+    let writes = ["create", "update", "patch", "delete"];
+    let audit = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["ResponseComplete"],
+        "rules": [{"level": "Metadata", "users": [OPERATOR], "verbs": writes}],
+    });
+    process::write(directory.join("audit.json"), audit.to_string());
+
+    let key = ["ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", "accounts.key"];
+    output(tools().command("openssl", directory).args(key)).expect("a signing key");
+
+    let mut command = tools().command("kube-apiserver", directory);
+    command.args([
+        &format!("--etcd-servers={etcd_url}"),
+        &format!("--secure-port={port}"),
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        "--cert-dir=certificates",
+        "--service-account-key-file=accounts.key",
+        "--service-account-signing-key-file=accounts.key",
+        "--service-account-issuer=https://testbed.invalid",
+        "--service-cluster-ip-range=192.0.2.0/24",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--audit-policy-file=audit.json",
+        "--audit-log-path=audit.log",
+    ]);
+    Process::start(&mut command, directory.join("apiserver.log"))
+}

@@ -1,0 +1,196 @@
+//! A handle on one Engine or Table.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Event;
+use kube::{
+    Api, Client,
+    api::{
+        ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent,
+        WatchParams,
+    },
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Condition, ControlPlane, Object};
+use crate::{eventually, until, wait::RUNTIME};
+
+/// The resource need not exist.
+pub struct Resource {
+    client: Client,
+    api: Api<DynamicObject>,
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+/// Every version of a resource since the recording began.
+pub struct History {
+    versions: Arc<Mutex<Vec<Object>>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+fn api_resource(kind: &str) -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("tablekeeper.dev", "v1alpha1", kind))
+}
+
+impl ControlPlane {
+    /// One of Tablekeeper's resources.
+    pub fn resource(&self, kind: &str, namespace: &str, name: &str) -> Resource {
+        Resource {
+            client: self.client.clone(),
+            api: Api::namespaced_with(self.client.clone(), namespace, &api_resource(kind)),
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// Removes every resource of that kind, finalizers or not.
+    pub(crate) fn remove_all(&self, kind: &str) {
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &api_resource(kind));
+        for object in RUNTIME.block_on(api.list(&ListParams::default())).expect("a list") {
+            let [namespace, name] =
+                [object.metadata.namespace, object.metadata.name].map(Option::unwrap_or_default);
+            let resource = self.resource(kind, &namespace, &name);
+            resource.patch(json!({"metadata": {"finalizers": null}}));
+            if resource.try_get().is_some() {
+                resource.delete();
+            }
+        }
+    }
+
+    pub(crate) fn remove_events(&self) {
+        let api = Api::<Event>::default_namespaced(self.client.clone());
+        let removed = api.delete_collection(&Default::default(), &Default::default());
+        RUNTIME.block_on(removed).expect("Events are removed");
+    }
+}
+
+impl Resource {
+    /// `None` if it does not exist.
+    pub fn try_get(&self) -> Option<Object> {
+        let object = RUNTIME.block_on(self.api.get_opt(&self.name)).expect("a read");
+        object.map(|object| Object(json!(object)))
+    }
+
+    /// The resource, which must exist.
+    #[track_caller]
+    pub fn get(&self) -> Object {
+        self.try_get().unwrap_or_else(|| panic!("{} {} does not exist", self.kind, self.name))
+    }
+
+    /// The first version seen for which `holds`.
+    #[track_caller]
+    pub fn wait(&self, what: &str, holds: impl Fn(&Object) -> bool) -> Object {
+        eventually(&format!("{} {}: {what}", self.kind, self.name), || {
+            self.try_get().filter(&holds)
+        })
+    }
+
+    /// Waits until Ready is True for the current generation.
+    #[track_caller]
+    pub fn wait_ready(&self) -> Object {
+        self.wait("Ready", |object| object.is("Ready"))
+    }
+
+    /// Waits until `condition` is True with that reason, and gives its message.
+    #[track_caller]
+    pub fn wait_for(&self, condition: &str, reason: &str) -> String {
+        let holds = |object: &Object| {
+            object.is(condition) && object.condition(condition).reason == reason
+        };
+        self.wait(&format!("{condition} because {reason}"), holds).condition(condition).message
+    }
+
+    /// Waits until the message of `condition` has `text` in it.
+    #[track_caller]
+    pub fn wait_saying(&self, condition: &str, text: &str) -> Condition {
+        let says = |object: &Object| object.condition(condition).message.contains(text);
+        self.wait(&format!("{condition} says {text:?}"), says).condition(condition)
+    }
+
+    /// Waits until it no longer exists.
+    #[track_caller]
+    pub fn wait_gone(&self) {
+        until(&format!("{} {} is gone", self.kind, self.name), || self.try_get().is_none());
+    }
+
+    /// A JSON merge patch.
+    #[track_caller]
+    pub fn patch(&self, patch: Value) {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        RUNTIME.block_on(self.api.patch(&self.name, &params, &patch)).expect("a patch");
+    }
+
+    /// A JSON merge patch of the spec.
+    #[track_caller]
+    pub fn edit(&self, spec: Value) {
+        self.patch(json!({"spec": spec}));
+    }
+
+    /// Sets the annotation `tablekeeper.dev/<key>`.
+    #[track_caller]
+    pub fn annotate(&self, key: &str, value: impl ToString) {
+        let annotations = json!({format!("tablekeeper.dev/{key}"): value.to_string()});
+        self.patch(json!({"metadata": {"annotations": annotations}}));
+    }
+
+    /// Does not wait for finalizers.
+    #[track_caller]
+    pub fn delete(&self) {
+        RUNTIME.block_on(self.api.delete(&self.name, &Default::default())).expect("a delete");
+    }
+
+    /// Its Events with that reason, each as "type: message". They outlive it.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let (kind, name) = (&self.kind, &self.name);
+        let fields = format!("involvedObject.kind={kind},involvedObject.name={name},reason={reason}");
+        let api = Api::<Event>::namespaced(self.client.clone(), &self.namespace);
+        let events = RUNTIME.block_on(api.list(&ListParams::default().fields(&fields)));
+        let text = |event: Event| [event.type_, event.message].map(Option::unwrap_or_default);
+        events.expect("Events").into_iter().map(|event| text(event).join(": ")).collect()
+    }
+
+    /// The first of [`Self::events`], once there is one.
+    #[track_caller]
+    pub fn wait_event(&self, reason: &str) -> String {
+        eventually(&format!("{} {} has an Event {reason}", self.kind, self.name), || {
+            self.events(reason).into_iter().next()
+        })
+    }
+
+    /// Records every version from now on.
+    pub fn history(&self) -> History {
+        let versions = Arc::<Mutex<Vec<Object>>>::default();
+        let params = WatchParams::default().fields(&format!("metadata.name={}", self.name));
+        let events = RUNTIME.block_on(self.api.watch(&params, "")).expect("a watch");
+        let recorded = versions.clone();
+        let watch = RUNTIME.spawn(async move {
+            let record = |event: WatchEvent<DynamicObject>| {
+                if let WatchEvent::Added(object) | WatchEvent::Modified(object) = event {
+                    recorded.lock().push(Object(json!(object)));
+                }
+                std::future::ready(Ok(()))
+            };
+            events.try_for_each(record).await.ok();
+        });
+        History { versions, _watch: AbortOnDropHandle::new(watch) }
+    }
+}
+
+impl History {
+    /// The versions up to and including `last`, once the watch has delivered it.
+    #[track_caller]
+    pub fn through(&self, last: &Object) -> Vec<Object> {
+        eventually("the watch catches up", || {
+            let versions = self.versions.lock();
+            let version = &last["metadata"]["resourceVersion"];
+            let end = versions.iter().position(|v| v["metadata"]["resourceVersion"] == *version)?;
+            Some(versions[..=end].to_vec())
+        })
+    }
+}

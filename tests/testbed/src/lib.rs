@@ -1,0 +1,21 @@
+//! A real Kubernetes API server and a real Apache Fluss on loopback, with a fault proxy before
+//! every Fluss listener.
+//!
+//! Calls block, and panic with the cause when they fail. [`Bed`] is the place to start.
+
+mod bed;
+mod fluss;
+mod kubernetes;
+mod operator;
+mod process;
+mod tools;
+mod wait;
+
+pub use bed::{Bed, DATABASE, Product};
+pub use fluss::{
+    Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender, When,
+};
+pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
+pub use operator::Operator;
+pub use process::free_port;
+pub use wait::{eventually, until};

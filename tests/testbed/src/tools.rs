@@ -1,0 +1,152 @@
+//! The programs and jars that the testbed runs. They are fetched once, into a cache.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use sha2::{Digest, Sha256};
+
+use crate::process::output;
+
+const PACKAGES: [&str; 7] = [
+    "etcd=3.4.16",
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+    "openjdk=17.0.18",
+    "maven=3.9",
+    "openssl=3",
+];
+
+/// Maven coordinates, and the jar's SHA-256.
+type Jar = (&'static str, &'static str);
+
+const SERVER: Jar = (
+    "org.apache.fluss:fluss-server:0.9.1-incubating",
+    "fdda82aa7cc936086c420090920836066d48d741cf7e0aadde3c0e6f0832a169",
+);
+const CLIENT: Jar = (
+    "org.apache.fluss:fluss-client:0.9.1-incubating",
+    "6921994a2067704ac714cb03cc727ff8448453815eda83b792cd6f937fc491d2",
+);
+const LOGGING: [Jar; 4] = [
+    (
+        "org.apache.logging.log4j:log4j-api:2.25.4",
+        "c4b642a7f047275215de117e0e3847eb2c7711d84a0aa7433e7b3c096daf341d",
+    ),
+    (
+        "org.apache.logging.log4j:log4j-core:2.25.4",
+        "10fee2c0485d54fa44ee75d314f6295508f7b932281873db61a91b88073200e6",
+    ),
+    (
+        "org.apache.logging.log4j:log4j-slf4j-impl:2.25.4",
+        "7ac68a0afcc83d54f48d116d79370a43f0a2a6b71b5c1d6dda943bb6a95ddbaa",
+    ),
+    (
+        "org.apache.logging.log4j:log4j-1.2-api:2.25.4",
+        "7b1a61507950ea67b3d6b11437ee37fad9db06f855c92c25c08aee074c757395",
+    ),
+];
+
+pub struct Tools {
+    programs: PathBuf,
+    pub server_jars: Vec<PathBuf>,
+    pub client_jars: Vec<PathBuf>,
+}
+
+pub fn tools() -> &'static Tools {
+    static TOOLS: LazyLock<Result<Tools>> = LazyLock::new(Tools::install);
+    TOOLS.as_ref().unwrap_or_else(|error| panic!("cannot set up the testbed: {error:#}"))
+}
+
+impl Tools {
+    pub fn path(&self, program: &str) -> PathBuf {
+        self.programs.join("bin").join(program)
+    }
+
+    /// Gets none of our environment, so it can find no kubeconfig, proxy or option of the user's.
+    pub fn command(&self, program: &str, home: &Path) -> Command {
+        let mut command = Command::new(self.path(program));
+        command.env_clear().env("HOME", home).current_dir(home);
+        command
+    }
+
+    fn install() -> Result<Self> {
+        let cache = cache_directory()?;
+        fs::create_dir_all(&cache).with_context(|| format!("cannot create {}", cache.display()))?;
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock()?;
+
+        let programs = install_programs(&cache)?;
+        let jar = |jar: &Jar| install_jar(*jar, &cache, &programs);
+        let logging: Vec<PathBuf> = LOGGING.iter().map(jar).collect::<Result<_>>()?;
+        let server_jars = [vec![jar(&SERVER)?], logging.clone()].concat();
+        let client_jars = [vec![jar(&CLIENT)?], logging].concat();
+        Ok(Self { programs, server_jars, client_jars })
+    }
+}
+
+fn cache_directory() -> Result<PathBuf> {
+    let from = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let shared = from("XDG_CACHE_HOME").or_else(|| Some(from("HOME")?.join(".cache")));
+    let cache = from("TABLEKEEPER_TESTBED_CACHE").or(shared.map(|s| s.join("tablekeeper-testbed")));
+    Ok(std::path::absolute(cache.context("set HOME or TABLEKEEPER_TESTBED_CACHE")?)?)
+}
+
+fn install_programs(cache: &Path) -> Result<PathBuf> {
+    let prefix = cache.join(format!("programs-{}", &sha256(PACKAGES.join(" "))[..8]));
+    let complete = prefix.join("complete");
+    if !complete.exists() {
+        let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
+        let installer = installer.context("one of micromamba, mamba and conda must be on PATH")?;
+        announce(&format!("Installing {} into {}", PACKAGES.join(", "), cache.display()));
+        fs::remove_dir_all(&prefix).ok();
+        let mut create = Command::new(installer);
+        create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+        output(create.arg("--prefix").arg(&prefix).args(PACKAGES)).map_err(|why| anyhow!(why))?;
+        File::create(complete)?;
+    }
+    Ok(prefix)
+}
+
+fn install_jar((coordinates, hash): Jar, cache: &Path, programs: &Path) -> Result<PathBuf> {
+    let name = coordinates.split(':').skip(1).collect::<Vec<_>>().join("-");
+    let jar = cache.join(format!("{name}.jar"));
+    let is_intact = || fs::read(&jar).is_ok_and(|bytes| sha256(bytes) == hash);
+    if !is_intact() {
+        announce(&format!("Fetching {coordinates}"));
+        fs::remove_file(&jar).ok();
+        // The user's Maven comes first: conda's JDK does not read the system's certificates.
+        let mut maven = on_path("mvn").map(Command::new).unwrap_or_else(|| {
+            let mut ours = Command::new(programs.join("bin/mvn"));
+            ours.env("JAVA_HOME", programs.join("lib/jvm"));
+            ours
+        });
+        maven.current_dir(cache).args(["-q", "-B", "dependency:copy"]);
+        maven.arg(format!("-Dartifact={coordinates}"));
+        maven.arg(format!("-DoutputDirectory={}", cache.display()));
+        output(&mut maven).map_err(|why| anyhow!("cannot fetch {coordinates}: {why}"))?;
+        ensure!(is_intact(), "{coordinates} does not have its pinned SHA-256");
+    }
+    Ok(jar)
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    let directories = env::var_os("PATH")?;
+    env::split_paths(&directories).map(|directory| directory.join(program)).find(|p| p.is_file())
+}
+
+fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+/// Goes past the test harness's capture, so that a long first run explains itself.
+fn announce(message: &str) {
+    writeln!(io::stderr(), "{message}").ok();
+}

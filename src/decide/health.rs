@@ -50,7 +50,14 @@ pub fn assess(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Heal
         };
         match activation::leader(bucket) {
             Ok(server) => *counts.entry(server).or_default() += 1,
-            Err(doubt) => pending.push(fault(describe(doubt, sighting))),
+            Err(doubt) => {
+                let mut fault = fault(describe(doubt, sighting));
+                if matches!(doubt, Doubt::NotLeading(_)) && fault.hold.is_none() {
+                    fault.message +=
+                        "; its notice may only be delayed, so a re-send waits for repairAfter";
+                }
+                pending.push(fault);
+            }
         }
         if bucket.out_of_sync().next().is_some() {
             let servers = text::named("server", bucket.out_of_sync());

@@ -1,1 +1,19 @@
-//! x
+//! The operator against a real API server and a real Fluss, one file for each behaviour.
+
+mod access;
+mod activation;
+mod admission;
+mod bad_input;
+mod command_line;
+mod connection;
+mod creation;
+mod deletion;
+mod drift;
+mod guards;
+mod hand_over;
+mod isolation;
+mod ownership;
+mod partitions;
+mod scene;
+mod uninstall;
+mod unnoticed;

@@ -149,7 +149,12 @@ impl Servers {
     fn start() -> Self {
         let directory = scratch_directory();
         let fluss = Fluss::start(&directory);
-        Self { kubernetes: ControlPlane::start(&directory), fluss, directory, has_stock_crds: false }
+        Self {
+            kubernetes: ControlPlane::start(&directory),
+            fluss,
+            directory,
+            has_stock_crds: false,
+        }
     }
 
     fn reset(&mut self, root: &Path) {

@@ -25,8 +25,7 @@ struct Reaper {
 }
 
 static REAPER: LazyLock<Reaper> = LazyLock::new(|| {
-    const SCRIPT: &str =
-        r#"read -r _; kill -s KILL -- "-$1"; for _ in 1 2 3; do rm -rf "$2" && break; sleep 1; done"#;
+    const SCRIPT: &str = r#"read -r _; kill -s KILL -- "-$1"; for _ in 1 2 3; do rm -rf "$2" && break; sleep 1; done"#;
     let start = |command: &mut Command| {
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         command.process_group(0).spawn().expect("a POSIX shell and cat")

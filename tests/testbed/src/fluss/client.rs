@@ -161,11 +161,14 @@ impl JavaClient {
 
     #[track_caller]
     fn call(&self, command: &str, table: &str, mut request: Value) -> Value {
-        (request["command"], request["bootstrap"]) = (command.into(), json!(*self.bootstrap.lock()));
+        (request["command"], request["bootstrap"]) =
+            (command.into(), json!(*self.bootstrap.lock()));
         (request["database"], request["table"]) = (DATABASE.into(), table.into());
         let (child, mut line) = (&mut self.process.lock().child, String::new());
         let (stdin, stdout) = child.stdin.as_mut().zip(child.stdout.as_mut()).expect("pipes");
-        writeln!(stdin, "{request}").and_then(|()| BufReader::new(stdout).read_line(&mut line)).ok();
+        writeln!(stdin, "{request}")
+            .and_then(|()| BufReader::new(stdout).read_line(&mut line))
+            .ok();
         let reply: Value = serde_json::from_str(&line).unwrap_or_default();
         let result = reply.get("result").cloned();
         result.unwrap_or_else(|| panic!("the Java client failed to {command} {table}: {line}"))
@@ -174,5 +177,8 @@ impl JavaClient {
 
 fn launch(directory: &Path) -> Process {
     let mut command = java(directory, &tools().client_jars);
-    Process::converse(command.args(["-Dfile.encoding=UTF-8", "Client.java"]), directory.join("client.log"))
+    Process::converse(
+        command.args(["-Dfile.encoding=UTF-8", "Client.java"]),
+        directory.join("client.log"),
+    )
 }

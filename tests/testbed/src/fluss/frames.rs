@@ -73,6 +73,7 @@ const API_VERSIONS: i16 = 1000;
 const METADATA: i16 = 1012;
 const NOTIFY: i16 = 1018;
 const STOP_REPLICA: i16 = 1019;
+const LIST_OFFSETS: i16 = 1021;
 
 /// A request without its length.
 pub struct Frame(pub Vec<u8>);
@@ -103,9 +104,8 @@ impl Frame {
             1006 => Call::DropTable,
             1001 | 1002 | 1036 | 1037 | 1044 => Call::OtherDdl,
             METADATA => Call::Metadata,
-            key @ 1015 => {
-                usize::try_from(self.body::<Fetch>().follower).map_or(Call::Other(key), Call::Replicate)
-            }
+            key @ 1015 => usize::try_from(self.body::<Fetch>().follower)
+                .map_or(Call::Other(key), Call::Replicate),
             NOTIFY => match self.body::<Notify>().notices.first() {
                 Some(notice) if notice.replicas.is_empty() => Call::Attach,
                 Some(notice) if notice.bucket_epoch < 0 => Call::EpochProbe,
@@ -118,14 +118,17 @@ impl Frame {
             1020 => Call::AdjustIsr,
             key => Call::Other(key),
         };
-        let buckets = self.buckets().iter().map(|bucket| (bucket.table_id, bucket.number)).collect();
+        let buckets =
+            self.buckets().iter().map(|bucket| (bucket.table_id, bucket.number)).collect();
         Request { from, to, call, buckets }
     }
 
     fn buckets(&self) -> Vec<Bucket> {
         match self.key() {
             NOTIFY => self.body::<Notify>().notices.into_iter().map(|n| n.bucket).collect(),
-            STOP_REPLICA => self.body::<StopReplica>().stops.into_iter().map(|s| s.bucket).collect(),
+            STOP_REPLICA => {
+                self.body::<StopReplica>().stops.into_iter().map(|s| s.bucket).collect()
+            }
             _ => Vec::new(),
         }
     }
@@ -155,14 +158,25 @@ pub fn newer_call() -> Vec<u8> {
 
 /// The ids of the tablet servers that the coordinator on `port` counts as alive, sorted.
 pub fn listed_servers(port: u16) -> Option<Vec<usize>> {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
-    stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
-    write_frame(&mut stream, &[&METADATA.to_be_bytes()[..], &[0; 6]].concat()).ok()?;
-    let reply = read_frame(&mut stream).ok()?;
-    let servers = Cluster::decode(reply.strip_prefix(&[0; 5])?).ok()?.servers;
-    let mut ids: Vec<usize> = servers.iter().map(|server| server.id as usize).collect();
+    let cluster: Cluster = ask(port, METADATA, &())?;
+    let mut ids: Vec<usize> = cluster.servers.iter().map(|server| server.id as usize).collect();
     ids.sort();
     Some(ids)
+}
+
+/// Where a replica's log ends on the tablet server on `port`.
+pub fn log_end(port: u16, table_id: i64, bucket: i32) -> Option<i64> {
+    const LATEST: i32 = 1;
+    let request = ListOffsets { follower: 0, which: LATEST, table_id, buckets: vec![bucket] };
+    ask::<Offsets>(port, LIST_OFFSETS, &request)?.buckets.first()?.offset
+}
+
+fn ask<Reply: Message + Default>(port: u16, key: i16, request: &impl Message) -> Option<Reply> {
+    let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    let frame = [&key.to_be_bytes()[..], &[0; 6], &request.encode_to_vec()].concat();
+    write_frame(&mut stream, &frame).ok()?;
+    Reply::decode(read_frame(&mut stream).ok()?.strip_prefix(&[0; 5])?).ok()
 }
 
 pub fn read_frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
@@ -202,6 +216,14 @@ messages! {
     }
     Cluster { #[prost(message, repeated, tag = "2")] servers: Vec<Listed> }
     Listed { #[prost(int32, required, tag = "1")] id: i32 }
+    ListOffsets {
+        #[prost(int32, required, tag = "1")] follower: i32,
+        #[prost(int32, required, tag = "2")] which: i32,
+        #[prost(int64, required, tag = "3")] table_id: i64,
+        #[prost(int32, repeated, tag = "5")] buckets: Vec<i32>,
+    }
+    Offsets { #[prost(message, repeated, tag = "1")] buckets: Vec<Offset> }
+    Offset { #[prost(int64, optional, tag = "4")] offset: Option<i64> }
     Fetch { #[prost(int32, required, tag = "1")] follower: i32 }
     Bucket {
         #[prost(int64, required, tag = "1")] table_id: i64,

@@ -121,7 +121,8 @@ impl Fluss {
         let running: Vec<usize> = Self::SERVERS.into_iter().filter(is_running).collect();
         if servers[&Node::Coordinator].is_running() {
             until("the coordinator lists the running servers", || {
-                frames::listed_servers(servers[&Node::Coordinator].port()).as_ref() == Some(&running)
+                frames::listed_servers(servers[&Node::Coordinator].port()).as_ref()
+                    == Some(&running)
             });
         }
     }
@@ -161,10 +162,17 @@ impl Fluss {
         self.zookeeper.records(table_id)
     }
 
+    /// Where a server's log of one bucket ends, if it holds that replica.
+    pub fn log_end(&self, server: usize, table_id: i64, bucket: i32) -> Option<i64> {
+        let port = self.servers.lock()[&Node::Tablet(server)].port();
+        frames::log_end(port, table_id, bucket)
+    }
+
     /// Waits until every bucket has a leader and all of its replicas in sync.
     #[track_caller]
     pub fn wait_in_sync(&self, table_id: i64) {
-        let is_full = |record: &Record| record.leader.is_some() && record.isr.len() == record.replicas.len();
+        let is_full =
+            |record: &Record| record.leader.is_some() && record.isr.len() == record.replicas.len();
         until("every ISR is full", || self.records(table_id).iter().all(is_full));
     }
 

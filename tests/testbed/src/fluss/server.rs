@@ -58,7 +58,9 @@ impl Server {
         let (secure_port, (user, password)) = (free_port(), Fluss::LOGIN);
         let listeners = |internal: u16, client: u16| {
             let host = "127.0.0.1";
-            format!("INTERNAL://{host}:{internal},CLIENT://{host}:{client},SECURE://{host}:{secure_port}")
+            format!(
+                "INTERNAL://{host}:{internal},CLIENT://{host}:{client},SECURE://{host}:{secure_port}"
+            )
         };
         let login = "org.apache.fluss.security.auth.sasl.plain.PlainLoginModule required";
         let data = data_directory(directory, node);
@@ -80,7 +82,8 @@ impl Server {
             settings.push(("tablet-server.id", id.to_string()));
         }
         fs::create_dir_all(&data).expect("a data directory");
-        let lines: Vec<String> = settings.iter().map(|(key, value)| format!("{key}: {value}")).collect();
+        let lines: Vec<String> =
+            settings.iter().map(|(key, value)| format!("{key}: {value}")).collect();
         process::write(data.with_file_name("server.yaml"), lines.join("\n"));
         let directory = directory.into();
         Self { node, directory, process: None, client, _internal: internal, secure_port }

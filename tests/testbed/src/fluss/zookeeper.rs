@@ -71,7 +71,8 @@ impl ZooKeeper {
         let servers = |list: &Value| serde_json::from_value(list.clone()).unwrap_or_default();
         let record = |bucket: usize| {
             let replicas = servers(assignment["buckets"].get(bucket.to_string())?);
-            let state = self.read(&format!("{table}/buckets/{bucket}/leader_isr")).unwrap_or_default();
+            let state =
+                self.read(&format!("{table}/buckets/{bucket}/leader_isr")).unwrap_or_default();
             let leader = state["leader"].as_u64().map(|id| id as usize);
             Some(Record { replicas, leader, isr: servers(&state["isr"]) })
         };

@@ -84,6 +84,12 @@ impl ControlPlane {
         self.try_kubectl(&["apply", "-f", "manifest.yaml"])
     }
 
+    /// Creates a namespace unless it exists.
+    pub fn ensure_namespace(&self, name: &str) {
+        let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
+        self.try_apply(&manifest.to_string()).expect("a namespace");
+    }
+
     /// Garbage collection and namespace deletion work until the result is dropped.
     pub fn run_controllers(&self) -> impl Sized + use<> {
         let mut command = tools().command("kube-controller-manager", &self.directory);

@@ -52,6 +52,11 @@ impl Object {
         self.list("deletion").iter().find(|row| row["server"] == server).unwrap_or(&Value::Null)
     }
 
+    /// Whether a row of `status.pendingLeaders` has that reason.
+    pub fn holds_back(&self, reason: &str) -> bool {
+        self.list("pendingLeaders").iter().any(|row| row["reason"] == reason)
+    }
+
     /// How many buckets `status.leaders` gives that server.
     pub fn led_by(&self, server: usize) -> u64 {
         let row = self.list("leaders").iter().find(|row| row["server"] == server);

@@ -65,8 +65,9 @@ impl ControlPlane {
 
     pub(crate) fn remove_events(&self) {
         let api = Api::<Event>::default_namespaced(self.client.clone());
-        let removed = api.delete_collection(&Default::default(), &Default::default());
-        RUNTIME.block_on(removed).expect("Events are removed");
+        RUNTIME
+            .block_on(api.delete_collection(&Default::default(), &Default::default()))
+            .expect("Events are removed");
     }
 }
 
@@ -100,9 +101,8 @@ impl Resource {
     /// Waits until `condition` is True with that reason, and gives its message.
     #[track_caller]
     pub fn wait_for(&self, condition: &str, reason: &str) -> String {
-        let holds = |object: &Object| {
-            object.is(condition) && object.condition(condition).reason == reason
-        };
+        let holds =
+            |object: &Object| object.is(condition) && object.condition(condition).reason == reason;
         self.wait(&format!("{condition} because {reason}"), holds).condition(condition).message
     }
 
@@ -111,6 +111,12 @@ impl Resource {
     pub fn wait_saying(&self, condition: &str, text: &str) -> Condition {
         let says = |object: &Object| object.condition(condition).message.contains(text);
         self.wait(&format!("{condition} says {text:?}"), says).condition(condition)
+    }
+
+    /// Waits until a pending leader is not being repaired for that reason.
+    #[track_caller]
+    pub fn wait_held(&self, reason: &str) -> Object {
+        self.wait(&format!("a leader is held back by {reason}"), |table| table.holds_back(reason))
     }
 
     /// Waits until it no longer exists.
@@ -148,7 +154,8 @@ impl Resource {
     /// Its Events with that reason, each as "type: message". They outlive it.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let (kind, name) = (&self.kind, &self.name);
-        let fields = format!("involvedObject.kind={kind},involvedObject.name={name},reason={reason}");
+        let fields =
+            format!("involvedObject.kind={kind},involvedObject.name={name},reason={reason}");
         let api = Api::<Event>::namespaced(self.client.clone(), &self.namespace);
         let events = RUNTIME.block_on(api.list(&ListParams::default().fields(&fields)));
         let text = |event: Event| [event.type_, event.message].map(Option::unwrap_or_default);
@@ -183,6 +190,12 @@ impl Resource {
 }
 
 impl History {
+    /// Waits until some version `holds`, however briefly it stood.
+    #[track_caller]
+    pub fn wait(&self, what: &str, holds: impl Fn(&Object) -> bool) {
+        until(what, || self.versions.lock().iter().any(&holds));
+    }
+
     /// The versions up to and including `last`, once the watch has delivered it.
     #[track_caller]
     pub fn through(&self, last: &Object) -> Vec<Object> {

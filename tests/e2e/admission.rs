@@ -1,0 +1,81 @@
+//! What the API server refuses at `kubectl apply`, and what it stores.
+
+use serde_json::{Value, json};
+use testbed::Bed;
+
+use crate::scene::{PRODUCT, assert_says, engine, table};
+
+#[test]
+fn a_bad_table_is_refused_by_field() {
+    let bed = Bed::lease(PRODUCT);
+    let column = |column: Value| json!({"columns": [column]});
+    for (changes, error) in [
+        (json!({"database": null}), "spec.database: Required"),
+        (json!({"columns": null}), "spec.columns: Invalid value"),
+        (json!({"columns": []}), "spec.columns: Invalid value"),
+        (column(json!({"name": "id"})), "spec.columns[0].type"),
+        (column(json!({"name": "", "type": "INT"})), "spec.columns[0].name"),
+        (json!({"buckets": 0}), "spec.buckets"),
+        (json!({"buckets": "12"}), "spec.buckets"),
+        (json!({"replicas": -1}), "spec.replicas"),
+        (json!({"management": "Some"}), "spec.management"),
+        (json!({"duplicateKey": ["id"]}), "only one of primaryKey"),
+        (json!({"management": "Observe", "deletionPolicy": "Drop"}), "spec.deletionPolicy"),
+        (json!({"properties": {"ratio": 1.5}}), "spec.properties.ratio"),
+        (json!({"properties": {"table": {"log": "7d"}}}), "spec.properties.table"),
+        (json!({"engineRef": {"name": "../x"}}), "spec.engineRef.name"),
+        (json!({"bucket": 3}), r#"unknown field "spec.bucket""#),
+    ] {
+        let refusal = bed.try_apply("Table", "bad", &table(changes.clone())).err();
+        assert_says(refusal.unwrap_or_else(|| panic!("{changes} was accepted")), error);
+    }
+}
+
+#[test]
+fn a_bad_engine_is_refused_by_field() {
+    let bed = Bed::lease(PRODUCT);
+    for (changes, error) in [
+        (json!({"fluss": null}), "exactly one of fluss and doris"),
+        (json!({"doris": {"endpoints": ["127.0.0.1:1"]}}), "exactly one of fluss and doris"),
+        (json!({"fluss": {"bootstrap": []}}), "spec.fluss.bootstrap"),
+        (json!({"fluss": {"bootstrap": ["no-port"]}}), "spec.fluss.bootstrap[0]"),
+        (json!({"fluss": {"zookeeper": {"root": "fluss"}}}), "spec.fluss.zookeeper.root"),
+        (json!({"repair": "Always"}), "spec.repair"),
+        (json!({"timing": {"holdDrop": "soon"}}), "spec.timing.holdDrop"),
+        (json!({"access": [{"namespaces": ["a"]}]}), "spec.access[0].databases"),
+    ] {
+        let refusal = bed.try_apply("Engine", "bad", &engine(&bed, changes.clone())).err();
+        assert_says(refusal.unwrap_or_else(|| panic!("{changes} was accepted")), error);
+    }
+}
+
+#[test]
+fn a_table_is_stored_as_applied_and_cannot_be_moved() {
+    let bed = Bed::lease(PRODUCT);
+    let spec = table(json!({"properties": {"text": "7d", "number": 3, "flag": true}}));
+    let stored = bed.apply("Table", "orders", &spec).get();
+    assert_eq!(stored["spec"], spec);
+    assert_eq!(stored["status"], json!({"observedGeneration": -1}));
+
+    for (changes, error) in [
+        (json!({"database": "other"}), "database is immutable"),
+        (json!({"engineRef": {"namespace": "other"}}), "engineRef is immutable"),
+    ] {
+        assert_says(bed.try_apply("Table", "orders", &table(changes)).err().unwrap(), error);
+    }
+}
+
+#[test]
+fn the_crds_are_stored_as_printed() {
+    let bed = Bed::lease(PRODUCT);
+    let specs = |arguments: &[&str]| {
+        let crds = format!("{}/crds", PRODUCT.root);
+        let versions = ["-f", &crds, "-o", "jsonpath={.spec.versions}{.items[*].spec.versions}"];
+        let printed = bed.kubernetes().kubectl(&[arguments, &versions].concat());
+        let values = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
+        values.map(Result::unwrap).collect::<Vec<_>>()
+    };
+    let stored = specs(&["get"]);
+    assert!(!stored.is_empty());
+    assert_eq!(stored, specs(&["create", "--dry-run=client"]));
+}

@@ -1,0 +1,118 @@
+//! An engine that cannot be used is retried, and the status says why.
+
+use std::fs;
+
+use serde_json::json;
+use testbed::{Action, Call, Fluss, Node, When, free_port};
+
+use crate::scene::{Scene, assert_says};
+
+#[test]
+fn an_unreachable_engine_is_retried() {
+    let scene = Scene::managed();
+    let cut = scene.fluss().fault(When::operator(), Action::Cut);
+    let orders = scene.table("orders", json!({}));
+    let address = scene.fluss().address(Node::Coordinator);
+    assert_says(scene.engine.wait_for("Reconciling", "EngineUnreachable"), &address);
+    orders.wait_for("Reconciling", "EngineUnreachable");
+    drop(cut);
+    orders.wait_ready();
+    scene.engine.wait_ready();
+}
+
+#[test]
+fn a_table_waits_for_its_engine() {
+    let scene = Scene::managed();
+    let orders = scene.table("orders", json!({"engineRef": {"name": "later"}}));
+    assert_says(orders.wait_for("Reconciling", "EngineNotFound"), "default/later");
+    scene.apply("Engine", "later", &crate::scene::engine(&scene, json!({})));
+    orders.wait_ready();
+}
+
+#[test]
+fn a_wrong_password_is_retried_until_the_secret_is_right() {
+    let scene = Scene::with(json!({"credentialsSecret": "missing"}));
+    assert_says(scene.engine.wait_for("Reconciling", "CredentialsUnavailable"), "default/missing");
+
+    let (username, password) = Fluss::LOGIN;
+    let set_password = |password: &str| {
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": "login"},
+            "stringData": {"username": username, "password": password},
+        });
+        scene.kubernetes().try_apply(&secret.to_string()).unwrap();
+    };
+    set_password("not-the-password");
+    let secure = json!({"bootstrap": [scene.fluss().secure_address()]});
+    scene.engine.edit(json!({"credentialsSecret": "login", "fluss": secure}));
+    let orders = scene.table("orders", json!({}));
+    scene.engine.wait_for("Reconciling", "AuthenticationFailed");
+    orders.wait_for("Reconciling", "AuthenticationFailed");
+
+    set_password(password);
+    assert!(orders.wait_ready().is("ReplicasInSync"));
+    let log = fs::read_to_string(scene.operator_log()).unwrap();
+    assert!(!log.contains(password) && !log.contains("not-the-password"));
+}
+
+#[test]
+fn too_few_servers_is_retried_until_there_are_enough() {
+    let scene = Scene::managed();
+    scene.fluss().stop_server(Node::Tablet(2));
+    let orders = scene.table("orders", json!({}));
+    assert_says(orders.wait_for("Reconciling", "TooFewServers"), "Replication factor: 3");
+    scene.fluss().start_server(Node::Tablet(2));
+    orders.wait_ready();
+}
+
+#[test]
+fn a_coordinator_that_moves_is_found_again() {
+    let scene = Scene::managed();
+    let dead = format!("127.0.0.1:{}", free_port());
+    let tablet = scene.fluss().address(Node::Tablet(0));
+    scene.engine.edit(json!({"fluss": {"bootstrap": [dead, tablet]}}));
+    scene.table("before", json!({})).wait_ready();
+
+    scene.fluss().move_coordinator();
+    scene.table("after", json!({})).wait_for("ReplicasInSync", "InSync");
+}
+
+#[test]
+fn without_its_zookeeper_leaders_are_checked_but_not_repaired() {
+    let scene = Scene::with(json!({"fluss": {"zookeeper": null}}));
+    let _lost = scene.fluss().fault(When::fluss().calls(Call::Notify).on(1), Action::Lose);
+    let orders = scene.table("orders", json!({}));
+    let held = orders.wait_held("NoZooKeeper");
+    assert_eq!(held["status"]["buckets"], json!({"total": 3, "active": 2}));
+    assert_eq!(held.condition("ReplicasInSync").status, "Unknown");
+
+    let mut elsewhere = scene.fluss().spec();
+    elsewhere["zookeeper"]["root"] = json!("/another");
+    scene.engine.edit(json!({"fluss": elsewhere}));
+    orders.wait_held("ZooKeeperUnavailable");
+    scene.engine.wait_saying("Ready", "/another does not name this cluster's coordinator");
+    assert_eq!(scene.fluss().requests(When::operator().calls(Call::Notify)), []);
+}
+
+/// The servers are 0.9.1. Only their list of calls is that of a later release.
+#[test]
+fn an_unknown_version_gets_ddl_and_probes_but_no_control_message() {
+    let scene =
+        Scene::with(json!({"fluss": {"bootstrap": [format!("127.0.0.1:{}", free_port())]}}));
+    scene.fluss().pose_as_newer_release();
+    scene.engine.edit(json!({"fluss": scene.fluss().spec()}));
+    assert_eq!(scene.engine.wait_ready()["status"]["version"], "Fluss >0.9");
+    let (orders, id) = scene.filled_orders(json!({"deletionPolicy": "Drop"}));
+
+    let lose = |call| scene.fluss().fault(When::fluss().calls(call).on(1), Action::Lose);
+    let _lost = [lose(Call::Notify), lose(Call::StopReplica)];
+    scene.table("clicks", json!({})).wait_held("UnknownVersion");
+    orders.delete();
+    orders.wait_saying("Ready", "no repair is sent");
+    assert!(!scene.fluss().is_clean_of(id));
+    for call in [Call::Notify, Call::Attach, Call::StopReplica, Call::EpochProbe] {
+        assert_eq!(scene.fluss().requests(When::operator().calls(call)), []);
+    }
+}

@@ -1,0 +1,37 @@
+//! A Table owns only what its spec names.
+
+use serde_json::json;
+
+use crate::scene::{Scene, assert_says};
+
+#[test]
+fn what_the_spec_does_not_name_is_reported_and_left_alone() {
+    let scene = Scene::managed();
+    let orders = scene.table("orders", json!({}));
+    orders.wait_ready();
+    let sent = scene.fluss().operator_changes();
+
+    scene.client().add_column("orders", "coupon");
+    orders.wait_saying("Drifted", r#"column "coupon" is not in the spec"#);
+    scene.client().set_property("orders", "token", "hunter2");
+    let drifted = orders.wait_saying("Drifted", r#"property "token""#);
+    assert_eq!(drifted.status, "True");
+    assert!(!drifted.message.contains("hunter2"));
+    orders.wait_ready();
+    assert_eq!(scene.fluss().operator_changes(), sent);
+}
+
+#[test]
+fn a_spec_that_the_table_contradicts_stalls_until_it_is_reverted() {
+    let scene = Scene::managed();
+    let (orders, id) = scene.filled_orders(json!({}));
+    let sent = scene.fluss().operator_changes();
+
+    orders.edit(json!({"buckets": 6}));
+    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "bucket count is 3, not 6");
+    orders.edit(json!({"buckets": 3, "name": "renamed"}));
+    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "cannot be renamed");
+    orders.edit(json!({"name": null}));
+    assert_eq!(orders.wait_ready().table_id(), id);
+    assert_eq!(scene.fluss().operator_changes(), sent);
+}

@@ -1,0 +1,120 @@
+//! What most tests start from: a running operator, and an Engine named `fluss`.
+
+use std::ops::Deref;
+
+use serde_json::{Value, json};
+use testbed::{Bed, DATABASE, JavaClient, Product, Resource};
+
+pub const PRODUCT: Product = Product {
+    binary: env!("CARGO_BIN_EXE_tablekeeper"),
+    root: env!("CARGO_MANIFEST_DIR"),
+    logs: env!("CARGO_TARGET_TMPDIR"),
+};
+
+pub struct Scene {
+    pub bed: Bed,
+    pub engine: Resource,
+}
+
+impl Scene {
+    /// The Engine only reports, so no repair races what the test stages.
+    pub fn reporting() -> Self {
+        Self::with(json!({"repair": "Report"}))
+    }
+
+    pub fn managed() -> Self {
+        Self::with(json!({}))
+    }
+
+    pub fn with(changes: Value) -> Self {
+        let bed = Bed::lease(PRODUCT);
+        bed.start_operator();
+        let engine = bed.apply("Engine", "fluss", &engine(&bed, changes));
+        Self { bed, engine }
+    }
+
+    pub fn start_repairing(&self) {
+        self.engine.edit(json!({"repair": "Managed"}));
+    }
+
+    pub fn client(&self) -> &JavaClient {
+        &self.fluss().client
+    }
+
+    pub fn table(&self, name: &str, changes: Value) -> Resource {
+        self.apply("Table", name, &table(changes))
+    }
+
+    /// The Table `orders` and its id, once rows 0..60 are on every replica.
+    pub fn filled_orders(&self, changes: Value) -> (Resource, i64) {
+        let orders = self.table("orders", changes);
+        let id = orders.wait_ready().table_id();
+        self.client().write("orders", 0..60);
+        self.fluss().wait_in_sync(id);
+        (orders, id)
+    }
+
+    #[track_caller]
+    pub fn assert_fluss_untouched(&self) {
+        assert_eq!(self.fluss().operator_changes(), []);
+    }
+}
+
+impl Deref for Scene {
+    type Target = Bed;
+
+    fn deref(&self) -> &Bed {
+        &self.bed
+    }
+}
+
+/// An Engine's spec with short waits.
+pub fn engine(bed: &Bed, changes: Value) -> Value {
+    let timing = json!({"checkInterval": "500ms", "repairAfter": "3s"});
+    merged(json!({"fluss": bed.fluss().spec(), "timing": timing}), changes)
+}
+
+/// A primary-key Table's spec with a replica of each bucket on every server.
+pub fn table(changes: Value) -> Value {
+    let spec = json!({
+        "engineRef": {"name": "fluss"},
+        "database": DATABASE,
+        "columns": [{"name": "id", "type": "BIGINT"}, {"name": "note", "type": "STRING"}],
+        "primaryKey": ["id"],
+        "buckets": 3,
+        "replicas": 3,
+    });
+    merged(spec, changes)
+}
+
+/// The same table as [`table`], in Fluss's JSON.
+pub fn descriptor() -> Value {
+    json!({
+        "version": 1,
+        "schema": {
+            "version": 1,
+            "columns": [
+                {"name": "id", "data_type": {"type": "BIGINT", "nullable": false}},
+                {"name": "note", "data_type": {"type": "STRING"}},
+            ],
+            "primary_key": ["id"],
+        },
+        "partition_key": [],
+        "bucket_key": ["id"],
+        "bucket_count": 3,
+        "properties": {"table.replication.factor": "3"},
+        "custom_properties": {},
+    })
+}
+
+/// A JSON merge patch: null removes a field.
+pub fn merged(mut base: Value, changes: Value) -> Value {
+    json_patch::merge(&mut base, &changes);
+    base
+}
+
+#[track_caller]
+pub fn assert_says(text: impl AsRef<str>, phrase: &str) {
+    let text = text.as_ref();
+    assert!(text.contains(phrase), "{text:?} does not say {phrase:?}");
+}

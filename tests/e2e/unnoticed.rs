@@ -1,0 +1,41 @@
+//! A table that is registered, but that the coordinator never noticed.
+
+use serde_json::json;
+
+use crate::scene::{Scene, assert_says};
+
+/// Stages the table `orders`, as one that Tablekeeper created or only adopted.
+fn unnoticed_orders(scene: &Scene, created: bool) -> i64 {
+    scene.table("model", json!({})).wait_ready();
+    let mut marker = scene.client().table("model").marker().unwrap();
+    (marker["name"], marker["created"]) = (json!("orders"), json!(created));
+    scene.fluss().create_unnoticed("model", "orders", Some(&marker))
+}
+
+#[test]
+fn our_own_creation_is_made_again() {
+    let scene = Scene::reporting();
+    let id = unnoticed_orders(&scene, true);
+    let orders = scene.table("orders", json!({}));
+    assert_says(orders.wait_for("Stalled", "NeverActivated"), "repair: Report");
+    let history = orders.history();
+
+    scene.start_repairing();
+    let ready = orders.wait_ready();
+    assert_ne!(ready.table_id(), id);
+    assert!(history.through(&ready).iter().any(|table| table["status"]["recreating"] == id));
+    orders.wait_event("Recreated");
+    scene.client().write("orders", 0..20);
+}
+
+#[test]
+fn an_adopted_one_is_left_to_a_restart_of_the_coordinator() {
+    let scene = Scene::managed();
+    let id = unnoticed_orders(&scene, false);
+    let orders = scene.table("orders", json!({}));
+    assert_says(orders.wait_for("Stalled", "NeverActivated"), "restart the coordinator");
+
+    scene.fluss().stop_server(testbed::Node::Coordinator);
+    scene.fluss().start_server(testbed::Node::Coordinator);
+    assert_eq!(orders.wait_ready().table_id(), id);
+}

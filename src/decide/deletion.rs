@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use crate::model::{
-    Answer, Bucket, Deletion, DeletionState, DeletionTarget, Fate, Note, Partition, ServerDeletion,
-    ServerId, Sighting, TablePath, text,
+    Answer, Bucket, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note, Partition,
+    Reason, ServerDeletion, ServerId, Sighting, TablePath, text,
 };
 
 /// The whole table if `partitions` is `None`.
@@ -67,6 +67,22 @@ pub fn intend(
     let servers = replicas.into_iter().map(row).collect();
     ledger.push(Deletion { target: target.clone(), since, dropped_at: None, servers });
     since
+}
+
+/// A warning if a server that a drop was held for is back. One that restarts forgets the key-value
+/// store of each bucket that it led, and then no call deletes it.
+pub fn stranded_files(ledger: &[Deletion], live: &LiveTable, sighting: &Sighting) -> Option<Note> {
+    let Deletion { target, servers, .. } =
+        ledger.iter().find(|entry| entry.dropped_at.is_none())?;
+    let absent = absentees(target, sighting);
+    let back = servers.iter().filter(|row| row.was_away && !absent.contains(&row.server));
+    let back: Vec<ServerId> = back.map(|row| row.server).collect();
+    (!back.is_empty() && !live.definition.primary_key.is_empty()).then(|| {
+        Reason::FilesMayRemain.because(format!(
+            "if {} restarted, kv-* directories of {target} may outlast the drop there",
+            text::named("server", back)
+        ))
+    })
 }
 
 /// Takes back an intent that was not carried out.
@@ -188,7 +204,7 @@ pub fn by_server(ledger: &[Deletion]) -> Vec<ServerDeletion> {
 #[cfg(test)]
 mod tests {
     use super::{super::fixtures, *};
-    use crate::model::{PartitionId, Reason};
+    use crate::model::PartitionId;
 
     const EARLY: Timestamp = Timestamp::UNIX_EPOCH;
     const LATE: Timestamp = Timestamp::MAX;

@@ -20,7 +20,7 @@ pub enum Step<'a> {
     /// Drop a table that never had a leader, so that it is created again.
     Discard(&'a Sighting),
     CreatePartitions(&'a LiveTable, Vec<String>),
-    Drop(&'a Sighting, DeletionTarget),
+    Drop(&'a LiveTable, &'a Sighting, DeletionTarget),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -180,6 +180,7 @@ fn drop_partitions<'a>(situation: &Situation<'_>, held: &Held<'a>) -> Plan<'a> {
         return Plan::Rest(Verdict::Waiting(note));
     }
     Plan::Take(Step::Drop(
+        held.live,
         held.sighting,
         deletion::target(&table.path(), held.sighting, Some(doomed.clone())),
     ))

@@ -81,14 +81,24 @@ fn the_ledger_outlasts_every_way_in_which_our_own_send_can_fail() {
 #[test]
 fn a_drop_is_held_while_a_server_is_down() {
     let scene = Scene::managed();
-    let (orders, id) = scene.filled_orders(dropping());
+    let (orders, keyed) = scene.filled_orders(dropping());
+    let clicks = scene.table("clicks", json!({"deletionPolicy": "Drop", "primaryKey": null}));
+    let id = clicks.wait_ready().table_id();
+    scene.client().write("clicks", 0..60);
     scene.fluss().stop_server(Node::Tablet(1));
-    orders.delete();
-    assert_says(orders.wait_for("Reconciling", "DropHeld"), "server 1");
-    assert_eq!(scene.client().table("orders").id, id);
+    for table in [&orders, &clicks] {
+        table.delete();
+        assert_says(table.wait_for("Reconciling", "DropHeld"), "server 1");
+    }
+    assert_eq!(scene.client().table("clicks").id, id);
 
     scene.fluss().start_server(Node::Tablet(1));
-    assert_goes_with_its_files(&scene, &orders, id);
+    assert_goes_with_its_files(&scene, &clicks, id);
+    assert!(clicks.events("FilesMayRemain").is_empty());
+    // Fluss lost track of this store when its leader restarted.
+    orders.wait_gone();
+    assert!(scene.fluss().files(1, keyed).iter().all(|file| file.starts_with("kv-")));
+    assert_says(orders.wait_event("FilesMayRemain"), "Warning: if server 1 restarted");
 }
 
 #[test]

@@ -5,11 +5,7 @@ use std::ops::Deref;
 use serde_json::{Value, json};
 use testbed::{Bed, DATABASE, JavaClient, Product, Resource};
 
-pub const PRODUCT: Product = Product {
-    binary: env!("CARGO_BIN_EXE_tablekeeper"),
-    root: env!("CARGO_MANIFEST_DIR"),
-    logs: env!("CARGO_TARGET_TMPDIR"),
-};
+pub const PRODUCT: Product = testbed::product!();
 
 pub struct Scene {
     pub bed: Bed,

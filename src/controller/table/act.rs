@@ -21,7 +21,7 @@ impl Pass<'_> {
             Step::CreatePartitions(live, names) => {
                 self.create_partitions(reach, live, &names).await
             }
-            Step::Drop(sighting, target) => self.drop(reach, sighting, &target).await,
+            Step::Drop(live, sighting, target) => self.drop(reach, live, sighting, &target).await,
         }
     }
 
@@ -116,9 +116,13 @@ impl Pass<'_> {
     pub(super) async fn drop(
         &mut self,
         reach: &Reach,
+        live: &LiveTable,
         sighting: &Sighting,
         target: &DeletionTarget,
     ) -> Stage<()> {
+        if let Some(note) = deletion::stranded_files(&self.status().ledger, live, sighting) {
+            self.announce(note).await;
+        }
         let now = self.context.ambient.now();
         let since = deletion::intend(&mut self.status().ledger, target, sighting, now);
         self.hold_finalizer().await?;

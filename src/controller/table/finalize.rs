@@ -109,7 +109,7 @@ impl Pass<'_> {
         (status.table_id, status.table_name, status.recreating) =
             (Some(live.id), Some(path.table.clone()), None);
         self.memo.reservation = Some(reach.link.observer.reserve(&path));
-        self.drop(reach, sighting, &deletion::target(&path, sighting, None)).await
+        self.drop(reach, live, sighting, &deletion::target(&path, sighting, None)).await
     }
 
     /// Leaves the open deletions to the Engine if it can have them, and says what else remains.

@@ -28,6 +28,18 @@ pub struct Product {
     pub logs: &'static str,
 }
 
+/// The [`Product`] of the package whose test uses this.
+#[macro_export]
+macro_rules! product {
+    () => {
+        $crate::Product {
+            binary: env!("CARGO_BIN_EXE_tablekeeper"),
+            root: env!("CARGO_MANIFEST_DIR"),
+            logs: env!("CARGO_TARGET_TMPDIR"),
+        }
+    };
+}
+
 /// Starts empty but for the CRDs. When dropped it is handed on to the next test, unless this one
 /// failed. Resources are in the default namespace unless they name another.
 pub struct Bed {

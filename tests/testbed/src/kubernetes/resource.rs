@@ -170,11 +170,14 @@ impl Resource {
         })
     }
 
-    /// Records every version from now on.
+    /// Records the present version and every later one.
     pub fn history(&self) -> History {
-        let versions = Arc::<Mutex<Vec<Object>>>::default();
+        let present = self.get();
+        let version =
+            present["metadata"]["resourceVersion"].as_str().expect("a version").to_owned();
+        let versions = Arc::new(Mutex::new(vec![present]));
         let params = WatchParams::default().fields(&format!("metadata.name={}", self.name));
-        let events = RUNTIME.block_on(self.api.watch(&params, "")).expect("a watch");
+        let events = RUNTIME.block_on(self.api.watch(&params, &version)).expect("a watch");
         let recorded = versions.clone();
         let watch = RUNTIME.spawn(async move {
             let record = |event: WatchEvent<DynamicObject>| {

@@ -22,4 +22,8 @@ mod api;
 
 mod model;
 
+#[cfg(test)]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
+
 pub use cli::main;

@@ -80,7 +80,9 @@ pub fn wake<K: Kind>(waker: &Waker<K>, key: &Key) {
 
 /// What a reconciler remembers of each object between passes. No promise rests on it: a restart
 /// only makes waits begin again.
-pub struct Memos<M>(Mutex<HashMap<Key, (Option<String>, Memo<M>)>>);
+pub struct Memos<M>(Mutex<HashMap<Key, (Uid, Memo<M>)>>);
+
+type Uid = Option<String>;
 
 type Memo<M> = Arc<tokio::sync::Mutex<M>>;
 
@@ -92,7 +94,7 @@ impl<M> Default for Memos<M> {
 
 impl<M: Default> Memos<M> {
     /// An object that was created again under its old name starts afresh.
-    pub fn of(&self, key: &Key, uid: &Option<String>) -> Memo<M> {
+    pub fn of(&self, key: &Key, uid: &Uid) -> Memo<M> {
         let mut memos = self.0.lock();
         let (known_uid, memo) = memos.entry(key.clone()).or_default();
         if known_uid != uid {

@@ -88,14 +88,11 @@ pub async fn call<T>(
 }
 
 /// Reads past the cache. `None` only if the API server says that there is no such object.
-pub async fn fetch<K: Kind>(
-    client: &Client,
-    key: &Key,
-) -> Result<Option<Result<K, InvalidObject>>, Note> {
+pub async fn fetch<K: Kind>(client: &Client, key: &Key) -> Result<Option<Result<K, Note>>, Note> {
     let object =
         call(&format!("read {} {key}", K::kind(&())), key.api::<K>(client).get_opt(&key.name))
             .await?;
-    Ok(object.map(|guard| guard.0))
+    Ok(object.map(|guard| guard.0.map_err(|object| undecodable::<K>(&object))))
 }
 
 /// Replaces the whole status, and moves `meta` on to the new version.

@@ -99,3 +99,19 @@ impl Reason {
         Note { reason: self, message: super::text::one_line(&message.to_string()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_reason_is_documented() {
+        let (source, page) = (include_str!("reason.rs"), include_str!("../../docs/status.md"));
+        let variants =
+            source.lines().filter_map(|line| line.strip_prefix("    ")?.strip_suffix(','));
+        let reasons: Vec<&str> =
+            variants.filter(|name| name.chars().all(char::is_alphabetic)).collect();
+        assert!(reasons.contains(&"Serving"));
+        for reason in reasons {
+            assert!(page.contains(&format!("`{reason}`")), "docs/status.md lacks {reason}");
+        }
+    }
+}

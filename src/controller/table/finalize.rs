@@ -51,7 +51,7 @@ impl Pass<'_> {
         };
         let failing_for = self.memo.failing_since.get_or_insert_with(Instant::now).elapsed();
         match self.timing.release_after.checked_sub(failing_for) {
-            Some(left) if !is_for_good => {
+            Some(left) if !left.is_zero() && !is_for_good => {
                 self.wake_within(left);
                 Err(Verdict::Failed(failure.note().clone()))
             }

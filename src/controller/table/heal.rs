@@ -100,8 +100,7 @@ impl Pass<'_> {
         }
         let (client, key) = (&self.context.client, self.engine_key());
         let missing = || Reason::EngineNotFound.because(format!("Engine {key} does not exist"));
-        let engine = kubernetes::fetch::<Engine>(client, &key).await?.ok_or_else(missing)?;
-        let mut engine = engine.map_err(|object| kubernetes::undecodable::<Engine>(&object))?;
+        let mut engine = kubernetes::fetch::<Engine>(client, &key).await?.ok_or_else(missing)??;
         let mut status = engine.status.take().unwrap_or_default();
         status.deletions.retain(|kept| chosen.iter().all(|entry| entry.target != kept.target));
         status.deletions.extend(chosen.iter().cloned());

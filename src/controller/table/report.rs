@@ -87,7 +87,7 @@ impl Pass<'_> {
         let is_wait =
             matches!(verdict, Verdict::Waiting(_)) || verdict.note().reason == Reason::EngineBusy;
         let has_same_ledger = self.status().ledger.len() == self.stored.ledger.len();
-        BRIEF_WAIT.checked_sub(waited).filter(|_| is_wait && has_same_ledger)
+        BRIEF_WAIT.checked_sub(waited).filter(|left| !left.is_zero() && is_wait && has_same_ledger)
     }
 
     fn compose(&mut self, verdict: &Verdict) {

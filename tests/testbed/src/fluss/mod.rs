@@ -121,7 +121,7 @@ impl Fluss {
         let running: Vec<usize> = Self::SERVERS.into_iter().filter(is_running).collect();
         if servers[&Node::Coordinator].is_running() {
             until("the coordinator lists the running servers", || {
-                frames::listed_servers(servers[&Node::Coordinator].port()).as_ref()
+                frames::listed_servers(servers[&Node::Coordinator].direct_port()).as_ref()
                     == Some(&running)
             });
         }
@@ -164,7 +164,7 @@ impl Fluss {
 
     /// Where a server's log of one bucket ends, if it holds that replica.
     pub fn log_end(&self, server: usize, table_id: i64, bucket: i32) -> Option<i64> {
-        let port = self.servers.lock()[&Node::Tablet(server)].port();
+        let port = self.servers.lock()[&Node::Tablet(server)].direct_port();
         frames::log_end(port, table_id, bucket)
     }
 

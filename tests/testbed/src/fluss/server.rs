@@ -98,7 +98,7 @@ impl Server {
     }
 
     /// The client listener itself, past the proxy.
-    pub fn port(&self) -> u16 {
+    pub fn direct_port(&self) -> u16 {
         self.client.target
     }
 

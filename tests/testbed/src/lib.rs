@@ -4,6 +4,7 @@
 //! Calls block, and panic with the cause when they fail. [`Bed`] is the place to start.
 
 mod bed;
+mod doris;
 mod fluss;
 mod kubernetes;
 mod operator;
@@ -12,6 +13,7 @@ mod tools;
 mod wait;
 
 pub use bed::{Bed, DATABASE, Product};
+pub use doris::{Doris, DorisClient, DorisFault, Failure, Interference, Reply, Row, Statement};
 pub use fluss::{
     Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender, When,
 };

@@ -1,0 +1,43 @@
+//! A certificate for localhost, made once.
+
+use std::{
+    fs,
+    sync::{Arc, LazyLock},
+};
+
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+
+use crate::{
+    process::{output, scratch_directory},
+    tools::tools,
+};
+
+/// The server's settings, and the PEM of its certificate's issuer.
+pub static IDENTITY: LazyLock<(Arc<ServerConfig>, String)> = LazyLock::new(|| {
+    const COMMON: &str =
+        "req -x509 -config /dev/null -days 2 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256";
+    let directory = scratch_directory();
+    for arguments in [
+        "-subj /CN=testbed -keyout ca.key -out ca.crt -addext basicConstraints=critical,CA:TRUE",
+        "-subj /CN=localhost -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
+         -addext subjectAltName=DNS:localhost",
+    ] {
+        let mut openssl = tools().command("openssl", &directory);
+        output(openssl.args(COMMON.split(' ')).args(arguments.split(' '))).expect("a certificate");
+    }
+    let chain = CertificateDer::from_pem_file(directory.join("tls.crt")).expect("a certificate");
+    let key = PrivateKeyDer::from_pem_file(directory.join("tls.key")).expect("a key");
+    #[expect(
+        deprecated,
+        reason = "ring has no post-quantum exchange, which loopback does not need"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(vec![chain], key))
+        .expect("TLS settings");
+    (config.into(), fs::read_to_string(directory.join("ca.crt")).expect("the issuer"))
+});

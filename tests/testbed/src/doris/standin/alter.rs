@@ -240,7 +240,8 @@ impl Edit<'_> {
             let count = count.ok_or(format!("Unknown properties: {{{key}={value}}}"))??;
             require!(
                 self.site.place(count).is_ok(),
-                r#"Failed to find enough host with tag({{"location" : "default"}}) in all backends. need: {count}"#
+                "Failed to find enough host with tag({{\"location\" : \"default\"}}) in all \
+                 backends. need: {count}"
             );
             for at in &places {
                 let partition = &mut self.table.partitions[*at];

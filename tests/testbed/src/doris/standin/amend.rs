@@ -14,8 +14,8 @@ impl Table {
         );
         require!(
             !self.is_dynamic(),
-            "Cannot add/drop partition on a Dynamic Partition Table, Use command `ALTER TABLE {name} \
-         SET (\"dynamic_partition.enable\" = \"false\")` firstly."
+            "Cannot add/drop partition on a Dynamic Partition Table, Use command `ALTER TABLE \
+             {name} SET (\"dynamic_partition.enable\" = \"false\")` firstly."
         );
         Ok(())
     }

@@ -119,11 +119,17 @@ impl Job {
             }
             Stage::WaitingTxn => self.stage = Stage::Running,
             _ if site.holds > 0 => {}
-            _ if self.saw_restart && self.list() == JobList::Column => {
+            _ if self.saw_restart && own_state.is_some() => {
+                let what = match self.list() {
+                    JobList::Rollup => {
+                        "rollup tasks failed on same tablet reach threshold 2, reason="
+                    }
+                    _ => "schema change tasks failed, error reason: ",
+                };
                 let why = format!(
-                    "errCode = 2, detailMessage = schema change tasks failed, error reason: task \
-                     exec error: Required field 'now_string' was not present! Struct: \
-                     TQueryGlobals(now_string:null). backend[{}]",
+                    "errCode = 2, detailMessage = {what}task exec error: Required field \
+                     'now_string' was not present! Struct: TQueryGlobals(now_string:null). \
+                     backend[{}]",
                     Site::backend_id(2)
                 );
                 self.cancel(&why, site);
@@ -227,7 +233,8 @@ impl Database {
             JobList::Rollup => {
                 require!(
                     [ROLLUP, WAITING_STABLE].contains(&table.state),
-                    "Table[{name}] is not under ROLLUP. Use 'ALTER TABLE DROP ROLLUP' if you want to."
+                    "Table[{name}] is not under ROLLUP. Use 'ALTER TABLE DROP ROLLUP' if you \
+                     want to."
                 );
                 require!(
                     named.any(Job::is_live),

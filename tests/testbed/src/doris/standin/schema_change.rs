@@ -149,12 +149,13 @@ impl<'a> Plan<'a> {
         let to = locate(base, place)?.unwrap_or(at);
         base.insert(to, new.clone());
         check_order(base)?;
+        let is_heavy = !is_light || to != at || new.is_nullable != old.is_nullable;
         for (role, names) in [
             ("partition", table.partition_columns()),
             ("distribution", &table.distribution.columns),
         ] {
             require!(
-                new == old || !names.contains(&old.name),
+                !is_heavy || new == old || !names.contains(&old.name),
                 "Can not modify {role} column[{}]. index[{}]",
                 old.name,
                 table.name
@@ -164,7 +165,7 @@ impl<'a> Plan<'a> {
         for copy in copies.filter(|copy| copy.name == old.name) {
             *copy = Column { is_key: copy.is_key, aggregate: copy.aggregate, ..new.clone() };
         }
-        self.is_heavy |= !is_light || to != at || new.is_nullable != old.is_nullable;
+        self.is_heavy |= is_heavy;
         Ok(())
     }
 

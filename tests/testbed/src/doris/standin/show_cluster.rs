@@ -98,10 +98,10 @@ impl Cluster {
             let command = if process.running.is_some() { "Query" } else { "Sleep" };
             let state = row![process.since, "internal", "", command, 0, "OK", "", ""];
             let info = process.running.as_deref().unwrap_or_default();
-            [who, state, row![info, "127.0.0.1", NULL]].concat()
+            [who, state, row![info, "127.0.0.1", "NULL"]].concat()
         });
-        let header = "CurrentConnected Id User Host LoginTime Catalog Db Command Time State QueryId \
-                      TraceId Info FE CloudCluster";
+        let header = "CurrentConnected Id User Host LoginTime Catalog Db Command Time State \
+                      QueryId TraceId Info FE CloudCluster";
         result(header, rows)
     }
 

@@ -122,7 +122,8 @@ impl Type {
                 format!("Column of type Decimal256 with precision {all} in not supported.")
             }
             Self::Decimal(all, scale) if all < scale => format!(
-                "precision should not smaller than scale, but precision is {all} [, scale is {scale}]"
+                "precision should not smaller than scale, but precision is {all} [, scale is \
+                 {scale}]"
             ),
             Self::Time(_, scale @ 7..) => {
                 format!("Scale of Datetime/Time must between 0 and 6. Scale was set to: {scale}")

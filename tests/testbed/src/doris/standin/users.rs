@@ -44,7 +44,8 @@ pub fn built_in() -> BTreeMap<String, User> {
 
 fn needs(privilege: &str) -> String {
     format!(
-        "Access denied; you need (at least one of) the ({privilege}) privilege(s) for this operation"
+        "Access denied; you need (at least one of) the ({privilege}) privilege(s) for this \
+         operation"
     )
 }
 

@@ -49,7 +49,7 @@ spec:
                 items:
                   properties:
                     allowDrop:
-                      description: Whether they may drop tables and partitions there.
+                      description: Whether they may drop tables there, and make changes that lose data.
                       type: boolean
                     databases:
                       description: The databases that they may use. A * stands for any text.
@@ -171,7 +171,7 @@ spec:
                     pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
                     type: string
                   repairAfter:
-                    description: Before a leader notice is sent again. Defaults to 30s; less may overtake the original.
+                    description: Before a leader notice or an unanswered statement is sent again. Defaults to 30s; less may overtake the original.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
                     type: string
@@ -541,7 +541,7 @@ spec:
                       minLength: 1
                       type: string
                     nullable:
-                      description: Defaults to true, except in a Fluss primary key.
+                      description: A new column is nullable by default, except in a Fluss primary key.
                       type: boolean
                     onUpdate:
                       description: 'Doris: the function that sets the column when its row changes.'
@@ -650,7 +650,7 @@ spec:
                       maxProperties: 64
                       type: object
                     type:
-                      description: Its kind, such as INVERTED.
+                      description: INVERTED (the default), NGRAM_BF or ANN.
                       maxLength: 64
                       minLength: 1
                       type: string
@@ -703,7 +703,7 @@ spec:
                         minLength: 1
                         type: string
                       unit:
-                        description: The time that one partition spans. Fluss defaults to Day, and has no Week.
+                        description: The time that one partition spans. Defaults to Day. Fluss has no Week.
                         enum:
                         - Hour
                         - Day
@@ -752,7 +752,7 @@ spec:
                           minLength: 1
                           type: string
                         to:
-                          description: 'Doris: where a range ends, exclusive.'
+                          description: 'Doris: where a range ends, exclusive, or MAXVALUE.'
                           maxItems: 32
                           maxLength: 1024
                           maxProperties: 0
@@ -867,11 +867,15 @@ spec:
               observedGeneration: -1
             description: What Tablekeeper last saw, and what it must not forget.
             properties:
+              activeJob:
+                description: The AlterJob that holds the Table. Others queue.
+                maxLength: 253
+                type: string
               buckets:
                 description: How many buckets there are, and how many have a proven leader.
                 properties:
                   active:
-                    description: Those whose leader has answered as leader.
+                    description: Those whose leader has answered as leader or, on Doris, with a healthy majority.
                     format: int64
                     minimum: 0
                     type: integer
@@ -1090,6 +1094,40 @@ spec:
                 description: The generation that this status describes; -1 before the first reconcile.
                 format: int64
                 type: integer
+              past:
+                description: What reverting an edit needs to know of earlier specs.
+                properties:
+                  renames:
+                    description: The column renames that the spec has asked for, oldest first.
+                    items:
+                      properties:
+                        from:
+                          description: The old name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        to:
+                          description: The new name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 256
+                    type: array
+                  types:
+                    additionalProperties:
+                      items:
+                        maxLength: 64
+                        type: string
+                      maxItems: 8
+                      type: array
+                    description: For each column that could be narrowed, the types that both the spec and the table have had.
+                    maxProperties: 4096
+                    type: object
+                type: object
               pendingLeaders:
                 description: The first few buckets without a proven leader.
                 items:
@@ -1148,6 +1186,637 @@ spec:
         required:
         - spec
         title: Table
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: alterjobs.tablekeeper.dev
+spec:
+  group: tablekeeper.dev
+  names:
+    categories:
+    - tablekeeper
+    kind: AlterJob
+    plural: alterjobs
+    singular: alterjob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.tableRef.name
+      name: Table
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.digest
+      name: Digest
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Changes to a Table's table, made once.
+        properties:
+          spec:
+            description: The changes to make. Only approve and cancel can be edited.
+            properties:
+              approve:
+                description: The digest from the status, for a job that can lose data.
+                maxLength: 64
+                type: string
+              cancel:
+                description: Stops the job. Changes that were made stay.
+                type: boolean
+              changes:
+                description: The changes, in the order in which they are made.
+                items:
+                  description: One change.
+                  maxProperties: 1
+                  minProperties: 1
+                  properties:
+                    addColumn:
+                      description: Adds a column.
+                      properties:
+                        absent:
+                          description: Whether the column must not exist.
+                          type: boolean
+                        after:
+                          description: 'Doris: the column that it follows.'
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        aggregate:
+                          description: The function that merges values written under one key, such as sum.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        aggregateParameters:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: The function's parameters, such as listagg's delimiter.
+                          maxProperties: 16
+                          type: object
+                        autoIncrement:
+                          description: Whether the engine numbers new rows in this column.
+                          type: boolean
+                        comment:
+                          description: The column's comment.
+                          maxLength: 4096
+                          type: string
+                        default:
+                          description: 'Doris: the value of a row that gives none.'
+                          maxProperties: 1
+                          minProperties: 1
+                          properties:
+                            function:
+                              description: A function, such as CURRENT_TIMESTAMP.
+                              maxLength: 64
+                              minLength: 1
+                              type: string
+                            value:
+                              description: A literal.
+                              maxItems: 0
+                              maxLength: 16384
+                              maxProperties: 0
+                              multipleOf: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        expression:
+                          description: 'Fluss: the expression of a column that Flink computes.'
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        key:
+                          description: 'Doris: whether the column joins the key.'
+                          type: boolean
+                        name:
+                          description: The column's name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        nullable:
+                          description: A new column is nullable by default, except in a Fluss primary key.
+                          type: boolean
+                        onUpdate:
+                          description: 'Doris: the function that sets the column when its row changes.'
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        previousName:
+                          description: The name that the column had before.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        type:
+                          description: The type, as the engine's SQL spells it. For Fluss that is Flink SQL.
+                          maxLength: 16384
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .type
+                        message: required unless the column is absent or has an expression
+                        rule: has(self.type) || has(self.expression) || (has(self.absent) && self.absent)
+                    addIndex:
+                      description: Adds an index, and builds it for the rows that exist.
+                      properties:
+                        absent:
+                          description: Whether the index must not exist.
+                          type: boolean
+                        columns:
+                          description: The columns that it covers.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 256
+                          type: array
+                        comment:
+                          description: Its comment.
+                          maxLength: 4096
+                          type: string
+                        name:
+                          description: The index's name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        properties:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Its properties.
+                          maxProperties: 64
+                          type: object
+                        type:
+                          description: INVERTED (the default), NGRAM_BF or ANN.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    addPartition:
+                      description: Adds a partition.
+                      properties:
+                        absent:
+                          description: Whether the partition must not exist. Dropping it waits for approval.
+                          type: boolean
+                        from:
+                          description: 'Doris: where a range starts. With several columns, a list.'
+                          maxItems: 32
+                          maxLength: 1024
+                          maxProperties: 0
+                          multipleOf: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                        in:
+                          description: The values of a list partition. With several columns, each is a list.
+                          items:
+                            maxItems: 32
+                            maxLength: 1024
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 1024
+                          type: array
+                        name:
+                          description: The partition's name. On Fluss it is the partition's values, joined by $.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        to:
+                          description: 'Doris: where a range ends, exclusive, or MAXVALUE.'
+                          maxItems: 32
+                          maxLength: 1024
+                          maxProperties: 0
+                          multipleOf: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      type: object
+                    addRollup:
+                      description: Adds a rollup.
+                      properties:
+                        absent:
+                          description: Whether the rollup must not exist.
+                          type: boolean
+                        columns:
+                          description: Its columns, in order.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 4096
+                          type: array
+                        name:
+                          description: The rollup's name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    dropColumn:
+                      description: Drops a column.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    dropIndex:
+                      description: Drops an index.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    dropPartition:
+                      description: Drops a partition.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    dropRollup:
+                      description: Drops a rollup.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    modifyColumn:
+                      description: Changes a column. What is not given stays as it is.
+                      properties:
+                        absent:
+                          description: Whether the column must not exist.
+                          type: boolean
+                        aggregate:
+                          description: The function that merges values written under one key, such as sum.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        aggregateParameters:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: The function's parameters, such as listagg's delimiter.
+                          maxProperties: 16
+                          type: object
+                        autoIncrement:
+                          description: Whether the engine numbers new rows in this column.
+                          type: boolean
+                        comment:
+                          description: The column's comment.
+                          maxLength: 4096
+                          type: string
+                        default:
+                          description: 'Doris: the value of a row that gives none.'
+                          maxProperties: 1
+                          minProperties: 1
+                          properties:
+                            function:
+                              description: A function, such as CURRENT_TIMESTAMP.
+                              maxLength: 64
+                              minLength: 1
+                              type: string
+                            value:
+                              description: A literal.
+                              maxItems: 0
+                              maxLength: 16384
+                              maxProperties: 0
+                              multipleOf: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        expression:
+                          description: 'Fluss: the expression of a column that Flink computes.'
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The column's name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        nullable:
+                          description: A new column is nullable by default, except in a Fluss primary key.
+                          type: boolean
+                        onUpdate:
+                          description: 'Doris: the function that sets the column when its row changes.'
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                        previousName:
+                          description: The name that the column had before.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        type:
+                          description: The type, as the engine's SQL spells it. For Fluss that is Flink SQL.
+                          maxLength: 16384
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .type
+                        message: required unless the column is absent or has an expression
+                        rule: has(self.type) || has(self.expression) || (has(self.absent) && self.absent)
+                    rename:
+                      description: Gives the table this name.
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    renameColumn:
+                      description: Renames a column.
+                      properties:
+                        from:
+                          description: The old name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        to:
+                          description: The new name.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    setBuckets:
+                      description: Sets the number of buckets in new partitions.
+                      maxLength: 16
+                      maximum: 1000000
+                      minimum: 1
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a number without quotes, or Auto
+                        rule: type(self) == int || self == 'Auto'
+                    setComment:
+                      description: Sets the table's comment.
+                      maxLength: 4096
+                      type: string
+                    setProperties:
+                      additionalProperties:
+                        maxItems: 0
+                        maxLength: 16384
+                        maxProperties: 0
+                        multipleOf: 1
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Sets table properties.
+                      maxProperties: 4096
+                      type: object
+                    setReplicas:
+                      description: Sets the number of replicas in all partitions.
+                      format: int64
+                      maximum: 32767
+                      minimum: 1
+                      type: integer
+                    truncate:
+                      description: Removes rows. Give {} for the whole table.
+                      properties:
+                        partitions:
+                          description: Only these partitions.
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          type: array
+                      type: object
+                    unsetProperties:
+                      description: Removes table properties. Straight after setProperties, the two are one change.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 4096
+                      type: array
+                  type: object
+                maxItems: 128
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: changes are immutable
+                  rule: self == oldSelf
+              tableRef:
+                description: The Table, in this namespace.
+                properties:
+                  name:
+                    description: Its name.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: tableRef is immutable
+                  rule: self == oldSelf
+              timeout:
+                description: How long after its start the job is cancelled, such as 24h. By default never.
+                maxLength: 32
+                pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
+                type: string
+            required:
+            - changes
+            - tableRef
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .cancel
+              message: a cancel is final
+              rule: '!(has(oldSelf.cancel) && oldSelf.cancel) || (has(self.cancel) && self.cancel)'
+            - fieldPath: .timeout
+              message: timeout is immutable
+              rule: 'has(self.timeout) ? has(oldSelf.timeout) && self.timeout == oldSelf.timeout : !has(oldSelf.timeout)'
+          status:
+            default:
+              observedGeneration: -1
+            description: How far the job has come.
+            properties:
+              conditions:
+                description: Ready once it has finished, Stalled if it failed or was cancelled, and else Reconciling.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              digest:
+                description: The value for spec.approve, if the job can lose data.
+                maxLength: 64
+                type: string
+              finishedAt:
+                description: When it finished, failed or was cancelled.
+                maxLength: 64
+                type: string
+              observedGeneration:
+                description: The generation that this status describes; -1 before the first reconcile.
+                format: int64
+                type: integer
+              phase:
+                description: Where the job is in its life.
+                enum:
+                - Pending
+                - AwaitingApproval
+                - WaitingStable
+                - Running
+                - Cancelling
+                - Finished
+                - Failed
+                - Cancelled
+                type: string
+              progress:
+                description: The steps that are done, and the engine's own count for the one that runs.
+                maxLength: 1024
+                type: string
+              startedAt:
+                description: When it took its Table.
+                maxLength: 64
+                type: string
+              steps:
+                description: One for each statement.
+                items:
+                  properties:
+                    afterJobId:
+                      description: The engine's newest job at that time.
+                      format: int64
+                      type: integer
+                    attempts:
+                      description: How many jobs the engine has begun for it.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    destructive:
+                      description: Whether it can lose data.
+                      type: boolean
+                    engineJobId:
+                      description: The engine's job for it.
+                      format: int64
+                      type: integer
+                    note:
+                      description: What it loses, or how far it reaches.
+                      maxLength: 1024
+                      type: string
+                    partitionIds:
+                      description: The partitions whose rows it removes.
+                      items:
+                        description: The engine's id for a partition.
+                        format: int64
+                        type: integer
+                      maxItems: 65536
+                      type: array
+                    sentAt:
+                      description: When it was last sent.
+                      maxLength: 64
+                      type: string
+                    state:
+                      description: Where the step stands.
+                      enum:
+                      - Pending
+                      - Sent
+                      - Running
+                      - Done
+                      - Skipped
+                      - Failed
+                      - Cancelled
+                      type: string
+                    statement:
+                      description: What is sent, cut to a line.
+                      maxLength: 1024
+                      type: string
+                  type: object
+                maxItems: 8192
+                type: array
+              tableId:
+                description: The id of the table that the job is for. It changes no other.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: AlterJob
         type: object
     served: true
     storage: true

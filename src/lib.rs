@@ -1,4 +1,4 @@
-//! Tablekeeper, a Kubernetes operator for tables on Apache Fluss.
+//! Tablekeeper, a Kubernetes operator for tables on Apache Fluss and Apache Doris.
 //!
 //! Its interface is the resources and the command line, so the library exports only [`main`].
 //! Each module below imports only those after it; docs/architecture.md has the tour.

@@ -1,11 +1,12 @@
-//! `cargo demo`: breaks a real Fluss in two ways, and shows Tablekeeper mending both.
+//! `cargo demo`: breaks a real Fluss in two ways and a stand-in for Doris in a third, and shows
+//! Tablekeeper mending each.
 //!
 //! Every step waits for what it claims, and the demo fails if that does not come.
 
 use std::{env, process::ExitCode, thread, time::Instant};
 
 use serde_json::json;
-use testbed::{Action, Bed, Call, Resource, When, product};
+use testbed::{Action, Bed, Call, Doris, Resource, When, product};
 
 const UNLUCKY: usize = 1;
 const ROWS: i64 = 240;
@@ -25,6 +26,29 @@ spec:
   deletionPolicy: Drop
 ";
 
+const SALES: &str = "\
+apiVersion: tablekeeper.dev/v1alpha1
+kind: Table
+metadata: {name: sales}
+spec:
+  engineRef: {name: warehouse}
+  database: shop
+  columns:
+    - {name: id, type: BIGINT}
+    - {name: amount, type: INT}
+  primaryKey: [id]
+  buckets: 4
+";
+const WIDEN: &str = "\
+apiVersion: tablekeeper.dev/v1alpha1
+kind: AlterJob
+metadata: {name: widen}
+spec:
+  tableRef: {name: sales}
+  changes:
+    - modifyColumn: {name: amount, type: BIGINT}
+";
+
 fn main() -> ExitCode {
     let keep = match env::args().skip(1).filter(|word| word != "--quiet").collect::<Vec<_>>()[..] {
         [] => false,
@@ -39,7 +63,11 @@ fn main() -> ExitCode {
     let demo = Demo::start();
     demo.lose_a_leader_notice();
     demo.lose_a_deletion();
-    heading(&format!("Both faults were mended. The demo took {} s.", started.elapsed().as_secs()));
+    demo.cancel_a_waiting_change();
+    heading(&format!(
+        "All three faults were mended. The demo took {} s.",
+        started.elapsed().as_secs()
+    ));
     if keep {
         demo.stay_up();
     }
@@ -48,7 +76,7 @@ fn main() -> ExitCode {
 
 struct Demo {
     bed: Bed,
-    engine: Resource,
+    doris: Doris,
     orders: Resource,
 }
 
@@ -58,10 +86,12 @@ impl Demo {
         bed.start_operator();
         let timing = json!({"checkInterval": "1s", "repairAfter": "3s"});
         let spec = json!({"fluss": bed.fluss().spec(), "repair": "Report", "timing": timing});
-        let engine = bed.apply("Engine", "streaming", &spec);
-        engine.wait_ready();
-        let demo =
-            Self { orders: bed.kubernetes().resource("Table", "default", "orders"), engine, bed };
+        bed.apply("Engine", "streaming", &spec).wait_ready();
+        let demo = Self {
+            orders: bed.kubernetes().resource("Table", "default", "orders"),
+            doris: Doris::stand_in(),
+            bed,
+        };
         demo.kubectl("get engines");
         say("With repair: Report, Tablekeeper only tells. Here it waits 3 s to judge, not 30 s.");
         demo
@@ -72,8 +102,7 @@ impl Demo {
         let (fluss, client) = (self.bed.fluss(), &self.bed.fluss().client);
         say(&format!("A proxy loses the coordinator's NotifyLeaderAndIsr to server {UNLUCKY}."));
         let lost = fluss.fault(When::fluss().calls(Call::Notify).on(UNLUCKY), Action::Lose);
-        let applied = self.bed.kubernetes().try_apply(ORDERS).expect("the Table is accepted");
-        println!("\n$ kubectl apply -f - <<EOF\n{ORDERS}EOF\n{applied}");
+        self.apply(ORDERS);
         lost.wait_for_hits(1);
         let id = self.orders.wait_held("RepairDisabled").table_id();
         drop(lost);
@@ -81,13 +110,13 @@ impl Demo {
         let written = client.try_write("orders", 0..ROWS, 5);
         assert!(written < ROWS as usize, "the fault did no harm");
         say(&format!("Fluss's Java client completes {written} of {ROWS} writes in 5 s."));
-        self.show_orders();
+        self.show_table("orders");
 
-        self.set_repair("Managed");
+        self.set_repair("streaming", "Managed");
         self.orders.wait_ready();
         fluss.wait_in_sync(id);
         self.kubectl("get tables");
-        self.show_events("LeaderResent");
+        self.show_events(&self.orders, "LeaderResent");
         client.write("orders", 0..ROWS);
         let read = client.read("orders", 0..ROWS);
         assert_eq!(read, ROWS as usize, "rows that can be read");
@@ -101,23 +130,67 @@ impl Demo {
             let [a, b, c] = [0, 1, 2].map(|server| fluss.files(server, id).len());
             say(&format!("Servers 0, 1 and 2 have {a}, {b} and {c} directories of the table."));
         };
-        self.set_repair("Report");
+        self.set_repair("streaming", "Report");
         say(&format!("A proxy loses the coordinator's StopReplica to server {UNLUCKY}."));
         let lost = fluss.fault(When::fluss().calls(Call::StopReplica).on(UNLUCKY), Action::Lose);
         self.kubectl("delete table orders --wait=false");
         lost.wait_for_hits(2);
         self.orders.wait_saying("Ready", "StopReplica was lost");
         drop(lost);
-        self.show_orders();
+        self.show_table("orders");
         assert!(!fluss.is_clean_of(id), "the fault left nothing behind");
         show_files();
 
-        self.set_repair("Managed");
+        self.set_repair("streaming", "Managed");
         self.orders.wait_gone();
         self.kubectl("get tables");
-        self.show_events("StopReplicaResent");
+        self.show_events(&self.orders, "StopReplicaResent");
         assert!(fluss.is_clean_of(id), "files remain");
         show_files();
+    }
+
+    fn cancel_a_waiting_change(&self) {
+        heading("Fault 3: a cancelled schema change locks its table");
+        say(
+            "This runs against a STAND-IN for Doris, which is held to recordings of a real frontend.",
+        );
+        let (doris, (username, password)) = (&self.doris, self.doris.login());
+        self.bed
+            .kubernetes()
+            .apply_secret("warehouse", json!({"username": username, "password": password}));
+        let spec = json!({
+            "doris": {"endpoints": [doris.address()]},
+            "credentialsSecret": "warehouse",
+            "repair": "Report",
+            "timing": {"checkInterval": "1s"},
+        });
+        self.bed.apply("Engine", "warehouse", &spec);
+        let [sales, job] = [("Table", "sales"), ("AlterJob", "widen")]
+            .map(|(kind, name)| self.bed.kubernetes().resource(kind, "default", name));
+        self.apply(SALES);
+        sales.wait_ready();
+        say("A backend goes down, so a change that rewrites the table has to wait.");
+        let down = doris.stop_backend();
+        self.apply(WIDEN);
+        job.wait_phase("WaitingStable");
+        self.kubectl("get alterjobs");
+        self.kubectl(r#"patch alterjob widen --type=merge -p {"spec":{"cancel":true}}"#);
+        job.wait_phase("Cancelled");
+        drop(down);
+        sales.wait_for("Stalled", "Orphaned");
+        let add_column = || doris.try_sql("ALTER TABLE shop.sales ADD COLUMN note STRING");
+        let refusal = add_column().expect_err("the fault did no harm");
+        say(&format!(
+            "The job is cancelled and the backend is back, but Doris refuses all DDL:\n{refusal}"
+        ));
+        self.show_table("sales");
+
+        self.set_repair("warehouse", "Managed");
+        sales.wait_ready();
+        self.kubectl("get tables");
+        self.show_events(&sales, "StateReset");
+        add_column().expect("the table takes DDL");
+        say("Doris now accepts the same ALTER TABLE.");
     }
 
     fn stay_up(&self) -> ! {
@@ -126,25 +199,32 @@ impl Demo {
         println!("The cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", kubernetes.kubeconfig().display());
         println!("  export PATH=\"$PATH:{}\"", programs.display());
-        println!("  kubectl apply -f manifests/examples/tables.yaml\n  kubectl get tables --watch");
+        println!(
+            "  kubectl apply -f manifests/examples/fluss/tables.yaml\n  kubectl get tables --watch"
+        );
         loop {
             thread::park();
         }
     }
 
-    fn set_repair(&self, policy: &str) {
+    fn apply(&self, manifest: &str) {
+        let applied = self.bed.kubernetes().try_apply(manifest).expect("the manifest is accepted");
+        print!("\n$ kubectl apply -f - <<EOF\n{manifest}EOF\n{applied}");
+    }
+
+    fn set_repair(&self, engine: &str, policy: &str) {
         let patch = json!({"spec": {"repair": policy}});
-        self.kubectl(&format!("patch engine streaming --type=merge -p {patch}"));
-        self.engine.wait_ready();
+        self.kubectl(&format!("patch engine {engine} --type=merge -p {patch}"));
+        self.bed.kubernetes().resource("Engine", "default", engine).wait_ready();
     }
 
-    fn show_orders(&self) {
+    fn show_table(&self, name: &str) {
         self.kubectl("get tables");
-        self.kubectl("get table orders -o jsonpath={.status.conditions[0].message}");
+        self.kubectl(&format!("get table {name} -o jsonpath={{.status.conditions[0].message}}"));
     }
 
-    fn show_events(&self, reason: &str) {
-        self.orders.wait_event(reason);
+    fn show_events(&self, table: &Resource, reason: &str) {
+        table.wait_event(reason);
         self.kubectl(&format!(
             "get events --field-selector reason={reason} -o custom-columns=MESSAGE:.message"
         ));

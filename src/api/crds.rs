@@ -3,10 +3,10 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{Engine, Table, yaml};
+use super::{AlterJob, Engine, Table, yaml};
 
 pub fn crds_yaml() -> anyhow::Result<String> {
-    let mut crds = [json!(Engine::crd()), json!(Table::crd())];
+    let mut crds = [json!(Engine::crd()), json!(Table::crd()), json!(AlterJob::crd())];
     for crd in &mut crds {
         if let Some(root) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
             tidy(root);

@@ -1,76 +1,91 @@
 //! Turns a Table's spec into a [`Declaration`], the only form that later stages accept.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::{
-    Table,
-    scalar::{Buckets, Scalar, Tuple},
+    Table, parts,
+    scalar::Buckets,
     table::{ColumnSpec, PartitionKind, Partitioning, TableSpec},
 };
 use crate::model::{
-    Aggregate, AutoPartitioning, Column, Declaration, Definition, Dialect, Feature, Invalid,
+    AutoPartitioning, ComputedColumn, Declaration, Definition, Dialect, Feature, Invalid, KeyModel,
+    PartitionScheme, Rename, Watermark,
 };
-
-const MAX_PROPERTY_KEY: usize = 256;
 
 impl Table {
     pub fn declaration(&self, dialect: &dyn Dialect) -> Result<Declaration, Invalid> {
-        let spec = &self.spec;
+        let (spec, path) = (&self.spec, self.path());
         check_features(spec, dialect)?;
         check_names(spec)?;
-        let present = spec.columns.iter().filter(|column| !column.absent);
-        let absent = spec.columns.iter().filter(|column| column.absent).map(|column| &column.name);
-        let previous = spec.columns.iter().filter_map(|column| column.previous_name.as_ref());
+        let (model, _, key) = key(spec);
         let mut declared = Declaration {
             definition: Definition {
+                name: path.table.clone(),
                 comment: spec.comment.clone(),
-                columns: present.map(|c| column(c, spec, dialect)).collect::<Result<_, _>>()?,
-                primary_key: spec.primary_key.0.clone(),
+                model,
+                key: key.clone(),
+                cluster_key: spec.cluster_key.0.clone(),
                 bucket_key: spec.bucket_key.0.clone(),
-                partition_key: Vec::new(),
-                buckets: match spec.buckets {
-                    Some(Buckets::Count(count)) => Some(count),
-                    Some(Buckets::Auto(_)) | None => None,
-                },
+                buckets: spec.buckets.clone().map(Into::into),
                 replicas: spec.replicas,
-                properties: texts(&spec.properties, Invalid::property)?,
+                properties: parts::properties(&spec.properties)
+                    .map_err(|problem| Invalid::new("spec.properties", problem))?,
+                ..Definition::default()
             },
-            absent_columns: absent.chain(previous).cloned().collect(),
-            absent_properties: spec.unset_properties.clone(),
+            watermark: spec
+                .watermark
+                .clone()
+                .map(|w| Watermark { column: w.column, expression: w.expression }),
             ..Declaration::default()
         };
-        if let Some(partitioning) = &spec.partitioning {
-            add_partitioning(&mut declared, partitioning, dialect)?;
+        declared.absent.properties.clone_from(&spec.unset_properties);
+        for column in &spec.columns {
+            add_column(&mut declared, column, dialect)
+                .map_err(|problem| Invalid::column(&column.name, problem))?;
         }
-        check_keys(&declared.definition)?;
-        let declared = dialect.accept(&self.path(), declared)?;
+        if let Some(partitioning) = &spec.partitioning {
+            add_partitioning(&mut declared, partitioning)?;
+        }
+        add_derived(&mut declared, spec)?;
+        check_references(&declared, spec)?;
+
+        let declared = dialect.accept(&path, declared)?;
         let is_set = |key: &&String| declared.definition.properties.contains_key(*key);
-        match declared.absent_properties.iter().find(is_set) {
+        match declared.absent.properties.iter().find(is_set) {
             Some(key) => Err(Invalid::new("spec.unsetProperties", format!("{key:?} is also set"))),
             None => Ok(declared),
         }
     }
 }
 
+/// The key's model, its field and its columns.
+fn key(spec: &TableSpec) -> (KeyModel, &'static str, &Vec<String>) {
+    let keys = [
+        (KeyModel::Primary, "spec.primaryKey", &spec.primary_key.0),
+        (KeyModel::Aggregate, "spec.aggregateKey", &spec.aggregate_key.0),
+    ];
+    let duplicate = (KeyModel::Duplicate, "spec.duplicateKey", &spec.duplicate_key.0);
+    keys.into_iter().find(|(_, _, key)| !key.is_empty()).unwrap_or(duplicate)
+}
+
 fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid> {
     let any_column = |uses: fn(&ColumnSpec) -> bool| spec.columns.iter().any(uses);
     let partitioning = |uses: fn(&Partitioning) -> bool| spec.partitioning.iter().any(uses);
-    let has_ranges = |partitioning: &Partitioning| {
-        partitioning.kind == Some(PartitionKind::Range)
-            || partitioning.partitions.iter().any(|p| p.from.is_some() || p.to.is_some())
-    };
     let on_write = |p: &Partitioning| p.auto.as_ref().is_some_and(|auto| auto.on_write);
+    let is_null_key =
+        |c: &ColumnSpec| c.nullable == Some(true) && spec.primary_key.0.contains(&c.name);
     #[rustfmt::skip]
     let uses = [
         (Feature::DuplicateKey, "duplicateKey", !spec.duplicate_key.0.is_empty()),
         (Feature::AggregateKey, "aggregateKey", !spec.aggregate_key.0.is_empty()),
         (Feature::ClusterKey, "clusterKey", !spec.cluster_key.0.is_empty()),
+        (Feature::NullableKey, "columns[].nullable", spec.columns.iter().any(is_null_key)),
         (Feature::AutoBuckets, "buckets", matches!(spec.buckets, Some(Buckets::Auto(_)))),
         (Feature::ColumnDefault, "columns[].default", any_column(|c| c.default.is_some())),
         (Feature::OnUpdate, "columns[].onUpdate", any_column(|c| c.on_update.is_some())),
         (Feature::ComputedColumn, "columns[].expression", any_column(|c| c.expression.is_some())),
         (Feature::Watermark, "watermark", spec.watermark.is_some()),
-        (Feature::RangePartitions, "partitioning", partitioning(has_ranges)),
+        (Feature::RangePartitions, "partitioning", partitioning(|p| has_ranges(p) == Some(true))),
         (Feature::PartitionOnWrite, "partitioning.auto.onWrite", partitioning(on_write)),
         (Feature::Index, "indexes", !spec.indexes.is_empty()),
         (Feature::Rollup, "rollups", !spec.rollups.is_empty()),
@@ -83,35 +98,54 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
     Ok(())
 }
 
+fn has_ranges(spec: &Partitioning) -> Option<bool> {
+    let by_bounds = spec.partitions.iter().find_map(|partition| {
+        let is_range = partition.from.is_some() || partition.to.is_some();
+        (is_range || !partition.values.is_empty()).then_some(is_range)
+    });
+    spec.kind.map(|kind| kind == PartitionKind::Range).or(by_bounds)
+}
+
 fn check_names(spec: &TableSpec) -> Result<(), Invalid> {
     let columns = spec.columns.iter();
     let names = columns.flat_map(|column| [Some(&column.name), column.previous_name.as_ref()]);
     unique("spec.columns", names.flatten())?;
     let partitions = spec.partitioning.iter().flat_map(|partitioning| &partitioning.partitions);
     unique("spec.partitioning.partitions", partitions.map(|partition| &partition.name))?;
-    match spec.properties.keys().find(|key| key.is_empty() || key.len() > MAX_PROPERTY_KEY) {
-        Some(_) => {
-            let problem = format!("a key must have 1 to {MAX_PROPERTY_KEY} bytes");
-            Err(Invalid::new("spec.properties", problem))
-        }
-        None => Ok(()),
-    }
+    unique("spec.indexes", spec.indexes.iter().map(|index| &index.name))?;
+    unique("spec.rollups", spec.rollups.iter().map(|rollup| &rollup.name))
 }
 
-fn check_keys(table: &Definition) -> Result<(), Invalid> {
-    for (field, key) in [
-        ("spec.primaryKey", &table.primary_key),
+fn check_references(declared: &Declaration, spec: &TableSpec) -> Result<(), Invalid> {
+    let table = &declared.definition;
+    let keys = [
+        (key(spec).1, &table.key),
+        ("spec.clusterKey", &table.cluster_key),
         ("spec.bucketKey", &table.bucket_key),
         ("spec.partitioning.columns", &table.partition_key),
-    ] {
-        unique(field, key)?;
-        // A Table that only adopts or observes may name no columns at all.
-        let is_unknown = |name: &&String| !table.columns.is_empty() && table.column(name).is_none();
-        if let Some(name) = key.iter().find(is_unknown) {
+    ];
+    let indexes = table.indexes.iter().map(|index| ("spec.indexes", &index.columns));
+    let rollups = table.rollups.iter().map(|rollup| ("spec.rollups", &rollup.columns));
+    // A Table that only adopts or observes may name no columns at all.
+    let is_unknown = |name: &&String| !table.columns.is_empty() && table.column(name).is_none();
+    for (field, names) in keys.into_iter().chain(indexes).chain(rollups) {
+        unique(field, names)?;
+        if let Some(name) = names.iter().find(is_unknown) {
             return Err(Invalid::new(field, format!("{name:?} is not in spec.columns")));
         }
     }
-    Ok(())
+    let is_computed = |name: &&String| declared.computed_columns.iter().any(|c| c.name == **name);
+    match declared
+        .watermark
+        .as_ref()
+        .map(|w| &w.column)
+        .filter(|name| is_unknown(name) && !is_computed(name))
+    {
+        Some(name) => {
+            Err(Invalid::new("spec.watermark", format!("{name:?} is not in spec.columns")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn unique<'a>(field: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Invalid> {
@@ -122,70 +156,87 @@ fn unique<'a>(field: &str, names: impl IntoIterator<Item = &'a String>) -> Resul
     }
 }
 
-fn column(spec: &ColumnSpec, table: &TableSpec, dialect: &dyn Dialect) -> Result<Column, Invalid> {
-    let invalid = |problem: &str| Invalid::column(&spec.name, problem);
-    let spelling = spec.data_type.as_deref().ok_or_else(|| invalid("needs a type"))?;
-    let mut data_type = dialect.parse_type(spelling).map_err(|problem| invalid(&problem))?;
-    match spec.nullable {
-        Some(true) if !data_type.nullable => {
-            return Err(invalid("is nullable, but its type says NOT NULL"));
-        }
-        Some(true) if table.primary_key.0.contains(&spec.name) && !dialect.allows_null_keys() => {
-            return Err(invalid("is in the primary key, so it cannot be nullable"));
-        }
-        Some(nullable) => data_type.nullable = nullable,
-        None => {}
-    }
-    let parameters = texts(&spec.aggregate_parameters, |key, problem| {
-        invalid(&format!("aggregate parameter {key:?} {problem}"))
-    })?;
-    if spec.aggregate.is_none() && !parameters.is_empty() {
-        return Err(invalid("has aggregateParameters but no aggregate"));
-    }
-    let function = spec.aggregate.as_ref().map(|name| name.trim().to_lowercase().replace('-', "_"));
-    Ok(Column {
-        name: spec.name.clone(),
-        data_type,
-        comment: spec.comment.clone(),
-        aggregate: function.map(|function| Aggregate { function, parameters }),
-        auto_increment: spec.auto_increment,
-    })
-}
-
-fn texts(
-    values: &BTreeMap<String, Scalar>,
-    invalid: impl Fn(&str, &'static str) -> Invalid,
-) -> Result<BTreeMap<String, String>, Invalid> {
-    let text = |(key, value): (&String, &Scalar)| {
-        Ok((key.clone(), value.text().map_err(|problem| invalid(key, problem))?))
-    };
-    values.iter().map(text).collect()
-}
-
-fn add_partitioning(
+fn add_column(
     declared: &mut Declaration,
-    spec: &Partitioning,
+    spec: &ColumnSpec,
     dialect: &dyn Dialect,
-) -> Result<(), Invalid> {
-    declared.definition.partition_key = spec.columns.clone();
+) -> Result<(), String> {
+    let name = spec.name.clone();
+    if spec.absent {
+        declared.absent.columns.push(name);
+        return Ok(());
+    }
+    declared
+        .renames
+        .extend(spec.previous_name.clone().map(|from| Rename { from, to: name.clone() }));
+    match &spec.expression {
+        Some(expression) => declared.computed_columns.push(ComputedColumn {
+            position: declared.definition.columns.len() + declared.computed_columns.len(),
+            name,
+            expression: expression.clone(),
+            data_type: spec
+                .data_type
+                .as_deref()
+                .map(|text| dialect.parse_type(text))
+                .transpose()?,
+            comment: spec.comment.clone(),
+        }),
+        None => declared.definition.columns.push(parts::column(spec, dialect)?),
+    }
+    Ok(())
+}
+
+fn add_partitioning(declared: &mut Declaration, spec: &Partitioning) -> Result<(), Invalid> {
+    let table = &mut declared.definition;
+    let unit = spec
+        .auto
+        .as_ref()
+        .and_then(|auto| auto.unit)
+        .map(|unit| format!("{unit:?}").to_uppercase());
+    let on_write = spec.auto.as_ref().is_some_and(|auto| auto.on_write);
+    table.partition_key = spec.columns.clone();
+    table.partition_scheme = PartitionScheme {
+        has_ranges: has_ranges(spec),
+        on_write,
+        unit: unit.clone().filter(|_| on_write),
+    };
     declared.auto_partitioning = spec.auto.as_ref().map(|auto| AutoPartitioning {
-        unit: auto.unit.map(|unit| format!("{unit:?}").to_uppercase()),
+        unit,
         column: auto.column.clone(),
         time_zone: auto.time_zone.clone(),
         precreate: auto.precreate,
         retention: auto.retention,
     });
     for partition in &spec.partitions {
-        let invalid = |problem: &str| Invalid::partition(&partition.name, problem);
-        let rows: Result<Vec<_>, _> = partition.values.iter().map(Tuple::texts).collect();
-        let checked = dialect.check_partition(&partition.name, &rows.map_err(invalid)?);
-        checked.map_err(|problem| invalid(&problem))?;
-        let names = if partition.absent {
-            &mut declared.absent_partitions
+        if partition.absent {
+            declared.absent.partitions.push(partition.name.clone());
         } else {
-            &mut declared.partitions
-        };
-        names.push(partition.name.clone());
+            let invalid = |problem| Invalid::partition(&partition.name, problem);
+            table.partitions.push(parts::partition(partition).map_err(invalid)?);
+        }
+    }
+    Ok(())
+}
+
+fn add_derived(
+    Declaration { definition, absent, .. }: &mut Declaration,
+    spec: &TableSpec,
+) -> Result<(), Invalid> {
+    for index in &spec.indexes {
+        if index.absent {
+            absent.indexes.push(index.name.clone());
+        } else {
+            let invalid = |problem| Invalid::item("indexes", &index.name, problem);
+            definition.indexes.push(parts::index(index).map_err(invalid)?);
+        }
+    }
+    for rollup in &spec.rollups {
+        if rollup.absent {
+            absent.rollups.push(rollup.name.clone());
+        } else {
+            let invalid = |problem| Invalid::item("rollups", &rollup.name, problem);
+            definition.rollups.push(parts::rollup(rollup).map_err(invalid)?);
+        }
     }
     Ok(())
 }

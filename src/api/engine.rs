@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Conditions;
+use super::{Conditions, scalar::Span};
 use crate::model::{Deletion, Invalid, Note, Reason, ServerId, Timing};
 
 /// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
@@ -136,7 +136,7 @@ pub struct Access {
     /// The databases that they may use. A * stands for any text.
     #[schemars(length(min = 1, max = 256), inner(length(min = 1, max = 256)))]
     pub databases: Vec<String>,
-    /// Whether they may drop tables and partitions there.
+    /// Whether they may drop tables there, and make changes that lose data.
     #[serde(default)]
     pub allow_drop: bool,
 }
@@ -146,17 +146,13 @@ pub struct Access {
 pub struct TimingSpec {
     /// Between two checks of every table. Defaults to 5s.
     pub check_interval: Option<Span>,
-    /// Before a leader notice is sent again. Defaults to 30s; less may overtake the original.
+    /// Before a leader notice or an unanswered statement is sent again. Defaults to 30s; less may overtake the original.
     pub repair_after: Option<Span>,
     /// The longest that a drop waits for a server that does not answer. Defaults to 2m.
     pub hold_drop: Option<Span>,
     /// The longest that a finalizer waits for proof of deletion. Defaults to 10m.
     pub release_after: Option<Span>,
 }
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Span(#[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(ms|s|m|h|d))+$"))] String);
 
 /// What Tablekeeper last saw of the cluster, and the deletions that it still owes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -232,12 +228,12 @@ impl EngineSpec {
         const SHORTEST_WAIT: Duration = Duration::from_millis(100);
         let (spec, default) = (&self.timing, Timing::default());
         let read = |field: &str, span: &Option<Span>, default: Duration, least: Duration| {
-            let invalid = |problem: String| Invalid::new(format!("spec.timing.{field}"), problem);
-            match span.as_ref().map(|span| humantime::parse_duration(&span.0)) {
-                None => Ok(default),
-                Some(Ok(duration)) if duration >= least => Ok(duration),
-                Some(Ok(_)) => Err(invalid(format!("must be at least {least:?}"))),
-                Some(Err(error)) => Err(invalid(error.to_string())),
+            let field = format!("spec.timing.{field}");
+            match span.as_ref().map(|span| span.duration(&field)).transpose()? {
+                Some(duration) if duration < least => {
+                    Err(Invalid::new(field, format!("must be at least {least:?}")))
+                }
+                duration => Ok(duration.unwrap_or(default)),
             }
         };
         Ok(Timing {

@@ -6,29 +6,34 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
 mod access;
+mod alter_job;
+mod alter_job_status;
+mod changes;
 mod conditions;
 mod crds;
 mod declare;
 mod engine;
+mod parts;
 mod scalar;
 mod table;
 mod table_status;
 mod yaml;
 
 pub use access::Grant;
+pub use alter_job::{AlterJob, MAX_CHANGES};
+pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepState};
 pub use conditions::{ConditionType, Conditions, Verdict};
 pub use crds::crds_yaml;
-pub use engine::{Endpoint, Engine, EngineStatus, Finding, Fluss, MAX_DELETIONS, Server};
+pub use engine::{Doris, Endpoint, Engine, EngineStatus, Finding, Fluss, MAX_DELETIONS, Server};
 pub use table::{DeletionPolicy, Management, Table};
-pub use table_status::{
-    BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableState, TableStatus,
-};
+pub use table_status::{BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus};
 
-/// Held by a Table or an Engine while its deletion needs the operator.
+/// Held by a resource while its deletion needs the operator.
 pub const FINALIZER: &str = "tablekeeper.dev/deletion";
 
-/// Annotations on a Table.
 pub mod annotation {
+    /// On an AlterJob that a Table made: the Table's generation at the time.
+    pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
     /// Holds the digest of the destructive change that may be made.
     pub const APPROVE: &str = "tablekeeper.dev/approve";
     /// `"true"` takes a table that carries another Table's marker.

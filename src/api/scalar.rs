@@ -1,10 +1,12 @@
 //! Values that YAML lets people write without quotes.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::model::{self, Invalid};
 
 /// A string, an integer or a boolean.
 ///
@@ -25,6 +27,26 @@ pub struct Tuple(Value);
 pub enum Buckets {
     Count(u32),
     Auto(String),
+}
+
+// A duration, such as 1h30m.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Span(#[schemars(length(max = 32), pattern(r"^([0-9]{1,6}(ms|s|m|h|d))+$"))] String);
+
+impl Span {
+    pub fn duration(&self, field: &str) -> Result<Duration, Invalid> {
+        humantime::parse_duration(&self.0).map_err(|error| Invalid::new(field, error.to_string()))
+    }
+}
+
+impl From<Buckets> for model::Buckets {
+    fn from(buckets: Buckets) -> Self {
+        match buckets {
+            Buckets::Count(count) => Self::Count(count),
+            Buckets::Auto(_) => Self::Auto,
+        }
+    }
 }
 
 fn text(value: &Value) -> Result<String, &'static str> {

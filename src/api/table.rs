@@ -177,7 +177,7 @@ pub struct ColumnSpec {
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 16_384))]
     pub data_type: Option<String>,
-    /// Defaults to true, except in a Fluss primary key.
+    /// A new column is nullable by default, except in a Fluss primary key.
     pub nullable: Option<bool>,
     /// The column's comment.
     #[schemars(length(max = 4096))]
@@ -243,7 +243,7 @@ pub enum PartitionKind {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AutoPartitions {
-    /// The time that one partition spans. Fluss defaults to Day, and has no Week.
+    /// The time that one partition spans. Defaults to Day. Fluss has no Week.
     pub unit: Option<TimeUnit>,
     /// The partition column that holds the time, if there are several.
     #[schemars(length(min = 1, max = 256))]
@@ -279,7 +279,7 @@ pub struct PartitionSpec {
     pub name: String,
     /// Doris: where a range starts. With several columns, a list.
     pub from: Option<Tuple>,
-    /// Doris: where a range ends, exclusive.
+    /// Doris: where a range ends, exclusive, or MAXVALUE.
     pub to: Option<Tuple>,
     /// The values of a list partition. With several columns, each is a list.
     #[serde(default, rename = "in")]
@@ -308,7 +308,7 @@ pub struct Index {
     /// The columns that it covers.
     #[serde(default)]
     pub columns: Key,
-    /// Its kind, such as INVERTED.
+    /// INVERTED (the default), NGRAM_BF or ANN.
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 64))]
     pub kind: Option<String>,

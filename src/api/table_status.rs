@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Conditions;
-use crate::model::{Deletion, ServerDeletion, ServerId, TableId};
+use crate::model::{Deletion, Past, ServerDeletion, ServerId, TableId, TableState};
 
 /// Partition drops wait while a ledger is this long. The table's own drop always has room.
 pub const MAX_LEDGER_ENTRIES: usize = 16;
@@ -27,6 +27,13 @@ pub struct TableStatus {
     /// What the table is doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<TableState>,
+    /// The AlterJob that holds the Table. Others queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub active_job: Option<String>,
+    /// What reverting an edit needs to know of earlier specs.
+    #[serde(skip_serializing_if = "Past::is_empty")]
+    pub past: Past,
     /// How many buckets there are, and how many have a proven leader.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub buckets: Option<BucketCount>,
@@ -56,21 +63,10 @@ pub struct TableStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum TableState {
-    Creating,
-    Normal,
-    WaitingStable,
-    SchemaChange,
-    Rollup,
-    Restoring,
-    Deleting,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BucketCount {
     /// Buckets, over all partitions.
     pub total: usize,
-    /// Those whose leader has answered as leader.
+    /// Those whose leader has answered as leader or, on Doris, with a healthy majority.
     pub active: usize,
 }
 

@@ -35,6 +35,6 @@ async fn readiness(State(health): State<Health>) -> (StatusCode, &'static str) {
     if health.is_ready.load(Ordering::Relaxed) {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "Engines and Tables are not listed yet\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "the resources are not listed yet\n")
     }
 }

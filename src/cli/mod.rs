@@ -12,7 +12,7 @@ use clap::{Parser, Subcommand};
 
 use crate::api;
 
-/// A Kubernetes operator for tables on Apache Fluss.
+/// A Kubernetes operator for tables on Apache Fluss and Apache Doris.
 #[derive(Parser)]
 #[command(version)]
 struct Cli {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::{Args, builder::NonEmptyStringValueParser};
+use clap::Args;
 use jiff::Timestamp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -25,8 +25,15 @@ pub struct Options {
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// The name in this operator's owner markers; give each cluster that shares an engine its own
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "NAME", default_value = "default", value_parser = installation_name)]
     installation: String,
+}
+
+/// It is one word of a Doris table's comment.
+fn installation_name(name: &str) -> Result<String, &'static str> {
+    let is_word = (1..=63).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    is_word.then(|| name.into()).ok_or("must be 1 to 63 letters, digits, -, _ or .")
 }
 
 #[tokio::main]
@@ -49,7 +56,10 @@ pub async fn run(Options { listen, installation }: Options) -> anyhow::Result<()
     let surroundings = Surroundings { client, network: Arc::new(Sockets), ambient, installation };
     let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
     controller::run(surroundings, shutdown, || {
-        tracing::info!(version = env!("CARGO_PKG_VERSION"), "watching Engines and Tables");
+        tracing::info!(
+            version = env!("CARGO_PKG_VERSION"),
+            "watching Engines, Tables and AlterJobs"
+        );
         health.set_ready();
     })
     .await;

@@ -11,13 +11,14 @@ use kube::{
 use parking_lot::Mutex;
 
 use super::{
-    Surroundings, engine,
+    alter_job, engine,
     kubernetes::{Key, Kind},
     links::Links,
     table,
 };
 use crate::{
-    api::{Engine, Table},
+    api::{AlterJob, Engine, Table},
+    decide::edits::Jobs,
     model::Ambient,
 };
 
@@ -30,34 +31,42 @@ pub struct Context {
     pub links: Links,
     pub tables: Store<DeserializeGuard<Table>>,
     pub engines: Store<DeserializeGuard<Engine>>,
+    pub jobs: Store<DeserializeGuard<AlterJob>>,
     pub table_memos: Memos<table::Memo>,
     pub engine_memos: Memos<engine::Memo>,
+    pub job_memos: Memos<alter_job::Memo>,
     pub wake_table: Waker<Table>,
     pub wake_engine: Waker<Engine>,
+    pub wake_job: Waker<AlterJob>,
 }
 
 impl Context {
-    pub fn new(
-        Surroundings { client, network, ambient, installation }: Surroundings,
-        tables: Store<DeserializeGuard<Table>>,
-        engines: Store<DeserializeGuard<Engine>>,
-        wake_table: Waker<Table>,
-        wake_engine: Waker<Engine>,
-    ) -> Self {
-        let (links, table_memos, engine_memos) =
-            (Links::new(network), Memos::default(), Memos::default());
-        Self {
-            client,
-            ambient,
-            installation,
-            links,
-            tables,
-            engines,
-            table_memos,
-            engine_memos,
-            wake_table,
-            wake_engine,
-        }
+    /// Waits until every kind has been listed. False only during shutdown.
+    pub async fn caches_filled(&self) -> bool {
+        let (tables, engines, jobs) = (&self.tables, &self.engines, &self.jobs);
+        futures::try_join!(
+            tables.wait_until_ready(),
+            engines.wait_until_ready(),
+            jobs.wait_until_ready()
+        )
+        .is_ok()
+    }
+
+    /// The cached jobs that name `table`.
+    pub fn jobs_of(&self, table: &Key) -> Jobs {
+        let is_its = |job: &&AlterJob| {
+            job.spec.table_ref.name == table.name
+                && job.metadata.namespace.as_ref() == Some(&table.namespace)
+        };
+        Jobs(
+            self.jobs
+                .state()
+                .iter()
+                .filter_map(|object| object.0.as_ref().ok())
+                .filter(is_its)
+                .cloned()
+                .collect(),
+        )
     }
 
     /// Calls `visit` with each cached Table that refers to `engine`.

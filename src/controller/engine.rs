@@ -14,7 +14,7 @@ use super::{
     context::{Context, wake},
     events,
     kubernetes::{self, Key, has_finalizer},
-    links::{Link, Secrets},
+    links::{Freshness, Link},
 };
 use crate::{
     api::{ConditionType, DeletionPolicy, Engine, EngineStatus, Finding, Grant, Server, Verdict},
@@ -55,7 +55,7 @@ pub async fn reconcile(
     let key = Key::of(object.meta());
     let memo = context.engine_memos.of(&key, &object.meta().uid);
     let memo = &mut *memo.lock().await;
-    context.tables.wait_until_ready().await.ok();
+    context.caches_filled().await;
     let result = match &object.0 {
         Ok(engine) => {
             let status = engine.status.clone().unwrap_or_default();
@@ -72,9 +72,7 @@ pub async fn reconcile(
             .run()
             .await
         }
-        Err(object) => kubernetes::report_undecodable::<Engine>(&context, object)
-            .await
-            .map(|()| Action::await_change()),
+        Err(object) => kubernetes::report_undecodable::<Engine>(&context, object).await,
     };
     Ok(result.unwrap_or_else(|note| {
         events::failure(&note);
@@ -95,7 +93,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     async fn run(mut self) -> Result<Action, Note> {
         let link =
-            self.context.links.get(&self.context.client, &self.engine, Secrets::ReadAgain).await;
+            self.context.links.get(&self.context.client, &self.engine, Freshness::ReadAgain).await;
         let cluster = match &link {
             Ok(link) => link.observer.driver.cluster().await.map_err(Verdict::from),
             Err(verdict) => Err(verdict.clone()),
@@ -152,9 +150,17 @@ impl Pass<'_> {
         for note in abandoned.iter().chain(&progress.notes) {
             events::action::<Engine>(self.context, &self.engine.metadata, note).await;
         }
-        let obstacle =
-            rules.ban.or(cluster.repair_ban.clone()).or(driver.check_records().await.err());
-        let caveat = obstacle.map(|note| format!("; leaders are checked but not repaired: {note}"));
+        let mut caveat = rules
+            .ban
+            .or(cluster.repair_ban.clone())
+            .map(|why| format!("; faults are only reported: {why}"));
+        if let Some(replicas) = driver.replicas().filter(|_| caveat.is_none()) {
+            caveat = replicas
+                .check_records()
+                .await
+                .err()
+                .map(|why| format!("; leaders are checked but not repaired: {why}"));
+        }
         let message = format!("connected to {}{}", cluster.version, caveat.unwrap_or_default());
         Ok(Verdict::Ready(Reason::Connected.because(message)))
     }

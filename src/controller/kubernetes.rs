@@ -9,9 +9,12 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client, CustomResourceExt, Resource,
-    api::{ListParams, ObjectMeta, Patch, PatchParams},
+    api::{
+        ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams,
+        PostParams, Preconditions,
+    },
     core::{DeserializeGuard, error_boundary::InvalidObject},
-    runtime::reflector::ObjectRef,
+    runtime::{controller::Action, reflector::ObjectRef},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -19,7 +22,7 @@ use tokio::time::timeout;
 
 use super::{context::Context, events};
 use crate::{
-    api::{Conditions, Engine, FINALIZER, Table, Verdict},
+    api::{AlterJob, Conditions, Engine, FINALIZER, Table, Verdict},
     model::{Note, Reason},
 };
 
@@ -36,10 +39,20 @@ pub trait Kind:
     + Sync
     + 'static
 {
+    /// The job that has locked it.
+    fn holder(&self) -> Option<&String> {
+        None
+    }
 }
 
-impl Kind for Table {}
 impl Kind for Engine {}
+impl Kind for AlterJob {}
+
+impl Kind for Table {
+    fn holder(&self) -> Option<&String> {
+        self.status.as_ref()?.active_job.as_ref()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -53,6 +66,14 @@ impl Key {
             namespace: meta.namespace.clone().unwrap_or_default(),
             name: meta.name.clone().unwrap_or_default(),
         }
+    }
+
+    /// Whether an object could have these names. Others must not go into a URL.
+    pub fn is_valid(&self) -> bool {
+        [&self.namespace, &self.name].iter().all(|name| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.')
+        })
     }
 
     pub fn reference<K: Kind>(&self) -> ObjectRef<DeserializeGuard<K>> {
@@ -108,6 +129,45 @@ pub async fn write_status<K: Kind>(
     Ok(())
 }
 
+/// Returns whether it was made. If not, an object has that name already.
+pub async fn create<K: Kind>(
+    client: &Client,
+    namespace: &str,
+    manifest: &Value,
+) -> Result<bool, Note> {
+    let object = serde_json::from_value(manifest.clone())
+        .map_err(|error| Reason::KubernetesError.because(error))?;
+    let api = Api::<DynamicObject>::namespaced_with(
+        client.clone(),
+        namespace,
+        &ApiResource::erase::<K>(&()),
+    );
+    let created = async {
+        match api
+            .create(&PostParams { field_manager: params().field_manager, dry_run: false }, &object)
+            .await
+        {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
+            created => created.map(|_| true),
+        }
+    };
+    call(&format!("create {}", K::kind(&())), created).await
+}
+
+/// Deletes that version of the object, and no later one.
+pub async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<(), Note> {
+    let (key, uid, resource_version) =
+        (Key::of(meta), meta.uid.clone(), meta.resource_version.clone());
+    let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+    let deleted = async {
+        match key.api::<K>(client).delete(&key.name, &params).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+            deleted => deleted.map(|_| ()),
+        }
+    };
+    call(&format!("delete {} {key}", K::kind(&())), deleted).await
+}
+
 pub fn has_finalizer(meta: &ObjectMeta) -> bool {
     meta.finalizers.iter().flatten().any(|name| name == FINALIZER)
 }
@@ -155,7 +215,7 @@ pub fn undecodable<K: Kind>(object: &InvalidObject) -> Note {
 pub async fn report_undecodable<K: Kind>(
     context: &Context,
     object: &InvalidObject,
-) -> Result<(), Note> {
+) -> Result<Action, Note> {
     let (meta, verdict) = (&object.metadata, Verdict::Stalled(undecodable::<K>(object)));
     let (key, generation, mut conditions) =
         (Key::of(meta), meta.generation.unwrap_or_default(), Conditions::default());
@@ -170,7 +230,7 @@ pub async fn report_undecodable<K: Kind>(
     )
     .await?;
     events::verdict::<K>(context, meta, &verdict).await;
-    Ok(())
+    Ok(Action::await_change())
 }
 
 /// Deleting a CRD deletes every resource of its kind, and nobody means that as a drop.
@@ -201,5 +261,6 @@ pub async fn check_installation(client: &Client) -> Result<(), Note> {
             .because(format!("CRD {} is not installed; {fix}", K::crd_name())))
     }
     check::<Engine>(client).await?;
-    check::<Table>(client).await
+    check::<Table>(client).await?;
+    check::<AlterJob>(client).await
 }

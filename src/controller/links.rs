@@ -2,16 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
+use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::kubernetes::{Key, call};
+use super::{kubernetes::Key, secrets};
 use crate::{
     api::{Endpoint, Engine, Verdict},
-    driver::{self, Credentials, Network},
-    model::{Note, Reason},
+    driver::{self, Network, Secrets},
     repair::Observer,
 };
 
@@ -23,7 +21,7 @@ pub struct Link {
     pub slots: Semaphore,
     endpoint: Endpoint,
     secret: Option<String>,
-    credentials: Option<Credentials>,
+    secrets: Secrets,
 }
 
 /// A link, and the version of the Engine that it was last checked against.
@@ -39,7 +37,7 @@ pub struct Links {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Secrets {
+pub enum Freshness {
     Cached,
     ReadAgain,
 }
@@ -49,19 +47,19 @@ impl Links {
         Self { network, engines: Mutex::default() }
     }
 
-    /// The same link for as long as the address and the credentials stay the same.
+    /// The same link for as long as the address and the secrets stay the same.
     pub async fn get(
         &self,
         client: &Client,
         engine: &Engine,
-        secrets: Secrets,
+        freshness: Freshness,
     ) -> Result<Arc<Link>, Verdict> {
         let (meta, spec, key) = (&engine.metadata, &engine.spec, Key::of(&engine.metadata));
         let slot = self.engines.lock().entry(key.clone()).or_default().clone();
         let mut slot = slot.lock().await;
         let current = slot.as_ref().filter(|current| current.uid == meta.uid);
         if let Some(current) =
-            current.filter(|c| secrets == Secrets::Cached && c.generation >= meta.generation)
+            current.filter(|c| freshness == Freshness::Cached && c.generation >= meta.generation)
         {
             return Ok(current.link.clone());
         }
@@ -70,16 +68,16 @@ impl Links {
         let same = current
             .map(|c| &c.link)
             .filter(|link| link.endpoint == endpoint && link.secret == *secret);
-        let link = match (read_credentials(client, &key.namespace, secret.as_deref()).await, same) {
-            (Ok(credentials), Some(link)) if credentials == link.credentials => link.clone(),
+        let link = match (secrets::read(client, engine).await, same) {
+            (Ok(secrets), Some(link)) if secrets == link.secrets => link.clone(),
             // A namespace's deletion may take the Secret before the Tables that need it.
             (Err(_), Some(link)) => link.clone(),
             (Err(note), None) => return Err(note.into()),
-            (Ok(credentials), _) => {
-                let driver = driver::open(&endpoint, credentials.clone(), self.network.clone())?;
+            (Ok(secrets), _) => {
+                let driver = driver::open(&endpoint, secrets.clone(), self.network.clone());
                 let (observer, slots) =
                     (Observer::start(driver, interval), Semaphore::new(RECONCILES_AT_ONCE));
-                Arc::new(Link { observer, slots, endpoint, secret: secret.clone(), credentials })
+                Arc::new(Link { observer, slots, endpoint, secret: secret.clone(), secrets })
             }
         };
         link.observer.set_interval(interval);
@@ -94,23 +92,4 @@ impl Links {
     pub fn forget(&self, engine: &Key) {
         self.engines.lock().remove(engine);
     }
-}
-
-async fn read_credentials(
-    client: &Client,
-    namespace: &str,
-    secret: Option<&str>,
-) -> Result<Option<Credentials>, Note> {
-    let Some(name) = secret else { return Ok(None) };
-    let unusable = |why: &str| {
-        Reason::CredentialsUnavailable.because(format!("Secret {namespace}/{name} {why}"))
-    };
-    let secrets = Api::<Secret>::namespaced(client.clone(), namespace);
-    let secret = call(&format!("read Secret {namespace}/{name}"), secrets.get_opt(name)).await?;
-    let mut data = secret.ok_or_else(|| unusable("does not exist"))?.data.unwrap_or_default();
-    let mut text = |key: &str| {
-        let bytes = data.remove(key).ok_or_else(|| unusable(&format!("has no key {key}")))?;
-        String::from_utf8(bytes.0).map_err(|_| unusable(&format!("has a {key} that is not UTF-8")))
-    };
-    Ok(Some(Credentials { username: text("username")?, password: text("password")? }))
 }

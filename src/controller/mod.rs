@@ -1,21 +1,28 @@
 //! The reconcile loops, and everything else that speaks to Kubernetes.
 
+mod alter_job;
 mod context;
 mod engine;
 mod events;
 mod kubernetes;
 mod links;
+mod reach;
+mod secrets;
 mod table;
 mod triggers;
 
 use std::sync::Arc;
 
-use futures::{StreamExt, channel::mpsc};
-use kube::{Client, runtime::reflector};
+use futures::StreamExt;
+use kube::Client;
 use tokio_util::sync::CancellationToken;
 
-use self::context::Context;
 pub use self::kubernetes::check_installation;
+use self::{
+    context::{Context, Memos},
+    links::Links,
+    triggers::{Hooks, Source, no_errors},
+};
 use crate::{driver::Network, model::Ambient};
 
 /// Everything that the operator takes from outside.
@@ -27,33 +34,48 @@ pub struct Surroundings {
     pub installation: String,
 }
 
-/// Runs until `shutdown`, then finishes the reconciles in hand. `on_ready` is called once both
-/// kinds have been listed.
+/// Runs until `shutdown`, then finishes the reconciles in hand. `on_ready` is called once every
+/// kind has been listed.
 pub async fn run(surroundings: Surroundings, shutdown: CancellationToken, on_ready: impl FnOnce()) {
-    let ((tables, table_writer), (engines, engine_writer)) =
-        (reflector::store(), reflector::store());
-    let ((wake_table, table_wakes), (wake_engine, engine_wakes)) =
-        (mpsc::unbounded(), mpsc::unbounded());
-    let context = Arc::new(Context::new(surroundings, tables, engines, wake_table, wake_engine));
+    let Surroundings { client, network, ambient, installation } = surroundings;
+    let (table_source, tables, wake_table) = Source::new();
+    let (engine_source, engines, wake_engine) = Source::new();
+    let (job_source, jobs, wake_job) = Source::new();
+    let context = Arc::new(Context {
+        client,
+        ambient,
+        installation,
+        links: Links::new(network),
+        tables,
+        engines,
+        jobs,
+        table_memos: Memos::default(),
+        engine_memos: Memos::default(),
+        job_memos: Memos::default(),
+        wake_table,
+        wake_engine,
+        wake_job,
+    });
 
-    let tables =
-        triggers::controller(&context, table_writer, table_wakes, &shutdown, table::forget)
-            .run(table::reconcile, triggers::no_errors, context.clone())
-            .for_each(|result| triggers::note_result(&context, result, table::forget));
-    let engines =
-        triggers::controller(&context, engine_writer, engine_wakes, &shutdown, engine::forget)
-            .run(engine::reconcile, triggers::no_errors, context.clone())
-            .for_each(|result| triggers::note_result(&context, result, engine::forget));
+    let hooks = Hooks { forget: table::forget, changed: table::changed };
+    let tables = table_source
+        .controller(&context, &shutdown, hooks)
+        .run(table::reconcile, no_errors, context.clone())
+        .for_each(|result| triggers::note_result(&context, result, table::forget));
+    let hooks = Hooks { forget: engine::forget, changed: |_, _| {} };
+    let engines = engine_source
+        .controller(&context, &shutdown, hooks)
+        .run(engine::reconcile, no_errors, context.clone())
+        .for_each(|result| triggers::note_result(&context, result, engine::forget));
+    let hooks = Hooks { forget: alter_job::forget, changed: alter_job::changed };
+    let jobs = job_source
+        .controller(&context, &shutdown, hooks)
+        .run(alter_job::reconcile, no_errors, context.clone())
+        .for_each(|result| triggers::note_result(&context, result, alter_job::forget));
     let ready = shutdown.run_until_cancelled(async {
-        if context
-            .tables
-            .wait_until_ready()
-            .await
-            .and(context.engines.wait_until_ready().await)
-            .is_ok()
-        {
+        if context.caches_filled().await {
             on_ready();
         }
     });
-    futures::join!(tables, engines, ready);
+    futures::join!(tables, engines, jobs, ready);
 }

@@ -7,53 +7,79 @@ use std::{
     sync::Arc,
 };
 
-use futures::{TryStreamExt, channel::mpsc::UnboundedReceiver};
+use futures::{
+    TryStreamExt,
+    channel::mpsc::{self, UnboundedReceiver},
+};
 use kube::{
     Api, Resource,
     core::DeserializeGuard,
     runtime::{
         Controller, WatchStreamExt,
         controller::{Action, Error},
-        reflector::{ObjectRef, store::Writer},
+        reflector::{self, ObjectRef, Store, store::Writer},
         watcher,
     },
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    context::Context,
+    context::{Context, Waker},
     kubernetes::{Key, Kind},
 };
 
 /// Drops what is remembered of a deleted object.
 type Forget = fn(&Context, &Key);
 
-/// Objects are guarded, so that one that does not decode holds up no other.
-pub fn controller<K: Kind>(
-    context: &Arc<Context>,
-    writer: Writer<DeserializeGuard<K>>,
-    wakes: UnboundedReceiver<ObjectRef<DeserializeGuard<K>>>,
-    shutdown: &CancellationToken,
-    forget: Forget,
-) -> Controller<DeserializeGuard<K>> {
-    let (store, context) = (writer.as_reader(), context.clone());
-    let edits = watcher(Api::all(context.client.clone()), watcher::Config::default())
-        .default_backoff()
-        .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
-        .reflect(writer)
-        .inspect_ok(move |event| {
-            if let watcher::Event::Delete(object) = event {
-                forget(&context, &Key::of(object.meta()));
-            }
-        })
-        .applied_objects()
-        .predicate_filter(intent::<K>, Default::default());
-    Controller::for_stream(edits, store)
-        .reconcile_on(wakes)
-        .graceful_shutdown_on(shutdown.clone().cancelled_owned())
+pub struct Hooks<K> {
+    pub forget: Forget,
+    /// Called for every version of an object, to wake the objects that depend on it.
+    pub changed: fn(&Context, &K),
 }
 
-/// Changes with everything that a user can ask for.
+/// The watch and the wake-ups for one kind. Objects are guarded, so that one that does not decode
+/// holds up no other.
+pub struct Source<K: Kind> {
+    writer: Writer<DeserializeGuard<K>>,
+    wakes: UnboundedReceiver<ObjectRef<DeserializeGuard<K>>>,
+}
+
+impl<K: Kind> Source<K> {
+    pub fn new() -> (Self, Store<DeserializeGuard<K>>, Waker<K>) {
+        let ((store, writer), (waker, wakes)) = (reflector::store(), mpsc::unbounded());
+        (Self { writer, wakes }, store, waker)
+    }
+
+    pub fn controller(
+        self,
+        context: &Arc<Context>,
+        shutdown: &CancellationToken,
+        hooks: Hooks<K>,
+    ) -> Controller<DeserializeGuard<K>> {
+        let (store, context) = (self.writer.as_reader(), context.clone());
+        let edits = watcher(Api::all(context.client.clone()), watcher::Config::default())
+            .default_backoff()
+            .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
+            .reflect(self.writer)
+            .inspect_ok(move |event| {
+                if let watcher::Event::Delete(object) = event {
+                    (hooks.forget)(&context, &Key::of(object.meta()));
+                }
+                if let watcher::Event::Apply(DeserializeGuard(Ok(object)))
+                | watcher::Event::Delete(DeserializeGuard(Ok(object))) = event
+                {
+                    (hooks.changed)(&context, object);
+                }
+            })
+            .applied_objects()
+            .predicate_filter(intent::<K>, Default::default());
+        Controller::for_stream(edits, store)
+            .reconcile_on(self.wakes)
+            .graceful_shutdown_on(shutdown.clone().cancelled_owned())
+    }
+}
+
+/// Changes with everything that a user can ask for, and with a lock that another has written.
 fn intent<K: Kind>(object: &DeserializeGuard<K>) -> Option<u64> {
     let (meta, mut hasher) = (object.meta(), DefaultHasher::new());
     (
@@ -61,7 +87,7 @@ fn intent<K: Kind>(object: &DeserializeGuard<K>) -> Option<u64> {
         meta.generation,
         &meta.annotations,
         meta.deletion_timestamp.is_some(),
-        object.0.is_ok(),
+        object.0.as_ref().ok().map(Kind::holder),
     )
         .hash(&mut hasher);
     meta.finalizers.hash(&mut hasher);

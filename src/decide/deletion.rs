@@ -2,13 +2,16 @@
 //! `Online -> Offline -> DeletionStarted -> DeletionSuccessful`, with `DeletionIneligible` for
 //! every attempt that fails. Only a server's own answer that it holds nothing leads to success.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
 use crate::model::{
     Answer, Bucket, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note, Partition,
-    Reason, ServerDeletion, ServerId, Sighting, TablePath, text,
+    Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
 };
 
 /// The whole table if `partitions` is `None`.
@@ -36,8 +39,30 @@ fn doomed<'a>(
     sighting.buckets.iter().filter(is_doomed)
 }
 
+/// Whether the servers must be made to prove this drop.
+pub fn has_replicas(target: &DeletionTarget, sighting: &Sighting) -> bool {
+    doomed(target, sighting).next().is_some()
+}
+
+/// Why a drop that was first intended `waited` ago is not sent yet, and for how much longer.
+pub fn hold(
+    target: &DeletionTarget,
+    sighting: &Sighting,
+    waited: Duration,
+    timing: &Timing,
+) -> Option<(Note, Duration)> {
+    let left = timing.hold_drop.min(timing.release_after).saturating_sub(waited);
+    let absent = absentees(target, sighting);
+    (!absent.is_empty() && !left.is_zero()).then(|| {
+        let servers = text::named("server", absent);
+        let why =
+            format!("the drop of {target} waits for {servers} to answer, for at most holdDrop");
+        (Reason::DropHeld.because(why), left)
+    })
+}
+
 /// The assigned servers that do not answer. A drop made now would leave files on them.
-pub fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId> {
+fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId> {
     doomed(target, sighting).flat_map(|bucket| bucket.servers_that(Answer::Silent)).collect()
 }
 
@@ -77,7 +102,7 @@ pub fn stranded_files(ledger: &[Deletion], live: &LiveTable, sighting: &Sighting
     let absent = absentees(target, sighting);
     let back = servers.iter().filter(|row| row.was_away && !absent.contains(&row.server));
     let back: Vec<ServerId> = back.map(|row| row.server).collect();
-    (!back.is_empty() && !live.definition.primary_key.is_empty()).then(|| {
+    (!back.is_empty() && !live.definition.primary_key().is_empty()).then(|| {
         Reason::FilesMayRemain.because(format!(
             "if {} restarted, kv-* directories of {target} may outlast the drop there",
             text::named("server", back)

@@ -1,138 +1,297 @@
-//! Compares a live table with what its Table names. Whatever the Table does not name is drift.
+//! The planner: the changes that take a live table to its spec, in an order that can be run.
+//! Whatever the spec does not name is drift, and is left alone.
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Column, Declaration, Definition, Dialect, Partition, text};
+use super::apply;
+use crate::model::{
+    Change, Column, Declaration, Definition, Dialect, Feature, KeyModel, Past, Rename, text,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diff {
-    /// Where the table contradicts the spec.
-    pub differences: Vec<String>,
-    /// Where it only goes beyond the spec.
+    pub changes: Vec<Change>,
+    /// Differences that no change could mend.
+    pub impossible: Vec<String>,
     pub drift: Vec<String>,
-    pub partitions_to_create: Vec<String>,
-    pub partitions_to_drop: Vec<Partition>,
 }
 
 pub fn compare(
     declared: &Declaration,
     live: &Definition,
-    partitions: &[Partition],
+    past: &Past,
     dialect: &dyn Dialect,
 ) -> Diff {
-    let mut diff = Diff::default();
-    diff.layout(&declared.definition, live);
-    diff.columns(declared, live);
-    diff.properties(declared, live, dialect);
-    diff.partitions(declared, partitions, dialect.manages_partitions(live));
-    diff
+    let declared = &dialect.align(declared.clone(), live);
+    let mut planner =
+        Planner { declared, live: live.clone(), past, dialect, diff: Diff::default() };
+    planner.rename_columns();
+    planner.check_layout();
+    planner.drop_derived();
+    planner.columns();
+    planner.properties();
+    planner.drop_columns();
+    planner.settings();
+    planner.partitions();
+    planner.add_derived();
+    planner.diff
 }
 
-impl Diff {
-    fn layout(&mut self, declared: &Definition, live: &Definition) {
-        // Columns without a key declare a table without one. A bucket key has a default.
-        let is_complete = !declared.columns.is_empty();
-        for (name, wanted, actual, empty_counts) in [
-            ("primary key", &declared.primary_key, &live.primary_key, is_complete),
-            ("partition key", &declared.partition_key, &live.partition_key, is_complete),
-            ("bucket key", &declared.bucket_key, &live.bucket_key, false),
-        ] {
-            if wanted != actual && (empty_counts || !wanted.is_empty()) {
-                self.differences.push(format!("the {name} is {actual:?}, not {wanted:?}"));
-            }
-        }
-        for (name, wanted, actual) in [
-            ("bucket count", declared.buckets, live.buckets),
-            ("replica count", declared.replicas, live.replicas),
-        ] {
-            if let Some(wanted) = wanted.filter(|wanted| Some(*wanted) != actual) {
-                let actual = actual.map_or("unknown".into(), |count| count.to_string());
-                self.differences.push(format!("the {name} is {actual}, not {wanted}"));
-            }
-        }
-        if comment_differs(declared.comment.as_deref(), live.comment.as_deref()) {
-            self.differences.push("the comment differs".into());
+struct Planner<'a> {
+    declared: &'a Declaration,
+    /// As it will be after the changes so far, where later stages depend on that.
+    live: Definition,
+    past: &'a Past,
+    dialect: &'a dyn Dialect,
+    diff: Diff,
+}
+
+impl Planner<'_> {
+    fn plan(&mut self, change: Change) {
+        self.diff.changes.push(change);
+    }
+
+    fn plan_and_assume(&mut self, change: Change) {
+        match apply::apply(&mut self.live, &change, self.dialect) {
+            Ok(_) => self.plan(change),
+            Err(why) => self.diff.impossible.push(why),
         }
     }
 
-    fn columns(&mut self, declared: &Declaration, live: &Definition) {
-        let mut unnamed: HashMap<&String, &Column> =
-            live.columns.iter().map(|c| (&c.name, c)).collect();
-        for wanted in &declared.definition.columns {
-            match unnamed.remove(&wanted.name) {
-                Some(actual) => self.column(wanted, actual),
-                None => self.differences.push(format!("column {:?} is missing", wanted.name)),
+    fn is_named(&self, column: &String) -> bool {
+        self.declared.definition.column(column).is_some()
+            || self.declared.absent.columns.contains(column)
+    }
+
+    fn rename_columns(&mut self) {
+        for Column { name, .. } in &self.declared.definition.columns {
+            if self.live.column(name).is_some() {
+                continue;
+            }
+            let previous = self.declared.renames.iter().filter(|rename| rename.to == *name);
+            let mut others = previous.map(|rename| &rename.from).chain(self.past.later_names(name));
+            let is_free =
+                |other: &&String| self.live.column(other).is_some() && !self.is_named(other);
+            if let Some(from) = others.find(is_free).cloned() {
+                self.plan_and_assume(Change::RenameColumn(Rename { from, to: name.clone() }));
             }
         }
-        for name in &declared.absent_columns {
-            if unnamed.remove(name).is_some() {
-                self.differences.push(format!("column {name:?} still exists"));
+    }
+
+    fn check_layout(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let (mut wanted_key, mut live_key) = (wanted.key.clone(), live.key.clone());
+        // Columns without a key declare a table that keeps every row.
+        let is_complete = !wanted.columns.is_empty();
+        if is_complete && self.dialect.refusal(Feature::GrowingKey).is_none() {
+            wanted_key.retain(|name| live.column(name).is_some());
+            live_key.retain(|name| wanted.column(name).is_some());
+        }
+        let mut impossible = Vec::new();
+        if wanted.model != live.model && (is_complete || !wanted.key.is_empty()) {
+            let (actual, wanted) = (describe(live.model), describe(wanted.model));
+            impossible.push(format!("it has {actual}, and the spec has {wanted}"));
+        }
+        for (name, wanted, actual, is_named) in [
+            ("key", &wanted_key, &live_key, !wanted.key.is_empty() && wanted.model == live.model),
+            (
+                "partition key",
+                &wanted.partition_key,
+                &live.partition_key,
+                is_complete || wanted.is_partitioned(),
+            ),
+            ("bucket key", &wanted.bucket_key, &live.bucket_key, !wanted.bucket_key.is_empty()),
+            ("cluster key", &wanted.cluster_key, &live.cluster_key, !wanted.cluster_key.is_empty()),
+        ] {
+            if is_named && wanted != actual {
+                impossible.push(format!("the {name} is {actual:?}, not {wanted:?}"));
             }
         }
-        if !declared.definition.columns.is_empty() {
-            let extra = live.columns.iter().filter(|column| unnamed.contains_key(&column.name));
-            self.drift
-                .extend(extra.map(|column| format!("column {:?} is not in the spec", column.name)));
+        let (scheme, actual) = (&wanted.partition_scheme, &live.partition_scheme);
+        let has_other_kind = scheme.has_ranges.zip(actual.has_ranges).is_some_and(|(a, b)| a != b);
+        if has_other_kind || (scheme.on_write && (!actual.on_write || scheme.unit != actual.unit)) {
+            impossible.push("it is partitioned in another way".into());
         }
+        self.diff.impossible.extend(impossible);
+    }
+
+    /// Indexes and rollups hold nothing of their own, so one that differs is made anew.
+    fn drop_derived(&mut self) {
+        let Declaration { definition: wanted, absent, .. } = self.declared;
+        for live in self.live.rollups.clone() {
+            let name = live.name.clone();
+            match wanted.rollup(&name) {
+                Some(rollup) if *rollup == live => {}
+                None if !absent.rollups.contains(&name) => self.undeclared("rollup", &name),
+                _ => self.plan_and_assume(Change::DropRollup(name)),
+            }
+        }
+        for live in self.live.indexes.clone() {
+            let name = live.name.clone();
+            match wanted.index(&name) {
+                Some(index) if !index.describes(&live) => {
+                    self.plan_and_assume(Change::DropIndex(name))
+                }
+                Some(index) if comment_differs(&index.comment, &live.comment) => {
+                    self.diff.drift.push(format!("index {name:?} has another comment"));
+                }
+                Some(_) => {}
+                None if absent.indexes.contains(&name) => {
+                    self.plan_and_assume(Change::DropIndex(name))
+                }
+                None => self.undeclared("index", &name),
+            }
+        }
+    }
+
+    fn add_derived(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let indexes = wanted.indexes.iter().filter(|index| live.index(&index.name).is_none());
+        let rollups = wanted.rollups.iter().filter(|rollup| live.rollup(&rollup.name).is_none());
+        let changes = &mut self.diff.changes;
+        changes.extend(indexes.cloned().map(Change::AddIndex));
+        changes.extend(rollups.cloned().map(Change::AddRollup));
+        changes.extend((wanted.name != live.name).then(|| Change::Rename(wanted.name.clone())));
+    }
+
+    fn columns(&mut self) {
+        let (wanted, live) = (&self.declared.definition, self.live.columns.clone());
+        let mut unnamed: HashMap<&String, &Column> = live.iter().map(|c| (&c.name, c)).collect();
+        for column in &wanted.columns {
+            match unnamed.remove(&column.name) {
+                Some(actual) => self.column(column, actual),
+                None => self.add_column(column),
+            }
+        }
+        for Column { name, .. } in live.iter().filter(|column| unnamed.contains_key(&column.name)) {
+            if !wanted.columns.is_empty() && !self.declared.absent.columns.contains(name) {
+                self.undeclared("column", name);
+            }
+        }
+    }
+
+    fn add_column(&mut self, column: &Column) {
+        let key = &self.declared.definition.key;
+        let place = key.iter().position(|name| *name == column.name);
+        let after = place.and_then(|place| key.get(place.checked_sub(1)?)).cloned();
+        if place == Some(0) {
+            self.diff
+                .impossible
+                .push(format!("column {:?} cannot be added first in the key", column.name));
+        }
+        self.plan(Change::AddColumn { column: column.clone(), is_key: place.is_some(), after });
     }
 
     fn column(&mut self, wanted: &Column, actual: &Column) {
-        let name = &wanted.name;
-        if actual.data_type != wanted.data_type {
-            // Pipelines widen columns by themselves, and narrowing one back would lose data.
-            let is_wider = actual.data_type.holds(&wanted.data_type);
-            let findings = if is_wider { &mut self.drift } else { &mut self.differences };
-            findings
-                .push(format!("column {name:?} is {}, not {}", actual.data_type, wanted.data_type));
+        let (name, mut target) = (&wanted.name, wanted.clone());
+        let (kind, live_kind) = (&wanted.data_type.kind, &actual.data_type.kind);
+        // Pipelines widen columns by themselves, and narrowing one back would lose data.
+        if kind != live_kind
+            && live_kind.holds(kind)
+            && !self.past.is_new_type(name, kind, self.dialect)
+        {
+            let (actual, wanted) = (self.dialect.spell(live_kind), self.dialect.spell(kind));
+            self.diff
+                .drift
+                .push(format!("column {name:?} is {actual}, which is wider than {wanted}"));
+            target.data_type.kind = live_kind.clone();
         }
-        for (what, differs) in [
-            ("comment", comment_differs(wanted.comment.as_deref(), actual.comment.as_deref())),
-            ("aggregate", wanted.aggregate != actual.aggregate),
-            ("autoIncrement", wanted.auto_increment != actual.auto_increment),
-        ] {
-            if differs {
-                self.differences.push(format!("column {name:?} differs in its {what}"));
-            }
+        if actual.data_type.nullable && !wanted.data_type.nullable {
+            self.diff.drift.push(format!("column {name:?} is nullable"));
+            target.data_type.nullable = true;
         }
+        if target.over(actual) != *actual {
+            self.plan(Change::ModifyColumn(target));
+        }
+    }
+
+    fn drop_columns(&mut self) {
+        let present =
+            self.declared.absent.columns.iter().filter(|name| self.live.column(name).is_some());
+        self.diff.changes.extend(present.cloned().map(Change::DropColumn));
     }
 
     /// Values are never quoted, since people keep credentials in properties.
-    fn properties(&mut self, declared: &Declaration, live: &Definition, dialect: &dyn Dialect) {
-        let wanted = &declared.definition.properties;
-        for (key, value) in wanted {
-            match live.properties.get(key) {
-                Some(actual) if dialect.same_value(key, actual, value) => {}
-                Some(_) => self.differences.push(format!("property {key:?} has another value")),
-                None => self.differences.push(format!("property {key:?} is not set")),
+    fn properties(&mut self) {
+        let (dialect, Declaration { definition: wanted, absent, .. }) =
+            (self.dialect, self.declared);
+        let mut set = wanted.properties.clone();
+        set.retain(|key, value| !dialect.has_property(&self.live, key, value));
+        let mut unset = absent.properties.clone();
+        unset.retain(|key| !dialect.lacks_property(&self.live, key));
+        for key in self.live.properties.clone().keys() {
+            let is_named = wanted.properties.contains_key(key) || absent.properties.contains(key);
+            if !is_named && !dialect.is_implicit(key) && !dialect.lacks_property(&self.live, key) {
+                self.undeclared("property", key);
             }
         }
-        for key in live.properties.keys().filter(|key| !wanted.contains_key(*key)) {
-            if declared.absent_properties.contains(key) {
-                self.differences.push(format!("property {key:?} is still set"));
-            } else if !dialect.is_implicit(key) {
-                self.drift.push(format!("property {key:?} is not in the spec"));
-            }
+        if !set.is_empty() || !unset.is_empty() {
+            self.plan(Change::Properties { set, unset });
         }
     }
 
-    fn partitions(&mut self, declared: &Declaration, live: &[Partition], automatic: bool) {
-        let exists: HashSet<&String> = live.iter().map(|partition| &partition.name).collect();
-        let wanted: HashSet<&String> = declared.partitions.iter().collect();
-        let unwanted: HashSet<&String> = declared.absent_partitions.iter().collect();
-        let missing = declared.partitions.iter().filter(|name| !exists.contains(name));
-        self.partitions_to_create = missing.cloned().collect();
-        let (surplus, unnamed): (Vec<&Partition>, Vec<&Partition>) = live
-            .iter()
-            .filter(|partition| !wanted.contains(&partition.name))
-            .partition(|partition| unwanted.contains(&partition.name));
-        self.partitions_to_drop = surplus.into_iter().cloned().collect();
-        if !automatic && !wanted.is_empty() && !unnamed.is_empty() {
-            let names = text::named("partition", unnamed.iter().map(|partition| &partition.name));
-            self.drift.push(format!("the spec does not name {names}"));
+    fn settings(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let comment =
+            wanted.comment.clone().filter(|_| comment_differs(&wanted.comment, &live.comment));
+        let buckets = wanted.buckets.filter(|buckets| Some(*buckets) != live.buckets);
+        let replicas = wanted.replicas.filter(|replicas| Some(*replicas) != live.replicas);
+        self.diff.changes.extend(comment.map(Change::SetComment));
+        self.diff.changes.extend(buckets.map(Change::SetBuckets));
+        self.diff.changes.extend(replicas.map(Change::SetReplicas));
+    }
+
+    fn partitions(&mut self) {
+        let (Declaration { definition: wanted, absent, .. }, live) = (self.declared, &self.live);
+        if !live.is_partitioned() {
+            return;
         }
+        let unwanted: HashSet<&String> = absent.partitions.iter().collect();
+        let mut unnamed: HashMap<&String, _> =
+            live.partitions.iter().map(|p| (&p.name, p)).collect();
+        let surplus = live.partitions.iter().filter(|partition| unwanted.contains(&partition.name));
+        self.diff
+            .changes
+            .extend(surplus.map(|partition| Change::DropPartition(partition.name.clone())));
+        for partition in &wanted.partitions {
+            match unnamed.remove(&partition.name) {
+                None => self.diff.changes.push(Change::AddPartition(partition.clone())),
+                Some(actual) if partition.bounds.describe(&actual.bounds) => {}
+                Some(_) => self
+                    .diff
+                    .impossible
+                    .push(format!("partition {:?} has other bounds", partition.name)),
+            }
+        }
+        let names = live.partitions.iter().map(|partition| &partition.name);
+        let extra: Vec<_> =
+            names.filter(|name| unnamed.contains_key(name) && !unwanted.contains(name)).collect();
+        if !extra.is_empty()
+            && !wanted.partitions.is_empty()
+            && !self.dialect.manages_partitions(live)
+        {
+            self.diff
+                .drift
+                .push(format!("the spec does not name {}", text::named("partition", extra)));
+        }
+    }
+
+    fn undeclared(&mut self, kind: &str, name: &str) {
+        self.diff.drift.push(format!("{kind} {name:?} is not in the spec"));
     }
 }
 
-fn comment_differs(declared: Option<&str>, live: Option<&str>) -> bool {
-    declared.is_some_and(|declared| declared != live.unwrap_or_default())
+fn describe(model: KeyModel) -> &'static str {
+    match model {
+        KeyModel::Duplicate => "no primary or aggregate key",
+        KeyModel::Primary => "a primary key",
+        KeyModel::Aggregate => "an aggregate key",
+    }
 }
+
+fn comment_differs(declared: &Option<String>, live: &Option<String>) -> bool {
+    declared.as_ref().is_some_and(|declared| declared != live.as_deref().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests;

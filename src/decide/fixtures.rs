@@ -23,5 +23,6 @@ pub fn sighting(buckets: Vec<Bucket>) -> Sighting {
         addresses: Default::default(),
         silences: Default::default(),
         records_unread: None,
+        tablets: None,
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     api::{BucketCount, Leader, PendingLeader, Verdict},
-    model::{Bucket, Note, Reason, ServerId, Sighting, text},
+    model::{Bucket, Definition, Note, Reason, ServerId, Sighting, Tablets, text},
 };
 
 const PENDING_SHOWN: usize = 8;
@@ -16,7 +16,8 @@ const PENDING_SHOWN: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {
     pub buckets: BucketCount,
-    pub leaders: Vec<Leader>,
+    /// `None` on an engine without leaders.
+    pub leaders: Option<Vec<Leader>>,
     pub pending: Vec<PendingLeader>,
     /// Ready if every bucket has a proven leader.
     pub verdict: Verdict,
@@ -34,7 +35,44 @@ struct Fault<'a> {
     hold: Option<&'a Note>,
 }
 
-pub fn assess(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Health {
+pub fn assess(
+    table: &Definition,
+    sighting: &Sighting,
+    marks: &Marks,
+    never_activated: bool,
+) -> Health {
+    match sighting.tablets {
+        Some(tablets) => of_tablets(table, tablets),
+        None => of_buckets(sighting, marks, never_activated),
+    }
+}
+
+fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Tablets) -> Health {
+    let buckets: usize =
+        table.partitions.iter().filter_map(|p| p.buckets).map(|count| count as usize).sum();
+    let total = (buckets * (1 + table.rollups.len())).max(unhealthy);
+    let some = |count, fault| format!("{count} of {} {fault}", text::count(total, "tablet"));
+    Health {
+        buckets: BucketCount { total, active: total.saturating_sub(without_majority) },
+        leaders: None,
+        pending: Vec::new(),
+        verdict: match without_majority {
+            0 => Verdict::Ready(Reason::Serving.because("every tablet has a healthy majority")),
+            count => Verdict::Waiting(
+                Reason::NoMajority.because(some(count, "without a healthy majority")),
+            ),
+        },
+        in_sync: match unhealthy {
+            0 => (Some(true), Reason::InSync.because("every tablet is healthy")),
+            count => {
+                (Some(false), Reason::TabletsUnhealthy.because(some(count, "in need of repair")))
+            }
+        },
+        findings: Vec::new(),
+    }
+}
+
+fn of_buckets(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Health {
     let mut counts = BTreeMap::<ServerId, usize>::new();
     let (mut pending, mut short) = (Vec::new(), Vec::new());
     for bucket in &sighting.buckets {
@@ -76,7 +114,7 @@ pub fn assess(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Heal
     };
     Health {
         buckets: BucketCount { total, active: total - pending.len() },
-        leaders: counts.into_iter().map(leader).collect(),
+        leaders: Some(counts.into_iter().map(leader).collect()),
         pending: pending.iter().take(PENDING_SHOWN).map(|fault| fault.row(sighting)).collect(),
         verdict: verdict(&pending, total),
         in_sync: in_sync(sighting, &short),

@@ -1,12 +1,17 @@
 //! Decisions. Each is a pure function of what was observed and of the time.
 
 pub mod activation;
+mod apply;
 pub mod backlog;
 pub mod deletion;
 pub mod diff;
+pub mod edits;
 #[cfg(test)]
 mod fixtures;
 pub mod health;
+pub mod job;
+pub mod orphan;
 pub mod ownership;
 pub mod plan;
 pub mod resend;
+pub mod script;

@@ -1,27 +1,34 @@
-//! The one trait through which the layers above reach an engine.
+//! The traits through which the layers above reach an engine.
 
+mod doris;
 mod fluss;
+mod mysql;
 mod network;
 mod redial;
+mod scanner;
 mod turns;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-
-pub use network::{Network, Sockets};
+pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
+use tokio::time::Instant;
 #[cfg(test)]
 pub use {
-    fluss::messages,
-    network::{Node, Stream, ZooKeeper},
+    doris::DorisDialect,
+    fluss::{FlussDialect, messages},
+    network::{Node, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
 };
 
 use crate::{
     api::Endpoint,
-    decide::resend::{Outcome, Suspect},
+    decide::{
+        orphan::Look,
+        resend::{Outcome, Suspect},
+    },
     model::{
-        Cluster, Definition, DeletionTarget, Dialect, Fate, Invalid, LiveTable, Note, Owner,
-        ServerId, Sighting, TablePath,
+        Change, Cluster, Definition, DeletionTarget, Dialect, EngineJob, Fate, LiveTable, Note,
+        Owner, Reason, ServerId, Sighting, TableId, TablePath,
     },
 };
 
@@ -37,15 +44,18 @@ pub type Result<T> = std::result::Result<T, Note>;
 pub trait Driver: Send + Sync {
     fn dialect(&self) -> &'static dyn Dialect;
 
-    async fn cluster(&self) -> Result<Cluster>;
+    /// `None` if the engine's replicas need no help.
+    fn replicas(&self) -> Option<&dyn Replicas>;
 
-    /// Why the records that leader repairs need cannot be read, if so.
-    async fn check_records(&self) -> Result<()>;
+    /// `None` if every change is over when its call returns.
+    fn jobs(&self) -> Option<&dyn Jobs>;
+
+    async fn cluster(&self) -> Result<Cluster>;
 
     /// `None` only if the engine says that there is no such table.
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>>;
 
-    /// Asks every replica of every table, in a few calls for each server. One result for each path.
+    /// Checks the health of many tables in a few calls. One result for each path.
     async fn survey(&self, paths: &[TablePath]) -> Vec<Result<Sighting>>;
 
     /// Creates the table with its marker, and its database, unless they exist.
@@ -54,15 +64,18 @@ pub trait Driver: Send + Sync {
     /// Replaces the marker that was `seen`.
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()>;
 
-    async fn create_partitions(
-        &self,
-        path: &TablePath,
-        seen: &LiveTable,
-        names: &[String],
-    ) -> Result<()>;
+    /// Sends one of [`Dialect::steps`]. `Reason::TableBusy` means that it was not run.
+    async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()>;
 
-    /// Drops whatever of `target` exists under its ids and carries `owner`'s marker.
-    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<()>;
+    /// Drops the table if it has that id and carries `owner`'s marker.
+    async fn drop(&self, path: &TablePath, id: TableId, owner: &Owner) -> Result<()>;
+}
+
+/// For an engine whose coordinator tells its servers of a drop or an election only once.
+#[async_trait]
+pub trait Replicas: Send + Sync {
+    /// Why the records that leader repairs need cannot be read, if so.
+    async fn check_records(&self) -> Result<()>;
 
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate>;
 
@@ -89,6 +102,28 @@ pub trait Driver: Send + Sync {
     async fn discard(&self, path: &TablePath, seen: &Sighting, owner: &Owner) -> Result<()>;
 }
 
+/// For an engine that runs some changes as jobs of its own. Their ids only grow.
+#[async_trait]
+pub trait Jobs: Send + Sync {
+    /// The id that any job for this step will exceed.
+    async fn newest(&self, path: &TablePath, step: &Change) -> Result<i64>;
+
+    /// The first job with an id above `after` that this step could have begun.
+    async fn find(&self, path: &TablePath, step: &Change, after: i64) -> Result<Option<EngineJob>>;
+
+    /// Cancels that job if it is the one that has `id`, and is still live.
+    async fn cancel(&self, path: &TablePath, step: &Change, after: i64, id: i64) -> Result<()>;
+
+    /// Whether some connection's statement to change the table has yet to return.
+    async fn is_changing(&self, path: &TablePath) -> Result<bool>;
+
+    /// Fails unless every job in the database could be seen.
+    async fn look(&self, database: &str) -> Result<Look>;
+
+    /// Returns the table to normal, if a second look also shows an orphan.
+    async fn reset(&self, path: &TablePath, id: TableId) -> Result<()>;
+}
+
 /// What a purge found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Purged {
@@ -98,26 +133,33 @@ pub struct Purged {
     pub hidden: usize,
 }
 
-#[derive(Clone, PartialEq, Eq)]
-pub struct Credentials {
-    pub username: String,
-    pub password: String,
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").finish_non_exhaustive()
-    }
-}
-
 /// Makes no connection until the first call.
-pub fn open(
-    endpoint: &Endpoint,
-    credentials: Option<Credentials>,
-    network: Arc<dyn Network>,
-) -> std::result::Result<Arc<dyn Driver>, Invalid> {
+pub fn open(endpoint: &Endpoint, secrets: Secrets, network: Arc<dyn Network>) -> Arc<dyn Driver> {
     match endpoint {
-        Endpoint::Fluss(spec) => Ok(Arc::new(fluss::Fluss::new(spec, credentials, network))),
-        Endpoint::Doris(_) => Err(Invalid::new("spec.doris", "this release has no Doris driver")),
+        Endpoint::Fluss(spec) => Arc::new(fluss::Fluss::new(spec, secrets.credentials, network)),
+        Endpoint::Doris(spec) => Arc::new(doris::Doris::new(spec, secrets, network)),
     }
+}
+
+/// The moment before a read on which a call without a precondition depends.
+#[derive(Clone, Copy)]
+struct ReadAt(Instant);
+
+impl ReadAt {
+    const GOOD_FOR: Duration = Duration::from_secs(3);
+
+    fn now() -> Self {
+        Self(Instant::now())
+    }
+
+    fn check(self) -> Result<()> {
+        if self.0.elapsed() <= Self::GOOD_FOR {
+            return Ok(());
+        }
+        Err(Reason::EngineBusy.because("the read before the change took too long to be trusted"))
+    }
+}
+
+fn has_changed() -> Note {
+    Reason::TableBusy.because("the table has changed since it was read")
 }

@@ -10,6 +10,9 @@ use tokio::{
 };
 use zookeeper_client::MultiReadResult;
 
+use super::mysql;
+use crate::model::{Note, Reason};
+
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -20,6 +23,74 @@ pub trait Network: Send + Sync {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>>;
 
     async fn zookeeper(&self, connect: &str) -> io::Result<Arc<dyn ZooKeeper>>;
+
+    async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError>;
+}
+
+/// None of these can be printed.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets {
+    pub credentials: Option<Credentials>,
+    pub certificates: Option<Certificates>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credentials {
+    pub username: String,
+    pub password: String,
+}
+
+/// In PEM.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Certificates {
+    /// Without it, the public authorities are trusted.
+    pub authority: Option<Vec<u8>>,
+    /// The chain, and the key.
+    pub client: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+pub struct SqlTarget<'a> {
+    pub address: &'a str,
+    pub credentials: Option<&'a Credentials>,
+    /// With the server's name, if that is not its host.
+    pub tls: Option<(&'a Certificates, Option<&'a str>)>,
+}
+
+#[async_trait]
+pub trait Sql: Send {
+    async fn query(&mut self, statement: &str) -> Result<Vec<Row>, SqlError>;
+}
+
+pub enum SqlError {
+    Server { code: u16, message: String },
+    Connection(String),
+}
+
+/// Cells are found by name, since their order changes between versions.
+pub struct Row {
+    pub columns: Arc<[String]>,
+    pub cells: Vec<Option<String>>,
+}
+
+impl Row {
+    pub fn get(&self, column: &str) -> Option<&str> {
+        self.cells.get(self.columns.iter().position(|name| name == column)?)?.as_deref()
+    }
+
+    /// Empty for NULL.
+    pub fn text(&self, column: &str) -> &str {
+        self.get(column).unwrap_or_default()
+    }
+
+    pub fn nonempty(&self, column: &str) -> Option<String> {
+        self.get(column).filter(|text| !text.is_empty()).map(String::from)
+    }
+
+    pub fn number(&self, column: &str) -> Result<i64, Note> {
+        self.text(column)
+            .parse()
+            .map_err(|_| Reason::EngineError.because(format!("a reply has no number for {column}")))
+    }
 }
 
 /// A session that has no way to write.
@@ -56,6 +127,10 @@ impl Network for Sockets {
     async fn zookeeper(&self, connect: &str) -> io::Result<Arc<dyn ZooKeeper>> {
         let connector = zookeeper_client::Client::connector().with_fail_eagerly();
         Ok(Arc::new(connector.connect(connect).await.map_err(io::Error::other)?))
+    }
+
+    async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+        Ok(Box::new(mysql::connect(target).await?))
     }
 }
 

@@ -15,6 +15,7 @@ pub enum TypeKind {
     SmallInt,
     Int,
     BigInt,
+    LargeInt,
     Float,
     Double,
     Decimal {
@@ -22,6 +23,7 @@ pub enum TypeKind {
         scale: u32,
     },
     Char(u32),
+    VarChar(u32),
     String,
     Binary(u32),
     Bytes,
@@ -32,6 +34,8 @@ pub enum TypeKind {
     Array(Box<DataType>),
     Map(Box<DataType>, Box<DataType>),
     Row(Vec<Field>),
+    /// A type that holds no other, such as JSON, in its one spelling.
+    Other(String),
     /// A type on a live table that this release does not know.
     Unknown,
 }
@@ -55,16 +59,28 @@ impl TypeKind {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Row(_))
     }
 
-    fn holds(&self, other: &Self) -> bool {
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Char(_) | Self::VarChar(_) | Self::String)
+    }
+
+    pub fn has_precision(&self) -> bool {
+        matches!(self, Self::Decimal { .. } | Self::Timestamp(_) | Self::TimestampLtz(_))
+    }
+
+    /// Whether every value of `other` is also a value of this kind.
+    pub fn holds(&self, other: &Self) -> bool {
         use TypeKind::*;
         match (self, other) {
             (SmallInt, TinyInt)
             | (Int, TinyInt | SmallInt)
             | (BigInt, TinyInt | SmallInt | Int)
+            | (LargeInt, TinyInt | SmallInt | Int | BigInt)
             | (Double, Float)
-            | (String, Char(_))
+            | (Timestamp(_), Date)
+            | (String, Char(_) | VarChar(_))
             | (Bytes, Binary(_)) => true,
             (Char(wide), Char(narrow))
+            | (VarChar(wide), Char(narrow) | VarChar(narrow))
             | (Binary(wide), Binary(narrow))
             | (Time(wide), Time(narrow))
             | (Timestamp(wide), Timestamp(narrow))
@@ -83,13 +99,14 @@ impl TypeKind {
             (Row(wide), Row(narrow)) => {
                 let holds =
                     |(a, b): (&Field, &Field)| a.name == b.name && a.data_type.holds(&b.data_type);
-                wide.len() == narrow.len() && wide.iter().zip(narrow).all(holds)
+                wide.len() >= narrow.len() && wide.iter().zip(narrow).all(holds)
             }
             _ => self == other,
         }
     }
 }
 
+/// As Flink SQL spells it.
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = if self.nullable { "" } else { " NOT NULL" };
@@ -105,6 +122,9 @@ impl fmt::Display for TypeKind {
             Self::SmallInt => f.write_str("SMALLINT"),
             Self::Int => f.write_str("INT"),
             Self::BigInt => f.write_str("BIGINT"),
+            Self::LargeInt => f.write_str("LARGEINT"),
+            Self::VarChar(length) => write!(f, "VARCHAR({length})"),
+            Self::Other(spelling) => f.write_str(spelling),
             Self::Float => f.write_str("FLOAT"),
             Self::Double => f.write_str("DOUBLE"),
             Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision},{scale})"),

@@ -2,34 +2,55 @@
 
 use std::collections::BTreeMap;
 
-use super::{DataType, TablePath};
+use super::{DataType, PartitionId, Rename};
 
 /// The shape of a table. In a declared one, what is empty or `None` is left to the engine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Definition {
+    pub name: String,
     pub comment: Option<String>,
     pub columns: Vec<Column>,
-    pub primary_key: Vec<String>,
+    pub model: KeyModel,
+    pub key: Vec<String>,
+    pub cluster_key: Vec<String>,
     pub bucket_key: Vec<String>,
     pub partition_key: Vec<String>,
-    pub buckets: Option<u32>,
+    pub partition_scheme: PartitionScheme,
+    /// Doris gives a table without a partition key one partition, named after the table.
+    pub partitions: Vec<PartitionDefinition>,
+    pub buckets: Option<Buckets>,
     pub replicas: Option<u32>,
+    pub indexes: Vec<Index>,
+    pub rollups: Vec<Rollup>,
     pub properties: BTreeMap<String, String>,
 }
 
-impl Definition {
-    pub fn column(&self, name: &str) -> Option<&Column> {
-        self.columns.iter().find(|column| column.name == name)
-    }
+/// What becomes of rows that have the same key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KeyModel {
+    #[default]
+    Duplicate,
+    Primary,
+    Aggregate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Buckets {
+    Count(u32),
+    Auto,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     pub name: String,
     pub data_type: DataType,
+    /// Whether `data_type` is nullable only because the spec does not say.
+    pub nullable_by_default: bool,
     pub comment: Option<String>,
     pub aggregate: Option<Aggregate>,
     pub auto_increment: bool,
+    pub default: Option<ColumnDefault>,
+    pub on_update: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,7 +60,83 @@ pub struct Aggregate {
     pub parameters: BTreeMap<String, String>,
 }
 
-/// Partitions that the engine makes and expires by the calendar.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnDefault {
+    Value(String),
+    /// In upper case.
+    Function(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionScheme {
+    pub has_ranges: Option<bool>,
+    /// Whether a partition is made when its first row is written.
+    pub on_write: bool,
+    /// What such a partition spans, in upper case.
+    pub unit: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PartitionDefinition {
+    pub name: String,
+    pub bounds: Bounds,
+    /// These three are known only of a live one.
+    pub id: Option<PartitionId>,
+    pub buckets: Option<u32>,
+    pub replicas: Option<u32>,
+}
+
+/// Each inner list has a value for each partition column.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Bounds {
+    #[default]
+    Unstated,
+    /// An empty end is open.
+    Range {
+        from: Vec<String>,
+        to: Vec<String>,
+    },
+    List(Vec<Vec<String>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Index {
+    pub name: String,
+    pub columns: Vec<String>,
+    /// In upper case.
+    pub kind: String,
+    pub properties: BTreeMap<String, String>,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rollup {
+    pub name: String,
+    pub columns: Vec<String>,
+}
+
+/// A Table's spec after validation: what must exist, and what must not.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Declaration {
+    pub definition: Definition,
+    pub auto_partitioning: Option<AutoPartitioning>,
+    pub computed_columns: Vec<ComputedColumn>,
+    pub watermark: Option<Watermark>,
+    pub renames: Vec<Rename>,
+    pub absent: Absent,
+}
+
+/// Names that must not exist.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Absent {
+    pub columns: Vec<String>,
+    pub partitions: Vec<String>,
+    pub indexes: Vec<String>,
+    pub rollups: Vec<String>,
+    pub properties: Vec<String>,
+}
+
+/// Partitions that the engine makes by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AutoPartitioning {
     /// In upper case.
@@ -50,83 +147,141 @@ pub struct AutoPartitioning {
     pub retention: Option<u32>,
 }
 
-/// A Table's spec after validation: what must exist, and what must not.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Declaration {
-    pub definition: Definition,
-    pub auto_partitioning: Option<AutoPartitioning>,
-    pub partitions: Vec<String>,
-    pub absent_partitions: Vec<String>,
-    /// Columns marked absent, and the previous names of renamed ones.
-    pub absent_columns: Vec<String>,
-    pub absent_properties: Vec<String>,
+/// A column that Flink works out, and the engine does not store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ComputedColumn {
+    /// Among all columns, counted from 0.
+    pub position: usize,
+    pub name: String,
+    pub expression: String,
+    pub data_type: Option<DataType>,
+    pub comment: Option<String>,
 }
 
-/// Parts of the Table resource that not every engine has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    DuplicateKey,
-    AggregateKey,
-    ClusterKey,
-    AutoBuckets,
-    ColumnDefault,
-    OnUpdate,
-    ComputedColumn,
-    Watermark,
-    RangePartitions,
-    PartitionOnWrite,
-    Index,
-    Rollup,
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watermark {
+    pub column: String,
+    pub expression: String,
 }
 
-/// Why a spec cannot be used, in one sentence that starts with the field.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct Invalid {
-    pub field: String,
-    pub problem: String,
-}
-
-impl Invalid {
-    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into() }
+impl Definition {
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
-    pub fn column(name: &str, problem: impl Into<String>) -> Self {
-        Self::new(format!("spec.columns[{}]", name.escape_debug()), problem)
+    pub fn partition(&self, name: &str) -> Option<&PartitionDefinition> {
+        self.partitions.iter().find(|partition| partition.name == name)
     }
 
-    pub fn partition(name: &str, problem: impl Into<String>) -> Self {
-        Self::new(format!("spec.partitioning.partitions[{}]", name.escape_debug()), problem)
+    pub fn index(&self, name: &str) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.name == name)
     }
 
-    pub fn property(key: &str, problem: impl Into<String>) -> Self {
-        Self::new(format!("spec.properties[{}]", key.escape_debug()), problem)
+    pub fn rollup(&self, name: &str) -> Option<&Rollup> {
+        self.rollups.iter().find(|rollup| rollup.name == name)
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        !self.partition_key.is_empty()
+    }
+
+    pub fn primary_key(&self) -> &[String] {
+        if self.model == KeyModel::Primary { &self.key } else { &[] }
+    }
+
+    /// Every list of column names, for a change that must reach them all.
+    pub fn column_lists(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
+        let Self { key, cluster_key, bucket_key, partition_key, indexes, rollups, .. } = self;
+        [key, cluster_key, bucket_key, partition_key]
+            .into_iter()
+            .chain(indexes.iter_mut().map(|index| &mut index.columns))
+            .chain(rollups.iter_mut().map(|rollup| &mut rollup.columns))
     }
 }
 
-/// One engine's rules for tables. It needs no connection.
-pub trait Dialect: Send + Sync {
-    fn parse_type(&self, spelling: &str) -> Result<DataType, String>;
+impl Column {
+    pub fn new(name: String, data_type: DataType) -> Self {
+        Self {
+            name,
+            data_type,
+            nullable_by_default: false,
+            comment: None,
+            aggregate: None,
+            auto_increment: false,
+            default: None,
+            on_update: None,
+        }
+    }
 
-    fn allows_null_keys(&self) -> bool;
+    /// This declared column, with whatever it does not state taken from the `live` one.
+    pub fn over(&self, live: &Self) -> Self {
+        let stated = &self.data_type;
+        let nullable =
+            if self.nullable_by_default { live.data_type.nullable } else { stated.nullable };
+        let is_new_default = |default: &&ColumnDefault| match (default, &live.default) {
+            (ColumnDefault::Value(a), Some(ColumnDefault::Value(b))) if !stated.kind.is_text() => {
+                !same_literal(a, b)
+            }
+            _ => true,
+        };
+        Self {
+            name: live.name.clone(),
+            data_type: DataType { kind: stated.kind.clone(), nullable },
+            nullable_by_default: live.nullable_by_default,
+            comment: self.comment.clone().or(live.comment.clone()).filter(|text| !text.is_empty()),
+            aggregate: self.aggregate.clone().or(live.aggregate.clone()),
+            auto_increment: self.auto_increment || live.auto_increment,
+            default: self
+                .default
+                .as_ref()
+                .filter(is_new_default)
+                .or(live.default.as_ref())
+                .cloned(),
+            on_update: self.on_update.clone().or(live.on_update.clone()),
+        }
+    }
+}
 
-    /// Why `feature` cannot be used, if it cannot.
-    fn refusal(&self, feature: Feature) -> Option<&'static str>;
+impl Bounds {
+    /// Whether `live` agrees with as much as these bounds state.
+    pub fn describe(&self, live: &Self) -> bool {
+        let same =
+            |a: &Vec<String>, b: &Vec<String>| a.iter().zip(b).all(|(a, b)| same_literal(a, b));
+        match (self, live) {
+            (Self::Unstated, _) | (_, Self::Unstated) => true,
+            (Self::Range { from, to }, Self::Range { from: live_from, to: live_to }) => {
+                same(from, live_from) && same(to, live_to) && to.is_empty() == live_to.is_empty()
+            }
+            (Self::List(rows), Self::List(live)) => {
+                rows.len() == live.len() && rows.iter().all(|a| live.iter().any(|b| same(a, b)))
+            }
+            _ => false,
+        }
+    }
+}
 
-    /// Checks a list partition's name against the rows of values declared for it.
-    fn check_partition(&self, name: &str, rows: &[Vec<String>]) -> Result<(), String>;
+impl Index {
+    /// The engine adds properties of its own, and a comment is not worth a rebuild.
+    pub fn describes(&self, live: &Self) -> bool {
+        let has = |(key, value): (&String, &String)| {
+            live.properties.get(key).is_some_and(|actual| actual.eq_ignore_ascii_case(value))
+        };
+        self.columns == live.columns && self.kind == live.kind && self.properties.iter().all(has)
+    }
+}
 
-    /// Refuses what the engine would refuse or mishandle, and puts the rest in the form in which
-    /// the engine reports it back.
-    fn accept(&self, path: &TablePath, declared: Declaration) -> Result<Declaration, Invalid>;
-
-    /// Whether two spellings of a property's value mean the same.
-    fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
-
-    /// Whether the engine sets this property unasked.
-    fn is_implicit(&self, key: &str) -> bool;
-
-    /// Whether the engine itself makes and drops this table's partitions.
-    fn manages_partitions(&self, table: &Definition) -> bool;
+/// Whether two spellings are one number, boolean or time.
+fn same_literal(a: &str, b: &str) -> bool {
+    fn plain(text: &str) -> &str {
+        let has_fraction =
+            text.rsplit_once('.').is_some_and(|(_, rest)| rest.parse::<u64>().is_ok());
+        let text =
+            if has_fraction { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+        match text {
+            "true" | "TRUE" => "1",
+            "false" | "FALSE" => "0",
+            _ => text.strip_suffix(" 00:00:00").unwrap_or(text),
+        }
+    }
+    plain(a) == plain(b)
 }

@@ -6,15 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 macro_rules! numeric_id {
-    ($(#[$doc:meta])* $name:ident($number:ty)) => {
+    ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
         #[derive(
             Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
             Serialize, Deserialize, JsonSchema,
         )]
         #[serde(transparent)]
-        // Every id is 64 bits wide in the API, because Doris's are.
-        pub struct $name(#[schemars(with = "i64")] pub $number);
+        pub struct $name(pub i64);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -26,15 +25,21 @@ macro_rules! numeric_id {
 
 numeric_id! {
     /// The engine's id for a table.
-    TableId(i64)
+    TableId
 }
 numeric_id! {
     /// The engine's id for a partition.
-    PartitionId(i64)
+    PartitionId
 }
 numeric_id! {
     /// The engine's id for a server that stores replicas.
-    ServerId(i32)
+    ServerId
+}
+
+impl From<i32> for ServerId {
+    fn from(id: i32) -> Self {
+        Self(id.into())
+    }
 }
 
 /// The name of a table in its engine.

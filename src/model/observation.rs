@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::{BucketId, Definition, Marker, Note, Partition, PartitionId, ServerId, TableId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,8 +22,30 @@ pub struct LiveTable {
     pub id: TableId,
     pub definition: Definition,
     pub marker: Marker,
+    pub state: TableState,
+    /// Changes with every change to the columns.
+    pub schema_version: String,
     /// Whether a copy lives in a data lake, where a drop does not reach.
     pub in_lake: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum TableState {
+    Creating,
+    Normal,
+    WaitingStable,
+    SchemaChange,
+    Rollup,
+    Restoring,
+    Deleting,
+}
+
+/// The health of a table whose buckets have no leaders.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tablets {
+    pub unhealthy: usize,
+    /// Those of them that take no writes.
+    pub without_majority: usize,
 }
 
 /// What has become of a deletion's target.
@@ -37,11 +62,13 @@ pub enum Fate {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sighting {
     pub id: TableId,
-    /// Changes whenever the definition or the marker does.
+    /// Changes when the definition, the marker or the state does.
     pub revision: u64,
     pub partitions: Vec<Partition>,
     /// In order of id.
     pub buckets: Vec<Bucket>,
+    /// In place of `partitions` and `buckets`, on an engine that mends its own replicas.
+    pub tablets: Option<Tablets>,
     /// The servers that answered, with their addresses.
     pub addresses: BTreeMap<ServerId, String>,
     /// Why each of the others did not.

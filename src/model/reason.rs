@@ -40,8 +40,32 @@ pub enum Reason {
     TableReplaced,
     SpecDiffers,
     Undeclared,
+
+    // Changes.
     AwaitingApproval,
-    PartitionCreated,
+    Altering,
+    Queued,
+    TableBusy,
+    Altered,
+    Finished,
+    Cancelled,
+    TimedOut,
+    Superseded,
+    JobFailed,
+    PlanRepeats,
+    Impossible,
+    ContradictsTable,
+    TableChanged,
+    TableGone,
+    OutcomeUnknown,
+    // Orphaned states.
+    Orphaned,
+    StateReset,
+    StateCleared,
+    Resubmitted,
+    // Tablets.
+    NoMajority,
+    TabletsUnhealthy,
 
     // Leaders and followers.
     NoLeader,

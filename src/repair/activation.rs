@@ -34,6 +34,7 @@ pub async fn heal(
     rules: &Rules,
 ) -> Result<Healing> {
     let (driver, repair_after, now) = (&observer.driver, rules.timing.repair_after, Instant::now());
+    let Some(replicas) = driver.replicas() else { return Ok(Healing::default()) };
     let ban = rules.ban.as_ref().or(sighting.records_unread.as_ref());
     let (suspects, is_leaderless) = {
         let mut backlog = observer.backlog.lock();
@@ -50,13 +51,13 @@ pub async fn heal(
 
     let mut healing = Healing::default();
     if is_leaderless {
-        match driver.never_led(path, sighting).await {
+        match replicas.never_led(path, sighting).await {
             Ok(never_led) => healing.never_activated = never_led,
             Err(note) => sighting.buckets.iter().for_each(|bucket| marks.explain(bucket.id, &note)),
         }
     }
     if !suspects.is_empty() {
-        let outcomes = driver.resend(path, sighting, &suspects, repair_after).await;
+        let outcomes = replicas.resend(path, sighting, &suspects, repair_after).await;
         for outcome in &outcomes {
             marks.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, rules));
         }

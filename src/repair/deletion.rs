@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Rules;
 use crate::{
     decide::deletion::{self, Event, Move},
-    driver::{Driver, Purged, Result},
+    driver::{Driver, Purged, Replicas, Result},
     model::{
         Cluster, Deletion, DeletionState, DeletionTarget, Fate, Note, Reason, ServerDeletion,
         ServerId, text,
@@ -60,7 +60,7 @@ pub async fn advance(
             _ => true,
         };
         let rows: Vec<&mut ServerDeletion> = servers.iter_mut().filter(is_due).collect();
-        if !rows.is_empty() {
+        if let Some(driver) = driver.replicas().filter(|_| !rows.is_empty()) {
             let fate = driver.fate(target).await;
             let visit = Visit { driver, target, fate, ban, coordinator_had_time: grace.is_zero() };
             let notes = join_all(rows.into_iter().map(|row| visit.server(row))).await;
@@ -70,7 +70,9 @@ pub async fn advance(
             polls.push(Instant::now() + age.min(grace).max(SHORTEST_POLL));
         }
     }
-    progress.notes.extend(ledger.extract_if(.., |entry| entry.is_proven()).map(|entry| {
+    let proven =
+        ledger.extract_if(.., |entry| entry.is_proven()).filter(|entry| !entry.servers.is_empty());
+    progress.notes.extend(proven.map(|entry| {
         Reason::ReplicasDeleted.because(format!("no server holds a replica of {}", entry.target))
     }));
 
@@ -92,7 +94,12 @@ pub async fn settle_intents(
     rules: &Rules,
 ) -> Result<Vec<Note>> {
     for entry in ledger.iter_mut().filter(|entry| entry.dropped_at.is_none()) {
-        if driver.fate(&entry.target).await? != Fate::Alive {
+        let DeletionTarget { path, table_id, .. } = &entry.target;
+        let is_alive = match driver.replicas() {
+            Some(replicas) => replicas.fate(&entry.target).await? == Fate::Alive,
+            None => driver.describe(path).await?.is_some_and(|table| table.id == *table_id),
+        };
+        if !is_alive {
             deletion::mark_dropped(entry, rules.ambient.now());
         }
     }
@@ -105,7 +112,7 @@ pub async fn settle_intents(
 
 /// One round of one entry.
 struct Visit<'a> {
-    driver: &'a dyn Driver,
+    driver: &'a dyn Replicas,
     target: &'a DeletionTarget,
     fate: Result<Fate>,
     ban: Option<&'a Note>,

@@ -3,6 +3,7 @@
 pub mod activation;
 pub mod deletion;
 mod observer;
+pub mod orphan;
 
 pub use observer::{Observer, Reservation, Watch};
 

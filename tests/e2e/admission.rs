@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::Bed;
 
-use crate::scene::{PRODUCT, assert_says, engine, table};
+use crate::scene::{PRODUCT, assert_says, engine, merged, table};
 
 #[test]
 fn a_bad_table_is_refused_by_field() {
@@ -78,4 +78,36 @@ fn the_crds_are_stored_as_printed() {
     let stored = specs(&["get"]);
     assert!(!stored.is_empty());
     assert_eq!(stored, specs(&["create", "--dry-run=client"]));
+}
+
+#[test]
+fn a_job_has_one_change_to_an_item_and_only_approve_and_cancel_can_be_edited() {
+    let bed = Bed::lease(PRODUCT);
+    let job = |changes: Value| {
+        let set = json!([{"setProperties": {"a": 1}}]);
+        let spec = merged(json!({"tableRef": {"name": "orders"}, "changes": set}), changes);
+        bed.try_apply("AlterJob", "job", &spec)
+    };
+    let refusal = |changes: Value| {
+        job(changes.clone()).err().unwrap_or_else(|| panic!("{changes} was accepted"))
+    };
+    for (change, error) in [
+        (json!({}), "spec.changes[0]"),
+        (json!({"truncate": {}, "setComment": "x"}), "spec.changes[0]: Too many"),
+        (json!({"truncate": {"partitions": []}}), "spec.changes[0].truncate.partitions"),
+        (json!({"addColumn": {"name": "x"}}), "spec.changes[0].addColumn.type"),
+    ] {
+        assert_says(refusal(json!({"changes": [change]})), error);
+    }
+
+    job(json!({})).unwrap();
+    for (edit, error) in [
+        (json!({"changes": [{"setProperties": {"a": 2}}]}), "changes are immutable"),
+        (json!({"tableRef": {"name": "other"}}), "tableRef is immutable"),
+        (json!({"timeout": "1h"}), "timeout is immutable"),
+    ] {
+        assert_says(refusal(edit), error);
+    }
+    job(json!({"approve": "d1", "cancel": true})).unwrap();
+    assert_says(refusal(json!({})), "a cancel is final");
 }

@@ -36,13 +36,9 @@ fn a_wrong_password_is_retried_until_the_secret_is_right() {
 
     let (username, password) = Fluss::LOGIN;
     let set_password = |password: &str| {
-        let secret = json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": "login"},
-            "stringData": {"username": username, "password": password},
-        });
-        scene.kubernetes().try_apply(&secret.to_string()).unwrap();
+        scene
+            .kubernetes()
+            .apply_secret("login", json!({"username": username, "password": password}));
     };
     set_password("not-the-password");
     let secure = json!({"bootstrap": [scene.fluss().secure_address()]});

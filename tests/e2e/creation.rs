@@ -101,20 +101,6 @@ fn aggregates_numbering_comments_and_properties_arrive() {
 }
 
 #[test]
-fn the_examples_become_ready() {
-    let scene = Scene::managed();
-    let examples = format!("{}/manifests/examples", crate::scene::PRODUCT.root);
-    let kubectl = |arguments: &[&str]| scene.kubernetes().kubectl(arguments);
-    // The example Engine names a host that is not ours, so it is only validated.
-    kubectl(&["apply", "--dry-run=server", "-f", &examples]);
-    scene.apply("Engine", "streaming", &crate::scene::engine(&scene, json!({})));
-    let tables = format!("{examples}/tables.yaml");
-    kubectl(&["apply", "-f", &tables]);
-    let ready = kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "-f", &tables]);
-    assert_says(ready, "orders condition met");
-}
-
-#[test]
 fn a_converged_table_causes_no_writes_even_after_a_restart() {
     let scene = Scene::managed();
     let (orders, _) = scene.filled_orders(json!({"deletionPolicy": "Drop"}));

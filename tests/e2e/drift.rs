@@ -28,9 +28,12 @@ fn a_spec_that_the_table_contradicts_stalls_until_it_is_reverted() {
     let sent = scene.fluss().operator_changes();
 
     orders.edit(json!({"buckets": 6}));
-    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "bucket count is 3, not 6");
+    assert_says(
+        orders.wait_for("Stalled", "SpecDiffers"),
+        "the bucket count: Fluss cannot change it",
+    );
     orders.edit(json!({"buckets": 3, "name": "renamed"}));
-    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "cannot be renamed");
+    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "cannot rename");
     orders.edit(json!({"name": null}));
     assert_eq!(orders.wait_ready().table_id(), id);
     assert_eq!(scene.fluss().operator_changes(), sent);

@@ -63,6 +63,8 @@ fn a_partition_is_dropped_only_with_approval_and_proven_gone() {
 
     // The approval is still there, and does not cover a new partition of that name.
     scene.client().write_to("orders", Some("us"), 0..30, Acks::All);
+    orders.wait_for("Stalled", "PlanRepeats");
+    scene.kubernetes().jobs()[0].delete();
     orders.wait_for("Reconciling", "AwaitingApproval");
     assert_ne!(orders.get()["status"]["digest"], digest);
 }

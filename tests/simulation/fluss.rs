@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::{io::DuplexStream, time::sleep};
 use tokio_util::codec::LengthDelimitedCodec;
 
-use crate::driver::{Network, Node, Stream, ZooKeeper, messages::*};
+use crate::driver::{Network, Node, Sql, SqlError, SqlTarget, Stream, ZooKeeper, messages::*};
 
 const SERVERS: [i32; 3] = [0, 1, 2];
 const COORDINATOR: &str = "coordinator";
@@ -106,7 +106,7 @@ impl Fluss {
         Ok(match key {
             TableInfoRequest::API_KEY => {
                 let (table_id, json) = self.find(&read::<TableInfoRequest>(body).path.table)?;
-                TableInfoResponse { table_id, json }.encode_to_vec()
+                TableInfoResponse { table_id, schema_id: 1, json }.encode_to_vec()
             }
             CreateTableRequest::API_KEY => {
                 let mut tables = self.tables.lock();
@@ -256,6 +256,10 @@ impl Network for Fluss {
 
     async fn zookeeper(&self, _: &str) -> io::Result<Arc<dyn ZooKeeper>> {
         Ok(Arc::new(self.clone()))
+    }
+
+    async fn mysql(&self, _: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+        Err(SqlError::Connection("there is no Doris here".into()))
     }
 }
 

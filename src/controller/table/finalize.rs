@@ -3,15 +3,15 @@
 use kube::runtime::controller::Action;
 use tokio::time::Instant;
 
-use super::{
-    MAX_ROUNDS, Pass, Stage, keeps_changing,
-    observe::{Reach, Seen},
-};
+use super::{MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
 use crate::{
-    api::{DeletionPolicy, Engine, Grant, Table, TableState, Verdict},
-    controller::kubernetes,
+    api::{DeletionPolicy, Engine, Grant, Table, Verdict},
+    controller::{
+        kubernetes::{self, Kind},
+        reach::Reach,
+    },
     decide::{deletion, ownership},
-    model::{Deletion, Note, Reason},
+    model::{Deletion, DeletionTarget, Note, Reason, TableState},
 };
 
 impl Pass<'_> {
@@ -31,6 +31,12 @@ impl Pass<'_> {
     async fn wind_up(&mut self, reach: Stage<Reach>) -> Stage<()> {
         if kubernetes::crd_is_being_removed::<Table>(&self.context.client).await? {
             return self.give_up(&Reason::Retained.because("the Table CRD is being removed")).await;
+        }
+        self.heal_lock().await?;
+        if let Some(job) = self.table.holder() {
+            return Err(Verdict::Waiting(
+                Reason::Altering.because(format!("AlterJob {job} is being cancelled")),
+            ));
         }
         let failure = match reach {
             Ok(reach) => match self.drop_and_prove(&reach).await {
@@ -99,9 +105,18 @@ impl Pass<'_> {
         ownership::may_drop(&self.table, &self.me, &seen.live)
     }
 
-    async fn drop_table(&mut self, reach: &Reach, Seen { live, sighting }: &Seen) -> Stage<()> {
+    async fn drop_table(&mut self, reach: &Reach, seen @ Seen { live, .. }: &Seen) -> Stage<()> {
         if let Some(suspension) = &reach.suspension {
             return Err(Verdict::Waiting(suspension.clone()));
+        }
+        match self.heal_state(reach, live).await? {
+            Some(Healed::Reset) => return Ok(()),
+            Some(Healed::Stuck(verdict)) => return Err(Verdict::Waiting(verdict.note().clone())),
+            _ if live.state != TableState::Normal => {
+                let why = format!("the drop waits, since the table is in state {:?}", live.state);
+                return Err(Verdict::Waiting(Reason::TableBusy.because(why)));
+            }
+            _ => {}
         }
         let path = ownership::whereabouts(&self.table);
         // From here on, no other table of this name can pass for ours.
@@ -109,7 +124,35 @@ impl Pass<'_> {
         (status.table_id, status.table_name, status.recreating) =
             (Some(live.id), Some(path.table.clone()), None);
         self.memo.reservation = Some(reach.link.observer.reserve(&path));
-        self.drop(reach, live, sighting, &deletion::target(&path, sighting, None)).await
+        self.drop(reach, seen, &deletion::target(&path, &seen.sighting, None)).await
+    }
+
+    /// Writes the ledger, holds the drop while a server is away, and only then drops.
+    async fn drop(
+        &mut self,
+        reach: &Reach,
+        Seen { live, sighting }: &Seen,
+        target: &DeletionTarget,
+    ) -> Stage<()> {
+        if let Some(note) = deletion::stranded_files(&self.status().ledger, live, sighting) {
+            self.announce(note).await;
+        }
+        let ambient = &self.context.ambient;
+        let since = deletion::intend(&mut self.status().ledger, target, sighting, ambient.now());
+        if let Some((why, left)) =
+            deletion::hold(target, sighting, ambient.elapsed_since(since), &self.timing)
+        {
+            self.wake_within(left);
+            return Err(Verdict::Waiting(why));
+        }
+        self.claim(Reason::DeletingReplicas.because(format!("dropping {target}"))).await?;
+        reach.driver().drop(&target.path, target.table_id, &self.me).await?;
+        let recovery = reach.driver().dialect().recovery(target).map(|how| format!("; {how}"));
+        self.announce(
+            Reason::Dropped.because(format!("dropped {target}{}", recovery.unwrap_or_default())),
+        )
+        .await;
+        Ok(())
     }
 
     /// Leaves the open deletions to the Engine if it can have them, and says what else remains.

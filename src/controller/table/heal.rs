@@ -1,25 +1,65 @@
 //! Heal: finish what earlier passes and the engine left undone, before anything new is planned.
 
-use super::{
-    Pass, Stage,
-    observe::{Reach, Seen},
-};
+use super::{Pass, Stage, observe::Seen};
 use crate::{
     api::{Engine, MAX_DELETIONS, Table, Verdict},
-    controller::{context::wake, events, kubernetes},
-    decide::{health, ownership},
-    model::{Deletion, Note, Reason},
-    repair::{activation, deletion},
+    controller::{
+        context::wake,
+        events,
+        kubernetes::{self, Kind},
+        reach::Reach,
+    },
+    decide::{
+        health,
+        ownership::{self, Standing},
+    },
+    model::{Deletion, LiveTable, Note, Reason, TableState},
+    repair::{
+        activation, deletion,
+        orphan::{self, Finding},
+    },
 };
 
+pub enum Healed {
+    /// With whether the coordinator never noticed the table.
+    Done { never_activated: bool },
+    /// The table must be read again.
+    Reset,
+    /// The table takes no DDL, and may not be mended.
+    Stuck(Verdict),
+}
+
 impl Pass<'_> {
-    /// Returns whether the coordinator never noticed the `held` table.
-    pub(super) async fn heal(&mut self, reach: &Reach, held: Option<&mut Seen>) -> Stage<bool> {
+    pub(super) async fn heal(
+        &mut self,
+        reach: &Reach,
+        standing: &Standing,
+        seen: Option<&mut Seen>,
+    ) -> Stage<Healed> {
         self.heal_deletions(reach).await?;
-        let Some(Seen { sighting, .. }) = held else {
-            self.publish_findings(Vec::new()).await;
-            return Ok(false);
-        };
+        let (mut findings, mut healed) = (Vec::new(), Healed::Done { never_activated: false });
+        // A stuck table takes no marker, so it is freed before it is adopted.
+        if let Some(seen) = seen.filter(|_| matches!(standing, Standing::Held | Standing::Unmarked))
+        {
+            if *standing == Standing::Held {
+                healed = Healed::Done { never_activated: self.heal_leaders(reach, seen).await? };
+                findings.extend(self.health.iter().flat_map(|health| health.findings.clone()));
+            }
+            healed = self.heal_state(reach, &seen.live).await?.unwrap_or(healed);
+        }
+        if let Healed::Stuck(verdict) = &healed {
+            findings.push(verdict.note().clone());
+        }
+        self.publish_findings(findings).await;
+        Ok(healed)
+    }
+
+    /// Returns whether the coordinator never noticed the table.
+    async fn heal_leaders(
+        &mut self,
+        reach: &Reach,
+        Seen { live, sighting }: &mut Seen,
+    ) -> Stage<bool> {
         let (observer, path) = (&reach.link.observer, ownership::whereabouts(&self.table));
         let healing =
             activation::heal(observer, &path, sighting, &mut self.memo.marks, &reach.rules).await?;
@@ -30,10 +70,52 @@ impl Pass<'_> {
         if let Some(watch) = &self.memo.watch {
             watch.saw(Some(sighting));
         }
-        let health = health::assess(sighting, &self.memo.marks, healing.never_activated);
-        self.publish_findings(health.findings.clone()).await;
-        self.health = Some(health);
+        self.health = Some(health::assess(
+            &live.definition,
+            sighting,
+            &self.memo.marks,
+            healing.never_activated,
+        ));
         Ok(healing.never_activated)
+    }
+
+    /// Ends a state that no job owns, in the engine or only in the status. While a job holds the
+    /// Table, that is the job's to do.
+    pub(super) async fn heal_state(
+        &mut self,
+        reach: &Reach,
+        live: &LiveTable,
+    ) -> Stage<Option<Healed>> {
+        use TableState::{Normal, Rollup, SchemaChange, WaitingStable};
+        if self.table.holder().is_some() {
+            return Ok(None);
+        }
+        if let (Some(stale @ (WaitingStable | SchemaChange | Rollup)), Normal) =
+            (self.status().state, live.state)
+        {
+            self.status().state = Some(Normal);
+            self.write().await?;
+            let evidence = format!(
+                "state {stale:?} is cleared, since no job holds the Table and the table is normal"
+            );
+            self.announce(Reason::StateCleared.because(evidence)).await;
+        }
+        let path = ownership::whereabouts(&self.table);
+        Ok(match orphan::examine(reach.driver(), &path, live, &reach.rules).await? {
+            Finding::Nothing => None,
+            // No survey shows when its owner ends, since the state stays as it is.
+            Finding::Owned(_) => {
+                self.wake_within(self.timing.check_interval);
+                None
+            }
+            Finding::Banned(why) => Some(Healed::Stuck(Verdict::Stalled(why))),
+            Finding::Orphan(orphan) => {
+                self.claim(orphan.evidence.clone()).await?;
+                self.announce(orphan.reset().await?).await;
+                self.status().state.take_if(|state| *state == WaitingStable);
+                Some(Healed::Reset)
+            }
+        })
     }
 
     /// Passes findings on to the Engine, and warns of each once while it lasts.

@@ -3,6 +3,7 @@
 mod act;
 mod finalize;
 mod heal;
+mod jobs;
 mod observe;
 mod report;
 
@@ -11,26 +12,28 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
 use tokio::time::Instant;
 
-use self::observe::{Reach, Seen};
+use self::{heal::Healed, observe::Seen};
 use super::{
-    context::Context,
+    context::{Context, wake},
     events,
-    kubernetes::{self, Key},
+    kubernetes::{self, Key, Kind},
+    reach::Reach,
 };
 use crate::{
     api::{Table, TableStatus, Verdict},
     decide::{
         activation::Marks,
         deletion, diff,
+        edits::Jobs,
         health::Health,
         ownership::Standing,
         plan::{self, Found, Held, Plan, Situation},
     },
-    model::{Declaration, Invalid, Note, Owner, Reason, Timing},
+    model::{Declaration, Invalid, Note, Owner, Reason, TableState, Timing},
     repair::{Reservation, Watch, deletion::Pacing},
 };
 
-/// The longest honest run is discard, create, add partitions, drop partitions and a last look.
+/// The longest honest run is reset, mark, discard, create and a last look.
 const MAX_ROUNDS: usize = 6;
 
 /// A stage either goes on, or ends the pass with a verdict.
@@ -60,6 +63,9 @@ struct Pass<'a> {
     stored: TableStatus,
     me: Owner,
     timing: Timing,
+    /// As they were before the table was read, so that a finished job's changes are in what is seen.
+    jobs: Jobs,
+    engine_state: Option<TableState>,
     /// What was last seen of a table that this Table holds.
     health: Option<Health>,
     drift: Option<Vec<String>>,
@@ -72,6 +78,15 @@ pub fn forget(context: &Context, key: &Key) {
     context.table_memos.forget(key);
 }
 
+/// Its jobs wait for its lock, its approval and its table.
+pub fn changed(context: &Context, table: &Table) {
+    for job in
+        context.jobs_of(&Key::of(&table.metadata)).0.iter().filter(|job| !job.phase().is_final())
+    {
+        wake(&context.wake_job, &Key::of(&job.metadata));
+    }
+}
+
 #[tracing::instrument(name = "table", skip_all, fields(name = %Key::of(object.meta())))]
 pub async fn reconcile(
     object: Arc<DeserializeGuard<Table>>,
@@ -79,13 +94,12 @@ pub async fn reconcile(
 ) -> Result<Action, Infallible> {
     let memo = context.table_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
+    context.caches_filled().await;
     let result = match &object.0 {
         Ok(table) => run(&context, memo, table).await,
         Err(object) => {
             memo.watch = None;
-            kubernetes::report_undecodable::<Table>(&context, object)
-                .await
-                .map(|()| Action::await_change())
+            kubernetes::report_undecodable::<Table>(&context, object).await
         }
     };
     Ok(result.unwrap_or_else(|note| {
@@ -115,16 +129,15 @@ async fn run(context: &Context, memo: &mut Memo, cached: &Table) -> Result<Actio
 
 impl<'a> Pass<'a> {
     fn new(context: &'a Context, memo: &'a mut Memo, table: Table) -> Self {
-        let Key { namespace, name } = Key::of(&table.metadata);
-        let (installation, uid) =
-            (context.installation.clone(), table.metadata.uid.clone().unwrap_or_default());
         Self {
             context,
             memo,
             stored: table.status.clone().unwrap_or_default(),
+            me: context.owner(&table),
+            timing: context.timing(&table),
+            jobs: context.jobs_of(&Key::of(&table.metadata)),
             table,
-            me: Owner { installation, namespace, name, uid, created: false },
-            timing: Timing::default(),
+            engine_state: None,
             health: None,
             drift: None,
             marker_refusal: None,
@@ -134,6 +147,7 @@ impl<'a> Pass<'a> {
 
     async fn converge(&mut self, reach: Stage<Reach>) -> Stage<Verdict> {
         self.status().digest = None;
+        self.heal_lock().await?;
         self.hold_finalizer().await?;
         let reach = reach?;
         let declared = self.table.declaration(reach.driver().dialect());
@@ -142,15 +156,27 @@ impl<'a> Pass<'a> {
             let prefer_invalid = |failure| declared.clone().err().map_or(failure, Verdict::from);
             let mut seen = self.observe(&reach).await.map_err(prefer_invalid)?;
             let standing = self.take_stand(seen.as_ref()).await;
-            let held = seen.as_mut().filter(|_| standing == Standing::Held);
-            let never_activated = self.heal(&reach, held).await?;
+            let never_activated = match self.heal(&reach, &standing, seen.as_mut()).await? {
+                Healed::Reset => continue,
+                Healed::Stuck(verdict) => return Ok(verdict),
+                Healed::Done { never_activated } => never_activated,
+            };
             let declared = declared.as_ref().map_err(Invalid::clone)?;
-            match self.plan(&reach, declared, standing, seen.as_ref(), never_activated) {
-                Plan::Take(step) => self.act(&reach, step).await?,
-                Plan::AwaitApproval { digest, note } => {
-                    return Ok(self.rest(Verdict::Waiting(note), Some(digest)));
+            match (
+                self.plan(&reach, declared, standing, seen.as_ref(), never_activated),
+                self.job_under_way(),
+            ) {
+                (Plan::Rest(ready @ Verdict::Ready(_)), _)
+                    if !self.jobs.has_edit_under_way(&self.table) =>
+                {
+                    return self.rest(ready).await;
                 }
-                Plan::Rest(verdict) => return Ok(self.rest(verdict, None)),
+                (_, Some(waiting)) => return Ok(waiting),
+                (Plan::Take(step), None) => self.act(&reach, step).await?,
+                (Plan::Alter(name, changes), None) => {
+                    return self.alter(&reach, &name, &changes).await;
+                }
+                (Plan::Rest(verdict), None) => return self.rest(verdict).await,
             }
         }
         Err(keeps_changing())
@@ -164,17 +190,15 @@ impl<'a> Pass<'a> {
         seen: Option<&'s Seen>,
         never_activated: bool,
     ) -> Plan<'s> {
+        let dialect = reach.driver().dialect();
         let found = match (standing, seen, &self.health) {
             (Standing::Barred(verdict), ..) => Found::Barred(verdict),
             (_, None, _) => Found::Nothing,
             (_, Some(Seen { live, .. }), None) => Found::Unowned(live),
             (_, Some(Seen { live, sighting }), Some(health)) => {
-                let diff = diff::compare(
-                    declared,
-                    &live.definition,
-                    &sighting.partitions,
-                    reach.driver().dialect(),
-                );
+                let past = &mut self.table.status.get_or_insert_default().past;
+                past.record(declared, &live.definition, dialect);
+                let diff = diff::compare(declared, &live.definition, past, dialect);
                 self.drift = Some(diff.drift.clone());
                 Found::Held(Held {
                     live,
@@ -188,6 +212,7 @@ impl<'a> Pass<'a> {
         let situation = Situation {
             table: &self.table,
             me: &self.me,
+            dialect,
             grant: reach.grant,
             suspension: reach.suspension.as_ref(),
             repair_ban: reach.rules.ban.as_ref(),
@@ -195,11 +220,15 @@ impl<'a> Pass<'a> {
         plan::plan(&situation, declared, found)
     }
 
-    /// No drop is planned, so any that was only intended is taken back.
-    fn rest(&mut self, verdict: Verdict, digest: Option<String>) -> Verdict {
-        deletion::withdraw(&mut self.status().ledger);
-        self.status().digest = digest;
-        verdict
+    /// Nothing is planned, so a drop that was only intended and a job that has not begun can go.
+    async fn rest(&mut self, verdict: Verdict) -> Stage<Verdict> {
+        if self.table.holder().is_none() {
+            deletion::withdraw(&mut self.status().ledger);
+        }
+        if matches!(verdict, Verdict::Ready(_)) {
+            self.remove_obsolete_jobs(None).await?;
+        }
+        Ok(verdict)
     }
 
     fn status(&mut self) -> &mut TableStatus {

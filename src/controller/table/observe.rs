@@ -1,50 +1,34 @@
 //! Observe: the Table as it is now, its Engine, and the live table.
 
-use std::sync::Arc;
-
 use super::{Memo, Pass, Stage};
 use crate::{
-    api::{Engine, Grant, Table, TableState, Verdict},
+    api::Table,
     controller::{
         context::{Context, wake},
-        kubernetes::{self, Key},
-        links::{Link, Secrets},
+        kubernetes::{self, Key, Kind},
+        reach::{self, Reach},
     },
     decide::{
         deletion,
         ownership::{self, Standing},
     },
-    driver::Driver,
-    model::{LiveTable, Note, Reason, Sighting, TablePath},
-    repair::Rules,
+    model::{LiveTable, Note, Reason, Sighting, TablePath, TableState},
 };
-
-/// The way to a Table's engine, and what the Table may do there.
-pub struct Reach {
-    pub link: Arc<Link>,
-    pub grant: Grant,
-    pub suspension: Option<Note>,
-    pub rules: Rules,
-}
-
-impl Reach {
-    pub fn driver(&self) -> &dyn Driver {
-        &*self.link.observer.driver
-    }
-}
 
 pub struct Seen {
     pub live: LiveTable,
     pub sighting: Sighting,
 }
 
-/// The cached Table, unless it may predate our own last write. `None` if another event is due.
+/// The cached Table, unless it may predate our last write or a job's. `None` if another event
+/// is due.
 pub async fn current(
     context: &Context,
     memo: &mut Memo,
     cached: &Table,
 ) -> Result<Option<Table>, Note> {
-    if memo.written.is_none() || memo.written == cached.metadata.resource_version {
+    let is_current = memo.written.is_none() || memo.written == cached.metadata.resource_version;
+    if is_current && cached.holder().is_none() {
         memo.written = None;
         return Ok(Some(cached.clone()));
     }
@@ -56,59 +40,22 @@ pub async fn current(
 
 impl Pass<'_> {
     pub(super) fn engine_key(&self) -> Key {
-        Key {
-            namespace: self.table.engine_namespace().into(),
-            name: self.table.spec.engine_ref.name.clone(),
-        }
+        reach::engine_key(&self.table)
     }
 
     pub(super) async fn reach(&mut self) -> Stage<Reach> {
-        let reach = self.find_engine().await;
-        if reach.is_err() {
-            self.memo.watch = None;
-        }
+        let reach = self.context.reach(&self.table).await;
+        self.memo.watch.take_if(|_| reach.is_err());
         reach
-    }
-
-    async fn find_engine(&mut self) -> Stage<Reach> {
-        let (context, key) = (self.context, self.engine_key());
-        context.engines.wait_until_ready().await.ok();
-        let missing = || {
-            Verdict::Waiting(Reason::EngineNotFound.because(format!("Engine {key} does not exist")))
-        };
-        let engine = context.engines.get(&key.reference::<Engine>()).ok_or_else(missing)?;
-        let engine = engine.0.as_ref().map_err(kubernetes::undecodable::<Engine>)?;
-        let grant = engine.grant(&self.table);
-        if grant == Grant::Nothing {
-            let (namespace, database) = (&self.me.namespace, &self.table.spec.database);
-            let message = format!(
-                "Engine {key} does not let namespace {namespace} use database {database:?}"
-            );
-            return Err(Verdict::Stalled(Reason::AccessDenied.because(message)));
-        }
-        self.timing = engine.spec.timing().unwrap_or_default();
-        // Whatever is wrong with the Engine, nothing is wrong with this Table.
-        let blame_engine = |verdict: Verdict| {
-            let Note { reason, message } = verdict.note();
-            Verdict::Failed(reason.because(format!("Engine {key}: {message}")))
-        };
-        let link = context
-            .links
-            .get(&context.client, engine, Secrets::Cached)
-            .await
-            .map_err(blame_engine)?;
-        let own =
-            self.table.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"));
-        let ban = own.clone().or(engine.spec.repair_ban());
-        let rules = Rules { timing: self.timing, ban, ambient: context.ambient.clone() };
-        Ok(Reach { link, grant, suspension: own.or(engine.spec.suspension()), rules })
     }
 
     /// `None` only if the engine says that there is no table of that name.
     pub(super) async fn observe(&mut self, reach: &Reach) -> Stage<Option<Seen>> {
-        let path = ownership::whereabouts(&self.table);
         (self.health, self.drift) = (None, None);
+        self.follow_rename(reach).await?;
+        let path = ownership::whereabouts(&self.table);
         let seen = self.look(reach, &path).await;
+        self.engine_state = seen.as_ref().ok().and_then(|seen| Some(seen.as_ref()?.live.state));
         let sighting = seen.as_ref().ok().and_then(|seen| Some(&seen.as_ref()?.sighting));
         if let Some(watch) = &self.memo.watch {
             watch.saw(sighting);
@@ -119,6 +66,18 @@ impl Pass<'_> {
             deletion::confirm(&mut self.status().ledger, &path, sighting, now);
         }
         Ok(seen?)
+    }
+
+    /// Finds the table under the name in the spec, whoever gave it that name.
+    async fn follow_rename(&mut self, reach: &Reach) -> Result<(), Note> {
+        let wanted = self.table.path();
+        if ownership::whereabouts(&self.table) != wanted
+            && let Some(live) = reach.driver().describe(&wanted).await?
+            && Some(live.id) == self.status().table_id
+        {
+            self.status().table_name = Some(wanted.table);
+        }
+        Ok(())
     }
 
     async fn look(&mut self, reach: &Reach, path: &TablePath) -> Result<Option<Seen>, Note> {

@@ -7,10 +7,14 @@ use tokio::time::Instant;
 
 use super::Pass;
 use crate::{
-    api::{ConditionType, DeletionPolicy, Table, TableState, Verdict},
-    controller::{context::wake, events, kubernetes},
+    api::{ConditionType, DeletionPolicy, Phase, Table, Verdict},
+    controller::{
+        context::wake,
+        events,
+        kubernetes::{self, Kind},
+    },
     decide::deletion,
-    model::{Note, Reason, text},
+    model::{Note, Reason, TableState, text},
 };
 
 /// Most waits, for a new table's leaders or a drop's proof, are over before they are worth a write.
@@ -54,7 +58,9 @@ impl Pass<'_> {
     }
 
     fn needs_finalizer(&mut self) -> bool {
-        self.table.spec.deletion_policy == DeletionPolicy::Drop || !self.status().ledger.is_empty()
+        self.table.spec.deletion_policy == DeletionPolicy::Drop
+            || !self.status().ledger.is_empty()
+            || self.table.holder().is_some()
     }
 
     pub(super) async fn set_finalizer(&mut self, held: bool) -> Result<(), Note> {
@@ -68,7 +74,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn write(&mut self) -> Result<(), Note> {
+    pub(super) async fn write(&mut self) -> Result<(), Note> {
         let status = self.status().clone();
         kubernetes::write_status::<Table>(&self.context.client, &mut self.table.metadata, &status)
             .await?;
@@ -95,8 +101,9 @@ impl Pass<'_> {
         let (now, health, drift) =
             (self.context.ambient.now(), self.health.clone(), self.drift_note());
         let generation = self.table.metadata.generation.unwrap_or_default();
-        let status = self.status();
         let is_serving = health.as_ref().map(|health| matches!(health.verdict, Verdict::Ready(_)));
+        let state = self.state(is_serving);
+        let status = self.status();
         for (kind, known) in [
             (
                 LeadersActive,
@@ -113,15 +120,30 @@ impl Pass<'_> {
                 None => status.conditions.remove(kind),
             }
         }
+        if health.as_ref().is_some_and(|health| health.leaders.is_none()) {
+            status.conditions.remove(LeadersActive);
+        }
         status.conditions.conclude(verdict, generation, now);
         status.observed_generation = generation;
-        if is_serving == Some(true) || (is_serving.is_some() && status.state.is_none()) {
-            status.state = Some(TableState::Normal);
-        }
+        status.state = state;
         status.buckets = health.as_ref().map(|health| health.buckets);
         (status.leaders, status.pending_leaders) =
-            health.map(|h| (h.leaders, h.pending)).unwrap_or_default();
+            health.map(|h| (h.leaders.unwrap_or_default(), h.pending)).unwrap_or_default();
         status.deletion = deletion::by_server(&status.ledger);
+    }
+
+    /// What the engine says, or else what the job that holds the Table is doing.
+    fn state(&self, is_serving: Option<bool>) -> Option<TableState> {
+        let last = self.table.status.as_ref().and_then(|status| status.state);
+        let job = self.table.holder().map(|name| self.jobs.named(name).map(|job| job.phase()));
+        match (last, self.engine_state, job) {
+            (Some(TableState::Deleting), ..) | (_, None, _) => last,
+            (_, Some(busy), _) if busy != TableState::Normal => Some(busy),
+            (.., Some(Some(Phase::WaitingStable))) => Some(TableState::WaitingStable),
+            (.., Some(_)) => Some(TableState::SchemaChange),
+            (Some(TableState::Creating), ..) if is_serving != Some(true) => last,
+            _ => is_serving.map(|_| TableState::Normal),
+        }
     }
 
     fn drift_note(&self) -> Option<(Option<bool>, Note)> {

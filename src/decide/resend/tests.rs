@@ -2,7 +2,7 @@ use super::*;
 use crate::{decide::fixtures::bucket, model::Answer};
 
 /// Server 0 was elected at leader epoch 3 and began at offset 100. The bucket epoch is 5.
-fn suspect(isr: &[i32]) -> Suspect {
+fn suspect(isr: &[i64]) -> Suspect {
     let bucket = bucket(0, [Answer::Silent; 3]);
     let mut record = bucket.record.unwrap();
     record.election = Some(Election { leader: ServerId(0), epoch: 3 });
@@ -27,13 +27,13 @@ fn down() -> Result<Replica, Note> {
 fn verdict(
     suspect: &Suspect,
     replicas: [Result<Replica, Note>; 3],
-) -> (Vec<(i32, Resend)>, Option<Reason>) {
+) -> (Vec<(i64, Resend)>, Option<Reason>) {
     let outcome = judge(suspect, &(0..).map(ServerId).zip(replicas).collect());
     let sends = outcome.sends.iter().map(|(server, why)| (server.0, *why)).collect();
     (sends, outcome.note.map(|note| note.reason))
 }
 
-fn held(reason: Reason) -> (Vec<(i32, Resend)>, Option<Reason>) {
+fn held(reason: Reason) -> (Vec<(i64, Resend)>, Option<Reason>) {
     (vec![], Some(reason))
 }
 

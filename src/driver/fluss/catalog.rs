@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     driver::Result,
-    model::{LiveTable, Partition, PartitionId, Reason, TableId, TablePath},
+    model::{LiveTable, Partition, PartitionDefinition, PartitionId, Reason, TableId, TablePath},
 };
 
 /// Joins a partition's values into its name.
@@ -29,10 +29,27 @@ pub async fn describe(servers: &Servers, path: &TablePath) -> Result<Option<Live
         return Ok(None);
     }
     match servers.call(&TableInfoRequest { path: path.into() }).await {
-        Ok(info) => descriptor::decode(TableId(info.table_id), &info.json).map(Some),
+        Ok(info) => descriptor::decode(path, &info).map(Some),
         Err(failure) if failure.is(code::TABLE_MISSING) => Ok(None),
         Err(failure) => Err(failure.into()),
     }
+}
+
+pub async fn describe_with_partitions(
+    servers: &Servers,
+    path: &TablePath,
+) -> Result<Option<LiveTable>> {
+    let mut table = describe(servers, path).await?;
+    if let Some(table) = table.as_mut().filter(|table| table.definition.is_partitioned()) {
+        let live = |Partition { id, name }| PartitionDefinition {
+            name,
+            id: Some(id),
+            ..PartitionDefinition::default()
+        };
+        table.definition.partitions =
+            partitions(servers, path).await?.into_iter().map(live).collect();
+    }
+    Ok(table)
 }
 
 /// In order of id.

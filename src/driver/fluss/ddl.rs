@@ -1,6 +1,8 @@
 //! Changes to the catalog. Fluss takes them by name with no precondition, so each is sent only
 //! just after a read has shown that the name still stands for the table that the caller means.
 
+use std::collections::BTreeMap;
+
 use super::{
     Fluss, ReadAt,
     catalog::{self, PARTITION_SEPARATOR},
@@ -9,13 +11,15 @@ use super::{
         Release, code,
         messages::{
             AlterTableRequest, CreateDatabaseRequest, CreatePartitionRequest, CreateTableRequest,
-            DropPartitionRequest, DropTableRequest, KeyValue, PartitionSpec, PropertyChange,
+            DropPartitionRequest, DropTableRequest, KeyValue, NewColumn, PartitionSpec,
+            PropertyChange,
         },
     },
 };
 use crate::{
-    driver::Result,
-    model::{Definition, DeletionTarget, LiveTable, Owner, Reason, Sighting, TableId, TablePath},
+    decide::script::doomed_partitions,
+    driver::{Result, has_changed},
+    model::{Change, Definition, LiveTable, Owner, Reason, Sighting, TableId, TablePath},
 };
 
 pub async fn create(
@@ -44,62 +48,75 @@ pub async fn create(
         }
         created => created?,
     };
+    for partition in &table.partitions {
+        servers.call(&create_partition(path, table, &partition.name)).await?;
+    }
     Ok(())
 }
 
 pub async fn mark(fluss: &Fluss, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()> {
-    const SET: i32 = 0;
-    let _turn = fluss.tables.take(path).await;
-    let read = ReadAt::now();
-    if is_unchanged(fluss, path, seen).await? {
-        let (key, value) = (descriptor::MARKER_KEY.into(), Some(owner.encode()));
-        let properties = vec![PropertyChange { key, value, operation: SET }];
-        read.check()?;
-        let request = AlterTableRequest { path: path.into(), ignore_if_missing: false, properties };
-        fluss.servers.call(&request).await?;
-    }
-    Ok(())
+    let set = BTreeMap::from([(descriptor::MARKER_KEY.into(), owner.encode())]);
+    alter(fluss, path, seen, &Change::Properties { set, unset: Vec::new() }).await
 }
 
-pub async fn create_partitions(
-    fluss: &Fluss,
-    path: &TablePath,
-    seen: &LiveTable,
-    names: &[String],
-) -> Result<()> {
-    let _turn = fluss.tables.take(path).await;
-    for name in names {
-        if !is_unchanged(fluss, path, seen).await? {
-            break;
+pub async fn alter(fluss: &Fluss, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
+    let (servers, _turn, read) = (&fluss.servers, fluss.tables.take(path).await, ReadAt::now());
+    let is_same = |live: &LiveTable| {
+        (live.id, &live.marker) == (seen.id, &seen.marker)
+            && doomed_partitions(step, &live.definition)
+                == doomed_partitions(step, &seen.definition)
+    };
+    catalog::describe_with_partitions(servers, path)
+        .await?
+        .filter(is_same)
+        .ok_or_else(has_changed)?;
+    read.check()?;
+    let request = AlterTableRequest { path: path.into(), ..AlterTableRequest::default() };
+    let sent = match step {
+        Change::AddColumn { .. } if servers.release().await? == Release::Older => {
+            return Err(Reason::EngineRefused
+                .because("Fluss before 0.9 would silently ignore a new column"));
         }
-        let spec = partition_spec(seen, name);
-        fluss
-            .servers
-            .call(&CreatePartitionRequest { path: path.into(), spec, ignore_if_exists: true })
-            .await?;
-    }
-    Ok(())
-}
-
-pub async fn drop_target(fluss: &Fluss, target: &DeletionTarget, owner: &Owner) -> Result<()> {
-    let path = &target.path;
-    let _turn = fluss.tables.take(path).await;
-    if target.whole_table {
-        return drop_table(fluss, path, target.table_id, owner, ReadAt::now()).await;
-    }
-    for partition in &target.partitions {
-        let read = ReadAt::now();
-        let Some(table) = owned(fluss, path, target.table_id, owner).await? else { break };
-        if catalog::partitions(&fluss.servers, path).await?.contains(partition) {
-            let spec = partition_spec(&table, &partition.name);
-            read.check()?;
-            fluss
-                .servers
+        Change::AddColumn { column, .. } => {
+            let (name, comment) = (column.name.clone(), column.comment.clone());
+            let columns = vec![NewColumn {
+                name,
+                comment,
+                type_json: descriptor::encode_new_type(&column.data_type),
+                position: 0,
+            }];
+            servers.call(&AlterTableRequest { columns, ..request }).await
+        }
+        Change::Properties { set, unset } => {
+            let changes = set
+                .iter()
+                .map(|(key, value)| (key, Some(value.clone())))
+                .chain(unset.iter().map(|key| (key, None)));
+            let change = |(key, value): (&String, Option<String>)| PropertyChange {
+                key: key.clone(),
+                is_reset: value.is_none(),
+                value,
+            };
+            servers
+                .call(&AlterTableRequest { properties: changes.map(change).collect(), ..request })
+                .await
+        }
+        Change::AddPartition(partition) => {
+            servers.call(&create_partition(path, &seen.definition, &partition.name)).await
+        }
+        Change::DropPartition(name) => {
+            let spec = partition_spec(&seen.definition, name);
+            servers
                 .call(&DropPartitionRequest { path: path.into(), spec, ignore_if_missing: true })
-                .await?;
+                .await
         }
-    }
-    Ok(())
+        _ => return Err(Reason::EngineRefused.because("Fluss has no call for that change")),
+    };
+    // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all code.
+    sent.map(|_| ()).map_err(|failure| match failure.code {
+        Some(code::UNKNOWN) => Reason::EngineRefused.because(failure.note),
+        _ => failure.note,
+    })
 }
 
 pub async fn discard(
@@ -118,7 +135,7 @@ pub async fn discard(
     Ok(())
 }
 
-async fn drop_table(
+pub async fn drop_table(
     fluss: &Fluss,
     path: &TablePath,
     id: TableId,
@@ -145,13 +162,16 @@ async fn owned(
     Ok(table.filter(|table| table.id == id && table.marker.naming(owner).is_some()))
 }
 
-async fn is_unchanged(fluss: &Fluss, path: &TablePath, seen: &LiveTable) -> Result<bool> {
-    let table = catalog::describe(&fluss.servers, path).await?;
-    Ok(table.is_some_and(|table| table.id == seen.id && table.marker == seen.marker))
+fn create_partition(path: &TablePath, table: &Definition, name: &str) -> CreatePartitionRequest {
+    CreatePartitionRequest {
+        path: path.into(),
+        spec: partition_spec(table, name),
+        ignore_if_exists: true,
+    }
 }
 
-fn partition_spec(table: &LiveTable, name: &str) -> PartitionSpec {
-    let pairs = table.definition.partition_key.iter().zip(name.split(PARTITION_SEPARATOR));
+fn partition_spec(table: &Definition, name: &str) -> PartitionSpec {
+    let pairs = table.partition_key.iter().zip(name.split(PARTITION_SEPARATOR));
     let pair = |(key, value): (&String, &str)| KeyValue { key: key.clone(), value: value.into() };
     PartitionSpec { values: pairs.map(pair).collect() }
 }

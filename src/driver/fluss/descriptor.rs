@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::dialect::{REPLICATION_FACTOR, STORAGE_PREFIX};
+use super::{
+    dialect::{REPLICATION_FACTOR, STORAGE_PREFIX},
+    wire::messages::TableInfoResponse,
+};
 use crate::{
     driver::Result,
     model::{
-        Aggregate, Column, DataType, Definition, Field, LiveTable, Marker, Owner, Reason, TableId,
-        TypeKind,
+        Aggregate, Buckets, Column, DataType, Definition, Field, KeyModel, LiveTable, Marker,
+        Owner, Reason, TableId, TablePath, TableState, TypeKind,
     },
 };
 
@@ -161,18 +164,28 @@ pub fn encode(table: &Definition, owner: &Owner) -> Vec<u8> {
         schema: Schema {
             version: 1,
             columns,
-            primary_key: table.primary_key.clone(),
+            primary_key: table.primary_key().into(),
             auto_increment_column: numbered.map(|column| column.name.clone()).collect(),
             highest_field_id: Some(ids.highest),
         },
         comment: table.comment.clone(),
         partition_key: table.partition_key.clone(),
         bucket_key: table.bucket_key.clone(),
-        bucket_count: table.buckets,
+        bucket_count: table.buckets.and_then(|buckets| match buckets {
+            Buckets::Count(count) => Some(count),
+            Buckets::Auto => None,
+        }),
         properties,
         custom_properties,
     };
     serde_json::json!(descriptor).to_string().into_bytes()
+}
+
+/// For a new column. Fluss numbers its nested fields itself.
+pub fn encode_new_type(data_type: &DataType) -> Vec<u8> {
+    serde_json::json!(encode_type(data_type, &mut FieldIds { highest: -1 }))
+        .to_string()
+        .into_bytes()
 }
 
 fn encode_type(data_type: &DataType, ids: &mut FieldIds) -> JsonType {
@@ -209,12 +222,15 @@ fn encode_type(data_type: &DataType, ids: &mut FieldIds) -> JsonType {
             };
             JsonKind::Row { fields: fields.into_iter().map(field).collect() }
         }
-        TypeKind::Unknown => JsonKind::Unknown,
+        TypeKind::LargeInt | TypeKind::VarChar(_) | TypeKind::Other(_) | TypeKind::Unknown => {
+            JsonKind::Unknown
+        }
     };
     JsonType { kind, nullable: Some(data_type.nullable) }
 }
 
-pub fn decode(id: TableId, json: &[u8]) -> Result<LiveTable> {
+pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
+    let id = TableId(info.table_id);
     let Descriptor {
         schema,
         mut properties,
@@ -224,7 +240,7 @@ pub fn decode(id: TableId, json: &[u8]) -> Result<LiveTable> {
         bucket_key,
         bucket_count,
         ..
-    } = serde_json::from_slice(json).map_err(|error| {
+    } = serde_json::from_slice(&info.json).map_err(|error| {
         Reason::EngineError.because(format!("cannot read the definition of table {id}: {error}"))
     })?;
     let marker = Marker::decode(custom_properties.remove(MARKER_KEY));
@@ -235,24 +251,27 @@ pub fn decode(id: TableId, json: &[u8]) -> Result<LiveTable> {
     custom_properties.extend(properties);
     let column = |column: JsonColumn| Column {
         auto_increment: schema.auto_increment_column.contains(&column.name),
-        name: column.name,
-        data_type: decode_type(column.data_type),
-        comment: column.comment,
+        comment: column.comment.filter(|text| !text.is_empty()),
         aggregate: column
             .agg_function
             .map(|JsonAggregate { function, parameters }| Aggregate { function, parameters }),
+        ..Column::new(column.name, decode_type(column.data_type))
     };
     let definition = Definition {
+        name: path.table.clone(),
         comment,
         columns: schema.columns.into_iter().map(column).collect(),
-        primary_key: schema.primary_key,
+        model: if schema.primary_key.is_empty() { KeyModel::Duplicate } else { KeyModel::Primary },
+        key: schema.primary_key,
         bucket_key,
         partition_key,
-        buckets: bucket_count,
+        buckets: bucket_count.map(Buckets::Count),
         replicas,
         properties: custom_properties,
+        ..Definition::default()
     };
-    Ok(LiveTable { id, definition, marker, in_lake })
+    let schema_version = info.schema_id.to_string();
+    Ok(LiveTable { id, definition, marker, state: TableState::Normal, schema_version, in_lake })
 }
 
 fn decode_type(json: JsonType) -> DataType {

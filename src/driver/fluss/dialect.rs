@@ -1,19 +1,17 @@
 //! What Fluss accepts in a table. Rules that Fluss itself enforces with a clear sentence, such as
 //! those on property values, are left to it: it knows its own version.
 
-use std::collections::BTreeMap;
-
-use super::{catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, types};
+use super::{alter, catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, flink, types};
 use crate::model::{
-    AutoPartitioning, Column, DataType, Declaration, Definition, Dialect, Feature, Invalid,
-    TablePath, TypeKind, text,
+    AutoPartitioning, Bounds, Change, Column, DataType, Declaration, Definition, DeletionTarget,
+    Dialect, Effect, Feature, Invalid, TablePath, TypeKind, imply, text,
 };
 
 /// Properties with this prefix are Fluss's own. It stores the others without reading them.
 pub const STORAGE_PREFIX: &str = "table.";
 pub const REPLICATION_FACTOR: &str = "table.replication.factor";
 const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
-const MERGE_ENGINE: &str = "table.merge-engine";
+pub const MERGE_ENGINE: &str = "table.merge-engine";
 
 const RESERVED_COLUMNS: [&str; 6] =
     ["__offset", "__timestamp", "__bucket", "_change_type", "_log_offset", "_commit_timestamp"];
@@ -43,8 +41,8 @@ impl Dialect for FlussDialect {
         types::parse(spelling)
     }
 
-    fn allows_null_keys(&self) -> bool {
-        false
+    fn spell(&self, kind: &TypeKind) -> String {
+        kind.to_string()
     }
 
     fn refusal(&self, feature: Feature) -> Option<&'static str> {
@@ -59,8 +57,10 @@ impl Dialect for FlussDialect {
             Feature::AutoBuckets => "Fluss has no Auto; give a number, or leave it out",
             Feature::ColumnDefault => "Fluss has no column defaults",
             Feature::OnUpdate => "Fluss has no on-update functions",
-            Feature::ComputedColumn => "this release cannot declare computed columns",
-            Feature::Watermark => "this release cannot declare a watermark",
+            Feature::NullableKey => "a column in the primary key cannot be nullable",
+            Feature::GrowingKey => "Fluss cannot change a key",
+            Feature::Narrowing => "Fluss cannot change a column",
+            Feature::ComputedColumn | Feature::Watermark => return None,
             Feature::RangePartitions => "Fluss has no range partitions",
             Feature::PartitionOnWrite => {
                 "on Fluss it is the writing client that makes a missing partition"
@@ -70,36 +70,47 @@ impl Dialect for FlussDialect {
         })
     }
 
-    fn check_partition(&self, name: &str, rows: &[Vec<String>]) -> Result<(), String> {
-        match rows {
-            [] => Ok(()),
-            [values] if values.join(PARTITION_SEPARATOR) == name => Ok(()),
-            [values] => {
-                let name = values.join(PARTITION_SEPARATOR);
-                Err(format!("Fluss names a partition by its values, so this one is {name:?}"))
-            }
-            _ => Err("a Fluss partition has one value for each partition column".into()),
-        }
-    }
-
     fn accept(&self, path: &TablePath, mut declared: Declaration) -> Result<Declaration, Invalid> {
         check_name(&path.database).map_err(|problem| Invalid::new("spec.database", problem))?;
         check_name(&path.table).map_err(|problem| Invalid::new("spec.name", problem))?;
-        check_partition_names(&declared)?;
+        check_parts(&declared)?;
         let table = &mut declared.definition;
-        table.properties.keys().try_for_each(|key| check_property(key))?;
-        table.columns.iter().try_for_each(|column| check_column(column, table))?;
         check_keys(table)?;
-        for column in &mut table.columns {
-            column.data_type.nullable &= !table.primary_key.contains(&column.name);
+        for column in table.columns.iter_mut().filter(|column| table.key.contains(&column.name)) {
+            (column.data_type.nullable, column.nullable_by_default) = (false, false);
         }
         if table.columns.iter().any(|column| column.aggregate.is_some()) {
-            imply(&mut table.properties, MERGE_ENGINE, "aggregation", "columns[].aggregate")?;
+            imply(self, table, (MERGE_ENGINE, "aggregation"), "columns[].aggregate")?;
         }
         for (key, value) in declared.auto_partitioning.iter().flat_map(auto_partition_properties) {
-            imply(&mut table.properties, key, &value, "partitioning.auto")?;
+            imply(self, table, (key, &value), "partitioning.auto")?;
         }
         Ok(declared)
+    }
+
+    fn align(&self, declared: Declaration, live: &Definition) -> Declaration {
+        flink::align(declared, live)
+    }
+
+    fn default_value(&self, _: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn steps(&self, change: Change, _: &Definition) -> Vec<Change> {
+        vec![change]
+    }
+
+    fn assess(
+        &self,
+        path: &TablePath,
+        step: &Change,
+        table: &Definition,
+    ) -> Result<Effect, String> {
+        alter::effect(path, step, table)
+    }
+
+    fn recovery(&self, _: &DeletionTarget) -> Option<String> {
+        None
     }
 
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
@@ -122,7 +133,7 @@ impl Dialect for FlussDialect {
         // The cluster's lake settings are merged into every read of a lake table.
         let is_lake_setting =
             key.strip_prefix("table.datalake.").is_some_and(|rest| rest.contains('.'));
-        by_fluss.contains(&key) || is_lake_setting
+        by_fluss.contains(&key) || is_lake_setting || flink::is_derived(key)
     }
 
     fn manages_partitions(&self, table: &Definition) -> bool {
@@ -143,23 +154,43 @@ fn check_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} must be 1 to 200 letters, digits, _ or -, and not start with __"))
 }
 
-fn check_partition_names(declared: &Declaration) -> Result<(), Invalid> {
-    let columns = declared.definition.partition_key.len();
-    for name in declared.partitions.iter().chain(&declared.absent_partitions) {
-        let values: Vec<&str> = name.split(PARTITION_SEPARATOR).collect();
-        if values.len() != columns {
-            let needed = text::count(columns, "value");
-            return Err(Invalid::partition(name, format!("must be {needed}, joined by $")));
-        }
-        values
-            .into_iter()
-            .try_for_each(check_name)
+fn check_parts(Declaration { definition: table, absent, .. }: &Declaration) -> Result<(), Invalid> {
+    let present = table.partitions.iter().map(|partition| (&partition.name, &partition.bounds));
+    for (name, bounds) in
+        present.chain(absent.partitions.iter().map(|name| (name, &Bounds::Unstated)))
+    {
+        check_partition(name, bounds, table)
             .map_err(|problem| Invalid::partition(name, problem))?;
     }
-    Ok(())
+    for key in table.properties.keys() {
+        let positional = flink::is_position(key).then(|| "use a column with an expression".into());
+        check_property(key)
+            .err()
+            .or(positional)
+            .map_or(Ok(()), |problem| Err(Invalid::property(key, problem)))?;
+    }
+    let check = |column: &Column| {
+        check_column(column, table).map_err(|problem| Invalid::column(&column.name, problem))
+    };
+    table.columns.iter().try_for_each(check)
 }
 
-fn check_property(key: &str) -> Result<(), Invalid> {
+pub fn check_partition(name: &str, bounds: &Bounds, table: &Definition) -> Result<(), String> {
+    let (values, columns) = (name.split(PARTITION_SEPARATOR), table.partition_key.len());
+    let stated = match bounds {
+        Bounds::Unstated => name.into(),
+        Bounds::List(rows) if rows.len() == 1 => rows.concat().join(PARTITION_SEPARATOR),
+        _ => return Err("a Fluss partition has one value for each partition column".into()),
+    };
+    if stated != name {
+        return Err(format!("Fluss names a partition by its values, so this one is {stated:?}"));
+    } else if values.clone().count() != columns {
+        return Err(format!("must be {}, joined by $", text::count(columns, "value")));
+    }
+    values.into_iter().try_for_each(check_name)
+}
+
+pub fn check_property(key: &str) -> Result<(), String> {
     let for_flink = |field: &str| {
         format!("is an option of the Flink connector that Fluss ignores; use {field}")
     };
@@ -175,13 +206,13 @@ fn check_property(key: &str) -> Result<(), Invalid> {
         MARKER_KEY => "is the owner marker, which Tablekeeper writes".into(),
         _ => return Ok(()),
     };
-    Err(Invalid::property(key, problem))
+    Err(problem)
 }
 
-fn check_column(column: &Column, table: &Definition) -> Result<(), Invalid> {
+pub fn check_column(column: &Column, table: &Definition) -> Result<(), String> {
     let name = &column.name;
     let function = column.aggregate.as_ref().map(|aggregate| aggregate.function.as_str());
-    let is_value = !table.primary_key.is_empty() && !table.primary_key.contains(name);
+    let is_value = !table.key.is_empty() && !table.key.contains(name);
     let problem = if RESERVED_COLUMNS.contains(&name.as_str()) {
         "Fluss reserves this name".into()
     } else if name.trim().is_empty() {
@@ -197,11 +228,11 @@ fn check_column(column: &Column, table: &Definition) -> Result<(), Invalid> {
     } else {
         return Ok(());
     };
-    Err(Invalid::column(name, problem))
+    Err(problem)
 }
 
 fn check_keys(table: &Definition) -> Result<(), Invalid> {
-    let Definition { primary_key, bucket_key, partition_key, .. } = table;
+    let Definition { key: primary_key, bucket_key, partition_key, .. } = table;
     for (field, key) in [
         ("spec.primaryKey", primary_key),
         ("spec.bucketKey", bucket_key),
@@ -244,21 +275,6 @@ fn auto_partition_properties(
         ("table.auto-partition.num-retention", auto.retention.map(|count| count.to_string())),
     ];
     properties.into_iter().filter_map(|(key, value)| Some((key, value?)))
-}
-
-/// Sets the property that `field` stands for, unless the spec contradicts it.
-fn imply(
-    properties: &mut BTreeMap<String, String>,
-    key: &str,
-    value: &str,
-    field: &str,
-) -> Result<(), Invalid> {
-    match properties.insert(key.into(), value.into()) {
-        Some(given) if !FlussDialect.same_value(key, &given, value) => {
-            Err(Invalid::property(key, format!("spec.{field} needs it to be {value:?}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// A duration as Fluss reads it: a whole number and one unit, which defaults to milliseconds.

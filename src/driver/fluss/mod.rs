@@ -1,10 +1,12 @@
 //! The driver for Apache Fluss.
 
+mod alter;
 mod catalog;
 mod control;
 mod ddl;
 mod descriptor;
 mod dialect;
+mod flink;
 mod probes;
 mod purge;
 mod resend;
@@ -17,18 +19,17 @@ mod zookeeper;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 #[cfg(test)]
-pub use self::wire::messages;
+pub use self::{dialect::FlussDialect, wire::messages};
 use self::{servers::Servers, zookeeper::Records};
-use super::{Credentials, Driver, Network, Purged, Result, turns::Turns};
+use super::{Credentials, Driver, Jobs, Network, Purged, ReadAt, Replicas, Result, turns::Turns};
 use crate::{
     api,
     decide::resend::{Outcome, Suspect},
     model::{
-        Cluster, Definition, DeletionTarget, Dialect, Fate, LiveTable, Owner, Reason, ServerId,
-        Sighting, TablePath,
+        Change, Cluster, Definition, DeletionTarget, Dialect, Fate, LiveTable, Owner, ServerId,
+        Sighting, TableId, TablePath,
     },
 };
 
@@ -53,41 +54,26 @@ impl Fluss {
     }
 }
 
-/// The moment before a read on which a call without a precondition depends.
-#[derive(Clone, Copy)]
-struct ReadAt(Instant);
-
-impl ReadAt {
-    const GOOD_FOR: Duration = Duration::from_secs(3);
-
-    fn now() -> Self {
-        Self(Instant::now())
-    }
-
-    fn check(self) -> Result<()> {
-        if self.0.elapsed() <= Self::GOOD_FOR {
-            return Ok(());
-        }
-        Err(Reason::EngineBusy.because("the read before the change took too long to be trusted"))
-    }
-}
-
 #[async_trait]
 impl Driver for Fluss {
     fn dialect(&self) -> &'static dyn Dialect {
         &dialect::FlussDialect
     }
 
+    fn replicas(&self) -> Option<&dyn Replicas> {
+        Some(self)
+    }
+
+    fn jobs(&self) -> Option<&dyn Jobs> {
+        None
+    }
+
     async fn cluster(&self) -> Result<Cluster> {
         self.servers.cluster().await
     }
 
-    async fn check_records(&self) -> Result<()> {
-        self.records.of_buckets(&self.servers, &[]).await.map(|_| ())
-    }
-
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
-        catalog::describe(&self.servers, path).await
+        catalog::describe_with_partitions(&self.servers, path).await
     }
 
     async fn survey(&self, paths: &[TablePath]) -> Vec<Result<Sighting>> {
@@ -102,17 +88,20 @@ impl Driver for Fluss {
         ddl::mark(self, path, seen, owner).await
     }
 
-    async fn create_partitions(
-        &self,
-        path: &TablePath,
-        seen: &LiveTable,
-        names: &[String],
-    ) -> Result<()> {
-        ddl::create_partitions(self, path, seen, names).await
+    async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
+        ddl::alter(self, path, seen, step).await
     }
 
-    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<()> {
-        ddl::drop_target(self, target, owner).await
+    async fn drop(&self, path: &TablePath, id: TableId, owner: &Owner) -> Result<()> {
+        let _turn = self.tables.take(path).await;
+        ddl::drop_table(self, path, id, owner, ReadAt::now()).await
+    }
+}
+
+#[async_trait]
+impl Replicas for Fluss {
+    async fn check_records(&self) -> Result<()> {
+        self.records.of_buckets(&self.servers, &[]).await.map(|_| ())
     }
 
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate> {

@@ -114,10 +114,10 @@ impl Round<'_> {
             let notice = Notice {
                 path: Path { partition, ..self.path.into() },
                 bucket: suspect.bucket.into(),
-                leader: election.leader.0,
+                leader: wire_id(&election.leader)?,
                 leader_epoch: election.epoch,
-                replicas: replicas.iter().map(|server| server.0).collect(),
-                isr: record.isr.iter().map(|server| server.0).collect(),
+                replicas: replicas.iter().map(wire_id).collect::<Option<_>>()?,
+                isr: record.isr.iter().map(wire_id).collect::<Option<_>>()?,
                 bucket_epoch: record.bucket_epoch,
             };
             Some((suspect.bucket, notice))
@@ -178,7 +178,9 @@ impl Round<'_> {
         for as_leader in [false, true] {
             for (server, witness) in witnesses.iter_mut() {
                 let its_own = wanted.iter().copied().filter(|(_, notice)| {
-                    notice.replicas.contains(&server.0) && (notice.leader == server.0) == as_leader
+                    wire_id(server).is_some_and(|id| {
+                        notice.replicas.contains(&id) && (notice.leader == id) == as_leader
+                    })
                 });
                 let its_own: Vec<_> = its_own.collect();
                 if let Ok(answering) = witness
@@ -224,6 +226,10 @@ impl Round<'_> {
     }
 }
 
+fn wire_id(server: &ServerId) -> Option<i32> {
+    server.0.try_into().ok()
+}
+
 fn fail_send(outcome: &mut Outcome, server: ServerId, why: &Note) {
     if let Some(index) = outcome.sends.iter().position(|(to, _)| *to == server) {
         outcome.sends.remove(index);
@@ -267,7 +273,10 @@ impl Witness {
             let leads = leads?;
             self.replicas.entry(bucket).or_default().leads = leads;
             serving.extend(
-                notices.get(&bucket).filter(|notice| leads && notice.leader == server.0).cloned(),
+                notices
+                    .get(&bucket)
+                    .filter(|notice| leads && server == notice.leader.into())
+                    .cloned(),
             );
         }
         for (bucket, epoch) in self.control.bucket_epochs(serving).await? {

@@ -86,7 +86,7 @@ impl Servers {
         let reply = self.call(request).await?;
         let mut advertised = self.advertised.lock();
         let tablet = |node: &ServerNode| {
-            let (id, address) = (ServerId(node.id), address(node));
+            let (id, address) = (ServerId::from(node.id), address(node));
             let known = advertised.tablets.get(&id).filter(|tablet| tablet.address == address);
             (id, known.cloned().unwrap_or_else(|| Arc::new(Tablet::new(address))))
         };

@@ -64,6 +64,7 @@ async fn placement(
         addresses: BTreeMap::new(),
         silences: BTreeMap::new(),
         records_unread: None,
+        tablets: None,
     })
 }
 
@@ -92,13 +93,13 @@ async fn partition_buckets(
 }
 
 fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetadata) -> Bucket {
-    let leader = metadata.leader.filter(|leader| *leader >= 0).map(ServerId);
+    let leader = metadata.leader.filter(|leader| *leader >= 0).map(ServerId::from);
     Bucket {
         id: BucketId { table, partition, number: metadata.bucket },
         replicas: metadata
             .replicas
             .iter()
-            .map(|server| (ServerId(*server), Answer::Silent))
+            .map(|server| (ServerId::from(*server), Answer::Silent))
             .collect(),
         election: leader
             .map(|leader| Election { leader, epoch: metadata.leader_epoch.unwrap_or_default() }),

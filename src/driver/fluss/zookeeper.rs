@@ -90,7 +90,7 @@ impl Records {
         let record = |node: Node| {
             let LeaderAndIsr { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
             let election =
-                (leader >= 0).then_some(Election { leader: ServerId(leader), epoch: leader_epoch });
+                (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
             Ok(Record { election, isr, bucket_epoch, version: node.version })
         };
         let nodes = self.read(servers, buckets.iter().map(path).collect()).await?;

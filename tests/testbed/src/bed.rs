@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::{Once, OnceLock},
     thread,
 };
 
@@ -47,11 +48,13 @@ pub struct Bed {
     /// `None` only while it is dropped.
     servers: Option<Servers>,
     operator: Mutex<Option<Operator>>,
+    fluss_reset: Once,
 }
 
 struct Servers {
     kubernetes: ControlPlane,
-    fluss: Fluss,
+    /// Started for the first test that needs it.
+    fluss: OnceLock<Fluss>,
     directory: PathBuf,
     has_stock_crds: bool,
 }
@@ -64,7 +67,12 @@ impl Bed {
         let idle = IDLE.lock().pop();
         let mut servers = idle.unwrap_or_else(Servers::start);
         servers.reset(Path::new(product.root));
-        Self { product, servers: Some(servers), operator: Mutex::default() }
+        Self {
+            product,
+            servers: Some(servers),
+            operator: Mutex::default(),
+            fluss_reset: Once::new(),
+        }
     }
 
     fn servers(&self) -> &Servers {
@@ -78,7 +86,10 @@ impl Bed {
 
     /// The Fluss cluster.
     pub fn fluss(&self) -> &Fluss {
-        &self.servers().fluss
+        let Servers { fluss, directory, .. } = self.servers();
+        let fluss = fluss.get_or_init(|| Fluss::start(directory));
+        self.fluss_reset.call_once(|| fluss.reset());
+        fluss
     }
 
     /// The test changes or removes the CRDs, so the next one needs them applied again.
@@ -126,6 +137,12 @@ impl Bed {
         self.try_apply(kind, name, spec).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    /// Applies an AlterJob for the Table `orders`.
+    #[track_caller]
+    pub fn job(&self, name: &str, changes: Value) -> Resource {
+        self.apply("AlterJob", name, &json!({"tableRef": {"name": "orders"}, "changes": changes}))
+    }
+
     fn report_failure(&self) {
         let Servers { kubernetes, directory, .. } = self.servers();
         let name = thread::current().name().unwrap_or("test").replace("::", "-");
@@ -160,7 +177,7 @@ impl Drop for Bed {
 impl Servers {
     fn start() -> Self {
         let directory = scratch_directory();
-        let fluss = Fluss::start(&directory);
+        let fluss = OnceLock::new();
         Self {
             kubernetes: ControlPlane::start(&directory),
             fluss,
@@ -175,10 +192,11 @@ impl Servers {
             self.kubernetes.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &crds]);
             self.kubernetes.kubectl(&["wait", "--for=condition=Established", "-f", &crds]);
         }
-        self.kubernetes.remove_all("Table");
-        self.kubernetes.remove_all("Engine");
+        for kind in ["AlterJob", "Table", "Engine"] {
+            self.kubernetes.remove_all(kind);
+        }
         self.kubernetes.remove_events();
-        self.fluss.reset();
+
         fs::remove_file(self.directory.join("operator.log")).ok();
     }
 }

@@ -31,7 +31,7 @@ fn a_bad_spec_is_refused_with_its_field_and_cause() {
         (json!({"properties": {"bucket.key": "id"}}), "use spec.bucketKey"),
         (json!({"properties": {"fields.n.agg": "sum"}}), "use aggregate"),
         (json!({"properties": {"tablekeeper.dev/owner": "me"}}), "is the owner marker"),
-        (json!({"properties": {"a": {}}}), "spec.properties[a]: must be a string"),
+        (json!({"properties": {"a": {}}}), r#"spec.properties: "a" must be a string"#),
         (json!({"properties": {"a": 1}, "unsetProperties": ["a"]}), "is also set"),
         (column(json!({"name": "id", "type": "INT"})), r#"spec.columns: "id" appears twice"#),
         (column(json!({"name": "n", "type": "INT", "previousName": "id"})), "appears twice"),

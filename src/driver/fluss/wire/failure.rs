@@ -4,6 +4,7 @@ use crate::model::{Note, Reason};
 
 /// Fluss's error codes, as far as they are told apart here.
 pub mod code {
+    pub const UNKNOWN: i32 = -1;
     pub const DATABASE_MISSING: i32 = 4;
     pub const TABLE_MISSING: i32 = 7;
     pub const NOT_LEADER_OR_FOLLOWER: i32 = 12;

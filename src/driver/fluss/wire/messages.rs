@@ -174,6 +174,21 @@ pub struct AlterTableRequest {
     pub ignore_if_missing: bool,
     #[prost(message, repeated, tag = "3")]
     pub properties: Vec<PropertyChange>,
+    #[prost(message, repeated, tag = "4")]
+    pub columns: Vec<NewColumn>,
+}
+
+#[derive(Clone, Message)]
+pub struct NewColumn {
+    #[prost(string, required, tag = "1")]
+    pub name: String,
+    #[prost(bytes, required, tag = "2")]
+    pub type_json: Vec<u8>,
+    #[prost(string, optional, tag = "3")]
+    pub comment: Option<String>,
+    /// Zero is last.
+    #[prost(int32, required, tag = "4")]
+    pub position: i32,
 }
 
 #[derive(Clone, Message)]
@@ -182,8 +197,8 @@ pub struct PropertyChange {
     pub key: String,
     #[prost(string, optional, tag = "2")]
     pub value: Option<String>,
-    #[prost(int32, required, tag = "3")]
-    pub operation: i32,
+    #[prost(bool, required, tag = "3")]
+    pub is_reset: bool,
 }
 
 #[derive(Clone, Message)]
@@ -196,6 +211,8 @@ pub struct TableInfoRequest {
 pub struct TableInfoResponse {
     #[prost(int64, required, tag = "1")]
     pub table_id: i64,
+    #[prost(int32, required, tag = "2")]
+    pub schema_id: i32,
     #[prost(bytes, required, tag = "3")]
     pub json: Vec<u8>,
 }

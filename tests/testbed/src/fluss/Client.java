@@ -131,14 +131,14 @@ public class Client {
         return LongStream.range(from, request.get("to").asLong()).boxed().toList();
     }
 
-    /** The id, the partition, a note that can be checked, and nulls. */
+    /** The id, the partition, a note and a coupon that can be checked, and nulls. */
     GenericRow row(TableInfo table, List<String> columns, long id) {
         GenericRow row = new GenericRow(columns.size());
         row.setField(0, id);
         for (int index = 1; index < columns.size(); index++) {
             if (table.getPartitionKeys().contains(columns.get(index))) {
                 row.setField(index, BinaryString.fromString(text("partition")));
-            } else if (columns.get(index).equals("note")) {
+            } else if (List.of("note", "coupon").contains(columns.get(index))) {
                 row.setField(index, BinaryString.fromString("row " + id));
             }
         }
@@ -166,10 +166,12 @@ public class Client {
 
     long read(Table table) throws Exception {
         TableInfo info = table.getTableInfo();
-        int note = info.getRowType().getFieldIndex("note");
+        int note = info.getRowType().getFieldIndex(request.path("column").asText("note"));
         Set<Long> found = new HashSet<>();
         Consumer<InternalRow> check = row -> {
-            if (row != null && row.getString(note).toString().equals("row " + row.getLong(0))) {
+            if (row != null
+                    && !row.isNullAt(note)
+                    && row.getString(note).toString().equals("row " + row.getLong(0))) {
                 found.add(row.getLong(0));
             }
         };

@@ -147,6 +147,12 @@ impl JavaClient {
         self.read_from(table, None, ids)
     }
 
+    /// How many of the rows have their value in another STRING column than `note`.
+    #[track_caller]
+    pub fn read_column(&self, table: &str, column: &str, ids: Range<i64>) -> usize {
+        self.rows("read", table, &ids, json!({"column": column}))
+    }
+
     /// As [`Self::read`], from one partition of a primary-key table.
     #[track_caller]
     pub fn read_from(&self, table: &str, partition: Option<&str>, ids: Range<i64>) -> usize {

@@ -90,6 +90,12 @@ impl ControlPlane {
         self.try_apply(&manifest.to_string()).expect("a namespace");
     }
 
+    /// Creates or changes a Secret in the default namespace.
+    pub fn apply_secret(&self, name: &str, keys: Value) {
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys});
+        self.try_apply(&secret.to_string()).expect("a Secret");
+    }
+
     /// Garbage collection and namespace deletion work until the result is dropped.
     pub fn run_controllers(&self) -> impl Sized + use<> {
         let mut command = tools().command("kube-controller-manager", &self.directory);

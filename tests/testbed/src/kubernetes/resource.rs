@@ -1,4 +1,4 @@
-//! A handle on one Engine or Table.
+//! A handle on one Engine, Table or AlterJob.
 
 use std::sync::Arc;
 
@@ -49,13 +49,25 @@ impl ControlPlane {
         }
     }
 
-    /// Removes every resource of that kind, finalizers or not.
-    pub(crate) fn remove_all(&self, kind: &str) {
+    /// Every AlterJob, by name.
+    pub fn jobs(&self) -> Vec<Resource> {
+        self.all("AlterJob")
+    }
+
+    fn all(&self, kind: &str) -> Vec<Resource> {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &api_resource(kind));
-        for object in RUNTIME.block_on(api.list(&ListParams::default())).expect("a list") {
+        let objects = RUNTIME.block_on(api.list(&ListParams::default())).expect("a list");
+        let resource = |object: DynamicObject| {
             let [namespace, name] =
                 [object.metadata.namespace, object.metadata.name].map(Option::unwrap_or_default);
-            let resource = self.resource(kind, &namespace, &name);
+            self.resource(kind, &namespace, &name)
+        };
+        objects.into_iter().map(resource).collect()
+    }
+
+    /// Removes every resource of that kind, finalizers or not.
+    pub(crate) fn remove_all(&self, kind: &str) {
+        for resource in self.all(kind) {
             resource.patch(json!({"metadata": {"finalizers": null}}));
             if resource.try_get().is_some() {
                 resource.delete();
@@ -117,6 +129,30 @@ impl Resource {
     #[track_caller]
     pub fn wait_held(&self, reason: &str) -> Object {
         self.wait(&format!("a leader is held back by {reason}"), |table| table.holds_back(reason))
+    }
+
+    /// Waits until an AlterJob is in that phase.
+    #[track_caller]
+    pub fn wait_phase(&self, phase: &str) -> Object {
+        let is_over = |job: &Object| job["status"]["finishedAt"].is_string();
+        let job = self.wait(phase, |job| job["status"]["phase"] == phase || is_over(job));
+        assert_eq!(job["status"]["phase"], phase, "{:?}", job.condition("Ready"));
+        job
+    }
+
+    /// Approves an AlterJob once it asks, and gives the digest.
+    #[track_caller]
+    pub fn approve(&self) -> String {
+        let digest = self.wait_phase("AwaitingApproval")["status"]["digest"].clone();
+        self.edit(json!({"approve": digest}));
+        digest.as_str().expect("a digest").into()
+    }
+
+    /// Merges into the status, as a restore from a backup would.
+    #[track_caller]
+    pub fn restore_status(&self, status: &Value) {
+        let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"status": status})));
+        RUNTIME.block_on(self.api.patch_status(&self.name, &params, &patch)).expect("a patch");
     }
 
     /// Waits until it no longer exists.

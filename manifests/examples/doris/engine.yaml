@@ -1,0 +1,10 @@
+# The user in the Secret needs global ADMIN:
+#   kubectl create secret generic doris-admin --from-literal=username=... --from-literal=password=...
+apiVersion: tablekeeper.dev/v1alpha1
+kind: Engine
+metadata:
+  name: warehouse
+spec:
+  doris:
+    endpoints: [doris-fe-service:9030]
+  credentialsSecret: doris-admin

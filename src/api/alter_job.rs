@@ -1,0 +1,166 @@
+//! The AlterJob resource.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    AlterJobStatus, Phase, Table, annotation,
+    scalar::{Buckets, Scalar, Span},
+    table::{ColumnSpec, Index, PartitionSpec, Rollup},
+};
+use crate::model::{Invalid, Rename};
+
+/// A longer plan becomes several jobs. Its change to properties may take two items.
+pub const MAX_CHANGES: usize = 127;
+
+/// The changes to make. Only approve and cancel can be edited.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tablekeeper.dev",
+    version = "v1alpha1",
+    kind = "AlterJob",
+    doc = "Changes to a Table's table, made once.",
+    namespaced,
+    status = "AlterJobStatus",
+    category = "tablekeeper",
+    printcolumn(name = "Table", type_ = "string", json_path = ".spec.tableRef.name"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Progress", type_ = "string", json_path = ".status.progress"),
+    printcolumn(name = "Digest", type_ = "string", json_path = ".status.digest"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].message"#,
+        priority = 1
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!(has(oldSelf.cancel) && oldSelf.cancel) || (has(self.cancel) && self.cancel)",
+        "message": "a cancel is final",
+        "fieldPath": ".cancel",
+    },
+    {"rule": "has(self.timeout) ? has(oldSelf.timeout) && self.timeout == oldSelf.timeout : !has(oldSelf.timeout)", "message": "timeout is immutable", "fieldPath": ".timeout"},
+]))]
+pub struct AlterJobSpec {
+    /// The Table, in this namespace.
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "tableRef is immutable"}]))]
+    pub table_ref: Named,
+    /// The changes, in the order in which they are made.
+    #[schemars(length(min = 1, max = MAX_CHANGES + 1))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "changes are immutable"}]))]
+    pub changes: Vec<ChangeSpec>,
+    /// The digest from the status, for a job that can lose data.
+    #[schemars(length(max = 64))]
+    pub approve: Option<String>,
+    /// Stops the job. Changes that were made stay.
+    #[serde(default)]
+    pub cancel: bool,
+    /// How long after its start the job is cancelled, such as 24h. By default never.
+    pub timeout: Option<Span>,
+}
+
+/// One change.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
+pub struct ChangeSpec {
+    /// Adds a column.
+    pub add_column: Option<NewColumn>,
+    /// Drops a column.
+    pub drop_column: Option<Named>,
+    /// Renames a column.
+    pub rename_column: Option<Rename>,
+    /// Changes a column. What is not given stays as it is.
+    pub modify_column: Option<ColumnSpec>,
+    /// Sets table properties.
+    #[schemars(extend("maxProperties" = 4096))]
+    pub set_properties: Option<BTreeMap<String, Scalar>>,
+    /// Removes table properties. Straight after setProperties, the two are one change.
+    #[schemars(length(max = 4096), inner(length(min = 1, max = 256)))]
+    pub unset_properties: Option<Vec<String>>,
+    /// Sets the table's comment.
+    #[schemars(length(max = 4096))]
+    pub set_comment: Option<String>,
+    /// Sets the number of buckets in new partitions.
+    pub set_buckets: Option<Buckets>,
+    /// Sets the number of replicas in all partitions.
+    #[schemars(range(min = 1, max = 32_767))]
+    pub set_replicas: Option<u32>,
+    /// Adds a partition.
+    pub add_partition: Option<PartitionSpec>,
+    /// Drops a partition.
+    pub drop_partition: Option<Named>,
+    /// Adds an index, and builds it for the rows that exist.
+    pub add_index: Option<Index>,
+    /// Drops an index.
+    pub drop_index: Option<Named>,
+    /// Adds a rollup.
+    pub add_rollup: Option<Rollup>,
+    /// Drops a rollup.
+    pub drop_rollup: Option<Named>,
+    /// Removes rows. Give {} for the whole table.
+    pub truncate: Option<Truncation>,
+    /// Gives the table this name.
+    pub rename: Option<Named>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Named {
+    /// Its name.
+    #[schemars(length(min = 1, max = 1024))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct NewColumn {
+    #[serde(flatten)]
+    pub column: ColumnSpec,
+    /// Doris: whether the column joins the key.
+    #[serde(default)]
+    pub key: bool,
+    /// Doris: the column that it follows.
+    #[schemars(length(min = 1, max = 256))]
+    pub after: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Truncation {
+    /// Only these partitions.
+    // An empty list is refused, since a template that yields one does not mean "all".
+    #[serde(default)]
+    #[schemars(length(min = 1, max = 1024), inner(length(min = 1, max = 1024)))]
+    pub partitions: Vec<String>,
+}
+
+impl AlterJob {
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
+    }
+
+    pub fn timeout(&self) -> Result<Option<Duration>, Invalid> {
+        self.spec.timeout.as_ref().map(|span| span.duration("spec.timeout")).transpose()
+    }
+
+    /// The generation of `table` that this job was made from, if `table` made it.
+    pub fn made_from(&self, table: &Table) -> Option<i64> {
+        self.owner_references()
+            .iter()
+            .find(|owner| Some(&owner.uid) == table.metadata.uid.as_ref())?;
+        self.made_from_generation()
+    }
+
+    pub fn made_from_generation(&self) -> Option<i64> {
+        self.annotations().get(annotation::TABLE_GENERATION)?.parse().ok()
+    }
+}

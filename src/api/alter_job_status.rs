@@ -1,0 +1,136 @@
+//! The status of an AlterJob. It is also the job's write-ahead log.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Conditions;
+use crate::model::{PartitionId, TableId};
+
+/// How far the job has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AlterJobStatus {
+    /// The generation that this status describes; -1 before the first reconcile.
+    pub observed_generation: i64,
+    /// Ready once it has finished, Stalled if it failed or was cancelled, and else Reconciling.
+    pub conditions: Conditions,
+    /// Where the job is in its life.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+    /// The id of the table that the job is for. It changes no other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub table_id: Option<TableId>,
+    /// The value for spec.approve, if the job can lose data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub digest: Option<String>,
+    /// One for each statement.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8192))]
+    pub steps: Vec<JobStep>,
+    /// The steps that are done, and the engine's own count for the one that runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub progress: Option<String>,
+    /// When it took its Table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub started_at: Option<Timestamp>,
+    /// When it finished, failed or was cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    AwaitingApproval,
+    WaitingStable,
+    Running,
+    Cancelling,
+    Finished,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct JobStep {
+    /// What is sent, cut to a line.
+    #[schemars(length(max = 1024))]
+    pub statement: String,
+    /// Where the step stands.
+    pub state: StepState,
+    /// Whether it can lose data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub destructive: bool,
+    /// What it loses, or how far it reaches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub note: Option<String>,
+    /// The partitions whose rows it removes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 65_536))]
+    pub partition_ids: Vec<PartitionId>,
+    /// When it was last sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub sent_at: Option<Timestamp>,
+    /// The engine's newest job at that time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after_job_id: Option<i64>,
+    /// The engine's job for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine_job_id: Option<i64>,
+    /// How many jobs the engine has begun for it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub attempts: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StepState {
+    #[default]
+    Pending,
+    Sent,
+    Running,
+    Done,
+    Skipped,
+    Failed,
+    Cancelled,
+}
+
+impl Phase {
+    pub fn has_started(self) -> bool {
+        !matches!(self, Self::Pending | Self::AwaitingApproval)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Finished | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl AlterJobStatus {
+    /// The first step that is not over.
+    pub fn current(&self) -> Option<(usize, &JobStep)> {
+        self.steps
+            .iter()
+            .enumerate()
+            .find(|(_, step)| !matches!(step.state, StepState::Done | StepState::Skipped))
+    }
+
+    /// Whether the engine may be working for this job.
+    pub fn is_in_flight(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.state, StepState::Sent | StepState::Running))
+    }
+
+    pub fn has_sent_anything(&self) -> bool {
+        self.steps.iter().any(|step| step.sent_at.is_some())
+    }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}

@@ -1,0 +1,176 @@
+//! Between an AlterJob's spec and the changes that it stands for.
+
+use std::collections::BTreeMap;
+
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::{AlterJob, Table, alter_job::ChangeSpec, annotation, parts, table::ColumnSpec};
+use crate::model::{Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Invalid};
+
+impl AlterJob {
+    pub fn changes(&self, dialect: &dyn Dialect) -> Result<Vec<Change>, Invalid> {
+        let mut changes = Vec::new();
+        for (index, spec) in self.spec.changes.iter().enumerate() {
+            let invalid = |problem| Invalid::new(format!("spec.changes[{index}]"), problem);
+            match (change(spec, dialect).map_err(invalid)?, changes.last_mut()) {
+                // Flink's columns move by both at once, or it cannot open the table in between.
+                (
+                    Change::Properties { set: none, unset: keys },
+                    Some(Change::Properties { set, unset }),
+                ) if none.is_empty() => {
+                    set.retain(|key, _| !keys.contains(key));
+                    unset.extend(keys);
+                }
+                (change, _) => changes.push(change),
+            }
+        }
+        Ok(changes)
+    }
+}
+
+fn change(spec: &ChangeSpec, dialect: &dyn Dialect) -> Result<Change, String> {
+    let column = |spec: &ColumnSpec| {
+        if spec.absent || spec.previous_name.is_some() || spec.expression.is_some() {
+            return Err("absent, previousName and expression belong in a Table".into());
+        }
+        parts::column(spec, dialect)
+    };
+    let present = |absent: bool| if absent { Err("absent belongs in a Table") } else { Ok(()) };
+    Ok(match spec.clone() {
+        ChangeSpec { add_column: Some(new), .. } => {
+            Change::AddColumn { column: column(&new.column)?, is_key: new.key, after: new.after }
+        }
+        ChangeSpec { drop_column: Some(named), .. } => Change::DropColumn(named.name),
+        ChangeSpec { rename_column: Some(rename), .. } => Change::RenameColumn(rename),
+        ChangeSpec { modify_column: Some(spec), .. } => Change::ModifyColumn(column(&spec)?),
+        ChangeSpec { set_comment: Some(text), .. } => Change::SetComment(text),
+        ChangeSpec { set_buckets: Some(buckets), .. } => Change::SetBuckets(buckets.into()),
+        ChangeSpec { set_replicas: Some(count), .. } => Change::SetReplicas(count),
+        ChangeSpec { add_partition: Some(spec), .. } => {
+            present(spec.absent)?;
+            Change::AddPartition(parts::partition(&spec)?)
+        }
+        ChangeSpec { drop_partition: Some(named), .. } => Change::DropPartition(named.name),
+        ChangeSpec { add_index: Some(spec), .. } => {
+            present(spec.absent)?;
+            Change::AddIndex(parts::index(&spec)?)
+        }
+        ChangeSpec { drop_index: Some(named), .. } => Change::DropIndex(named.name),
+        ChangeSpec { add_rollup: Some(spec), .. } => {
+            present(spec.absent)?;
+            Change::AddRollup(parts::rollup(&spec)?)
+        }
+        ChangeSpec { drop_rollup: Some(named), .. } => Change::DropRollup(named.name),
+        ChangeSpec { truncate: Some(truncation), .. } => Change::Truncate(truncation.partitions),
+        ChangeSpec { rename: Some(named), .. } => Change::Rename(named.name),
+        ChangeSpec { set_properties: Some(set), .. } => {
+            Change::Properties { set: parts::properties(&set)?, unset: Vec::new() }
+        }
+        ChangeSpec { unset_properties: Some(unset), .. } => {
+            Change::Properties { set: BTreeMap::new(), unset }
+        }
+        _ => return Err("this release does not know the change".into()),
+    })
+}
+
+impl Table {
+    /// The manifest of the job for an edit. It has none of the Table's labels, since a GitOps tool
+    /// would take it for its own and prune it.
+    pub fn job(&self, name: &str, changes: &[Change], dialect: &dyn Dialect) -> Value {
+        let items = |change| {
+            let mut fields = spec(change, dialect);
+            remove_blanks(&mut fields);
+            let fields = fields.as_object().cloned().unwrap_or_default();
+            fields.into_iter().map(|(kind, detail)| json!({kind: detail}))
+        };
+        let changes: Vec<Value> = changes.iter().flat_map(items).collect();
+        let generation = self.metadata.generation.unwrap_or_default().to_string();
+        json!({
+            "apiVersion": AlterJob::api_version(&()),
+            "kind": AlterJob::kind(&()),
+            "metadata": {
+                "name": name,
+                "annotations": {annotation::TABLE_GENERATION: generation},
+                "ownerReferences": Vec::from_iter(self.controller_owner_ref(&())),
+            },
+            "spec": {"tableRef": {"name": self.name_any()}, "changes": changes},
+        })
+    }
+}
+
+fn spec(change: &Change, dialect: &dyn Dialect) -> Value {
+    match change {
+        Change::AddColumn { column, is_key, after } => {
+            let mut column = column_spec(column, dialect);
+            let place =
+                [("key".into(), json!(is_key.then_some(true))), ("after".into(), json!(after))];
+            column.as_object_mut().into_iter().for_each(|fields| fields.extend(place.clone()));
+            json!({"addColumn": column})
+        }
+        Change::DropColumn(name) => json!({"dropColumn": {"name": name}}),
+        Change::RenameColumn(rename) => json!({"renameColumn": rename}),
+        Change::ModifyColumn(column) => json!({"modifyColumn": column_spec(column, dialect)}),
+        Change::Properties { set, unset } => {
+            json!({"setProperties": set, "unsetProperties": unset})
+        }
+        Change::SetComment(text) => json!({"setComment": text}),
+        Change::SetBuckets(Buckets::Count(count)) => json!({"setBuckets": count}),
+        Change::SetBuckets(Buckets::Auto) => json!({"setBuckets": "Auto"}),
+        Change::SetReplicas(count) | Change::SetPartitionReplicas(count) => {
+            json!({"setReplicas": count})
+        }
+        Change::AddPartition(partition) => json!({"addPartition": match &partition.bounds {
+            Bounds::Unstated => json!({"name": partition.name}),
+            Bounds::Range { from, to } if to.is_empty() => {
+                json!({"name": partition.name, "from": from, "to": parts::OPEN_END})
+            }
+            Bounds::Range { from, to } => json!({"name": partition.name, "from": from, "to": to}),
+            Bounds::List(rows) => json!({"name": partition.name, "in": rows}),
+        }}),
+        Change::DropPartition(name) => json!({"dropPartition": {"name": name}}),
+        Change::AddIndex(index) => json!({"addIndex": {
+            "name": index.name,
+            "columns": index.columns,
+            "type": index.kind,
+            "properties": index.properties,
+            "comment": index.comment,
+        }}),
+        Change::DropIndex(name) => json!({"dropIndex": {"name": name}}),
+        Change::AddRollup(rollup) => {
+            json!({"addRollup": {"name": rollup.name, "columns": rollup.columns}})
+        }
+        Change::DropRollup(name) => json!({"dropRollup": {"name": name}}),
+        Change::Rename(name) => json!({"rename": {"name": name}}),
+        // No Table's spec asks for these.
+        Change::BuildIndex(_) | Change::Truncate(_) => json!({}),
+    }
+}
+
+fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
+    json!({
+        "name": column.name,
+        "type": dialect.spell(&column.data_type.kind),
+        "nullable": (!column.nullable_by_default).then_some(column.data_type.nullable),
+        "comment": column.comment,
+        "aggregate": column.aggregate.as_ref().map(|aggregate| &aggregate.function),
+        "aggregateParameters": column.aggregate.as_ref().map(|aggregate| &aggregate.parameters),
+        "autoIncrement": column.auto_increment.then_some(true),
+        "default": column.default.as_ref().map(|default| match default {
+            ColumnDefault::Value(value) => json!({"value": value}),
+            ColumnDefault::Function(function) => json!({"function": function}),
+        }),
+        "onUpdate": column.on_update,
+    })
+}
+
+fn remove_blanks(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(remove_blanks),
+        Value::Object(fields) => fields.retain(|_, field| {
+            remove_blanks(field);
+            ![Value::Null, json!([]), json!({})].contains(field)
+        }),
+        _ => {}
+    }
+}

@@ -1,0 +1,268 @@
+//! The AlterJob reconciler: take the Table, run each step, give the Table back.
+
+mod lock;
+mod report;
+mod start;
+mod step;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+
+use super::{
+    context::{Context, wake},
+    events,
+    kubernetes::{self, Key},
+};
+use crate::{
+    api::{AlterJob, AlterJobStatus, Phase, Table, Verdict},
+    model::{Change, Invalid, Note, Reason, TableState, Timing},
+};
+
+/// A stage either goes on, or ends the pass.
+type Stage<T> = Result<T, Halt>;
+
+/// How a pass ended. Without a phase, the job stays in the one that it has.
+struct Halt {
+    phase: Option<Phase>,
+    verdict: Verdict,
+}
+
+#[derive(Default)]
+pub struct Memo {
+    /// The job's changes, one for each statement.
+    steps: Option<Vec<Change>>,
+    /// When the statement was sent that the engine last acknowledged.
+    acknowledged: Option<Timestamp>,
+    failures: u32,
+    polls: u32,
+}
+
+/// One reconcile of one AlterJob.
+struct Pass<'a> {
+    context: &'a Context,
+    memo: &'a mut Memo,
+    job: AlterJob,
+    stored: AlterJobStatus,
+    timing: Timing,
+    /// What the engine last said.
+    table_state: Option<TableState>,
+    engine_progress: Option<String>,
+    wake_within: Option<Duration>,
+}
+
+pub fn forget(context: &Context, key: &Key) {
+    context.job_memos.forget(key);
+}
+
+/// Its Table mirrors it, and the Table's other jobs may be next in the queue.
+pub fn changed(context: &Context, job: &AlterJob) {
+    let table = table_key(job);
+    wake(&context.wake_table, &table);
+    for other in
+        context.jobs_of(&table).0.iter().filter(|other| other.metadata.name != job.metadata.name)
+    {
+        if !other.phase().has_started() {
+            wake(&context.wake_job, &Key::of(&other.metadata));
+        }
+    }
+}
+
+fn table_key(job: &AlterJob) -> Key {
+    Key { name: job.spec.table_ref.name.clone(), ..Key::of(&job.metadata) }
+}
+
+#[tracing::instrument(name = "job", skip_all, fields(name = %Key::of(object.meta())))]
+pub async fn reconcile(
+    object: Arc<DeserializeGuard<AlterJob>>,
+    context: Arc<Context>,
+) -> Result<Action, Infallible> {
+    let memo = context.job_memos.of(&Key::of(object.meta()), &object.meta().uid);
+    let memo = &mut *memo.lock().await;
+    context.caches_filled().await;
+    let result = match &object.0 {
+        Ok(job) if job.phase().is_final() && !kubernetes::has_finalizer(&job.metadata) => {
+            Ok(Action::await_change())
+        }
+        Ok(job) => Box::pin(run(&context, memo, job)).await,
+        Err(object) => kubernetes::report_undecodable::<AlterJob>(&context, object).await,
+    };
+    Ok(result.unwrap_or_else(|note| {
+        events::failure(&note);
+        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
+    }))
+}
+
+/// Jobs are few, and each step is too grave for a cache, so the job and its Table are read live.
+async fn run(context: &Context, memo: &mut Memo, cached: &AlterJob) -> Result<Action, Note> {
+    let live = kubernetes::fetch::<AlterJob>(&context.client, &Key::of(&cached.metadata)).await?;
+    let Some(mut job) = live.transpose()?.filter(|live| live.metadata.uid == cached.metadata.uid)
+    else {
+        return Ok(Action::await_change());
+    };
+    let is_open = !job.phase().is_final();
+    if !is_open || job.metadata.deletion_timestamp.is_none() {
+        kubernetes::set_finalizer::<AlterJob>(&context.client, &mut job.metadata, is_open).await?;
+    }
+    if !is_open {
+        return Ok(Action::await_change());
+    }
+    let mut table = lock::read_table(context, &job).await?;
+    let mut pass = Pass {
+        context,
+        memo,
+        stored: job.status.clone().unwrap_or_default(),
+        job,
+        timing: table.as_ref().map(|table| context.timing(table)).unwrap_or_default(),
+        table_state: None,
+        engine_progress: None,
+        wake_within: None,
+    };
+    let halt = match &mut table {
+        Some(table) => {
+            let (Ok(halt) | Err(halt)) = pass.advance(table).await;
+            let halt = pass.unless_hopeless(halt, table);
+            pass.release_unless_needed(&halt, table).await?;
+            halt
+        }
+        None => pass.without_table(),
+    };
+    pass.report(halt).await
+}
+
+impl Pass<'_> {
+    async fn advance(&mut self, table: &mut Table) -> Stage<Halt> {
+        if self.status().started_at.is_some() && self.status().current().is_none() {
+            return Ok(self.finished());
+        }
+        let stop = self.stop_request(Some(table))?;
+        if let Some(why) = stop.clone().filter(|_| !self.stored.is_in_flight()) {
+            return Ok(Halt::end(Phase::Cancelled, why));
+        }
+        self.bind(table)?;
+        let reach = self.context.reach(table).await?;
+        let changes = self.job.changes(reach.driver().dialect())?;
+        if stop.is_none() {
+            self.start(&reach, table, &changes).await?;
+        }
+        self.run_steps(&reach, table, &changes, stop.as_ref()).await
+    }
+
+    /// Why the job is to be cancelled, if so.
+    fn stop_request(&mut self, table: Option<&Table>) -> Result<Option<Note>, Invalid> {
+        let started = self.stored.started_at.map(|at| self.context.ambient.elapsed_since(at));
+        let left =
+            self.job.timeout()?.map(|timeout| timeout.saturating_sub(started.unwrap_or_default()));
+        self.wake_within = left.filter(|left| !left.is_zero());
+        let is_superseded = |table: &Table| {
+            self.job
+                .made_from_generation()
+                .is_some_and(|generation| Some(generation) != table.metadata.generation)
+        };
+        let (reason, why) = if self.job.spec.cancel {
+            (Reason::Cancelled, "spec.cancel is set")
+        } else if self.job.metadata.deletion_timestamp.is_some() {
+            (Reason::Cancelled, "the job is being deleted")
+        } else if table.is_some_and(|table| table.metadata.deletion_timestamp.is_some()) {
+            (Reason::Cancelled, "its Table is being deleted")
+        } else if left.is_some_and(|left| left.is_zero()) {
+            (Reason::TimedOut, "spec.timeout has passed")
+        } else if table.is_some_and(is_superseded) && !self.stored.has_sent_anything() {
+            (Reason::Superseded, "its Table has been edited since")
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(reason.because(why)))
+    }
+
+    /// A job may be applied before its Table, but does not outlive it.
+    fn without_table(&mut self) -> Halt {
+        let (key, left) = (table_key(&self.job), self.left_running());
+        match (self.stop_request(None), self.stored.table_id) {
+            (Err(invalid), _) => invalid.into(),
+            (_, Some(id)) => Halt::end(
+                Phase::Failed,
+                Reason::TableGone
+                    .because(format!("Table {key}, which held table {id}, no longer exists{left}")),
+            ),
+            (Ok(Some(why)), None) => Halt::end(Phase::Cancelled, why),
+            (Ok(None), None) => Halt::wait(
+                Phase::Pending,
+                Reason::TableNotFound.because(format!("Table {key} does not exist")),
+            ),
+        }
+    }
+
+    /// A deletion does not wait for ever for a cancel that cannot be sent.
+    fn unless_hopeless(&mut self, halt: Halt, table: &Table) -> Halt {
+        let since =
+            [&self.job.metadata, &table.metadata].map(|meta| meta.deletion_timestamp.clone());
+        let Some(since) = since.into_iter().flatten().min().filter(|_| halt.phase.is_none()) else {
+            return halt;
+        };
+        let (cause, waited) = (halt.verdict.note(), self.context.ambient.elapsed_since(since.0));
+        let is_for_good = matches!(cause.reason, Reason::AccessDenied | Reason::EngineNotFound);
+        if cause.reason == Reason::Outdated || (!is_for_good && waited < self.timing.release_after)
+        {
+            return halt;
+        }
+        Halt::end(
+            Phase::Failed,
+            Reason::Abandoned
+                .because(format!("it could not be cancelled{}: {cause}", self.left_running())),
+        )
+    }
+
+    fn left_running(&self) -> String {
+        let id = self.stored.current().and_then(|(_, step)| step.engine_job_id);
+        id.map(|id| format!(", and engine job {id} may still run")).unwrap_or_default()
+    }
+
+    fn finished(&mut self) -> Halt {
+        let has_changed = self.status().has_sent_anything();
+        let message =
+            if has_changed { "every change is made" } else { "the table already had every change" };
+        Halt {
+            phase: Some(Phase::Finished),
+            verdict: Verdict::Ready(Reason::Finished.because(message)),
+        }
+    }
+
+    fn status(&mut self) -> &mut AlterJobStatus {
+        self.job.status.get_or_insert_default()
+    }
+
+    async fn announce(&mut self, note: &Note) {
+        events::action::<AlterJob>(self.context, &self.job.metadata, note).await;
+    }
+}
+
+impl Halt {
+    fn wait(phase: Phase, why: Note) -> Self {
+        Self { phase: Some(phase), verdict: Verdict::Waiting(why) }
+    }
+
+    fn end(phase: Phase, why: Note) -> Self {
+        Self { phase: Some(phase), verdict: Verdict::Stalled(why) }
+    }
+}
+
+impl From<Verdict> for Halt {
+    fn from(verdict: Verdict) -> Self {
+        Self { phase: None, verdict }
+    }
+}
+
+impl From<Note> for Halt {
+    fn from(failure: Note) -> Self {
+        Verdict::Failed(failure).into()
+    }
+}
+
+/// A job's spec cannot be fixed.
+impl From<Invalid> for Halt {
+    fn from(invalid: Invalid) -> Self {
+        Self::end(Phase::Failed, Reason::InvalidSpec.because(invalid))
+    }
+}

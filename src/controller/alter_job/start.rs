@@ -1,0 +1,172 @@
+//! From `Pending` to holding the Table: the queue, the checks and the approval.
+
+use kube::ResourceExt;
+
+use super::{Halt, Pass, Stage, table_key};
+use crate::{
+    api::{Grant, JobStep, Management, Phase, StepState, Table, Verdict, annotation},
+    controller::{kubernetes::Kind, reach::Reach},
+    decide::{
+        ownership::{self, Standing},
+        script::{self, Line},
+    },
+    model::{Change, LiveTable, Note, Reason, TablePath, TableState, text},
+};
+
+impl Pass<'_> {
+    /// Ties the job to the table that its Table holds now.
+    pub(super) fn bind(&mut self, table: &Table) -> Stage<()> {
+        if table.spec.management == Management::Observe && !self.stored.is_in_flight() {
+            let why =
+                Reason::Impossible.because("its Table has management: Observe, which sends no DDL");
+            return Err(Halt::end(Phase::Failed, why));
+        }
+        let held = table.status.as_ref().and_then(|status| status.table_id);
+        self.status().table_id = self.stored.table_id.or(held);
+        let not_yet = || {
+            Halt::wait(
+                Phase::Pending,
+                Reason::TableNotFound.because("its Table holds no table yet"),
+            )
+        };
+        self.status().table_id.map(|_| ()).ok_or_else(not_yet)
+    }
+
+    /// Returns once the job has its steps, and holds its Table.
+    pub(super) async fn start(
+        &mut self,
+        reach: &Reach,
+        table: &mut Table,
+        changes: &[Change],
+    ) -> Stage<()> {
+        let has_started = self.stored.started_at.is_some();
+        if !self.holds(table) {
+            let jobs = self.context.jobs_of(&table_key(&self.job));
+            let older =
+                jobs.first_in_queue(&self.job).filter(|_| !has_started).map(|job| job.name_any());
+            if let Some(other) = table.holder().cloned().or(older) {
+                let why = Reason::Queued.because(format!("it waits for AlterJob {other}"));
+                return Err(Halt {
+                    phase: (!has_started).then_some(Phase::Pending),
+                    verdict: Verdict::Waiting(why),
+                });
+            }
+        }
+        if !has_started {
+            self.prepare(reach, table, changes).await?;
+        }
+        self.take(table).await?;
+        let now = self.context.ambient.now();
+        self.status().started_at.get_or_insert(now);
+        Ok(())
+    }
+
+    async fn prepare(&mut self, reach: &Reach, table: &mut Table, changes: &[Change]) -> Stage<()> {
+        let (dialect, (path, live)) =
+            (reach.driver().dialect(), self.look(reach, table, changes).await?);
+        let pending = |why| Halt::wait(Phase::Pending, why);
+        if live.state != TableState::Normal {
+            return Err(pending(
+                Reason::TableBusy.because(format!("the table is in state {:?}", live.state)),
+            ));
+        }
+        let failed = |reason: Reason, why| Halt::end(Phase::Failed, reason.because(why));
+        let script = script::write(changes, &path.database, &live, dialect)
+            .map_err(|why| failed(Reason::Impossible, why))?;
+        let declared = table.declaration(dialect).map_err(|invalid| {
+            pending(
+                Reason::InvalidSpec
+                    .because(format!("it waits for its Table to be fixed: {invalid}")),
+            )
+        })?;
+        let (past, tables) =
+            (table.status.clone().unwrap_or_default().past, (&live.definition, &script.result));
+        if let Some(why) = script::contradiction(changes, tables, &declared, &past, dialect) {
+            return Err(failed(Reason::ContradictsTable, why));
+        }
+
+        self.status().steps = script.lines.into_iter().map(job_step).collect();
+        self.status().digest.clone_from(&script.digest);
+        if let Some(why) = self.missing_right(reach, table, &live, script.digest.is_some()) {
+            return Err(Halt { phase: Some(Phase::Pending), verdict: Verdict::Stalled(why) });
+        }
+        let approvals = [
+            self.job.spec.approve.as_deref().map(str::trim),
+            table.annotation(annotation::APPROVE),
+        ];
+        if let Some(digest) = script.digest.filter(|digest| !approvals.contains(&Some(digest))) {
+            let destructive = self.status().steps.iter().filter(|step| step.destructive);
+            let statements = text::list(destructive.map(|step| &step.statement));
+            let why = format!(
+                "to approve, set spec.approve to {digest}; it can lose data by {statements}"
+            );
+            return Err(Halt::wait(Phase::AwaitingApproval, Reason::AwaitingApproval.because(why)));
+        }
+        reach.suspension.clone().map_or(Ok(()), |why| Err(pending(why)))
+    }
+
+    /// Only the recorded owner may lose a table's data, and only where the Engine lets it.
+    pub(super) fn missing_right(
+        &self,
+        reach: &Reach,
+        table: &Table,
+        live: &LiveTable,
+        destroys: bool,
+    ) -> Option<Note> {
+        let me = self.context.owner(table);
+        match ownership::standing(table, &me, Some(live)) {
+            Standing::Barred(verdict) => Some(verdict.note().clone()),
+            Standing::Contested => {
+                Some(Reason::Conflict.because("its Table has not taken the table over yet"))
+            }
+            _ if !destroys => None,
+            _ if reach.grant < Grant::UseAndDrop => Some(
+                Reason::AccessDenied.because("losing data needs allowDrop in the Engine's access"),
+            ),
+            _ => ownership::may_drop(table, &me, live).err().map(|why| {
+                Reason::Conflict.because(format!("the table's data may not be lost, because {why}"))
+            }),
+        }
+    }
+
+    /// The job's table, under its old name or one that the job gives it.
+    pub(super) async fn look(
+        &mut self,
+        reach: &Reach,
+        table: &mut Table,
+        changes: &[Change],
+    ) -> Stage<(TablePath, LiveTable)> {
+        let recorded = ownership::whereabouts(table);
+        let renamed = changes.iter().filter_map(|change| match change {
+            Change::Rename(name) => Some(TablePath { table: name.clone(), ..recorded.clone() }),
+            _ => None,
+        });
+        for path in [recorded.clone()].into_iter().chain(renamed.collect::<Vec<_>>()) {
+            let live = reach.driver().describe(&path).await?;
+            if let Some(live) = live.filter(|live| Some(live.id) == self.status().table_id) {
+                if path != recorded {
+                    self.write_table(table, |status| status.table_name = Some(path.table.clone()))
+                        .await?;
+                }
+                self.table_state = Some(live.state);
+                return Ok((path, live));
+            }
+        }
+        let why = format!("{recorded} is gone, or is no longer the table that the job was for");
+        Err(Halt::end(Phase::Failed, Reason::TableChanged.because(why)))
+    }
+}
+
+fn job_step(Line { effect, subject, partition_ids }: Line) -> JobStep {
+    let Some(effect) = effect else {
+        let note = Some(text::one_line(&format!("{subject} needs no change")));
+        return JobStep { state: StepState::Skipped, note, ..JobStep::default() };
+    };
+    JobStep {
+        statement: text::one_line(&effect.statement),
+        destructive: effect.is_destructive,
+        note: effect.note.map(String::from),
+        partition_ids,
+        ..JobStep::default()
+    }
+}

@@ -1,0 +1,77 @@
+//! The way from a Table to its engine, and what the Table may do there.
+
+use std::sync::Arc;
+
+use super::{
+    context::Context,
+    kubernetes::{self, Key},
+    links::{Freshness, Link},
+};
+use crate::{
+    api::{Engine, Grant, Table, Verdict},
+    driver::Driver,
+    model::{Note, Owner, Reason, Timing},
+    repair::Rules,
+};
+
+pub struct Reach {
+    pub link: Arc<Link>,
+    pub grant: Grant,
+    pub suspension: Option<Note>,
+    pub rules: Rules,
+}
+
+impl Reach {
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.link.observer.driver
+    }
+}
+
+pub fn engine_key(table: &Table) -> Key {
+    Key { namespace: table.engine_namespace().into(), name: table.spec.engine_ref.name.clone() }
+}
+
+impl Context {
+    /// What the Table's marker says, if it did not create its table.
+    pub fn owner(&self, table: &Table) -> Owner {
+        let Key { namespace, name } = Key::of(&table.metadata);
+        let (installation, uid) =
+            (self.installation.clone(), table.metadata.uid.clone().unwrap_or_default());
+        Owner { installation, namespace, name, uid, created: false }
+    }
+
+    /// The Engine's waits, which hold even while it cannot be reached.
+    pub fn timing(&self, table: &Table) -> Timing {
+        let engine = self.engines.get(&engine_key(table).reference::<Engine>());
+        engine.and_then(|engine| engine.0.as_ref().ok()?.spec.timing().ok()).unwrap_or_default()
+    }
+
+    pub async fn reach(&self, table: &Table) -> Result<Reach, Verdict> {
+        let key = engine_key(table);
+        let missing = || {
+            Verdict::Waiting(Reason::EngineNotFound.because(format!("Engine {key} does not exist")))
+        };
+        let engine = self.engines.get(&key.reference::<Engine>()).ok_or_else(missing)?;
+        let engine = engine.0.as_ref().map_err(kubernetes::undecodable::<Engine>)?;
+        let grant = engine.grant(table);
+        if grant == Grant::Nothing {
+            let (namespace, database) = (Key::of(&table.metadata).namespace, &table.spec.database);
+            let message = format!(
+                "Engine {key} does not let namespace {namespace} use database {database:?}"
+            );
+            return Err(Verdict::Stalled(Reason::AccessDenied.because(message)));
+        }
+
+        // Whatever is wrong with the Engine, nothing is wrong with this Table.
+        let blame_engine = |verdict: Verdict| {
+            let Note { reason, message } = verdict.note();
+            Verdict::Failed(reason.because(format!("Engine {key}: {message}")))
+        };
+        let link =
+            self.links.get(&self.client, engine, Freshness::Cached).await.map_err(blame_engine)?;
+        let own = table.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"));
+        let ban = own.clone().or(engine.spec.repair_ban());
+        let rules = Rules { timing: self.timing(table), ban, ambient: self.ambient.clone() };
+        Ok(Reach { link, grant, suspension: own.or(engine.spec.suspension()), rules })
+    }
+}

@@ -1,0 +1,71 @@
+//! Reads an Engine's Secrets, which are always in its own namespace.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Api, Client, ResourceExt};
+
+use super::kubernetes::call;
+use crate::{
+    api::Engine,
+    driver::{Certificates, Credentials, Secrets},
+    model::{Note, Reason},
+};
+
+pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, Note> {
+    let (namespace, mut secrets) = (engine.namespace().unwrap_or_default(), Secrets::default());
+    if let Some(name) = &engine.spec.credentials_secret {
+        let keys = Keys::read(client, &namespace, name).await?;
+        secrets.credentials = Some(Credentials {
+            username: keys.text("username")?,
+            password: keys.text("password")?,
+        });
+    }
+    if let Some(name) =
+        engine.spec.doris.as_ref().and_then(|doris| doris.tls.as_ref()?.secret.as_ref())
+    {
+        let keys = Keys::read(client, &namespace, name).await?;
+        let client = keys
+            .get("tls.crt")
+            .map(|chain| Ok::<_, Note>((chain, keys.required("tls.key")?)))
+            .transpose()?;
+        let authority =
+            if client.is_some() { keys.get("ca.crt") } else { Some(keys.required("ca.crt")?) };
+        secrets.certificates = Some(Certificates { authority, client });
+    }
+    Ok(secrets)
+}
+
+struct Keys {
+    secret: String,
+    data: BTreeMap<String, ByteString>,
+}
+
+impl Keys {
+    async fn read(client: &Client, namespace: &str, name: &str) -> Result<Self, Note> {
+        let keys = Self { secret: format!("Secret {namespace}/{name}"), data: BTreeMap::new() };
+        let api = Api::<Secret>::namespaced(client.clone(), namespace);
+        let found = call(&format!("read {}", keys.secret), api.get_opt(name)).await?;
+        Ok(Self {
+            data: found.ok_or_else(|| keys.unusable("does not exist"))?.data.unwrap_or_default(),
+            ..keys
+        })
+    }
+
+    fn get(&self, key: &str) -> Option<Vec<u8>> {
+        self.data.get(key).map(|bytes| bytes.0.clone())
+    }
+
+    fn required(&self, key: &str) -> Result<Vec<u8>, Note> {
+        self.get(key).ok_or_else(|| self.unusable(&format!("has no key {key}")))
+    }
+
+    fn text(&self, key: &str) -> Result<String, Note> {
+        String::from_utf8(self.required(key)?)
+            .map_err(|_| self.unusable(&format!("has a {key} that is not UTF-8")))
+    }
+
+    fn unusable(&self, why: &str) -> Note {
+        Reason::CredentialsUnavailable.because(format!("{} {why}", self.secret))
+    }
+}

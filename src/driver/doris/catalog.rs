@@ -1,0 +1,169 @@
+//! Reads a table. Its id and its state come from the master, and only SHOW PROC gives them.
+
+use std::collections::BTreeMap;
+
+use super::{frontends::Session, marker, properties, quote, refused, show_create, types};
+use crate::{
+    driver::{Result, has_changed, network::Row},
+    model::{
+        Aggregate, Column, ColumnDefault, DataType, Definition, Index, KeyModel, LiveTable,
+        PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath, TableState, TypeKind,
+    },
+};
+
+/// One row of a database's list of tables.
+#[derive(Clone, Debug, Hash)]
+pub struct Entry {
+    pub id: TableId,
+    /// `None` for a view, or anything else that Doris does not store.
+    pub state: Option<TableState>,
+    index_count: String,
+    partition_count: String,
+}
+
+/// Names, and ids.
+pub async fn databases(session: &mut Session<'_>) -> Result<BTreeMap<String, i64>> {
+    let database = |row: &Row| {
+        Ok((row.text("DbName").trim_start_matches("default_cluster:").into(), row.number("DbId")?))
+    };
+    session.read(r#"SHOW PROC "/dbs""#).await?.iter().map(database).collect()
+}
+
+pub async fn tables(session: &mut Session<'_>, database: i64) -> Result<BTreeMap<String, Entry>> {
+    let entry = |row: &Row| {
+        let state =
+            row.get("State").filter(|_| row.text("Type") == "OLAP").map(|state| match state {
+                "NORMAL" => TableState::Normal,
+                "WAITING_STABLE" => TableState::WaitingStable,
+                "ROLLUP" => TableState::Rollup,
+                "RESTORE" | "RESTORE_WITH_LOAD" | "BACKUP" => TableState::Restoring,
+                _ => TableState::SchemaChange,
+            });
+        let (index_count, partition_count) =
+            (row.text("IndexNum").into(), row.text("PartitionNum").into());
+        Ok((
+            row.text("TableName").into(),
+            Entry { id: TableId(row.number("TableId")?), state, index_count, partition_count },
+        ))
+    };
+    session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await?.iter().map(entry).collect()
+}
+
+/// The database's id, and the table's row.
+async fn find(session: &mut Session<'_>, path: &TablePath) -> Result<Option<(i64, Entry)>> {
+    let Some(database) = databases(session).await?.remove(&path.database) else { return Ok(None) };
+    Ok(tables(session, database).await?.remove(&path.table).map(|entry| (database, entry)))
+}
+
+pub async fn has_id(session: &mut Session<'_>, path: &TablePath, id: TableId) -> Result<bool> {
+    Ok(find(session, path).await?.is_some_and(|(_, entry)| entry.id == id))
+}
+
+pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<String> {
+    let rows = session
+        .read(&format!("SHOW CREATE TABLE {}", quote::table(path).map_err(refused)?))
+        .await?;
+    Ok(rows.first().map_or("", |row| row.text("Create Table")).into())
+}
+
+/// It takes several statements. The state is read first, so a table that is reported normal has
+/// every change of the job that ended.
+pub async fn describe(session: &mut Session<'_>, path: &TablePath) -> Result<Option<LiveTable>> {
+    let Some((database, Entry { id, state, .. })) = find(session, path).await? else {
+        return Ok(None);
+    };
+    let state = state.ok_or_else(|| {
+        refused(format!("{path} is a view, or another table that Doris does not store"))
+    })?;
+    let name = quote::table(path).map_err(refused)?;
+    let created = show_create(session, path).await?;
+    let mut table = show_create::parse(&created).ok_or_else(|| {
+        Reason::EngineError.because(format!("cannot read SHOW CREATE TABLE of {path}"))
+    })?;
+    let (comment, marker) = marker::detach(table.comment.as_deref().unwrap_or_default());
+    (table.name, table.comment, table.replicas) =
+        (path.table.clone(), comment, properties::replicas(&table.properties));
+
+    let columns = session.read(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
+    table.columns = columns.iter().map(|row| column(row, table.model, &created)).collect();
+    table.indexes =
+        session.read(&format!("SHOW INDEX FROM {name}")).await?.iter().map(index).collect();
+    table.rollups = rollups(&session.read(&format!("DESC {name} ALL")).await?);
+    table.partitions =
+        partitions(&session.read(&format!("SHOW PARTITIONS FROM {name}")).await?, &table)?;
+
+    // It goes by id, so it also shows that the name stood for this table throughout.
+    let schemas =
+        session.read(&format!(r#"SHOW PROC "/dbs/{database}/{id}/index_schema""#)).await?;
+    let base =
+        schemas.iter().find(|row| row.text("IndexName") == path.table).ok_or_else(has_changed)?;
+    let schema_version = format!("{}:{}", base.text("IndexId"), base.text("SchemaVersion"));
+    Ok(Some(LiveTable { id, definition: table, marker, state, schema_version, in_lake: false }))
+}
+
+fn column(row: &Row, model: KeyModel, created: &str) -> Column {
+    let name = row.text("Field");
+    let kind = types::parse(row.text("Type")).map_or(TypeKind::Unknown, |parsed| parsed.kind);
+    let extras = show_create::extras(created, name);
+    let default = row.get("Default").filter(|_| !types::is_never_null(&kind)).map(|text| {
+        let is_function = !kind.is_text() && text.to_uppercase().starts_with("CURRENT_");
+        if is_function {
+            ColumnDefault::Function(text.to_uppercase())
+        } else {
+            ColumnDefault::Value(text.into())
+        }
+    });
+    // A merge-on-read table shows REPLACE on columns that were declared without it.
+    let function = row.text("Extra").split(',').next().filter(|word| {
+        model == KeyModel::Aggregate && !["", "NONE", "BLOOM_FILTER"].contains(word)
+    });
+    Column {
+        comment: row.nonempty("Comment"),
+        aggregate: function
+            .map(|name| Aggregate { function: name.to_lowercase(), parameters: BTreeMap::new() }),
+        auto_increment: extras.auto_increment,
+        default,
+        on_update: extras.on_update,
+        ..Column::new(
+            name.into(),
+            DataType { kind, nullable: row.text("Null").eq_ignore_ascii_case("yes") },
+        )
+    }
+}
+
+fn index(row: &Row) -> Index {
+    Index {
+        name: row.text("Key_name").into(),
+        columns: row.text("Column_name").split(',').map(String::from).collect(),
+        kind: row.text("Index_type").into(),
+        properties: show_create::pairs(row.text("Properties")),
+        comment: row.nonempty("Comment"),
+    }
+}
+
+/// Each index's first row has its name, and the table's own comes first.
+fn rollups(rows: &[Row]) -> Vec<Rollup> {
+    let rows: Vec<&Row> = rows.iter().filter(|row| !row.text("Field").is_empty()).collect();
+    let rollup = |rows: &[&Row]| Rollup {
+        name: rows.first().map_or("", |row| row.text("IndexName")).into(),
+        columns: rows.iter().map(|row| row.text("Field").into()).collect(),
+    };
+    let indexes = rows.chunk_by(|_, next| next.text("IndexName").is_empty()).map(rollup);
+    indexes.skip(1).filter(|rollup| !rollup.name.starts_with("__doris_shadow_")).collect()
+}
+
+fn partitions(rows: &[Row], table: &Definition) -> Result<Vec<PartitionDefinition>> {
+    let bounds: BTreeMap<&str, _> =
+        table.partitions.iter().map(|p| (p.name.as_str(), &p.bounds)).collect();
+    let partition = |row: &Row| {
+        let name = row.text("PartitionName");
+        Ok(PartitionDefinition {
+            name: name.into(),
+            bounds: bounds.get(name).copied().cloned().unwrap_or_default(),
+            id: Some(PartitionId(row.number("PartitionId")?)),
+            buckets: row.text("Buckets").parse().ok(),
+            replicas: row.text("ReplicationNum").parse().ok(),
+        })
+    };
+    rows.iter().map(partition).collect()
+}

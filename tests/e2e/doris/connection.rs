@@ -1,0 +1,86 @@
+//! Frontends, logins, TLS and tablet health.
+
+use serde_json::json;
+use testbed::{Doris, free_port};
+
+use super::Warehouse;
+use crate::scene::assert_says;
+
+#[test]
+fn a_dead_frontend_is_passed_over_and_a_wrong_password_is_retried() {
+    let warehouse = Warehouse::new();
+    let (username, password) = warehouse.doris.login();
+    let login = |password: &str| {
+        warehouse
+            .kubernetes()
+            .apply_secret("doris", json!({"username": username, "password": password}))
+    };
+    login("wrong");
+    let endpoints = [format!("127.0.0.1:{}", free_port()), warehouse.doris.address()];
+    warehouse.engine.edit(json!({"doris": {"endpoints": endpoints}}));
+    warehouse.engine.wait_for("Reconciling", "AuthenticationFailed");
+    login(&password);
+    warehouse.orders();
+    assert_says(warehouse.engine.wait_ready().condition("Ready").message, "connected to Doris ");
+}
+
+#[test]
+fn tls_checks_the_authority_and_the_name() {
+    let warehouse = Warehouse::on(Doris::stand_in(), json!({}));
+    let (address, authority) = warehouse.doris.tls();
+    warehouse.kubernetes().apply_secret("tls", json!({"ca.crt": authority}));
+    for (tls, cause) in [
+        (json!({}), "UnknownIssuer"),
+        (json!({"secret": "tls", "serverName": "other.test"}), "not valid for name"),
+    ] {
+        warehouse.engine.edit(json!({"doris": {"endpoints": [address], "tls": tls}}));
+        warehouse.engine.wait_saying("Ready", cause);
+    }
+    warehouse.engine.edit(json!({"doris": {"tls": {"serverName": "localhost"}}}));
+    warehouse.engine.wait_ready();
+    warehouse.orders();
+}
+
+#[test]
+fn a_table_is_ready_while_every_tablet_has_a_majority() {
+    let warehouse = Warehouse::for_faults();
+    let orders = warehouse.orders();
+    let pair = warehouse.table("pair", json!({"replicas": 2, "buckets": 3}));
+    pair.wait_ready();
+    let down = warehouse.doris.stop_backend();
+    orders.wait_saying("ReplicasInSync", "2 of 2 tablets in need of repair");
+    assert!(orders.get().is("Ready"));
+    pair.wait_for("Reconciling", "NoMajority");
+    warehouse.table("late", json!({})).wait_for("Reconciling", "TooFewServers");
+    drop(down);
+    orders.wait_for("ReplicasInSync", "InSync");
+    pair.wait_ready();
+}
+
+#[test]
+fn status_is_kept_while_no_backend_is_alive() {
+    let warehouse = Warehouse::on(Doris::stand_in(), json!({}));
+    let orders = warehouse.orders();
+    warehouse.kill_operator();
+    let _down = warehouse.doris.stop_all_backends();
+    warehouse.start_operator();
+    orders.wait_for("Reconciling", "NoMajority");
+    assert!(
+        warehouse
+            .engine
+            .wait("counts none", |engine| engine["status"]["serverCount"] == 0)
+            .is("Ready")
+    );
+}
+
+#[test]
+fn a_missing_replica_does_not_break_the_reading_of_health() {
+    let warehouse = Warehouse::on(Doris::stand_in(), json!({}));
+    let orders = warehouse.table("orders", json!({"partitioning": null, "replicas": 2}));
+    orders.wait_ready();
+    let _no_clones = warehouse.doris.hold_jobs();
+    orders.edit(json!({"replicas": 3}));
+    orders.wait_saying("ReplicasInSync", "1 of 1 tablet in need of repair");
+    orders.wait_ready();
+    warehouse.wait_for_more("SHOW TABLETS", 1);
+}

@@ -1,0 +1,31 @@
+//! The examples work as they stand, but for their Engines' addresses.
+
+use serde_json::json;
+use testbed::Bed;
+
+use crate::{
+    doris::Warehouse,
+    scene::{PRODUCT, Scene, assert_says, engine},
+};
+
+fn apply_and_wait(bed: &Bed, engine: &str) -> String {
+    let examples = format!("{}/manifests/examples/{engine}", PRODUCT.root);
+    let tables = format!("{examples}/tables.yaml");
+    bed.kubernetes().kubectl(&["apply", "--dry-run=server", "-f", &examples]);
+    bed.kubernetes().kubectl(&["apply", "-f", &tables]);
+    bed.kubernetes().kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "-f", &tables])
+}
+
+#[test]
+fn on_fluss() {
+    let scene = Scene::managed();
+    scene.apply("Engine", "streaming", &engine(&scene, json!({})));
+    assert_says(apply_and_wait(&scene, "fluss"), "orders condition met");
+}
+
+#[test]
+fn on_doris() {
+    let warehouse = Warehouse::new();
+    warehouse.apply("Engine", "warehouse", &warehouse.engine.get()["spec"]);
+    assert_says(apply_and_wait(&warehouse, "doris"), "sales-add-coupon condition met");
+}

@@ -20,6 +20,8 @@ mod decide;
 
 mod api;
 
+mod metrics;
+
 mod model;
 
 #[cfg(test)]

@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 use super::{AlterJob, Engine, Table, yaml};
 
 pub fn crds_yaml() -> anyhow::Result<String> {
+    yaml::documents(&crds())
+}
+
+pub fn crds() -> [Value; 3] {
     let mut crds = [json!(Engine::crd()), json!(Table::crd()), json!(AlterJob::crd())];
     for crd in &mut crds {
         if let Some(root) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
@@ -16,12 +20,21 @@ pub fn crds_yaml() -> anyhow::Result<String> {
             // Without it, Flux and Helm take a resource that was never reconciled for ready.
             status.insert("default".into(), json!({"observedGeneration": -1}));
         }
+        // Deleting a CRD deletes every resource of its kind, so no tool may do so in passing.
+        if let Some(Value::Object(metadata)) = crd.get_mut("metadata") {
+            let keep = json!({
+                "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+                "helm.sh/resource-policy": "keep",
+                "kustomize.toolkit.fluxcd.io/prune": "disabled",
+            });
+            metadata.insert("annotations".into(), keep);
+        }
         // The server drops empty lists, and GitOps tools would see that as a difference.
         if let Some(Value::Object(names)) = crd.pointer_mut("/spec/names") {
             names.retain(|_, value| *value != json!([]));
         }
     }
-    yaml::documents(&crds)
+    crds
 }
 
 /// Removes what the derive adds for Rust's sake. Without `nullable` the server reads

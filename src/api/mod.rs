@@ -23,7 +23,7 @@ pub use access::Grant;
 pub use alter_job::{AlterJob, MAX_CHANGES};
 pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepState};
 pub use conditions::{ConditionType, Conditions, Verdict};
-pub use crds::crds_yaml;
+pub use crds::{crds, crds_yaml};
 pub use engine::{Doris, Endpoint, Engine, EngineStatus, Finding, Fluss, MAX_DELETIONS, Server};
 pub use table::{DeletionPolicy, Management, Table};
 pub use table_status::{BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus};

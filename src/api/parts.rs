@@ -28,7 +28,7 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
         return Err("has aggregateParameters but no aggregate".into());
     }
     let function = spec.aggregate.as_ref().map(|name| name.trim().to_lowercase().replace('-', "_"));
-    let call = |name: &String| name.to_uppercase().replace(' ', "");
+    let call = |name: &String| name.to_uppercase().replace(' ', "").replace("(0)", "");
     let default = match &spec.default {
         Some(table::ColumnDefault { value: Some(value), .. }) => Some(ColumnDefault::Value(
             value.text().map_err(|problem| format!("its default {problem}"))?,

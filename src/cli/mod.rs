@@ -1,6 +1,6 @@
 //! The commands.
 
-mod health;
+mod routes;
 mod run;
 
 use std::{

@@ -3,67 +3,193 @@
 use std::{
     io::{self, IsTerminal},
     sync::Arc,
+    time::Duration,
 };
 
-use anyhow::Context;
-use clap::Args;
+use anyhow::{Context, bail};
+use clap::{Args, ValueEnum};
 use jiff::Timestamp;
-use tokio::signal::unix::{SignalKind, signal};
+use kube::Client;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::health::Health;
+use super::routes::Routes;
 use crate::{
-    controller::{self, Surroundings},
+    controller::{self, Lease, Surroundings, setup},
     driver::Sockets,
-    model::Ambient,
+    metrics::METRICS,
+    model::{Ambient, Note, Reason},
 };
 
+const SETUP_RETRY: Duration = Duration::from_secs(2);
+const NAMESPACE_RETRY: Duration = Duration::from_secs(15);
+
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct Options {
-    /// Serve /healthz and /readyz here, as in 0.0.0.0:8080 or :8080
+    /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080 or :8080
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// The name in this operator's owner markers; give each cluster that shares an engine its own
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = installation_name)]
+    #[arg(long, value_name = "NAME", default_value = "default", value_parser = word)]
     installation: String,
+    /// Watch only this namespace; may be repeated
+    #[arg(long = "namespace", value_name = "NAME", value_parser = word)]
+    namespaces: Vec<String>,
+    /// Work only while holding this Lease, in the operator's own namespace
+    #[arg(long, value_name = "NAME", value_parser = word)]
+    lease: Option<String>,
+    /// How long a replica that has stopped renewing the Lease keeps it
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = lease_duration)]
+    lease_duration: Duration,
+    /// This replica's name in the Lease, which no other may share [default: a random one]
+    #[arg(long, value_name = "NAME", env = "POD_NAME")]
+    identity: Option<String>,
+    /// How to write log lines
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
 }
 
-/// It is one word of a Doris table's comment.
-fn installation_name(name: &str) -> Result<String, &'static str> {
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// These go into URLs, and into a Doris table's comment.
+fn word(name: &str) -> Result<String, &'static str> {
     let is_word = (1..=63).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     is_word.then(|| name.into()).ok_or("must be 1 to 63 letters, digits, -, _ or .")
 }
 
-#[tokio::main]
-pub async fn run(Options { listen, installation }: Options) -> anyhow::Result<()> {
-    // The libraries log each failed call, which the operator reports itself.
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "tablekeeper=info".into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+fn lease_duration(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(3)..=Duration::from_secs(3600);
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| allowed.contains(time))
+        .ok_or("must be from 3s to 1h")
+}
 
-    let health = Health::default();
-    if let Some(address) = listen {
-        health.serve(&address).await?;
+#[tokio::main]
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    start_logging(options.log_format);
+    let routes = Routes::new();
+    if let Some(address) = &options.listen {
+        routes.clone().serve(address).await?;
     }
-    let client = kube::Client::try_default()
+    let client = Client::try_default()
         .await
         .map_err(|error| anyhow::anyhow!("found no Kubernetes cluster: {error}"))?;
-    controller::check_installation(&client).await?;
+    let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
+    let Some(namespaces) =
+        shutdown.run_until_cancelled(wait_for_setup(&client, &options, &routes)).await
+    else {
+        return Ok(());
+    };
+    for barred in options.namespaces.iter().filter(|name| !namespaces.contains(name)) {
+        tokio::spawn(restart_once_allowed(client.clone(), barred.clone(), shutdown.clone()));
+    }
 
     let ambient = Ambient::new(Timestamp::now, fastrand::u64(..));
-    let surroundings = Surroundings { client, network: Arc::new(Sockets), ambient, installation };
-    let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
-    controller::run(surroundings, shutdown, || {
+    let identity = options.identity.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+    let lease = options.lease.map(|name| {
+        Lease::new(client.clone(), name, identity, options.lease_duration, ambient.clone())
+    });
+    let surroundings = Surroundings {
+        client,
+        network: Arc::new(Sockets),
+        ambient,
+        installation: options.installation,
+        namespaces,
+    };
+    let work = controller::run(surroundings, shutdown.clone(), |census| {
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             "watching Engines, Tables and AlterJobs"
         );
-        health.set_ready();
-    })
-    .await;
-    Ok(())
+        routes.add(census);
+        routes.set_obstacle(None);
+        METRICS.active.set(1);
+    });
+    let Some(mut lease) = lease else {
+        work.await;
+        return Ok(());
+    };
+    // A standby is ready, or a rolling update could never replace the holder.
+    routes.set_obstacle(None);
+    if shutdown.run_until_cancelled(lease.acquire()).await.is_some() {
+        tokio::select! {
+            biased;
+            why = lease.keep() => bail!("stopped, since the lease could not be renewed: {why}"),
+            () = work => {}
+        }
+    }
+    Ok(lease.release().await?)
+}
+
+fn start_logging(format: LogFormat) {
+    // The libraries log each failed call, which the operator reports itself.
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "tablekeeper=info".into());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_writer(io::stderr);
+    match format {
+        LogFormat::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+/// Says once what is missing, and stays unready until it is there. Gives the namespaces to watch.
+async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> Vec<String> {
+    loop {
+        match check_setup(client, options).await {
+            Ok(namespaces) => return namespaces,
+            Err(why) if routes.set_obstacle(Some(why.to_string())) => {
+                tracing::error!("cannot start yet: {why}")
+            }
+            Err(_) => {}
+        }
+        sleep(SETUP_RETRY).await;
+    }
+}
+
+/// One listed namespace that was deleted, with its RoleBinding, does not stop work in the others.
+async fn check_setup(client: &Client, options: &Options) -> Result<Vec<String>, Note> {
+    setup::check_crds(client).await?;
+    if let Some(lease) = &options.lease {
+        setup::check_lease_rights(client, lease).await?;
+    }
+    if options.namespaces.is_empty() {
+        setup::check_rights(client, None).await?;
+    }
+    let (mut allowed, mut barred) = (Vec::new(), Vec::new());
+    for namespace in &options.namespaces {
+        match setup::check_rights(client, Some(namespace)).await {
+            Ok(()) if allowed.contains(namespace) => {}
+            Ok(()) => allowed.push(namespace.clone()),
+            Err(why) if why.reason == Reason::NotAuthorized => barred.push(why),
+            Err(failure) => return Err(failure),
+        }
+    }
+    if let Some(why) = barred.first().filter(|_| allowed.is_empty()) {
+        return Err(why.clone());
+    }
+    barred.iter().for_each(|why| tracing::error!("a namespace is not watched: {why}"));
+    Ok(allowed)
+}
+
+async fn restart_once_allowed(client: Client, namespace: String, shutdown: CancellationToken) {
+    while setup::check_rights(&client, Some(&namespace)).await.is_err() {
+        sleep(NAMESPACE_RETRY).await;
+    }
+    tracing::info!("exiting, to start again with namespace {namespace}");
+    shutdown.cancel();
 }
 
 /// The first signal lets the reconciles in hand finish, and a second does not wait.

@@ -11,7 +11,7 @@ use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
 use tokio::time::Instant;
 
 use super::{
-    context::{Context, wake},
+    context::Context,
     events,
     kubernetes::{self, Key, has_finalizer},
     links::{Freshness, Link},
@@ -44,10 +44,10 @@ pub struct Memo {
 pub fn forget(context: &Context, key: &Key) {
     context.engine_memos.forget(key);
     context.links.forget(key);
-    context.for_tables_of(key, |table| wake(&context.wake_table, &Key::of(&table.metadata)));
+    context.for_tables_of(key, |table| context.tables.wake(&Key::of(&table.metadata)));
 }
 
-#[tracing::instrument(name = "engine", skip_all, fields(name = %Key::of(object.meta())))]
+#[tracing::instrument(name = "Engine", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
     object: Arc<DeserializeGuard<Engine>>,
     context: Arc<Context>,
@@ -55,29 +55,27 @@ pub async fn reconcile(
     let key = Key::of(object.meta());
     let memo = context.engine_memos.of(&key, &object.meta().uid);
     let memo = &mut *memo.lock().await;
-    context.caches_filled().await;
-    let result = match &object.0 {
-        Ok(engine) => {
-            let status = engine.status.clone().unwrap_or_default();
-            let timing = engine.spec.timing().unwrap_or_default();
-            Pass {
-                context: &context,
-                key,
-                engine: engine.clone(),
-                status,
-                timing,
-                memo,
-                retry_at: None,
+    let pass = async {
+        match &object.0 {
+            Ok(engine) => {
+                let status = engine.status.clone().unwrap_or_default();
+                let timing = engine.spec.timing().unwrap_or_default();
+                Pass {
+                    context: &context,
+                    key,
+                    engine: engine.clone(),
+                    status,
+                    timing,
+                    memo,
+                    retry_at: None,
+                }
+                .run()
+                .await
             }
-            .run()
-            .await
+            Err(object) => kubernetes::report_undecodable::<Engine>(&context, object).await,
         }
-        Err(object) => kubernetes::report_undecodable::<Engine>(&context, object).await,
     };
-    Ok(result.unwrap_or_else(|note| {
-        events::failure(&note);
-        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
-    }))
+    Ok(context.conclude("Engine", pass).await.unwrap_or_else(|| context.retry(&mut memo.failures)))
 }
 
 struct Pass<'a> {
@@ -131,7 +129,7 @@ impl Pass<'_> {
             let is_at_rest = status
                 .is_some_and(|s| s.ledger.is_empty() && s.conditions.is_true(ConditionType::Ready));
             if is_edited || !is_at_rest {
-                wake(&self.context.wake_table, &Key::of(&table.metadata));
+                self.context.tables.wake(&Key::of(&table.metadata));
             }
         });
     }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::Verdict,
+    metrics::METRICS,
     model::{Note, Reason},
 };
 
@@ -36,6 +37,7 @@ pub async fn publish<K: Kind>(
     Note { reason, message }: &Note,
     is_warning: bool,
 ) {
+    METRICS.announced(*reason);
     let type_ = if is_warning {
         tracing::warn!(%reason, "{message}");
         EventType::Warning
@@ -62,14 +64,5 @@ pub async fn publish<K: Kind>(
     let recorder = Recorder::new(context.client.clone(), env!("CARGO_PKG_NAME").into());
     if let Err(error) = call("write an Event", recorder.publish(&event, &regarding)).await {
         tracing::warn!("{error}");
-    }
-}
-
-/// Logs a failure that could not be put into status.
-pub fn failure(note: &Note) {
-    if note.reason == Reason::Outdated {
-        tracing::debug!("{note}");
-    } else {
-        tracing::warn!("{note}");
     }
 }

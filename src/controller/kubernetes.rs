@@ -10,8 +10,8 @@ use k8s_openapi::{
 use kube::{
     Api, Client, CustomResourceExt, Resource,
     api::{
-        ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams,
-        PostParams, Preconditions,
+        ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams,
+        Preconditions,
     },
     core::{DeserializeGuard, error_boundary::InvalidObject},
     runtime::{controller::Action, reflector::ObjectRef},
@@ -239,28 +239,4 @@ pub async fn crd_is_being_removed<K: Kind>(client: &Client) -> Result<bool, Note
     let crd =
         call(&format!("read CRD {}", K::crd_name()), crds.get_metadata_opt(K::crd_name())).await?;
     Ok(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()))
-}
-
-/// Fails with one clear sentence where the watches would fail for ever.
-pub async fn check_installation(client: &Client) -> Result<(), Note> {
-    async fn check<K: Kind>(client: &Client) -> Result<(), Note> {
-        let api = Api::<K>::all(client.clone());
-        let is_served = async {
-            match api.list_metadata(&ListParams::default().limit(1)).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() || status.code == 404 => {
-                    Ok(false)
-                }
-                listed => listed.map(|_| true),
-            }
-        };
-        if call(&format!("list {}", K::crd_name()), is_served).await? {
-            return Ok(());
-        }
-        let fix = "run `tablekeeper crds | kubectl apply -f -`";
-        Err(Reason::KubernetesError
-            .because(format!("CRD {} is not installed; {fix}", K::crd_name())))
-    }
-    check::<Engine>(client).await?;
-    check::<Table>(client).await?;
-    check::<AlterJob>(client).await
 }

@@ -42,16 +42,20 @@ impl Context {
 
     /// The Engine's waits, which hold even while it cannot be reached.
     pub fn timing(&self, table: &Table) -> Timing {
-        let engine = self.engines.get(&engine_key(table).reference::<Engine>());
+        let engine = self.engines.get(&engine_key(table));
         engine.and_then(|engine| engine.0.as_ref().ok()?.spec.timing().ok()).unwrap_or_default()
     }
 
     pub async fn reach(&self, table: &Table) -> Result<Reach, Verdict> {
         let key = engine_key(table);
-        let missing = || {
-            Verdict::Waiting(Reason::EngineNotFound.because(format!("Engine {key} does not exist")))
+        let problem = if self.engines.watches(&key) {
+            "does not exist"
+        } else {
+            "is in a namespace that is not watched"
         };
-        let engine = self.engines.get(&key.reference::<Engine>()).ok_or_else(missing)?;
+        let missing =
+            || Verdict::Waiting(Reason::EngineNotFound.because(format!("Engine {key} {problem}")));
+        let engine = self.engines.get(&key).ok_or_else(missing)?;
         let engine = engine.0.as_ref().map_err(kubernetes::undecodable::<Engine>)?;
         let grant = engine.grant(table);
         if grant == Grant::Nothing {

@@ -2,14 +2,15 @@
 
 use std::{
     convert::Infallible,
-    future::{Ready, ready},
+    future::ready,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
 
 use futures::{
-    TryStreamExt,
+    StreamExt, TryStreamExt,
     channel::mpsc::{self, UnboundedReceiver},
+    future::join_all,
 };
 use kube::{
     Api, Resource,
@@ -17,106 +18,121 @@ use kube::{
     runtime::{
         Controller, WatchStreamExt,
         controller::{Action, Error},
-        reflector::{self, ObjectRef, Store, store::Writer},
-        watcher,
+        reflector::{self, ObjectRef, store::Writer},
+        watcher::{self, Event},
     },
 };
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    context::{Context, Waker},
+    cache::{Cache, Shard},
+    context::Context,
     kubernetes::{Key, Kind},
 };
 
-/// Drops what is remembered of a deleted object.
-type Forget = fn(&Context, &Key);
-
 pub struct Hooks<K> {
-    pub forget: Forget,
+    /// Drops what is remembered of a deleted object.
+    pub forget: fn(&Context, &Key),
     /// Called for every version of an object, to wake the objects that depend on it.
     pub changed: fn(&Context, &K),
 }
 
-/// The watch and the wake-ups for one kind. Objects are guarded, so that one that does not decode
-/// holds up no other.
-pub struct Source<K: Kind> {
+/// The other end of a [`Cache`]: a watch for each namespace.
+pub struct Watches<K: Kind>(Vec<Watch<K>>);
+
+struct Watch<K: Kind> {
+    namespace: Option<String>,
     writer: Writer<DeserializeGuard<K>>,
     wakes: UnboundedReceiver<ObjectRef<DeserializeGuard<K>>>,
 }
 
-impl<K: Kind> Source<K> {
-    pub fn new() -> (Self, Store<DeserializeGuard<K>>, Waker<K>) {
-        let ((store, writer), (waker, wakes)) = (reflector::store(), mpsc::unbounded());
-        (Self { writer, wakes }, store, waker)
+impl<K: Kind> Watches<K> {
+    pub fn new(namespaces: &[String]) -> (Self, Cache<K>) {
+        let ends = |namespace: Option<String>| {
+            let ((store, writer), (waker, wakes)) = (reflector::store(), mpsc::unbounded());
+            (
+                Watch { namespace: namespace.clone(), writer, wakes },
+                Shard { namespace, store, waker },
+            )
+        };
+        let all = namespaces.is_empty().then_some(None);
+        let (watches, shards): (Vec<_>, Vec<_>) =
+            namespaces.iter().cloned().map(Some).chain(all).map(ends).unzip();
+        (Self(watches), Cache(shards.into()))
     }
 
-    pub fn controller(
+    /// A reconcile reports its own failures and chooses its own backoff.
+    pub async fn run<Pass>(
         self,
         context: &Arc<Context>,
-        shutdown: &CancellationToken,
+        reconcile: fn(Arc<DeserializeGuard<K>>, Arc<Context>) -> Pass,
         hooks: Hooks<K>,
+    ) where
+        Pass: Future<Output = Result<Action, Infallible>> + Send + 'static,
+    {
+        let run = |watch: Watch<K>| {
+            let results = watch.controller(context, &hooks).run(
+                reconcile,
+                |_, never, _| match *never {},
+                context.clone(),
+            );
+            results.for_each(|result| {
+                match result {
+                    Ok(_) => {}
+                    // Its deletion was missed while the watch was down.
+                    Err(Error::ObjectNotFound(object)) => {
+                        let key = Key { namespace: object.namespace.unwrap_or_default(), name: object.name };
+                        (hooks.forget)(context, &key);
+                    }
+                    Err(Error::QueueError(error)) => {
+                        tracing::warn!(kind = %K::kind(&()), %error, "a watch failed, and will be started again");
+                    }
+                    Err(error) => tracing::warn!(kind = %K::kind(&()), %error, "the controller failed"),
+                }
+                ready(())
+            })
+        };
+        join_all(self.0.into_iter().map(run)).await;
+    }
+}
+
+impl<K: Kind> Watch<K> {
+    fn controller(
+        self,
+        context: &Arc<Context>,
+        &Hooks { forget, changed }: &Hooks<K>,
     ) -> Controller<DeserializeGuard<K>> {
-        let (store, context) = (self.writer.as_reader(), context.clone());
-        let edits = watcher(Api::all(context.client.clone()), watcher::Config::default())
+        let (store, shutdown, context) =
+            (self.writer.as_reader(), context.shutdown.clone(), context.clone());
+        let api = match &self.namespace {
+            Some(namespace) => Api::namespaced(context.client.clone(), namespace),
+            None => Api::all(context.client.clone()),
+        };
+        let edits = watcher::watcher(api, watcher::Config::default())
             .default_backoff()
             .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
             .reflect(self.writer)
             .inspect_ok(move |event| {
-                if let watcher::Event::Delete(object) = event {
-                    (hooks.forget)(&context, &Key::of(object.meta()));
+                if let Event::Delete(object) = event {
+                    forget(&context, &Key::of(object.meta()));
                 }
-                if let watcher::Event::Apply(DeserializeGuard(Ok(object)))
-                | watcher::Event::Delete(DeserializeGuard(Ok(object))) = event
+                if let Event::Apply(DeserializeGuard(Ok(object)))
+                | Event::Delete(DeserializeGuard(Ok(object))) = event
                 {
-                    (hooks.changed)(&context, object);
+                    changed(&context, object);
                 }
             })
             .applied_objects()
             .predicate_filter(intent::<K>, Default::default());
         Controller::for_stream(edits, store)
             .reconcile_on(self.wakes)
-            .graceful_shutdown_on(shutdown.clone().cancelled_owned())
+            .graceful_shutdown_on(shutdown.cancelled_owned())
     }
 }
 
 /// Changes with everything that a user can ask for, and with a lock that another has written.
 fn intent<K: Kind>(object: &DeserializeGuard<K>) -> Option<u64> {
     let (meta, mut hasher) = (object.meta(), DefaultHasher::new());
-    (
-        &meta.uid,
-        meta.generation,
-        &meta.annotations,
-        meta.deletion_timestamp.is_some(),
-        object.0.as_ref().ok().map(Kind::holder),
-    )
-        .hash(&mut hasher);
-    meta.finalizers.hash(&mut hasher);
+    (&meta.uid, meta.generation, &meta.annotations, &meta.finalizers).hash(&mut hasher);
+    (meta.deletion_timestamp.is_some(), object.0.as_ref().ok().map(Kind::holder)).hash(&mut hasher);
     Some(hasher.finish())
-}
-
-/// A reconcile reports its own failures and chooses its own backoff.
-pub fn no_errors<K>(_: Arc<K>, error: &Infallible, _: Arc<Context>) -> Action {
-    match *error {}
-}
-
-pub fn note_result<T>(
-    context: &Context,
-    result: Result<T, Error<Infallible, watcher::Error>>,
-    forget: Forget,
-) -> Ready<()> {
-    match result {
-        Ok(_) => {}
-        // Its deletion was missed while the watch was down.
-        Err(Error::ObjectNotFound(object)) => {
-            forget(
-                context,
-                &Key { namespace: object.namespace.unwrap_or_default(), name: object.name },
-            );
-        }
-        Err(Error::QueueError(error)) => {
-            tracing::warn!(%error, "a watch failed, and will be started again")
-        }
-        Err(error) => tracing::warn!(%error, "the controller failed"),
-    }
-    ready(())
 }

@@ -17,7 +17,7 @@ pub fn apply(
             table.indexes.retain(|index| !index.columns.contains(name));
             remove(&mut table.columns, |column| column.name == *name)
         }
-        Change::RenameColumn(rename) => rename_column(table, rename)?,
+        Change::RenameColumn(rename) => rename_column(table, rename, dialect)?,
         Change::ModifyColumn(column) => {
             let live = table.columns.iter_mut().find(|live| live.name == column.name);
             let live = live.ok_or_else(|| missing("column", &column.name))?;
@@ -98,7 +98,11 @@ fn add_column(
     Ok(true)
 }
 
-fn rename_column(table: &mut Definition, Rename { from, to }: &Rename) -> Result<bool, String> {
+fn rename_column(
+    table: &mut Definition,
+    Rename { from, to }: &Rename,
+    dialect: &dyn Dialect,
+) -> Result<bool, String> {
     match (table.column(from), table.column(to)) {
         (None, Some(_)) => return Ok(false),
         (None, None) => return Err(missing("column", from)),
@@ -112,6 +116,10 @@ fn rename_column(table: &mut Definition, Rename { from, to }: &Rename) -> Result
     };
     table.columns.iter_mut().map(|column| &mut column.name).for_each(rename);
     table.column_lists().flatten().for_each(rename);
+    for (_, list) in table.properties.iter_mut().filter(|(key, _)| dialect.names_columns(key)) {
+        let names = list.split(',').map(str::trim).map(|name| if name == from { to } else { name });
+        *list = names.collect::<Vec<_>>().join(", ");
+    }
     Ok(true)
 }
 

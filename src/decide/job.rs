@@ -6,7 +6,10 @@
 use super::{apply::apply, script::doomed_partitions};
 use crate::{
     api::{JobStep, Phase, StepState},
-    model::{Change, Definition, Dialect, EngineJob, EngineJobState, Note, Reason, TableState},
+    model::{
+        Change, Definition, Dialect, EngineJob, EngineJobState, Note, PartitionId, Reason,
+        TableState,
+    },
 };
 
 /// Submissions of one statement. An engine that loses it this often will go on losing it.
@@ -52,7 +55,8 @@ pub fn next(step: &JobStep, facts: Facts<'_>) -> Move {
     }
     let is_ours = |job: &EngineJob| match step.engine_job_id {
         Some(id) => id == job.id,
-        None => facts.is_acknowledged || job.is_recognised,
+        // Some statements begin no job. If the change is made, a live one is someone else's.
+        None => job.is_recognised || (facts.is_acknowledged && facts.is_made != Ok(true)),
     };
     match facts.engine_job.clone().filter(is_ours) {
         Some(job) => with_engine_job(step, job, &facts),
@@ -86,6 +90,8 @@ fn with_engine_job(step: &JobStep, job: EngineJob, facts: &Facts<'_>) -> Move {
 fn without_reply(step: &JobStep, facts: Facts<'_>) -> Move {
     let unknown = |why: &str| Move::End(Phase::Failed, Reason::OutcomeUnknown.because(why));
     let waiting = |why: &str| Move::Wait(Reason::TableBusy.because(why));
+    let has_job_finished =
+        facts.engine_job.is_some_and(|job| job.state == EngineJobState::Finished);
     match (facts.is_made, facts.stop) {
         (_, Some(_)) if facts.table != TableState::Normal => {
             unknown("the engine's job on this table may be someone else's, so it is not cancelled")
@@ -94,7 +100,10 @@ fn without_reply(step: &JobStep, facts: Facts<'_>) -> Move {
         (Ok(true), _) => Move::Complete(StepState::Done),
         _ if facts.may_be_running => waiting("the statement got no reply, and may still be running"),
         (Err(why), _) => unknown(&why.message),
-        (Ok(false), Some(why)) => Move::End(Phase::Cancelled, why.clone()),
+        _ if step.destructive && step.engine_job_id.is_none() && has_job_finished => {
+unknown("the table has been changed since, so the statement may have run and been undone")
+}
+(Ok(false), Some(why)) => Move::End(Phase::Cancelled, why.clone()),
         (Ok(false), None) => match step.engine_job_id {
             Some(id) if step.attempts >= MAX_ATTEMPTS => unknown(&format!("engine job {id} vanished, as others did")),
             Some(id) => Move::Retry(Reason::Resubmitted.because(format!(
@@ -131,5 +140,87 @@ pub fn is_made(
         _ => {
             apply(&mut table.clone(), change, dialect).map(|did| !did).map_err(|why| changed(&why))
         }
+    }
+}
+
+/// Whether the step would remove rows from a partition that neither its approval covers nor one
+/// of the `earlier` steps made.
+pub fn exceeds_approval<'a>(
+    step: &JobStep,
+    doomed: &[PartitionId],
+    mut earlier: impl Iterator<Item = &'a Change>,
+) -> bool {
+    doomed.iter().any(|id| !step.partition_ids.contains(id))
+        && !earlier.any(|change| matches!(change, Change::AddPartition(_) | Change::Truncate(_)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after_sending(
+        is_acknowledged: bool,
+        job: EngineJobState,
+        is_made: bool,
+        stop: Option<&Note>,
+    ) -> Move {
+        let step = JobStep { state: StepState::Sent, destructive: true, ..JobStep::default() };
+        let engine_job = Some(EngineJob {
+            id: 9,
+            state: job,
+            is_recognised: false,
+            progress: None,
+            message: String::new(),
+        });
+        let table = if job == EngineJobState::Running {
+            TableState::SchemaChange
+        } else {
+            TableState::Normal
+        };
+        next(
+            &step,
+            Facts {
+                is_acknowledged,
+                may_be_running: false,
+                engine_job,
+                table,
+                is_made: Ok(is_made),
+                obstacle: None,
+                stop,
+            },
+        )
+    }
+
+    fn is_unknown(next: &Move) -> bool {
+        matches!(next, Move::End(Phase::Failed, why) if why.reason == Reason::OutcomeUnknown)
+    }
+
+    #[test]
+    fn only_a_job_that_must_be_ours_is_cancelled() {
+        let (stop, running) = (Reason::Cancelled.because("stop"), EngineJobState::Running);
+        assert!(matches!(after_sending(true, running, false, Some(&stop)), Move::Cancel(_)));
+        assert_eq!(
+            after_sending(true, running, true, Some(&stop)),
+            Move::Complete(StepState::Done)
+        );
+        assert!(is_unknown(&after_sending(false, running, false, Some(&stop))));
+    }
+
+    #[test]
+    fn a_loss_that_may_have_been_undone_is_not_repeated() {
+        assert!(is_unknown(&after_sending(false, EngineJobState::Finished, false, None)));
+        assert!(matches!(
+            after_sending(false, EngineJobState::Cancelled, false, None),
+            Move::Retry(_)
+        ));
+    }
+
+    #[test]
+    fn a_truncate_does_not_reach_a_partition_made_by_another() {
+        let step = JobStep { partition_ids: vec![PartitionId(1)], ..JobStep::default() };
+        let (same, more) = ([PartitionId(1)], [PartitionId(1), PartitionId(2)]);
+        assert!(!exceeds_approval(&step, &same, [].iter()));
+        assert!(exceeds_approval(&step, &more, [].iter()));
+        assert!(!exceeds_approval(&step, &more, [Change::AddPartition(Default::default())].iter()));
     }
 }

@@ -30,6 +30,9 @@ pub trait Dialect: Send + Sync {
     /// Whether the engine sets this property unasked.
     fn is_implicit(&self, key: &str) -> bool;
 
+    /// Whether the property lists columns, and the engine renames them there too.
+    fn names_columns(&self, key: &str) -> bool;
+
     /// Whether the engine itself makes this table's partitions.
     fn manages_partitions(&self, table: &Definition) -> bool;
 

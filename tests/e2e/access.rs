@@ -7,7 +7,6 @@ use crate::scene::{Scene, assert_says};
 #[test]
 fn another_namespace_needs_a_grant_and_another_to_drop() {
     let scene = Scene::managed();
-    scene.kubernetes().ensure_namespace("team-a");
     let orders = scene.table("team-a/orders", json!({"engineRef": {"namespace": "default"}}));
     orders.wait_for("Stalled", "AccessDenied");
     scene.assert_fluss_untouched();

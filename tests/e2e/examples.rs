@@ -1,4 +1,4 @@
-//! The examples work as they stand, but for their Engines' addresses.
+//! The examples work as they stand, but for their Engines' addresses, and then show no diff.
 
 use serde_json::json;
 use testbed::Bed;
@@ -13,7 +13,13 @@ fn apply_and_wait(bed: &Bed, engine: &str) -> String {
     let tables = format!("{examples}/tables.yaml");
     bed.kubernetes().kubectl(&["apply", "--dry-run=server", "-f", &examples]);
     bed.kubernetes().kubectl(&["apply", "-f", &tables]);
-    bed.kubernetes().kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "-f", &tables])
+    let ready =
+        bed.kubernetes().kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "-f", &tables]);
+    for side in ["--server-side=false", "--server-side=true"] {
+        bed.kubernetes().kubectl(&["apply", side, "-f", &tables]);
+        assert_eq!(bed.kubernetes().kubectl(&["diff", side, "-f", &tables]), "");
+    }
+    ready
 }
 
 #[test]

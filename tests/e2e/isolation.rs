@@ -36,7 +36,7 @@ fn an_engine_that_never_answers_holds_up_only_its_own_tables() {
 #[test]
 fn an_object_from_a_later_release_stalls_alone() {
     let mut scene = Scene::managed();
-    scene.bed.will_change_crds();
+    scene.bed.will_change_installation();
     let choices =
         "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/management/enum";
     let patch =

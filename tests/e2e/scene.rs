@@ -103,6 +103,11 @@ pub fn descriptor() -> Value {
     })
 }
 
+/// Of a file in the checkout.
+pub fn path(file: &str) -> String {
+    format!("{}/{file}", PRODUCT.root)
+}
+
 /// A JSON merge patch: null removes a field.
 pub fn merged(mut base: Value, changes: Value) -> Value {
     json_patch::merge(&mut base, &changes);

@@ -56,6 +56,10 @@ impl ApiServer {
         object
     }
 
+    fn latest(&self, name: &str) -> Value {
+        self.0.borrow().iter().rfind(|object| object["metadata"]["name"] == name).unwrap().clone()
+    }
+
     fn current(&self, plural: &str) -> BTreeMap<String, Value> {
         let named = |object: &Value| (text(&object["metadata"]["name"]).into(), object.clone());
         self.0.borrow().iter().filter(|object| is_among(object, plural)).map(named).collect()
@@ -77,12 +81,8 @@ impl ApiServer {
                 let items: Vec<Value> = self.current(plural).into_values().collect();
                 (StatusCode::OK, json!({"metadata": {"resourceVersion": version}, "items": items}))
             }
-            (Method::GET, [_, _, plural, name]) => {
-                (StatusCode::OK, self.current(plural)[*name].clone())
-            }
-            (Method::PATCH, [_, _, plural, name, ..]) => {
-                self.patch(&self.current(plural)[*name], &body)
-            }
+            (Method::GET, [_, _, _, name]) => (StatusCode::OK, self.latest(name)),
+            (Method::PATCH, [_, _, _, name, ..]) => self.patch(&self.latest(name), &body),
             (Method::POST, [_, _, "events"]) => {
                 (StatusCode::CREATED, serde_json::from_slice(&body).unwrap())
             }

@@ -35,8 +35,10 @@ impl World {
             network: Arc::new(fluss.clone()),
             ambient: Ambient::new(move || Timestamp::UNIX_EPOCH + start.elapsed(), 1),
             installation: "default".into(),
+            namespaces: Vec::new(),
         };
-        let operator = tokio::spawn(controller::run(surroundings, CancellationToken::new(), || ()));
+        let operator =
+            tokio::spawn(controller::run(surroundings, CancellationToken::new(), |_| ()));
         api.create("Engine", "fluss", json!({"fluss": Fluss::spec(), "timing": timing}));
         Self { api, fluss, start, _operator: AbortOnDropHandle::new(operator) }
     }

@@ -59,7 +59,7 @@ async fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_creat
     };
     let (time, ()) = tokio::join!(world.time_of_active("orders", 3), stream_of_tables);
     assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
-    assert_eq!(world.fluss.load(1).notices, 3);
+    assert_eq!((world.fluss.load(1).notices, world.fluss.load(1).connections), (3, 2));
 }
 
 #[tokio::test(start_paused = true)]
@@ -73,4 +73,18 @@ async fn a_converged_table_is_not_written_to_in_a_day() {
     sleep(seconds(24 * 3600)).await;
     assert_eq!(versions(), before);
     assert_eq!(world.fluss.load(0).control_calls, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
+    let (world, names) = (World::new(json!({})), (0..1100).map(|number| format!("t{number}")));
+    names.clone().for_each(|name| world.create_table(&name));
+    sleep(seconds(10)).await;
+    for name in names {
+        assert_eq!(
+            world.api.versions(&name).pop().unwrap()["status"]["buckets"]["active"],
+            3,
+            "{name}"
+        );
+    }
 }

@@ -6,7 +6,7 @@ use super::{Halt, Pass, Stage, table_key};
 use crate::{
     api::{AlterJob, MAX_LEDGER_ENTRIES, Phase, Table, TableStatus, Verdict},
     controller::{
-        context::{Context, wake},
+        context::Context,
         events,
         kubernetes::{self, Kind},
         reach::engine_key,
@@ -49,7 +49,7 @@ impl Pass<'_> {
 
     pub(super) async fn take(&mut self, table: &mut Table) -> Result<(), Note> {
         kubernetes::set_finalizer::<Table>(&self.context.client, &mut table.metadata, true).await?;
-        wake(&self.context.wake_engine, &engine_key(table));
+        self.context.engines.wake(&engine_key(table));
         let name = self.job.name_any();
         self.write_table(table, |status| status.active_job = Some(name)).await
     }

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
 
 use super::{
-    context::{Context, wake},
+    context::Context,
     events,
     kubernetes::{self, Key},
 };
@@ -59,39 +59,40 @@ pub fn forget(context: &Context, key: &Key) {
 /// Its Table mirrors it, and the Table's other jobs may be next in the queue.
 pub fn changed(context: &Context, job: &AlterJob) {
     let table = table_key(job);
-    wake(&context.wake_table, &table);
+    context.tables.wake(&table);
     for other in
         context.jobs_of(&table).0.iter().filter(|other| other.metadata.name != job.metadata.name)
     {
         if !other.phase().has_started() {
-            wake(&context.wake_job, &Key::of(&other.metadata));
+            context.jobs.wake(&Key::of(&other.metadata));
         }
     }
 }
 
-fn table_key(job: &AlterJob) -> Key {
+pub fn table_key(job: &AlterJob) -> Key {
     Key { name: job.spec.table_ref.name.clone(), ..Key::of(&job.metadata) }
 }
 
-#[tracing::instrument(name = "job", skip_all, fields(name = %Key::of(object.meta())))]
+#[tracing::instrument(name = "AlterJob", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
     object: Arc<DeserializeGuard<AlterJob>>,
     context: Arc<Context>,
 ) -> Result<Action, Infallible> {
     let memo = context.job_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
-    context.caches_filled().await;
-    let result = match &object.0 {
-        Ok(job) if job.phase().is_final() && !kubernetes::has_finalizer(&job.metadata) => {
-            Ok(Action::await_change())
+    let pass = async {
+        match &object.0 {
+            Ok(job) if job.phase().is_final() && !kubernetes::has_finalizer(&job.metadata) => {
+                Ok(Action::await_change())
+            }
+            Ok(job) => Box::pin(run(&context, memo, job)).await,
+            Err(object) => kubernetes::report_undecodable::<AlterJob>(&context, object).await,
         }
-        Ok(job) => Box::pin(run(&context, memo, job)).await,
-        Err(object) => kubernetes::report_undecodable::<AlterJob>(&context, object).await,
     };
-    Ok(result.unwrap_or_else(|note| {
-        events::failure(&note);
-        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
-    }))
+    Ok(context
+        .conclude("AlterJob", pass)
+        .await
+        .unwrap_or_else(|| context.retry(&mut memo.failures)))
 }
 
 /// Jobs are few, and each step is too grave for a cache, so the job and its Table are read live.
@@ -146,7 +147,7 @@ impl Pass<'_> {
         if stop.is_none() {
             self.start(&reach, table, &changes).await?;
         }
-        self.run_steps(&reach, table, &changes, stop.as_ref()).await
+        self.run_step(&reach, table, &changes, stop.as_ref()).await
     }
 
     /// Why the job is to be cancelled, if so.
@@ -155,11 +156,6 @@ impl Pass<'_> {
         let left =
             self.job.timeout()?.map(|timeout| timeout.saturating_sub(started.unwrap_or_default()));
         self.wake_within = left.filter(|left| !left.is_zero());
-        let is_superseded = |table: &Table| {
-            self.job
-                .made_from_generation()
-                .is_some_and(|generation| Some(generation) != table.metadata.generation)
-        };
         let (reason, why) = if self.job.spec.cancel {
             (Reason::Cancelled, "spec.cancel is set")
         } else if self.job.metadata.deletion_timestamp.is_some() {
@@ -168,12 +164,21 @@ impl Pass<'_> {
             (Reason::Cancelled, "its Table is being deleted")
         } else if left.is_some_and(|left| left.is_zero()) {
             (Reason::TimedOut, "spec.timeout has passed")
-        } else if table.is_some_and(is_superseded) && !self.stored.has_sent_anything() {
-            (Reason::Superseded, "its Table has been edited since")
         } else {
-            return Ok(None);
+            return Ok(table
+                .filter(|_| !self.stored.has_sent_anything())
+                .and_then(|table| self.superseded(table)));
         };
         Ok(Some(reason.because(why)))
+    }
+
+    /// A job that a Table made begins no change for a spec that has since been edited.
+    fn superseded(&self, table: &Table) -> Option<Note> {
+        let is_old = self
+            .job
+            .made_from_generation()
+            .is_some_and(|made| Some(made) != table.metadata.generation);
+        is_old.then(|| Reason::Superseded.because("its Table has been edited since"))
     }
 
     /// A job may be applied before its Table, but does not outlive it.

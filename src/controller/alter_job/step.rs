@@ -1,5 +1,7 @@
 //! Runs a job's steps: gather the facts, let `decide::job` choose, and do as it says.
 
+use std::time::Duration;
+
 use super::{Halt, Pass, Stage};
 use crate::{
     api::{JobStep, Phase, StepState, Table},
@@ -17,7 +19,7 @@ use crate::{
 };
 
 /// A step is sent, cancelled, reset and completed in fewer.
-const MOVES_PER_STEP: usize = 8;
+const MAX_MOVES: usize = 8;
 
 /// The step in hand.
 struct Turn<'a> {
@@ -30,7 +32,8 @@ struct Turn<'a> {
 }
 
 impl Pass<'_> {
-    pub(super) async fn run_steps(
+    /// Ends after one step, so that the next begins with the Table and the Engine as they are then.
+    pub(super) async fn run_step(
         &mut self,
         reach: &Reach,
         table: &mut Table,
@@ -38,17 +41,32 @@ impl Pass<'_> {
         stop: Option<&Note>,
     ) -> Stage<Halt> {
         let (steps, mut has_cancelled) = (self.steps(reach, table, changes).await?, false);
-        for _ in 0..MOVES_PER_STEP * steps.len() {
+        for _ in 0..MAX_MOVES {
             let current =
                 self.status().current().map(|(index, step)| (steps.get(index), step.clone()));
             let Some((Some(change), step)) = current else { break };
+            // An index that was added must also be built.
+            let is_new =
+                step.state == StepState::Pending && !matches!(change, Change::BuildIndex(_));
+            if let Some(why) = self.superseded(table).filter(|_| is_new) {
+                return Ok(Halt::end(Phase::Cancelled, why));
+            }
             let (turn, facts) =
                 self.gather(reach, table, changes, (change.clone(), step), stop).await?;
             let Some(facts) = facts else { continue };
-            let own_job =
-                facts.engine_job.as_ref().filter(|_| facts.is_acknowledged).map(|job| job.id);
+            let own_job = facts
+                .engine_job
+                .as_ref()
+                .filter(|job| facts.is_acknowledged && job.state == EngineJobState::Finished)
+                .map(|job| job.id);
             self.edit_step(|step| step.engine_job_id = step.engine_job_id.or(own_job));
             match job::next(&turn.step, facts) {
+                Move::Send if self.context.shutdown.is_cancelled() => {
+                    return Ok(Halt::wait(
+                        Phase::Running,
+                        Reason::Altering.because("the operator is handing over"),
+                    ));
+                }
                 Move::Send => self.send(&turn, table).await?,
                 Move::Wait(why) if turn.step.state == StepState::Pending => {
                     return Ok(Halt::wait(Phase::WaitingStable, why));
@@ -61,7 +79,7 @@ impl Pass<'_> {
                     return Ok(Halt { phase: Some(Phase::Cancelling), ..self.follow(&job) });
                 }
                 Move::Cancel(job) => self.cancel(&turn, &job).await?,
-                Move::Complete(state) => self.complete(state).await,
+                Move::Complete(state) => return Ok(self.complete(state).await),
                 Move::Retry(why) => {
                     self.edit_step(|step| {
                         (step.state, step.engine_job_id) = (StepState::Pending, None)
@@ -204,6 +222,16 @@ impl Pass<'_> {
         if effect.is_destructive && !step.destructive {
             return Err(changed("the table has changed, so that the step would now lose data"));
         }
+        let partition_ids = script::doomed_partitions(change, &live.definition);
+        let earlier = self
+            .memo
+            .steps
+            .iter()
+            .flatten()
+            .take(self.stored.current().map_or(0, |(index, _)| index));
+        if job::exceeds_approval(step, &partition_ids, earlier) {
+            return Err(changed("the table has partitions that were made after the approval"));
+        }
         if let (Change::DropPartition(name), Some(sighting)) = (change, &turn.sighting) {
             self.enter_in_ledger(table, (path, live, sighting), name).await?;
         }
@@ -213,7 +241,6 @@ impl Pass<'_> {
         };
         let (statement, sent_at) =
             (text::one_line(&effect.statement), Some(self.context.ambient.now()));
-        let partition_ids = script::doomed_partitions(change, &live.definition);
         let sent = JobStep {
             statement,
             state: StepState::Sent,
@@ -231,6 +258,10 @@ impl Pass<'_> {
             return Ok(());
         };
         match failure.reason {
+            // A server may come back for a new partition, but too many replicas is a mistake.
+            Reason::TooFewServers if !matches!(change, Change::AddPartition(_)) => {
+                Err(Halt::end(Phase::Failed, failure))
+            }
             // Another client, or an earlier attempt, may have got there first.
             Reason::EngineRefused => {
                 let now = driver
@@ -277,12 +308,17 @@ impl Pass<'_> {
             .await?)
     }
 
-    async fn complete(&mut self, state: StepState) {
+    async fn complete(&mut self, state: StepState) -> Halt {
         let statement = self.status().current().map(|(_, step)| step.statement.clone());
         self.edit_step(|step| step.state = state);
         if let Some(statement) = statement.filter(|_| state == StepState::Done) {
             self.announce(&Reason::Altered.because(statement)).await;
         }
+        if self.status().current().is_none() {
+            return self.finished();
+        }
+        self.wake_within = Some(Duration::ZERO);
+        Halt::wait(Phase::Running, Reason::Altering.because("a step is done"))
     }
 
     pub(super) fn edit_step(&mut self, edit: impl FnOnce(&mut JobStep)) {

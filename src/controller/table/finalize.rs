@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
 use crate::{
-    api::{DeletionPolicy, Engine, Grant, Table, Verdict},
+    api::{DeletionPolicy, Grant, Table, Verdict},
     controller::{
         kubernetes::{self, Kind},
         reach::Reach,
@@ -49,9 +49,7 @@ impl Pass<'_> {
         let is_for_good = match failure.note().reason {
             Reason::AccessDenied => true,
             Reason::EngineNotFound => {
-                kubernetes::fetch::<Engine>(&self.context.client, &self.engine_key())
-                    .await?
-                    .is_none()
+                self.context.fetch_engine(&self.engine_key()).await?.is_none()
             }
             _ => false,
         };

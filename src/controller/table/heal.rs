@@ -4,7 +4,6 @@ use super::{Pass, Stage, observe::Seen};
 use crate::{
     api::{Engine, MAX_DELETIONS, Table, Verdict},
     controller::{
-        context::wake,
         events,
         kubernetes::{self, Kind},
         reach::Reach,
@@ -182,7 +181,7 @@ impl Pass<'_> {
         }
         let (client, key) = (&self.context.client, self.engine_key());
         let missing = || Reason::EngineNotFound.because(format!("Engine {key} does not exist"));
-        let mut engine = kubernetes::fetch::<Engine>(client, &key).await?.ok_or_else(missing)??;
+        let mut engine = self.context.fetch_engine(&key).await?.ok_or_else(missing)??;
         let mut status = engine.status.take().unwrap_or_default();
         status.deletions.retain(|kept| chosen.iter().all(|entry| entry.target != kept.target));
         status.deletions.extend(chosen.iter().cloned());
@@ -195,7 +194,7 @@ impl Pass<'_> {
             kubernetes::set_finalizer::<Engine>(client, &mut engine.metadata, true).await?;
         }
         kubernetes::write_status::<Engine>(client, &mut engine.metadata, &status).await?;
-        wake(&self.context.wake_engine, &key);
+        self.context.engines.wake(&key);
         self.status().ledger.retain(|entry| !chosen.contains(entry));
         for entry in chosen {
             self.announce(

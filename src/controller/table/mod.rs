@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use self::{heal::Healed, observe::Seen};
 use super::{
-    context::{Context, wake},
+    context::Context,
     events,
     kubernetes::{self, Key, Kind},
     reach::Reach,
@@ -83,29 +83,27 @@ pub fn changed(context: &Context, table: &Table) {
     for job in
         context.jobs_of(&Key::of(&table.metadata)).0.iter().filter(|job| !job.phase().is_final())
     {
-        wake(&context.wake_job, &Key::of(&job.metadata));
+        context.jobs.wake(&Key::of(&job.metadata));
     }
 }
 
-#[tracing::instrument(name = "table", skip_all, fields(name = %Key::of(object.meta())))]
+#[tracing::instrument(name = "Table", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
     object: Arc<DeserializeGuard<Table>>,
     context: Arc<Context>,
 ) -> Result<Action, Infallible> {
     let memo = context.table_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
-    context.caches_filled().await;
-    let result = match &object.0 {
-        Ok(table) => run(&context, memo, table).await,
-        Err(object) => {
-            memo.watch = None;
-            kubernetes::report_undecodable::<Table>(&context, object).await
+    let pass = async {
+        match &object.0 {
+            Ok(table) => run(&context, memo, table).await,
+            Err(object) => {
+                memo.watch = None;
+                kubernetes::report_undecodable::<Table>(&context, object).await
+            }
         }
     };
-    Ok(result.unwrap_or_else(|note| {
-        events::failure(&note);
-        Action::requeue(context.ambient.next_backoff(&mut memo.failures))
-    }))
+    Ok(context.conclude("Table", pass).await.unwrap_or_else(|| context.retry(&mut memo.failures)))
 }
 
 async fn run(context: &Context, memo: &mut Memo, cached: &Table) -> Result<Action, Note> {
@@ -116,9 +114,12 @@ async fn run(context: &Context, memo: &mut Memo, cached: &Table) -> Result<Actio
     let reach = pass.reach().await;
     let link = reach.as_ref().ok().map(|reach| reach.link.clone());
     let _slot = match &link {
-        Some(link) => link.slots.acquire().await.ok(),
+        Some(link) => context.shutdown.run_until_cancelled(link.slots.acquire()).await,
         None => None,
     };
+    if context.shutdown.is_cancelled() {
+        return Ok(Action::await_change());
+    }
     // Boxed, so that the Tables that wait for a slot stay small.
     if pass.table.metadata.deletion_timestamp.is_some() {
         return Box::pin(pass.finalize(reach)).await;

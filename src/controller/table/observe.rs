@@ -4,7 +4,7 @@ use super::{Memo, Pass, Stage};
 use crate::{
     api::Table,
     controller::{
-        context::{Context, wake},
+        context::Context,
         kubernetes::{self, Key, Kind},
         reach::{self, Reach},
     },
@@ -86,8 +86,8 @@ impl Pass<'_> {
             if driver.describe(path).await?.is_none() {
                 return Ok(None);
             }
-            let (waker, key) = (self.context.wake_table.clone(), Key::of(&self.table.metadata));
-            self.memo.watch = Some(observer.watch(path.clone(), move || wake(&waker, &key)));
+            let (tables, key) = (self.context.tables.clone(), Key::of(&self.table.metadata));
+            self.memo.watch = Some(observer.watch(path.clone(), move || tables.wake(&key)));
         }
         // The definition is read second, so that a change in between is news to the observer.
         let sighting = driver.survey(std::slice::from_ref(path)).await.pop();

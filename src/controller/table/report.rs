@@ -9,7 +9,6 @@ use super::Pass;
 use crate::{
     api::{ConditionType, DeletionPolicy, Phase, Table, Verdict},
     controller::{
-        context::wake,
         events,
         kubernetes::{self, Kind},
     },
@@ -69,7 +68,7 @@ impl Pass<'_> {
             kubernetes::set_finalizer::<Table>(&self.context.client, meta, held).await?;
             self.memo.written.clone_from(&meta.resource_version);
             // The Engine's own finalizer follows those of its Tables.
-            wake(&self.context.wake_engine, &self.engine_key());
+            self.context.engines.wake(&self.engine_key());
         }
         Ok(())
     }

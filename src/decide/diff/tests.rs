@@ -175,3 +175,28 @@ fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
         }
     }
 }
+
+#[test]
+fn a_renamed_column_takes_its_properties_with_it() {
+    let spec = |column: Value| {
+        let properties = json!({"function_column.sequence_col": column["name"]});
+        json!({"columns": [{"name": "id", "type": "INT"}, column], "primaryKey": ["id"], "properties": properties})
+    };
+    let mut subject = Subject::created(&spec(json!({"name": "v", "type": "INT"})), &DorisDialect);
+    let script = subject.converge(&spec(json!({"name": "w", "type": "INT", "previousName": "v"})));
+    assert_eq!(script.lines.len(), 1);
+}
+
+#[test]
+fn retention_that_the_spec_stops_naming_is_reported_and_auto_buckets_stay() {
+    let spec = |auto: Value, buckets: Value| {
+        let partitioning = json!({"columns": ["day"], "auto": auto});
+        json!({"columns": [{"name": "day", "type": "DATE"}], "bucketKey": ["day"], "buckets": buckets, "partitioning": partitioning})
+    };
+    let mut subject =
+        Subject::created(&spec(json!({"retention": 7}), json!("Auto")), &DorisDialect);
+    let diff = subject.diff(&spec(json!({}), json!(4)));
+    assert_eq!(diff.drift, [r#"property "dynamic_partition.start" is not in the spec"#]);
+    let refusal = script::write(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
+    assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
+}

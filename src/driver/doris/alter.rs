@@ -129,7 +129,11 @@ fn check(step: &Change, table: &Definition) -> Result<(), String> {
         {
             "a rollup uses it"
         }
-        Change::SetBuckets(Buckets::Auto) => "Doris cannot change a number of buckets to Auto",
+        Change::SetBuckets(wanted)
+            if [Some(*wanted), table.buckets].contains(&Some(Buckets::Auto)) =>
+        {
+            "Doris cannot change between a number of buckets and Auto"
+        }
         Change::SetBuckets(_) if !table.is_partitioned() || table.bucket_key.is_empty() => {
             "Doris changes it only for new partitions of a table with a bucket key"
         }

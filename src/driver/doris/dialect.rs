@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::{alter, create, marker, properties, quote, types};
 use crate::model::{
-    Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect, Feature,
-    Invalid, TablePath, TypeKind, imply,
+    Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
+    Feature, Invalid, TablePath, TypeKind, imply,
 };
 
 pub struct DorisDialect;
@@ -27,13 +27,13 @@ impl Dialect for DorisDialect {
     fn accept(&self, path: &TablePath, mut declared: Declaration) -> Result<Declaration, Invalid> {
         quote::name(&path.database).map_err(|problem| Invalid::new("spec.database", problem))?;
         quote::name(&path.table).map_err(|problem| Invalid::new("spec.name", problem))?;
+        add_auto_partitioning(&mut declared)?;
         check_text(&declared.definition)?;
         for column in &mut declared.definition.columns {
             if column.auto_increment || types::is_never_null(&column.data_type.kind) {
                 (column.data_type.nullable, column.nullable_by_default) = (false, false);
             }
         }
-        add_auto_partitioning(&mut declared)?;
         let table = &mut declared.definition;
         if table.replicas.is_some() && table.properties.contains_key(properties::ALLOCATION) {
             return Err(Invalid::property(
@@ -77,6 +77,10 @@ impl Dialect for DorisDialect {
 
     fn is_implicit(&self, key: &str) -> bool {
         properties::is_implicit(key)
+    }
+
+    fn names_columns(&self, key: &str) -> bool {
+        properties::names_columns(key)
     }
 
     fn manages_partitions(&self, table: &Definition) -> bool {
@@ -130,6 +134,7 @@ fn check_text(table: &Definition) -> Result<(), Invalid> {
     }
     for partition in &table.partitions {
         create::partition(partition)
+            .and_then(|_| check_bounds(&partition.bounds, table))
             .map_err(|problem| Invalid::partition(&partition.name, problem))?;
     }
     for index in &table.indexes {
@@ -140,9 +145,37 @@ fn check_text(table: &Definition) -> Result<(), Invalid> {
             .map_err(|problem| Invalid::item("rollups", &rollup.name, problem))?;
     }
     for (key, value) in &table.properties {
-        let problem =
-            properties::refusal(key).map(String::from).or(quote::properties([(key, value)]).err());
+        let problem = properties::refusal(key, &table.properties)
+            .map(String::from)
+            .or(quote::properties([(key, value)]).err());
         problem.map_or(Ok(()), |problem| Err(Invalid::property(key, problem)))?;
+    }
+    Ok(())
+}
+
+/// Doris takes many spellings of a number or a time, and reports one.
+fn check_bounds(bounds: &Bounds, table: &Definition) -> Result<(), String> {
+    let rows = match bounds {
+        Bounds::Unstated => Vec::new(),
+        Bounds::Range { from, to } => vec![from, to],
+        Bounds::List(rows) => rows.iter().collect(),
+    };
+    for (value, name) in rows.into_iter().flat_map(|row| row.iter().zip(&table.partition_key)) {
+        let shape =
+            value.split('.').next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "0");
+        let (is_plain, form) = match table.column(name).map(|column| &column.data_type.kind) {
+            Some(TypeKind::Date) => (shape == "0000-00-00", "2026-01-31"),
+            Some(TypeKind::Timestamp(_)) => {
+                (["0000-00-00", "0000-00-00 00:00:00"].contains(&&*shape), "2026-01-31 12:00:00")
+            }
+            Some(kind) if TypeKind::LargeInt.holds(kind) => {
+                (value.parse::<i128>().is_ok_and(|n| n.to_string() == *value), "42")
+            }
+            _ => continue,
+        };
+        if !is_plain {
+            return Err(format!("write {value:?} in the form {form}"));
+        }
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use crate::{
         Network, Result, Secrets,
         network::{Certificates, Row, Sql, SqlError, SqlTarget},
     },
+    metrics::METRICS,
     model::{Note, Reason},
 };
 
@@ -96,7 +97,9 @@ impl Session<'_> {
         let broken =
             || Reason::EngineUnreachable.because("the connection to the frontend is broken");
         let mut connection = self.connection.take().ok_or_else(broken)?;
-        let reply = within(&connection.address, deadline, connection.sql.query(statement)).await;
+        let reply =
+            within(&connection.address, verb(statement), deadline, connection.sql.query(statement))
+                .await;
         let is_usable = !matches!(&reply, Err(note) if matches!(note.reason, Reason::EngineUnreachable | Reason::EngineBusy));
         self.connection = is_usable.then_some(connection);
         reply
@@ -137,7 +140,7 @@ impl Session<'_> {
         let certificates = secrets.certificates.as_ref().unwrap_or(&none);
         let tls = spec.tls.as_ref().map(|tls| (certificates, tls.server_name.as_deref()));
         let target = SqlTarget { address, credentials: secrets.credentials.as_ref(), tls };
-        let sql = within(address, CONNECT_DEADLINE, network.mysql(target)).await?;
+        let sql = within(address, "Connect", CONNECT_DEADLINE, network.mysql(target)).await?;
         self.connection = Some(Connection { address: address.into(), sql });
         // Only the master knows that a table is WAITING_STABLE.
         self.send("SET forward_to_master = true", CONNECT_DEADLINE).await?;
@@ -153,17 +156,29 @@ impl Drop for Session<'_> {
 
 async fn within<T>(
     address: &str,
+    verb: &'static str,
     deadline: Duration,
     call: impl Future<Output = std::result::Result<T, SqlError>>,
 ) -> Result<T> {
-    match timeout(deadline, call).await {
+    let started = Instant::now();
+    let reply = match timeout(deadline, call).await {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(SqlError::Server { code, message })) => Err(refusal(code, &message)),
         Ok(Err(SqlError::Connection(why))) => {
             Err(Reason::EngineUnreachable.because(format!("cannot use {address}: {why}")))
         }
         Err(_) => Err(Reason::EngineBusy.because(format!("{address} did not answer in time"))),
-    }
+    };
+    METRICS.called("doris", verb, reply.as_ref().err(), started.elapsed());
+    reply
+}
+
+fn verb(statement: &str) -> &'static str {
+    let verbs = [
+        "SHOW", "DESC", "SYNC", "SET", "CREATE", "ALTER", "BUILD", "CANCEL", "TRUNCATE", "DROP",
+        "ADMIN",
+    ];
+    verbs.into_iter().find(|verb| statement.starts_with(verb)).unwrap_or("Other")
 }
 
 /// Doris gives nearly every error the same code, so they are told apart by their words.
@@ -205,5 +220,12 @@ fn refusal(code: u16, message: &str) -> Note {
         Some((reason, _)) => *reason,
         None => Reason::EngineRefused,
     };
-    reason.because(format!("Doris says: {}", sentence.lines().next().unwrap_or_default()))
+    let sentence = sentence.lines().next().unwrap_or_default();
+    // The user's name comes from a Secret.
+    let is_of_user = matches!(reason, Reason::AuthenticationFailed | Reason::NotAuthorized);
+    let anonymous = sentence
+        .split_once("user '")
+        .filter(|_| is_of_user)
+        .map(|(start, _)| format!("{start}this user"));
+    reason.because(format!("Doris says: {}", anonymous.as_deref().unwrap_or(sentence)))
 }

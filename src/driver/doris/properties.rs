@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::types;
 use crate::model::{Change, Definition};
 
 type Properties = BTreeMap<String, String>;
@@ -63,18 +64,29 @@ pub fn is_implicit(key: &str) -> bool {
     let is_detail = [DYNAMIC_PREFIX, "time_series_compaction_", "binlog."]
         .iter()
         .any(|start| key.starts_with(start));
-    by_doris.contains(&key) || (is_detail && !key.ends_with(".enable"))
+    by_doris.contains(&key) || (is_detail && !key.ends_with(".enable") && !key.ends_with(".start"))
 }
 
 /// Why a Table cannot declare this property, if so.
-pub fn refusal(key: &str) -> Option<&'static str> {
-    match key {
-        REPLICATION_NUM | "dynamic_partition.replication_num" => Some("use spec.replicas"),
-        "bloom_filter_fpp" | "auto_analyze_policy" => {
-            Some("Doris does not report it, so it cannot be kept; set it with an AlterJob")
+pub fn refusal(key: &str, all: &Properties) -> Option<&'static str> {
+    let lacks = |key: &str, value: &str| {
+        all.get(key).is_none_or(|actual| !actual.eq_ignore_ascii_case(value))
+    };
+    let is_hidden = match key {
+        REPLICATION_NUM | "dynamic_partition.replication_num" => return Some("use spec.replicas"),
+        "bloom_filter_fpp" | "auto_analyze_policy" | "storage_cooldown_time" => true,
+        "storage_format" => !lacks(key, "default"),
+        "dynamic_partition.start_day_of_week" => lacks("dynamic_partition.time_unit", "week"),
+        "dynamic_partition.start_day_of_month" => lacks("dynamic_partition.time_unit", "month"),
+        _ => {
+            key.starts_with("time_series_compaction_") && lacks("compaction_policy", "time_series")
         }
-        _ => None,
-    }
+    };
+    is_hidden.then_some("Doris would not report it on this table, so it cannot be kept")
+}
+
+pub fn names_columns(key: &str) -> bool {
+    ["bloom_filter_columns", "row_store_columns", "function_column.sequence_col"].contains(&key)
 }
 
 pub fn same_value(key: &str, a: &str, b: &str) -> bool {
@@ -83,7 +95,11 @@ pub fn same_value(key: &str, a: &str, b: &str) -> bool {
     };
     let names_something =
         ["colocate_with", "storage_policy", ".prefix"].iter().any(|end| key.ends_with(end));
-    if names_something { a == b } else { items(a) == items(b) }
+    match key {
+        "function_column.sequence_type" => types::parse(a).is_ok_and(|a| Ok(a) == types::parse(b)),
+        _ if names_something => a == b,
+        _ => items(a) == items(b),
+    }
 }
 
 pub fn replicas(properties: &Properties) -> Option<u32> {
@@ -164,18 +180,30 @@ pub fn to_send(
 /// Whether setting `given` could make Doris drop a partition that it would have kept.
 pub fn expires_more(given: &Properties, live: &Properties) -> bool {
     let after: Properties = live.clone().into_iter().chain(given.clone()).collect();
-    let number =
-        |properties: &Properties, key: &str| properties.get(key)?.trim().parse::<i64>().ok();
+    // Java reads digits of any script, so what cannot be read here counts as the worst.
+    let number = |properties: &Properties, key: &str, worst: i64| {
+        properties.get(key).map(|text| text.trim().parse().unwrap_or(worst))
+    };
     let periods = |properties: &Properties| {
-        number(properties, "dynamic_partition.start")
+        number(properties, "dynamic_partition.start", i64::MAX)
             .filter(|start| is_dynamic(properties) && *start > i32::MIN.into())
     };
-    let is_changed = |key: &str| {
-        given.get(key).is_some_and(|new| live.get(key).is_none_or(|old| !same_value(key, old, new)))
+    let moves_border = |name: &str| {
+        let key = format!("{DYNAMIC_PREFIX}{name}");
+        given
+            .get(&key)
+            .is_some_and(|new| live.get(&key).is_none_or(|old| !same_value(&key, old, new)))
     };
-    let is_rescaled = is_changed("dynamic_partition.time_unit")
-        || is_changed("dynamic_partition.reserved_history_periods");
-    let count = |properties| number(properties, RETENTION_COUNT).filter(|count| *count > 0);
+    let is_rescaled = [
+        "time_unit",
+        "time_zone",
+        "start_day_of_week",
+        "start_day_of_month",
+        "reserved_history_periods",
+    ]
+    .into_iter()
+    .any(moves_border);
+    let count = |properties| number(properties, RETENTION_COUNT, 0).filter(|count| *count >= 0);
     periods(&after).is_some_and(|start| is_rescaled || periods(live).is_none_or(|old| start > old))
         || count(&after).is_some_and(|new| count(live).is_none_or(|old| new < old))
 }
@@ -201,6 +229,8 @@ mod tests {
             (week, "~start=-30", false),
             (week, "~start=-3", true),
             (week, "~time_unit=HOUR", true),
+            (week, "~start_day_of_month=20", true),
+            (week, "~start=-１", true),
             (week, "~enable=false", false),
             (week, "~end=9 ~time_unit=day", false),
             ("", "partition.retention_count=9", true),

@@ -136,6 +136,10 @@ impl Dialect for FlussDialect {
         by_fluss.contains(&key) || is_lake_setting || flink::is_derived(key)
     }
 
+    fn names_columns(&self, _: &str) -> bool {
+        false
+    }
+
     fn manages_partitions(&self, table: &Definition) -> bool {
         table.properties.get(AUTO_PARTITIONING).is_some_and(|on| on.eq_ignore_ascii_case("true"))
     }

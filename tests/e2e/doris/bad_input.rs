@@ -65,6 +65,16 @@ fn what_doris_cannot_keep_or_refuses_stalls_until_it_is_fixed() {
             "InvalidSpec",
             "no index type",
         ),
+        (
+            json!({"partitioning": {"partitions": [{"name": "p", "to": 20260101}]}}),
+            "InvalidSpec",
+            "in the form 2026-01-31",
+        ),
+        (
+            json!({"properties": {"storage_cooldown_time": "x"}}),
+            "InvalidSpec",
+            "would not report it",
+        ),
         (json!({"properties": {"a": "\""}}), "InvalidSpec", "spec.properties[a]"),
         (json!({"properties": {"replication_num": 1}}), "InvalidSpec", "use spec.replicas"),
         (json!({"properties": {"owner": "me"}}), "EngineRefused", "Unknown properties: {owner=me}"),
@@ -74,7 +84,7 @@ fn what_doris_cannot_keep_or_refuses_stalls_until_it_is_fixed() {
         assert_says(warehouse.table(&name, changes).wait_for("Stalled", reason), cause);
     }
     assert_eq!(warehouse.ran("CREATE TABLE"), 0);
-    warehouse.apply("Table", "bad-11", &table(json!({}))).wait_ready();
+    warehouse.apply("Table", "bad-13", &table(json!({}))).wait_ready();
 
     warehouse.orders();
     let job = warehouse.job(

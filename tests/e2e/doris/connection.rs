@@ -7,19 +7,20 @@ use super::Warehouse;
 use crate::scene::assert_says;
 
 #[test]
-fn a_dead_frontend_is_passed_over_and_a_wrong_password_is_retried() {
+fn a_dead_frontend_is_passed_over_and_a_wrong_login_is_retried() {
     let warehouse = Warehouse::new();
     let (username, password) = warehouse.doris.login();
-    let login = |password: &str| {
+    let login = |username: &str| {
         warehouse
             .kubernetes()
             .apply_secret("doris", json!({"username": username, "password": password}))
     };
-    login("wrong");
+    login("nobody-known");
     let endpoints = [format!("127.0.0.1:{}", free_port()), warehouse.doris.address()];
     warehouse.engine.edit(json!({"doris": {"endpoints": endpoints}}));
-    warehouse.engine.wait_for("Reconciling", "AuthenticationFailed");
-    login(&password);
+    let refusal = warehouse.engine.wait_for("Reconciling", "AuthenticationFailed");
+    assert!(!refusal.contains("nobody-known"), "{refusal}");
+    login(&username);
     warehouse.orders();
     assert_says(warehouse.engine.wait_ready().condition("Ready").message, "connected to Doris ");
 }

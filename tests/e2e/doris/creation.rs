@@ -28,6 +28,7 @@ fn the_three_key_models_with_defaults_aggregates_indexes_and_rollups() {
         "columns": [
             {"name": "note", "type": "VARCHAR(32)", "default": {"value": "it's"}, "comment": "say \"hi\""},
             {"name": "id", "type": "BIGINT"},
+            {"name": "made", "type": "DATETIME", "default": {"function": "CURRENT_TIMESTAMP(0)"}},
             {"name": "serial", "type": "BIGINT", "autoIncrement": true},
             {"name": "price", "type": "DECIMAL(10,2)", "nullable": false, "default": {"value": "1.50"}},
             {"name": "at", "type": "DATETIME(3)", "default": {"function": "current_timestamp(3)"},

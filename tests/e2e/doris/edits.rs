@@ -217,3 +217,30 @@ fn a_table_that_is_being_restored_is_not_touched() {
     set_state("NORMAL");
     orders.wait_ready();
 }
+
+#[test]
+fn a_revert_stops_the_steps_that_have_not_begun_even_if_they_are_approved() {
+    let warehouse = Warehouse::for_faults();
+    let orders = warehouse.orders();
+    let held = warehouse.doris.hold_jobs();
+    orders.edit(json!({"columns": columns(json!([{"name": "n", "type": "BIGINT"}, {"name": "note", "absent": true}]))}));
+    orders.wait_for("Reconciling", "AwaitingApproval");
+    let job = warehouse.kubernetes().jobs().remove(0);
+    job.approve();
+    job.wait("runs its first step", |job| job.list("steps")[0]["state"] == "Running");
+    warehouse.table("orders", json!({}));
+    drop(held);
+    assert_eq!(job.wait_phase("Cancelled").condition("Stalled").reason, "Superseded");
+    orders.wait_ready();
+    assert_eq!(warehouse.ran("DROP"), 0);
+}
+
+#[test]
+fn more_replicas_than_backends_fail_the_job_and_free_the_table() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.table("orders", json!({"partitioning": null}));
+    orders.wait_ready();
+    orders.edit(json!({"replicas": 9}));
+    assert_says(orders.wait_for("Stalled", "JobFailed"), "available backend");
+    sync(&warehouse, json!({"partitioning": null}));
+}

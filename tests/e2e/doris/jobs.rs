@@ -146,7 +146,6 @@ fn a_refused_statement_fails_the_job_and_says_which_steps_ran() {
 #[test]
 fn losing_data_needs_the_right_to_drop() {
     let warehouse = Warehouse::new();
-    warehouse.kubernetes().ensure_namespace("team-a");
     warehouse.engine.edit(json!({"access": [{"namespaces": ["team-a"], "databases": ["shop"]}]}));
     warehouse.table("team-a/orders", json!({"engineRef": {"namespace": "default"}})).wait_ready();
     let job = warehouse.job("team-a/empty", json!([{"truncate": {}}]));

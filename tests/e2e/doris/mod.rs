@@ -17,7 +17,7 @@ use crate::scene::{PRODUCT, merged};
 
 /// A running operator, and an Engine named `doris`.
 pub struct Warehouse {
-    bed: Bed,
+    pub bed: Bed,
     pub engine: Resource,
     pub doris: Doris,
 }

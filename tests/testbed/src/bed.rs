@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ControlPlane, Fluss, Operator, Resource,
+    installation::Installation,
     process::{scratch_directory, tail},
 };
 
@@ -41,7 +42,7 @@ macro_rules! product {
     };
 }
 
-/// Starts empty but for the CRDs. When dropped it is handed on to the next test, unless this one
+/// Starts empty but for the chart. When dropped it is handed on to the next test, unless this one
 /// failed. Resources are in the default namespace unless they name another.
 pub struct Bed {
     product: Product,
@@ -56,7 +57,8 @@ struct Servers {
     /// Started for the first test that needs it.
     fluss: OnceLock<Fluss>,
     directory: PathBuf,
-    has_stock_crds: bool,
+    installation: Installation,
+    is_stock: bool,
 }
 
 static IDLE: Mutex<Vec<Servers>> = Mutex::new(Vec::new());
@@ -65,8 +67,9 @@ impl Bed {
     /// Takes idle servers, or starts new ones. The operator is not started.
     pub fn lease(product: Product) -> Self {
         let idle = IDLE.lock().pop();
-        let mut servers = idle.unwrap_or_else(Servers::start);
-        servers.reset(Path::new(product.root));
+        let root = Path::new(product.root);
+        let mut servers = idle.unwrap_or_else(|| Servers::start(root));
+        servers.reset(root);
         Self {
             product,
             servers: Some(servers),
@@ -92,9 +95,17 @@ impl Bed {
         fluss
     }
 
-    /// The test changes or removes the CRDs, so the next one needs them applied again.
-    pub fn will_change_crds(&mut self) {
-        self.servers.iter_mut().for_each(|servers| servers.has_stock_crds = false);
+    /// The test changes the chart's objects or the lease, so the next one needs them anew.
+    pub fn will_change_installation(&mut self) {
+        self.servers.iter_mut().for_each(|servers| servers.is_stock = false);
+    }
+
+    /// Upgrades the chart, with these arguments to `--set`.
+    pub fn install(&mut self, values: &[&str]) {
+        self.will_change_installation();
+        let servers = self.servers.as_mut().expect("a bed has servers");
+        servers.installation =
+            Installation::install(&servers.kubernetes, Path::new(self.product.root), values);
     }
 
     /// Starts the bed's own operator.
@@ -107,10 +118,20 @@ impl Bed {
         self.operator.lock().take().expect("a running operator");
     }
 
-    /// Starts an operator that belongs to the caller.
+    /// Starts an operator that belongs to the caller, and waits until it is ready.
     pub fn another_operator(&self, flags: &[&str]) -> Operator {
-        let kubeconfig = self.kubernetes().operator_kubeconfig();
-        Operator::start(self.product.binary.as_ref(), &kubeconfig, self.operator_log(), flags)
+        let mut operator = self.launch_operator(flags);
+        operator.wait_saying("ok");
+        operator
+    }
+
+    /// Starts the Deployment's container, with more flags. Unless they give another identity, it is
+    /// the same pod as every other, and takes the lease at once.
+    pub fn launch_operator(&self, flags: &[&str]) -> Operator {
+        let mut command =
+            self.servers().installation.command(self.product.binary, self.kubernetes());
+        command.args(flags);
+        Operator::start(command, self.operator_log())
     }
 
     /// Where every operator of this test logs.
@@ -175,22 +196,16 @@ impl Drop for Bed {
 }
 
 impl Servers {
-    fn start() -> Self {
+    fn start(root: &Path) -> Self {
         let directory = scratch_directory();
-        let fluss = OnceLock::new();
-        Self {
-            kubernetes: ControlPlane::start(&directory),
-            fluss,
-            directory,
-            has_stock_crds: false,
-        }
+        let kubernetes = ControlPlane::start(&directory);
+        let installation = Installation::install(&kubernetes, root, &[]);
+        Self { kubernetes, fluss: OnceLock::new(), directory, installation, is_stock: true }
     }
 
     fn reset(&mut self, root: &Path) {
-        if !std::mem::replace(&mut self.has_stock_crds, true) {
-            let crds = root.join("crds").display().to_string();
-            self.kubernetes.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", &crds]);
-            self.kubernetes.kubectl(&["wait", "--for=condition=Established", "-f", &crds]);
+        if !std::mem::replace(&mut self.is_stock, true) {
+            self.installation = Installation::install(&self.kubernetes, root, &[]);
         }
         for kind in ["AlterJob", "Table", "Engine"] {
             self.kubernetes.remove_all(kind);

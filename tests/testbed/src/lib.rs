@@ -6,6 +6,7 @@
 mod bed;
 mod doris;
 mod fluss;
+mod installation;
 mod kubernetes;
 mod operator;
 mod process;
@@ -17,7 +18,9 @@ pub use doris::{Doris, DorisClient, DorisFault, Failure, Interference, Reply, Ro
 pub use fluss::{
     Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender, When,
 };
+pub use installation::RELEASE;
 pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
 pub use operator::Operator;
 pub use process::free_port;
+pub use tools::{run_helm, run_lua};
 pub use wait::{eventually, until};

@@ -3,7 +3,7 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, ExitStatus},
 };
 
@@ -16,30 +16,45 @@ pub struct Operator {
 }
 
 impl Operator {
-    pub(crate) fn start(binary: &Path, kubeconfig: &Path, log: PathBuf, flags: &[&str]) -> Self {
+    pub(crate) fn start(mut command: Command, log: PathBuf) -> Self {
         let port = free_port();
-        let mut command = Command::new(binary);
-        command.env_clear().env("KUBECONFIG", kubeconfig).env("RUST_LOG", "tablekeeper=debug");
-        command.args(["run", "--listen", &format!("127.0.0.1:{port}")]).args(flags);
-        let mut process = Process::start(&mut command, log);
-        process.wait_until("the operator is ready", || status(port, "/readyz") == Some(200));
-        Self { process, port }
+        // The last one counts, so the pod's own address is never bound.
+        command.args(["--listen", &format!("127.0.0.1:{port}")]);
+        Self { process: Process::start(&mut command, log), port }
     }
 
-    /// The HTTP status of a GET.
-    pub fn status(&self, route: &str) -> Option<u16> {
-        status(self.port, route)
+    /// Waits until /readyz says `text`, which is "ok" once it is ready.
+    #[track_caller]
+    pub fn wait_saying(&mut self, text: &str) {
+        let says = || get(self.port, "/readyz").is_some_and(|(_, body)| body.starts_with(text));
+        self.process.wait_until(&format!("the operator says {text:?}"), says);
     }
 
-    /// Sends SIGTERM, and waits for the exit.
-    pub fn terminate(self) -> ExitStatus {
-        self.process.terminate()
+    /// The HTTP status and the body of a GET.
+    pub fn get(&self, route: &str) -> Option<(u16, String)> {
+        get(self.port, route)
+    }
+
+    /// The value of one series, such as `tablekeeper_jobs{engine="a/b",phase="Running"}`.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let (_, text) = self.get("/metrics")?;
+        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// Sends a signal, such as STOP.
+    pub fn signal(&self, name: &str) {
+        self.process.signal(name);
+    }
+
+    /// Waits for it to exit by itself.
+    pub fn exit(self) -> ExitStatus {
+        self.process.exit()
     }
 }
 
-fn status(port: u16, route: &str) -> Option<u16> {
+fn get(port: u16, route: &str) -> Option<(u16, String)> {
     let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
     write!(stream, "GET {route} HTTP/1.0\r\n\r\n").ok()?;
     stream.read_to_string(&mut reply).ok()?;
-    reply.split(' ').nth(1)?.parse().ok()
+    Some((reply.split(' ').nth(1)?.parse().ok()?, reply.split_once("\r\n\r\n")?.1.into()))
 }

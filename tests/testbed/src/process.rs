@@ -111,9 +111,18 @@ impl Process {
     }
 
     /// Sends SIGTERM, and waits for the exit.
-    pub fn terminate(mut self) -> ExitStatus {
+    pub fn terminate(self) -> ExitStatus {
+        self.signal("TERM");
+        self.exit()
+    }
+
+    pub fn signal(&self, name: &str) {
         let id = self.child.id().to_string();
-        output(Command::new("sh").args(["-c", r#"kill -s TERM "$1""#, "kill", &id])).expect("kill");
+        output(Command::new("sh").args(["-c", r#"kill -s "$1" "$2""#, "kill", name, &id]))
+            .expect("kill");
+    }
+
+    pub fn exit(mut self) -> ExitStatus {
         eventually("the process exits", || self.child.try_wait().ok()?)
     }
 }

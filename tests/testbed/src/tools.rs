@@ -12,14 +12,15 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use sha2::{Digest, Sha256};
 
-use crate::process::output;
+use crate::process::{output, scratch_directory};
 
-const PACKAGES: [&str; 7] = [
+const PACKAGES: [&str; 8] = [
     "etcd=3.4.16",
     "kubernetes-server=1.34.3",
     "kubernetes-client=1.34.3",
     "kubernetes-helm=4.2.0",
     "openjdk=17.0.18",
+    "luajit=2.1",
     "maven=3.9",
     "openssl=3",
 ];
@@ -63,6 +64,18 @@ pub struct Tools {
 pub fn tools() -> &'static Tools {
     static TOOLS: LazyLock<Result<Tools>> = LazyLock::new(Tools::install);
     TOOLS.as_ref().unwrap_or_else(|error| panic!("cannot set up the testbed: {error:#}"))
+}
+
+/// What Helm prints for a command that needs no cluster.
+#[track_caller]
+pub fn run_helm(arguments: &[&str]) -> String {
+    output(tools().command("helm", &scratch_directory()).args(arguments)).expect("helm")
+}
+
+/// What a Lua 5.1 program prints.
+#[track_caller]
+pub fn run_lua(program: &str) -> String {
+    output(tools().command("luajit", &scratch_directory()).args(["-e", program])).expect("Lua")
 }
 
 impl Tools {

@@ -36,7 +36,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn answered(call: &str, code: i32, message: Option<&str>) -> Self {
+    pub fn answered<'a>(call: &str, code: i32, message: Option<&'a str>) -> Self {
         use code::*;
         let reason = match code {
             AUTHENTICATION | RETRIABLE_AUTHENTICATION => Reason::AuthenticationFailed,
@@ -47,7 +47,12 @@ impl Failure {
             | INVALID_ALTER => Reason::EngineRefused,
             _ => Reason::EngineError,
         };
-        let note = match message.map(cause).filter(|cause| !cause.is_empty()) {
+        // The user's name comes from a Secret, and a refusal starts with it.
+        let anonymous = |cause: &'a str| match code {
+            AUTHORIZATION => cause.find("no authorization").and_then(|start| cause.get(start..)),
+            _ => Some(cause),
+        };
+        let note = match message.map(cause).and_then(anonymous).filter(|cause| !cause.is_empty()) {
             Some(cause) => reason.because(format!("Fluss refused {call}: {cause}")),
             None => reason.because(format!("Fluss refused {call} with error {code}")),
         };
@@ -97,7 +102,14 @@ fn cause(message: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use super::cause;
+    use super::*;
+
+    #[test]
+    fn a_refusal_does_not_name_the_user() {
+        let text = "Principal FlussPrincipal{name='ann', type='User'} have no authorization to operate DROP";
+        let Failure { note, .. } = Failure::answered("DropTable", code::AUTHORIZATION, Some(text));
+        assert_eq!(note.message, "Fluss refused DropTable: no authorization to operate DROP");
+    }
 
     #[test]
     fn a_stack_trace_becomes_its_root_sentence() {

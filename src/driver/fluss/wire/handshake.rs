@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt, time::Duration};
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{
     Connection, Failure,
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     driver::{Credentials, Network, Result},
+    metrics::METRICS,
     model::{Note, Reason},
 };
 
@@ -47,8 +48,12 @@ impl Peer {
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
         const COORDINATOR: i32 = 1;
+        let started = Instant::now();
         let unreachable = |why: &dyn fmt::Display| {
-            Reason::EngineUnreachable.because(format!("cannot connect to {address}: {why}"))
+            let note =
+                Reason::EngineUnreachable.because(format!("cannot connect to {address}: {why}"));
+            METRICS.called("fluss", "Connect", Some(&note), started.elapsed());
+            note
         };
         let stream = timeout(CONNECT_DEADLINE, network.connect(address)).await;
         let stream =
@@ -79,7 +84,14 @@ impl Peer {
                 .because(format!("{address} does not offer {call}"))
                 .into());
         }
-        self.connection.call(request).await
+        let (started, reply) = (Instant::now(), self.connection.call(request).await);
+        METRICS.called(
+            "fluss",
+            R::NAME,
+            reply.as_ref().err().map(|failure| &failure.note),
+            started.elapsed(),
+        );
+        reply
     }
 }
 

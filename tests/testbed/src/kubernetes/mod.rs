@@ -62,6 +62,38 @@ impl ControlPlane {
         kubeconfig(&self.directory, OPERATOR)
     }
 
+    /// Writes the operator's kubeconfig: the administrator's, with another token and namespace.
+    pub(crate) fn admit_operator(&self, namespace: &str, token: &str) {
+        let admin = fs::read(self.kubeconfig()).expect("our own kubeconfig");
+        let mut file: Value = serde_json::from_slice(&admin).expect("our own kubeconfig");
+        file["users"][0]["user"]["token"] = token.into();
+        file["contexts"][0]["context"]["namespace"] = namespace.into();
+        process::write(self.operator_kubeconfig(), file.to_string());
+    }
+
+    /// What Helm printed, or its error.
+    pub fn try_helm(&self, arguments: &[&str]) -> Result<String, String> {
+        output(
+            tools()
+                .command("helm", &self.directory)
+                .env("KUBECONFIG", self.kubeconfig())
+                .args(arguments),
+        )
+    }
+
+    /// Runs shell commands as the administrator, with kubectl and Helm on the path.
+    #[track_caller]
+    pub fn run_script(&self, script: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell
+            .env_clear()
+            .env("HOME", &self.directory)
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("PATH", search_path());
+        output(shell.current_dir(&self.directory).args(["-ec", script]))
+            .unwrap_or_else(|error| panic!("{error}"))
+    }
+
     /// The pinned kubectl.
     pub fn kubectl_path(&self) -> PathBuf {
         tools().path("kubectl")
@@ -90,21 +122,27 @@ impl ControlPlane {
         self.try_apply(&manifest.to_string()).expect("a namespace");
     }
 
-    /// Creates or changes a Secret in the default namespace.
+    /// Creates or changes a Secret. `name` may be "namespace/name".
     pub fn apply_secret(&self, name: &str, keys: Value) {
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": keys});
+        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+        let metadata = json!({"namespace": namespace, "name": name});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": keys});
         self.try_apply(&secret.to_string()).expect("a Secret");
     }
 
-    /// Garbage collection and namespace deletion work until the result is dropped.
+    /// Garbage collection, namespace deletion and role aggregation work until the result is dropped.
     pub fn run_controllers(&self) -> impl Sized + use<> {
         let mut command = tools().command("kube-controller-manager", &self.directory);
         command.arg("--kubeconfig").arg(self.kubeconfig());
-        command.args(["--controllers=garbagecollector,namespace", "--leader-elect=false"]);
+        command.args([
+            "--controllers=garbagecollector,namespace,clusterrole-aggregation",
+            "--leader-elect=false",
+        ]);
         Process::start(command.arg("--secure-port=0"), self.directory.join("controllers.log"))
     }
 
-    /// Every write that the operator has attempted, as its verb and URI, from the audit log.
+    /// Every write to a resource or an Event that the operator has attempted, as its verb and URI, from the audit log.
     pub fn operator_writes(&self) -> Vec<String> {
         let log = fs::read_to_string(self.directory.join("audit.log")).unwrap_or_default();
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -118,8 +156,13 @@ fn kubeconfig(directory: &Path, user: &str) -> PathBuf {
 
 fn kubectl(directory: &Path) -> Command {
     let mut command = tools().command("kubectl", directory);
-    command.env("KUBECONFIG", kubeconfig(directory, ADMIN));
+    command.env("KUBECONFIG", kubeconfig(directory, ADMIN)).env("PATH", search_path());
     command
+}
+
+/// `kubectl diff` runs the system's diff.
+fn search_path() -> String {
+    format!("{}:/usr/bin:/bin", tools().path("").display())
 }
 
 fn start_etcd(directory: &Path) -> (Process, String) {
@@ -139,31 +182,32 @@ fn start_etcd(directory: &Path) -> (Process, String) {
 
 fn start_api_server(directory: &Path, etcd_url: &str) -> Process {
     let port = free_port();
-    let tokens = [ADMIN, OPERATOR].map(|user| {
-        let token = format!("{:032x}", fastrand::u128(..));
-        let cluster = json!({
-            "server": format!("https://127.0.0.1:{port}"),
-            "certificate-authority": directory.join("certificates/apiserver.crt"),
-        });
-        let file = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": "testbed", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": user}}],
-            "current-context": "testbed",
-        });
-        process::write(kubeconfig(directory, user), file.to_string());
-        format!("{token},{user},{user},system:masters\n")
+    let token = format!("{:032x}", fastrand::u128(..));
+    let cluster = json!({
+        "server": format!("https://127.0.0.1:{port}"),
+        "certificate-authority": directory.join("certificates/apiserver.crt"),
     });
-    process::write(directory.join("tokens.csv"), tokens.concat());
+    let file = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "testbed", "cluster": cluster}],
+        "users": [{"name": "testbed", "user": {"token": token}}],
+        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "testbed"}}],
+        "current-context": "testbed",
+    });
+    process::write(kubeconfig(directory, ADMIN), file.to_string());
+    process::write(
+        directory.join("tokens.csv"),
+        format!("{token},{ADMIN},{ADMIN},system:masters\n"),
+    );
 
+    let resources = json!([{"group": "tablekeeper.dev"}, {"group": "events.k8s.io"}]);
     let writes = ["create", "update", "patch", "delete"];
     let audit = json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
         "omitStages": ["ResponseComplete"],
-        "rules": [{"level": "Metadata", "users": [OPERATOR], "verbs": writes}],
+        "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"], "verbs": writes, "resources": resources}],
     });
     process::write(directory.join("audit.json"), audit.to_string());
 

@@ -76,10 +76,12 @@ impl ControlPlane {
     }
 
     pub(crate) fn remove_events(&self) {
-        let api = Api::<Event>::default_namespaced(self.client.clone());
-        RUNTIME
-            .block_on(api.delete_collection(&Default::default(), &Default::default()))
-            .expect("Events are removed");
+        for namespace in ["default", "team-a"] {
+            let api = Api::<Event>::namespaced(self.client.clone(), namespace);
+            RUNTIME
+                .block_on(api.delete_collection(&Default::default(), &Default::default()))
+                .expect("Events are removed");
+        }
     }
 }
 

@@ -1,0 +1,52 @@
+{{- define "tablekeeper.rules.resources" -}}
+- apiGroups: [tablekeeper.dev]
+  resources: [engines, tables, alterjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [tablekeeper.dev]
+  resources: [engines/status, tables/status, alterjobs/status]
+  verbs: [patch]
+- apiGroups: [tablekeeper.dev]
+  resources: [alterjobs]
+  verbs: [create, delete]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "tablekeeper.rules.secrets" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  {{- with .Values.rbac.secretNames }}
+  resourceNames: {{ toJson . }}
+  {{- end }}
+  verbs: [get]
+{{- end }}
+
+{{- define "tablekeeper.rules.crds" -}}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [engines.tablekeeper.dev, tables.tablekeeper.dev, alterjobs.tablekeeper.dev]
+  verbs: [get]
+{{- end }}
+
+{{- define "tablekeeper.rules.lease" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "tablekeeper.name" . }}]
+  verbs: [get, update]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+{{- end }}
+
+{{- if .Values.rbac.create }}
+{{- $watched := .Values.namespaces | default (list "") }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "crds" "namespace" "") }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "lease" "namespace" .Release.Namespace) }}
+{{- range $watched }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "secrets" "namespace" .) }}
+{{- end }}
+{{- range ternary (list "") $watched .Values.rbac.outlastNamespaces }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "resources" "namespace" .) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,12 @@
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: shop-tables
+  namespace: argocd
+spec:
+  project: default
+  source: {repoURL: https://git.example.com/shop.git, path: tables}
+  destination: {name: in-cluster, namespace: shop}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
+    syncOptions: [SkipDryRunOnMissingResource=true]

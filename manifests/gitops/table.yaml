@@ -1,0 +1,25 @@
+# A Table as it stands in Git while a partition is dropped.
+apiVersion: tablekeeper.dev/v1alpha1
+kind: Table
+metadata:
+  name: visits
+  annotations:
+    # Before the pipelines, which are in wave 0.
+    argocd.argoproj.io/sync-wave: "-1"
+    # Neither tool may delete it unasked, since its policy is Drop.
+    argocd.argoproj.io/sync-options: Prune=confirm,Delete=confirm
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    # A second commit adds this, from status.digest. It can stay.
+    tablekeeper.dev/approve: d3f9a1c0b7e4
+spec:
+  engineRef: {name: streaming}
+  database: shop
+  columns:
+    - {name: region, type: STRING}
+    - {name: page, type: STRING}
+  partitioning:
+    columns: [region]
+    partitions:
+      - {name: eu}
+      - {name: us, absent: true}
+  deletionPolicy: Drop

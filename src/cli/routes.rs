@@ -1,0 +1,73 @@
+//! The routes for Kubernetes' probes and for Prometheus.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::IntoResponse,
+    routing::get,
+};
+use parking_lot::Mutex;
+use prometheus_client::{encoding::text::encode, registry::Registry};
+use tokio::net::TcpListener;
+
+use crate::{controller::Census, metrics::METRICS};
+
+/// No route depends on an engine: restarting the operator would not bring one back.
+pub struct Routes {
+    /// Why it is not ready, if so.
+    obstacle: Mutex<Option<String>>,
+    registry: Mutex<Registry>,
+}
+
+impl Routes {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            obstacle: Mutex::new(Some("starting".into())),
+            registry: Mutex::new(METRICS.registry()),
+        })
+    }
+
+    /// Returns whether that is news.
+    pub fn set_obstacle(&self, obstacle: Option<String>) -> bool {
+        std::mem::replace(&mut *self.obstacle.lock(), obstacle.clone()) != obstacle
+    }
+
+    pub fn add(&self, census: Census) {
+        self.registry.lock().register_collector(Box::new(census));
+    }
+
+    pub async fn serve(self: Arc<Self>, address: &str) -> anyhow::Result<()> {
+        // Both families where the host has IPv6, as a pod may have either.
+        let listener = match address.strip_prefix(':') {
+            Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
+                Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,
+                bound => bound,
+            },
+            None => TcpListener::bind(address).await,
+        };
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let routes = Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics));
+        tokio::spawn(axum::serve(listener, routes.with_state(self)).into_future());
+        Ok(())
+    }
+}
+
+async fn readiness(State(routes): State<Arc<Routes>>) -> (StatusCode, String) {
+    match &*routes.obstacle.lock() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
+    }
+}
+
+async fn metrics(State(routes): State<Arc<Routes>>) -> Result<impl IntoResponse, StatusCode> {
+    let mut text = String::new();
+    encode(&mut text, &routes.registry.lock()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}

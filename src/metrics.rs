@@ -1,0 +1,126 @@
+//! The process's counters. No label holds a name or a message, so their number is fixed.
+
+use std::{sync::LazyLock, time::Duration};
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    registry::{Registry, Unit},
+};
+
+use crate::model::{Note, Reason};
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+type ByKind = Family<[(&'static str, String); 1], Counter>;
+
+const REPAIRS: [Reason; 6] = [
+    Reason::LeaderResent,
+    Reason::StopReplicaResent,
+    Reason::Recreated,
+    Reason::StateReset,
+    Reason::StateCleared,
+    Reason::Resubmitted,
+];
+const LEFTOVERS: [Reason; 3] = [Reason::Abandoned, Reason::FilesMayRemain, Reason::Retained];
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+pub struct Metrics {
+    /// 1 while this process reconciles.
+    pub active: Gauge,
+    reconciles: Family<Labels<2>, Counter>,
+    reconcile_time: Timings<1>,
+    engine_calls: Family<Labels<3>, Counter>,
+    engine_time: Timings<1>,
+    repairs: ByKind,
+    leftovers: ByKind,
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let timing = || Histogram::new([0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0]);
+        // A series that first appears at 1 shows no increase.
+        let at_zero = |reasons: &[Reason]| {
+            let family = ByKind::default();
+            reasons
+                .iter()
+                .for_each(|reason| _ = family.get_or_create(&[("kind", reason.to_string())]));
+            family
+        };
+        Self {
+            active: Gauge::default(),
+            reconciles: Family::default(),
+            reconcile_time: Family::new_with_constructor(timing),
+            engine_calls: Family::default(),
+            engine_time: Family::new_with_constructor(timing),
+            repairs: at_zero(&REPAIRS),
+            leftovers: at_zero(&LEFTOVERS),
+        }
+    }
+
+    pub fn registry(&self) -> Registry {
+        let mut all = Registry::with_prefix("tablekeeper");
+        all.register("active", "Whether this replica reconciles", self.active.clone());
+        all.register(
+            "reconciles",
+            "Reconciles, by whether they could report",
+            self.reconciles.clone(),
+        );
+        all.register_with_unit(
+            "reconcile",
+            "Time in a reconcile",
+            Unit::Seconds,
+            self.reconcile_time.clone(),
+        );
+        all.register("engine_calls", "Calls to engines", self.engine_calls.clone());
+        all.register_with_unit(
+            "engine_call",
+            "Time in a call to an engine",
+            Unit::Seconds,
+            self.engine_time.clone(),
+        );
+        all.register("repairs", "Repairs that were made", self.repairs.clone());
+        all.register(
+            "leftovers",
+            "Warnings that something may remain in an engine",
+            self.leftovers.clone(),
+        );
+        all
+    }
+
+    pub fn reconciled(&self, kind: &'static str, failure: Option<&Note>, took: Duration) {
+        let outcome = failure.map_or("ok", |note| {
+            if note.reason == Reason::Outdated { "conflict" } else { "error" }
+        });
+        self.reconciles.get_or_create(&[("kind", kind), ("outcome", outcome)]).inc();
+        self.reconcile_time.get_or_create(&[("kind", kind)]).observe(took.as_secs_f64());
+    }
+
+    pub fn called(
+        &self,
+        driver: &'static str,
+        call: &'static str,
+        failure: Option<&Note>,
+        took: Duration,
+    ) {
+        let outcome = match failure.map(|note| note.reason) {
+            None => "ok",
+            Some(Reason::EngineUnreachable) => "unreachable",
+            Some(Reason::EngineBusy) => "timeout",
+            Some(_) => "refused",
+        };
+        self.engine_calls
+            .get_or_create(&[("driver", driver), ("call", call), ("outcome", outcome)])
+            .inc();
+        self.engine_time.get_or_create(&[("driver", driver)]).observe(took.as_secs_f64());
+    }
+
+    /// Counts an Event, if it tells of a repair or a leftover.
+    pub fn announced(&self, reason: Reason) {
+        for (family, reasons) in [(&self.repairs, &REPAIRS[..]), (&self.leftovers, &LEFTOVERS)] {
+            if reasons.contains(&reason) {
+                family.get_or_create(&[("kind", reason.to_string())]).inc();
+            }
+        }
+    }
+}

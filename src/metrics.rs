@@ -13,7 +13,8 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 type ByKind = Family<[(&'static str, String); 1], Counter>;
 
-const REPAIRS: [Reason; 6] = [
+const REPAIRS: [Reason; 7] = [
+    Reason::Evicted,
     Reason::LeaderResent,
     Reason::StopReplicaResent,
     Reason::Recreated,

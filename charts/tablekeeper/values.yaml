@@ -28,6 +28,8 @@ rbac:
   # Deleting a listed namespace deletes the operator's RoleBinding there before its Tables are done.
   # This grants the rights on Tablekeeper's own resources cluster-wide instead, but not those on Secrets.
   outlastNamespaces: false
+  # The namespaces in which an Engine with spec.restarts may have pods evicted.
+  restartsIn: []
 
 serviceAccount:
   create: true

@@ -65,6 +65,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="SafeToRestart")].status
+      name: SafeToRestart
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -179,12 +182,41 @@ spec:
                 - bootstrap
                 type: object
               repair:
-                description: Report only tells. Managed (the default) mends tables that have a Table. Cluster also permits mending every other table.
+                description: Report only tells. Managed (the default) mends tables that have a Table. Cluster also mends every other table.
                 enum:
                 - Report
                 - Managed
                 - Cluster
                 type: string
+              restarts:
+                description: Lets Tablekeeper evict Fluss's pods in this namespace. The chart must permit it too.
+                properties:
+                  coordinator:
+                    description: The coordinator's StatefulSet. Its pod is evicted when nothing else clears a finding.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  coordinatorInterval:
+                    description: The least time between two evictions of the coordinator. Defaults to 6h.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
+                    type: string
+                  tabletServers:
+                    description: The tablet servers' StatefulSet, with updateStrategy OnDelete. Its outdated pods are evicted one at a time, each once that is proven safe.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+              retiredServers:
+                description: Servers that are gone for good. While one is down, no deletion waits for it.
+                items:
+                  description: The engine's id for a server that stores replicas.
+                  format: int64
+                  type: integer
+                maxItems: 4096
+                type: array
               suspend:
                 description: Stops DDL, drops and repairs on the whole cluster. Status is still kept.
                 type: boolean
@@ -218,13 +250,19 @@ spec:
               rule: has(self.fluss) != has(self.doris)
             - message: an Engine cannot change between fluss and doris
               rule: has(self.fluss) == has(oldSelf.fluss)
+            - message: restarts are only for fluss
+              rule: has(self.fluss) || !has(self.restarts)
           status:
             default:
               observedGeneration: -1
             description: What Tablekeeper last saw of the cluster, and the deletions that it still owes.
             properties:
+              checked:
+                description: The annotation tablekeeper.dev/check, once this status is from a sweep that began after it.
+                maxLength: 256
+                type: string
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Reconciling and Stalled. On Fluss also SafeToRestart and RolledOut.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -260,6 +298,30 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              coordinatorEviction:
+                description: The last eviction of the coordinator.
+                properties:
+                  at:
+                    description: When it was asked for.
+                    maxLength: 64
+                    type: string
+                  cures:
+                    description: What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+                    maxLength: 64
+                    type: string
+                  pod:
+                    description: The pod's name.
+                    maxLength: 300
+                    type: string
+                  uid:
+                    description: The pod's UID.
+                    maxLength: 128
+                    type: string
+                required:
+                - at
+                - pod
+                - uid
+                type: object
               deletions:
                 description: Deletions taken over from Tables.
                 items:
@@ -360,6 +422,14 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              findingCounts:
+                additionalProperties:
+                  format: int64
+                  minimum: 0
+                  type: integer
+                description: How many there are of each kind.
+                maxProperties: 256
+                type: object
               findings:
                 description: The first few faults that are not being mended.
                 items:
@@ -373,7 +443,7 @@ spec:
                       maxLength: 64
                       type: string
                     table:
-                      description: The table, as database.name.
+                      description: The table, as database.name. Empty if there are many, or it is no longer known.
                       maxLength: 1024
                       type: string
                   required:
@@ -383,6 +453,30 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              lastEviction:
+                description: The last eviction of a tablet server.
+                properties:
+                  at:
+                    description: When it was asked for.
+                    maxLength: 64
+                    type: string
+                  cures:
+                    description: What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+                    maxLength: 64
+                    type: string
+                  pod:
+                    description: The pod's name.
+                    maxLength: 300
+                    type: string
+                  uid:
+                    description: The pod's UID.
+                    maxLength: 128
+                    type: string
+                required:
+                - at
+                - pod
+                - uid
+                type: object
               observedGeneration:
                 description: The generation that this status describes; -1 before the first reconcile.
                 format: int64

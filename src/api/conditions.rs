@@ -24,6 +24,8 @@ pub enum ConditionType {
     LeadersActive,
     ReplicasInSync,
     Drifted,
+    SafeToRestart,
+    RolledOut,
 }
 
 /// How a reconcile ended.

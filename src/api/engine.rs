@@ -6,11 +6,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, scalar::Span};
-use crate::model::{Deletion, Invalid, Note, Reason, ServerId, Timing};
-
-/// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
-pub const MAX_DELETIONS: usize = 256;
+use super::{EngineStatus, scalar::Span};
+use crate::model::{Invalid, Note, Reason, ServerId, Timing};
 
 /// How to reach the cluster, and what Tablekeeper may do there.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -35,6 +32,11 @@ pub const MAX_DELETIONS: usize = 256;
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="Ready")].reason"#
     ),
+    printcolumn(
+        name = "SafeToRestart",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="SafeToRestart")].status"#
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
         name = "Message",
@@ -47,6 +49,7 @@ pub const MAX_DELETIONS: usize = 256;
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.fluss) != has(self.doris)", "message": "set exactly one of fluss and doris"},
     {"rule": "has(self.fluss) == has(oldSelf.fluss)", "message": "an Engine cannot change between fluss and doris"},
+    {"rule": "has(self.fluss) || !has(self.restarts)", "message": "restarts are only for fluss"},
 ]))]
 pub struct EngineSpec {
     /// An Apache Fluss cluster.
@@ -57,7 +60,7 @@ pub struct EngineSpec {
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub credentials_secret: Option<String>,
     /// Report only tells. Managed (the default) mends tables that have a Table. Cluster also
-    /// permits mending every other table.
+    /// mends every other table.
     #[serde(default)]
     pub repair: Repair,
     /// Other namespaces whose Tables may use this Engine. None by default.
@@ -70,6 +73,26 @@ pub struct EngineSpec {
     /// How long Tablekeeper waits, as durations such as 500ms, 30s or 1h30m.
     #[serde(default)]
     pub timing: TimingSpec,
+    /// Lets Tablekeeper evict Fluss's pods in this namespace. The chart must permit it too.
+    pub restarts: Option<Restarts>,
+    /// Servers that are gone for good. While one is down, no deletion waits for it.
+    #[serde(default)]
+    #[schemars(length(max = 4096))]
+    pub retired_servers: Vec<ServerId>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Restarts {
+    /// The tablet servers' StatefulSet, with updateStrategy OnDelete. Its outdated pods are evicted
+    /// one at a time, each once that is proven safe.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub tablet_servers: Option<String>,
+    /// The coordinator's StatefulSet. Its pod is evicted when nothing else clears a finding.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub coordinator: Option<String>,
+    /// The least time between two evictions of the coordinator. Defaults to 6h.
+    pub coordinator_interval: Option<Span>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -154,60 +177,6 @@ pub struct TimingSpec {
     pub release_after: Option<Span>,
 }
 
-/// What Tablekeeper last saw of the cluster, and the deletions that it still owes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct EngineStatus {
-    /// The generation that this status describes; -1 before the first reconcile.
-    pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled.
-    pub conditions: Conditions,
-    /// The engine and its version, as closely as it can be told.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 256))]
-    pub version: Option<String>,
-    /// The repair policy in force.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repair: Option<Repair>,
-    /// How many servers are alive.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub server_count: Option<usize>,
-    /// The servers that are alive.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 4096))]
-    pub servers: Vec<Server>,
-    /// The first few faults that are not being mended.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 256))]
-    pub findings: Vec<Finding>,
-    /// Deletions taken over from Tables.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = MAX_DELETIONS))]
-    pub deletions: Vec<Deletion>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Server {
-    /// The server's id.
-    pub id: ServerId,
-    /// Where clients reach it.
-    #[schemars(length(max = 1024))]
-    pub address: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
-    /// The fault, in a word.
-    #[schemars(length(max = 64))]
-    pub kind: String,
-    /// The table, as database.name.
-    #[schemars(length(max = 1024))]
-    pub table: String,
-    /// What is wrong, and what a person can do.
-    #[schemars(length(max = 1024))]
-    pub detail: String,
-}
-
 /// Where an Engine's cluster is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
@@ -259,6 +228,13 @@ impl EngineSpec {
         })
     }
 
+    pub fn coordinator_interval(&self) -> Result<Duration, Invalid> {
+        let span = self.restarts.as_ref().and_then(|it| it.coordinator_interval.as_ref());
+        span.map_or(Ok(Duration::from_secs(6 * 3600)), |span| {
+            span.duration("spec.restarts.coordinatorInterval")
+        })
+    }
+
     /// Why nothing at all may be changed on this cluster, if so.
     pub fn suspension(&self) -> Option<Note> {
         self.suspend.then(|| Reason::Suspended.because("the Engine is suspended"))
@@ -268,5 +244,18 @@ impl EngineSpec {
     pub fn repair_ban(&self) -> Option<Note> {
         let only_report = || Reason::RepairDisabled.because("the Engine has repair: Report");
         self.suspension().or_else(|| (self.repair == Repair::Report).then(only_report))
+    }
+
+    /// The same, for a table that has no Table.
+    pub fn cluster_repair_ban(&self) -> Option<Note> {
+        let why = "it has no Table, and the Engine does not have repair: Cluster";
+        let managed = (self.repair != Repair::Cluster).then(|| Reason::RepairDisabled.because(why));
+        self.repair_ban().or(managed)
+    }
+}
+
+impl Engine {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(|value| value.trim())
     }
 }

@@ -13,6 +13,7 @@ mod conditions;
 mod crds;
 mod declare;
 mod engine;
+mod engine_status;
 mod parts;
 mod scalar;
 mod table;
@@ -24,7 +25,8 @@ pub use alter_job::{AlterJob, MAX_CHANGES};
 pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepState};
 pub use conditions::{ConditionType, Conditions, Verdict};
 pub use crds::{crds, crds_yaml};
-pub use engine::{Doris, Endpoint, Engine, EngineStatus, Finding, Fluss, MAX_DELETIONS, Server};
+pub use engine::{Doris, Endpoint, Engine, EngineSpec, Fluss, Repair, Restarts};
+pub use engine_status::{EngineStatus, Eviction, Finding, MAX_CHECK_LENGTH, MAX_DELETIONS, Server};
 pub use table::{DeletionPolicy, Management, Table};
 pub use table_status::{BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus};
 
@@ -34,7 +36,9 @@ pub const FINALIZER: &str = "tablekeeper.dev/deletion";
 pub mod annotation {
     /// On an AlterJob that a Table made: the Table's generation at the time.
     pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
-    /// Holds the digest of the destructive change that may be made.
+    /// On an Engine: any new value asks for a sweep, and then comes back in `status.checked`.
+    pub const CHECK: &str = "tablekeeper.dev/check";
+    /// Holds the digest of the destructive change, or the implausible repair, that may be made.
     pub const APPROVE: &str = "tablekeeper.dev/approve";
     /// `"true"` takes a table that carries another Table's marker.
     pub const TAKE_OVER: &str = "tablekeeper.dev/take-over";

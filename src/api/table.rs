@@ -10,7 +10,7 @@ use super::{
     TableStatus,
     scalar::{Buckets, Scalar, Tuple},
 };
-use crate::model::TablePath;
+use crate::model::{Note, Reason, TablePath};
 
 /// What the table must be. Whatever it does not name is left alone.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -350,6 +350,11 @@ impl Table {
     pub fn engine_namespace(&self) -> &str {
         let named = self.spec.engine_ref.namespace.as_deref();
         named.or(self.metadata.namespace.as_deref()).unwrap_or_default()
+    }
+
+    /// Why this Table itself forbids every change, if so.
+    pub fn suspension(&self) -> Option<Note> {
+        self.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"))
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
-use kube::Client;
+use kube::{Client, Config};
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::sleep,
@@ -82,9 +82,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if let Some(address) = &options.listen {
         routes.clone().serve(address).await?;
     }
-    let client = Client::try_default()
-        .await
-        .map_err(|error| anyhow::anyhow!("found no Kubernetes cluster: {error}"))?;
+    let client =
+        connect().await.map_err(|error| anyhow!("found no Kubernetes cluster: {error}"))?;
     let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
     let Some(namespaces) =
         shutdown.run_until_cancelled(wait_for_setup(&client, &options, &routes)).await
@@ -130,6 +129,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
     }
     Ok(lease.release().await?)
+}
+
+/// The client's own retries would send an eviction long after its proof was made.
+async fn connect() -> anyhow::Result<Client> {
+    let mut config = Config::infer().await?;
+    config.default_retry = false;
+    Ok(config.try_into()?)
 }
 
 fn start_logging(format: LogFormat) {

@@ -12,9 +12,10 @@ use crate::{
     model::Deletion,
 };
 
-const GAUGES: [(&str, &str); 9] = [
+const GAUGES: [(&str, &str); 10] = [
+    ("safe_to_restart", "Whether that condition is true"),
     ("engines", "Engines, by the condition that is true"),
-    ("findings", "Faults that are not being mended"),
+    ("findings", "Faults that are not being mended, by kind"),
     ("tables", "Tables, by the condition that is true"),
     ("pending_leaders", "Buckets without a proven leader"),
     ("pending_leader_age_seconds", "The longest that a Table has had such a bucket"),
@@ -76,7 +77,20 @@ impl Tally<'_> {
             let labels = vec![("engine", Key::of(&engine.metadata).to_string())];
             let status = engine.status.clone().unwrap_or_default();
             self.conditions("engines", &labels, &status.conditions);
-            self.add("findings", labels.clone(), status.findings.len());
+            for (kind, count) in &status.finding_counts {
+                self.add(
+                    "findings",
+                    [labels.clone(), vec![("kind", kind.clone())]].concat(),
+                    *count,
+                );
+            }
+            if let Some(condition) = status.conditions.get(ConditionType::SafeToRestart) {
+                self.add(
+                    "safe_to_restart",
+                    labels.clone(),
+                    usize::from(condition.status == "True"),
+                );
+            }
             self.ledger(&labels, &status.deletions);
         });
         tables.for_each(|table| {

@@ -73,9 +73,8 @@ impl Context {
         };
         let link =
             self.links.get(&self.client, engine, Freshness::Cached).await.map_err(blame_engine)?;
-        let own = table.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"));
-        let ban = own.clone().or(engine.spec.repair_ban());
-        let rules = Rules { timing: self.timing(table), ban, ambient: self.ambient.clone() };
+        let (own, rules) = (table.suspension(), Rules::of(&engine.spec, &self.ambient));
+        let rules = Rules { ban: own.clone().or(rules.ban), ..rules };
         Ok(Reach { link, grant, suspension: own.or(engine.spec.suspension()), rules })
     }
 }

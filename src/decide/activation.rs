@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 use super::{
     backlog::{Admission, Backlog},
-    resend::{Outcome, Resend, Suspect},
+    resend::{Outcome, Resend, Suspect, needs_person},
 };
-use crate::model::{Answer, Bucket, BucketId, Election, Note, ServerId};
+use crate::model::{Answer, Bucket, BucketId, Election, Note, Reason, ServerId};
 
 /// Why a bucket has no proven leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,10 @@ pub fn leader(bucket: &Bucket) -> Result<ServerId, Doubt> {
     }
 }
 
+fn is_only_short(note: &Note) -> bool {
+    note.reason == Reason::IsrShort
+}
+
 /// The marks of one table. It has none while every bucket is well.
 #[derive(Debug, Default)]
 pub struct Marks(BTreeMap<BucketId, Mark>);
@@ -61,6 +65,9 @@ struct Mark {
     recheck_leader: bool,
     attempts: u32,
     resent: bool,
+    only_examined: bool,
+    /// Its logs were compared, and nothing but a restart will bring its follower back.
+    awaits_restart: bool,
     not_before: Instant,
     note: Option<Note>,
 }
@@ -84,6 +91,8 @@ impl Mark {
             recheck_leader: false,
             attempts: 0,
             resent: false,
+            only_examined: false,
+            awaits_restart: false,
             not_before: now,
             note: None,
         }
@@ -112,7 +121,7 @@ impl Mark {
                 self.answering_since.remove(server);
             } else if !self.answering_since.contains_key(server) {
                 self.answering_since.insert(*server, now);
-                (self.attempts, self.not_before) = (0, now);
+                (self.attempts, self.not_before, self.awaits_restart) = (0, now, false);
             }
         }
         admission
@@ -153,6 +162,35 @@ impl Marks {
             self.0.clear();
         }
         admissions
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Ends the wait of each bucket that was only examined, now that it may be mended.
+    pub fn lift_ban(&mut self, now: Instant) {
+        for mark in self.0.values_mut().filter(|mark| mark.only_examined) {
+            (mark.only_examined, mark.attempts, mark.not_before) = (false, 0, now);
+        }
+    }
+
+    /// As [`Self::settle`], for a look that could send nothing because of `ban`.
+    pub fn examined(
+        &mut self,
+        outcome: &Outcome,
+        ban: &Note,
+        now: Instant,
+        wait: impl FnOnce(u32) -> Duration,
+    ) {
+        let is_wanting = !outcome.sends.is_empty() || outcome.note.is_some();
+        let grave = outcome.note.clone().filter(needs_person);
+        let note = grave.or(is_wanting.then(|| ban.clone()));
+        self.settle(&Outcome { bucket: outcome.bucket, sends: Vec::new(), note }, now, wait);
+        if let Some(mark) = self.0.get_mut(&outcome.bucket) {
+            mark.only_examined = true;
+            mark.awaits_restart = outcome.note.as_ref().map_or(is_wanting, is_only_short);
+        }
     }
 
     /// The buckets that have been unwell for long enough.
@@ -203,6 +241,7 @@ impl Marks {
         mark.not_before = now + wait(mark.attempts);
         mark.attempts = mark.attempts.saturating_add(1);
         mark.note.clone_from(&outcome.note);
+        mark.awaits_restart = outcome.note.as_ref().is_some_and(is_only_short);
         mark.resent |= !outcome.sends.is_empty();
         let to_serving_leader = outcome.sends.iter().any(|(_, why)| *why == Resend::StaleLeader);
         mark.recheck_leader =
@@ -214,6 +253,11 @@ impl Marks {
         if let Some(mark) = self.0.get_mut(&bucket) {
             mark.note = Some(note.clone());
         }
+    }
+
+    /// Never if a log has diverged, since a restart would let that back into the ISR.
+    pub fn awaits_restart(&self, bucket: BucketId) -> bool {
+        self.0.get(&bucket).is_some_and(|mark| mark.awaits_restart)
     }
 
     pub fn note(&self, bucket: BucketId) -> Option<&Note> {

@@ -14,6 +14,9 @@ use crate::model::{
     Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
 };
 
+/// Without ZooKeeper, no sweep shows that a server has opened its logs.
+const HOLD_POLL: Duration = Duration::from_secs(1);
+
 /// The whole table if `partitions` is `None`.
 pub fn target(
     path: &TablePath,
@@ -44,26 +47,51 @@ pub fn has_replicas(target: &DeletionTarget, sighting: &Sighting) -> bool {
     doomed(target, sighting).next().is_some()
 }
 
-/// Why a drop that was first intended `waited` ago is not sent yet, and for how much longer.
+/// Why a drop that was first intended `waited` ago is not sent yet, and when to look again.
 pub fn hold(
     target: &DeletionTarget,
     sighting: &Sighting,
     waited: Duration,
     timing: &Timing,
+    retired: &[ServerId],
 ) -> Option<(Note, Duration)> {
     let left = timing.hold_drop.min(timing.release_after).saturating_sub(waited);
-    let absent = absentees(target, sighting);
+    let mut absent = absentees(target, sighting);
+    absent.retain(|server| !retired.contains(server));
     (!absent.is_empty() && !left.is_zero()).then(|| {
         let servers = text::named("server", absent);
         let why =
-            format!("the drop of {target} waits for {servers} to answer, for at most holdDrop");
-        (Reason::DropHeld.because(why), left)
+            format!("the drop of {target} waits for {servers} to be back, for at most holdDrop");
+        (Reason::DropHeld.because(why), left.min(HOLD_POLL))
     })
 }
 
 /// The assigned servers that do not answer. A drop made now would leave files on them.
 fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId> {
     doomed(target, sighting).flat_map(|bucket| bucket.servers_that(Answer::Silent)).collect()
+}
+
+/// The servers that answer, but are out of sync or were waited for.
+pub fn lately_away(
+    target: &DeletionTarget,
+    sighting: &Sighting,
+    ledger: &[Deletion],
+) -> BTreeSet<ServerId> {
+    let intents = ledger.iter().filter(|entry| entry.dropped_at.is_none());
+    let awaited = intents.flat_map(|entry| &entry.servers).filter(|row| row.was_away);
+    let out_of_sync = doomed(target, sighting).flat_map(Bucket::out_of_sync);
+    let suspects: BTreeSet<ServerId> = awaited.map(|row| row.server).chain(out_of_sync).collect();
+    &suspects - &absentees(target, sighting)
+}
+
+pub fn replica_counts<'a>(
+    buckets: impl IntoIterator<Item = &'a Bucket>,
+) -> BTreeMap<ServerId, u32> {
+    let mut counts = BTreeMap::<ServerId, u32>::new();
+    for server in buckets.into_iter().flat_map(|bucket| bucket.replicas.keys()) {
+        *counts.entry(*server).or_default() += 1;
+    }
+    counts
 }
 
 /// Writes down a drop that is about to be sent, in place of any earlier intent, and returns
@@ -77,10 +105,7 @@ pub fn intend(
     let earlier = ledger.iter().find(|entry| entry.dropped_at.is_none());
     let since = earlier.map_or(now, |entry| entry.since);
     withdraw(ledger);
-    let mut replicas = BTreeMap::<ServerId, u32>::new();
-    for server in doomed(target, sighting).flat_map(|bucket| bucket.replicas.keys()) {
-        *replicas.entry(*server).or_default() += 1;
-    }
+    let replicas = replica_counts(doomed(target, sighting));
     let absent = absentees(target, sighting);
     let row = |(server, replicas)| ServerDeletion {
         server,

@@ -1,6 +1,9 @@
 //! Small observations for the tests in this layer.
 
-use crate::model::{Answer, Bucket, BucketId, Election, Record, ServerId, Sighting, TableId};
+use super::safety::Safety;
+use crate::model::{
+    Answer, Bucket, BucketId, Election, Record, ServerId, Sighting, TableId, TablePath,
+};
 
 /// A bucket of table 7 on servers 0 to 2, all in sync, with server 0 elected.
 pub fn bucket(number: i32, answers: [Answer; 3]) -> Bucket {
@@ -25,4 +28,21 @@ pub fn sighting(buckets: Vec<Bucket>) -> Sighting {
         records_unread: None,
         tablets: None,
     }
+}
+
+/// Of a cluster with one healthy bucket, after `change`.
+pub fn safety_of(change: impl FnOnce(&mut Bucket), awaits_restart: bool) -> Safety {
+    let (mut bucket, mut safety) =
+        (bucket(0, [Answer::Leads, Answer::DoesNotLead, Answer::DoesNotLead]), Safety::default());
+    change(&mut bucket);
+    let path = TablePath { database: "shop".into(), table: "orders".into() };
+    safety.add(&path, &sighting(vec![bucket]), awaits_restart);
+    safety
+}
+
+pub fn lacking(servers: &[i64], awaits_restart: bool) -> Safety {
+    let shrink = |bucket: &mut Bucket| {
+        bucket.record.as_mut().unwrap().isr.retain(|server| !servers.contains(&server.0))
+    };
+    safety_of(shrink, awaits_restart)
 }

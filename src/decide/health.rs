@@ -25,6 +25,8 @@ pub struct Health {
     pub in_sync: (Option<bool>, Note),
     /// The first fault of each kind that has outlasted `repairAfter` and is not being mended.
     pub findings: Vec<Note>,
+    /// Some ISRs are short, and each was examined and found to need only its server's restart.
+    pub awaits_restart: bool,
 }
 
 /// One bucket's fault, and why it is not being mended if that is known.
@@ -69,10 +71,11 @@ fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Table
             }
         },
         findings: Vec::new(),
+        awaits_restart: false,
     }
 }
 
-fn of_buckets(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Health {
+pub fn of_buckets(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Health {
     let mut counts = BTreeMap::<ServerId, usize>::new();
     let (mut pending, mut short) = (Vec::new(), Vec::new());
     for bucket in &sighting.buckets {
@@ -118,6 +121,8 @@ fn of_buckets(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Heal
         pending: pending.iter().take(PENDING_SHOWN).map(|fault| fault.row(sighting)).collect(),
         verdict: verdict(&pending, total),
         in_sync: in_sync(sighting, &short),
+        awaits_restart: !short.is_empty()
+            && short.iter().all(|fault| marks.awaits_restart(fault.bucket.id)),
         findings: if never_activated {
             vec![Reason::NeverActivated.because("the coordinator never noticed the table")]
         } else {
@@ -127,12 +132,14 @@ fn of_buckets(sighting: &Sighting, marks: &Marks, never_activated: bool) -> Heal
 }
 
 impl Fault<'_> {
-    /// The fault's own reason, unless a person is needed.
+    /// The fault's own, unless a person is needed.
+    fn reason(&self) -> Reason {
+        self.hold.filter(|note| needs_person(note)).map_or(self.kind, |note| note.reason)
+    }
+
     fn summary(&self, count: usize, total: usize, predicate: &str) -> Note {
-        let grave = self.hold.filter(|note| needs_person(note));
-        let reason = grave.map_or(self.kind, |note| note.reason);
         let buckets = text::count(total, "bucket");
-        reason.because(format!("{count} of {buckets} {predicate}; {}", self.message))
+        self.reason().because(format!("{count} of {buckets} {predicate}; {}", self.message))
     }
 
     fn row(&self, sighting: &Sighting) -> PendingLeader {
@@ -197,8 +204,8 @@ fn in_sync(sighting: &Sighting, short: &[Fault<'_>]) -> (Option<bool>, Note) {
 fn findings<'a>(faults: impl Iterator<Item = &'a Fault<'a>>) -> Vec<Note> {
     let mut findings: Vec<Note> = Vec::new();
     for fault in faults.filter(|fault| fault.hold.is_some()) {
-        if findings.iter().all(|finding| finding.reason != fault.kind) {
-            findings.push(fault.kind.because(&fault.message));
+        if findings.iter().all(|finding| finding.reason != fault.reason()) {
+            findings.push(fault.reason().because(&fault.message));
         }
     }
     findings

@@ -3,6 +3,7 @@
 pub mod activation;
 mod apply;
 pub mod backlog;
+pub mod brake;
 pub mod deletion;
 pub mod diff;
 pub mod edits;
@@ -14,4 +15,7 @@ pub mod orphan;
 pub mod ownership;
 pub mod plan;
 pub mod resend;
+pub mod roll;
+pub mod rollout;
+pub mod safety;
 pub mod script;

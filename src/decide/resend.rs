@@ -29,6 +29,10 @@ pub struct Replica {
     /// Where its log ended when it began to lead.
     pub began_at: Option<i64>,
     pub log_end: Option<i64>,
+    /// Only read from one that has restarted. A notice cuts its log back to here.
+    pub high_watermark: Option<i64>,
+    /// The election that it knew, while in sync, before that restart.
+    pub earlier_epoch: Option<i32>,
 }
 
 /// Every assigned replica, or why it could not be asked.
@@ -180,8 +184,9 @@ impl<'a> Case<'a> {
     fn require_prefix(&self, server: ServerId, follower: &Replica) -> Result<(), Note> {
         let Election { leader, epoch } = self.election;
         let end = follower.log_end.ok_or_else(|| unreadable(server, "log end"))?;
-        // An empty log is a prefix, and so is any log if there has only ever been one leader.
-        if end == 0 || epoch == 0 {
+        let end = follower.high_watermark.map_or(end, |mark| mark.min(end));
+        // An empty log is a prefix, and so is one that was copied from this leader or the only one.
+        if end == 0 || epoch == 0 || follower.earlier_epoch == Some(epoch) {
             return Ok(());
         }
         let start = match (self.leader.leads, self.missed_election(&self.leader)) {

@@ -8,7 +8,7 @@ mod redial;
 mod scanner;
 mod turns;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
@@ -27,8 +27,9 @@ use crate::{
         resend::{Outcome, Suspect},
     },
     model::{
-        Change, Cluster, Definition, DeletionTarget, Dialect, EngineJob, Fate, LiveTable, Note,
-        Owner, Reason, ServerId, Sighting, TableId, TablePath,
+        AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, EngineJob,
+        Fate, Inventory, LiveTable, Note, Owner, Reason, ServerId, Sighting, Stray, TableId,
+        TablePath,
     },
 };
 
@@ -51,6 +52,9 @@ pub trait Driver: Send + Sync {
     fn jobs(&self) -> Option<&dyn Jobs>;
 
     async fn cluster(&self) -> Result<Cluster>;
+
+    /// Every table that this user may see.
+    async fn inventory(&self) -> Result<Inventory>;
 
     /// `None` only if the engine says that there is no such table.
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>>;
@@ -77,6 +81,15 @@ pub trait Replicas: Send + Sync {
     /// Why the records that leader repairs need cannot be read, if so.
     async fn check_records(&self) -> Result<()>;
 
+    /// What each of these assignments stands for. One that has gone is left out.
+    async fn explain(&self, ids: &[AssignmentId]) -> Result<BTreeMap<AssignmentId, Stray>>;
+
+    /// Whether `server` has held all of its `in_sync` replicas since it last started.
+    async fn has_recovered(&self, server: ServerId, in_sync: &[BucketId]) -> Result<bool>;
+
+    /// Notes whom those replicas follow, so that a notice lost after a restart can be re-sent.
+    async fn prepare_restart(&self, server: ServerId, in_sync: &[BucketId]) -> Result<()>;
+
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate>;
 
     /// How many of `target`'s replicas `server` holds.
@@ -88,6 +101,15 @@ pub trait Replicas: Send + Sync {
     /// Re-sends the leader notices that are missing and safe. One outcome for each suspect.
     /// A server that was stuck within the last `quiet` is left alone.
     async fn resend(
+        &self,
+        path: &TablePath,
+        seen: &Sighting,
+        suspects: &[Suspect],
+        quiet: Duration,
+    ) -> Vec<Outcome>;
+
+    /// What [`Self::resend`] would do, as far as that can be told without changing anything.
+    async fn examine(
         &self,
         path: &TablePath,
         seen: &Sighting,

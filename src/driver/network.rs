@@ -98,6 +98,9 @@ impl Row {
 pub trait ZooKeeper: Send + Sync {
     /// Catches up with the ensemble's leader, then reads one snapshot. `None` is a missing node.
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<Node>>>;
+
+    /// None for a missing node.
+    async fn children(&self, path: &str) -> io::Result<Vec<String>>;
 }
 
 #[derive(Clone, Debug)]
@@ -149,5 +152,12 @@ impl ZooKeeper for zookeeper_client::Client {
             _ => Err(io::Error::other("unexpected kind of reply")),
         };
         reader.commit().await.map_err(io::Error::other)?.into_iter().map(node).collect()
+    }
+
+    async fn children(&self, path: &str) -> io::Result<Vec<String>> {
+        match self.list_children(path).await {
+            Err(zookeeper_client::Error::NoNode) => Ok(Vec::new()),
+            listed => listed.map_err(io::Error::other),
+        }
     }
 }

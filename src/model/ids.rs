@@ -43,7 +43,7 @@ impl From<i32> for ServerId {
 }
 
 /// The name of a table in its engine.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct TablePath {
     /// The database.
     #[schemars(length(max = 256))]
@@ -51,6 +51,13 @@ pub struct TablePath {
     /// The table within the database.
     #[schemars(length(max = 256))]
     pub table: String,
+}
+
+impl TablePath {
+    /// The name of a table that was dropped before anyone looked is not.
+    pub fn is_known(&self) -> bool {
+        !self.table.is_empty()
+    }
 }
 
 impl fmt::Display for TablePath {

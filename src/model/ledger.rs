@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BucketId, Partition, ServerId, TableId, TablePath, text};
+use super::{AssignmentId, BucketId, Partition, ServerId, TableId, TablePath, text};
 
 /// One drop. It is written down before the drop is sent, and kept until every server is clean.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -103,6 +103,11 @@ impl Deletion {
 }
 
 impl DeletionTarget {
+    pub fn assignments(&self) -> impl Iterator<Item = AssignmentId> {
+        let partitions = self.partitions.iter().map(|it| AssignmentId::Partition(it.id));
+        partitions.chain(self.whole_table.then_some(AssignmentId::Table(self.table_id)))
+    }
+
     /// Every bucket that a server could hold a replica of.
     pub fn bucket_ids(&self) -> impl Iterator<Item = BucketId> + Send {
         let unpartitioned = (self.whole_table && self.partitions.is_empty()).then_some(None);
@@ -123,6 +128,10 @@ impl fmt::Display for DeletionTarget {
             let names = self.partitions.iter().map(|partition| &partition.name);
             write!(f, "{} of ", text::named("partition", names))?;
         }
-        write!(f, "table {} (id {})", self.path, self.table_id)
+        if self.path.is_known() {
+            write!(f, "table {} (id {})", self.path, self.table_id)
+        } else {
+            write!(f, "the table with id {}", self.table_id)
+        }
     }
 }

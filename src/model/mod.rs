@@ -6,6 +6,7 @@ mod data_type;
 mod definition;
 mod dialect;
 mod ids;
+mod inventory;
 mod ledger;
 mod observation;
 mod owner;
@@ -23,6 +24,7 @@ pub use definition::{
 };
 pub use dialect::{Dialect, Feature, Invalid, imply};
 pub use ids::{BucketId, Partition, PartitionId, ServerId, TableId, TablePath};
+pub use inventory::{AssignmentId, Inventory, Overview, Placement, Stray};
 pub use ledger::{Deletion, DeletionState, DeletionTarget, ServerDeletion};
 pub use observation::{
     Answer, Bucket, Cluster, Election, Fate, LiveTable, Record, Sighting, TableState, Tablets,

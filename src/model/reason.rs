@@ -101,6 +101,22 @@ pub enum Reason {
     LedgerFull,
     Retained,
     Abandoned,
+
+    // The whole cluster.
+    ReplicasRemain,
+    DeletionUnfinished,
+    Implausible,
+
+    // Restarts.
+    ProvenSafe,
+    NotProven,
+    NotRecovered,
+    SingleReplica,
+    PodsCurrent,
+    Restarting,
+    RestartHeld,
+    CannotRestart,
+    Evicted,
 }
 
 impl fmt::Display for Reason {

@@ -20,6 +20,8 @@ pub struct Healing {
     pub resent: Option<Note>,
     /// The coordinator never noticed the table, and no bucket has ever had a leader.
     pub never_activated: bool,
+    /// Whether some buckets were due, and their servers were asked in depth.
+    pub has_looked: bool,
     /// When to call again if the observer reports no change.
     pub next: Option<Instant>,
 }
@@ -35,7 +37,9 @@ pub async fn heal(
 ) -> Result<Healing> {
     let (driver, repair_after, now) = (&observer.driver, rules.timing.repair_after, Instant::now());
     let Some(replicas) = driver.replicas() else { return Ok(Healing::default()) };
-    let ban = rules.ban.as_ref().or(sighting.records_unread.as_ref());
+    if rules.ban.is_none() {
+        marks.lift_ban(now);
+    }
     let (suspects, is_leaderless) = {
         let mut backlog = observer.backlog.lock();
         for admission in marks.observe(&sighting.buckets, now) {
@@ -43,8 +47,8 @@ pub async fn heal(
         }
         let patience = Patience { repair_after, backlog: &backlog };
         let mut due = marks.due(patience, now);
-        if let Some(ban) = ban {
-            std::mem::take(&mut due).into_iter().for_each(|bucket| marks.explain(bucket, ban));
+        if let Some(why) = &sighting.records_unread {
+            std::mem::take(&mut due).into_iter().for_each(|bucket| marks.explain(bucket, why));
         }
         (marks.suspects(&sighting.buckets, &due, patience, now), marks.is_leaderless(patience, now))
     };
@@ -56,14 +60,24 @@ pub async fn heal(
             Err(note) => sighting.buckets.iter().for_each(|bucket| marks.explain(bucket.id, &note)),
         }
     }
-    if !suspects.is_empty() {
-        let outcomes = replicas.resend(path, sighting, &suspects, repair_after).await;
-        for outcome in &outcomes {
-            marks.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, rules));
+    healing.has_looked = !suspects.is_empty();
+    match &rules.ban {
+        _ if suspects.is_empty() => {}
+        Some(ban) => {
+            for outcome in replicas.examine(path, sighting, &suspects, repair_after).await {
+                marks.examined(&outcome, ban, Instant::now(), |attempts| doubled(attempts, rules));
+            }
         }
-        healing.resent = summary(&outcomes);
+        None => {
+            let outcomes = replicas.resend(path, sighting, &suspects, repair_after).await;
+            for outcome in &outcomes {
+                marks.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, rules));
+            }
+            healing.resent = summary(&outcomes);
+        }
     }
     if healing.resent.is_some() {
+        *observer.last_resend.lock() = Some(Instant::now());
         let again = driver.survey(std::slice::from_ref(path)).await.pop().transpose()?;
         if let Some(again) = again.filter(|again| again.id == sighting.id) {
             // The caller has not read the definition again, so a change to it must stay news.
@@ -76,10 +90,14 @@ pub async fn heal(
     Ok(healing)
 }
 
-fn wait(outcome: &Outcome, attempts: u32, rules: &Rules) -> Duration {
+fn doubled(attempts: u32, rules: &Rules) -> Duration {
     const MOST_DOUBLINGS: u32 = 4;
+    rules.timing.repair_after * 2_u32.pow(attempts.min(MOST_DOUBLINGS))
+}
+
+fn wait(outcome: &Outcome, attempts: u32, rules: &Rules) -> Duration {
     if outcome.is_conclusive() {
-        rules.timing.repair_after * 2_u32.pow(attempts.min(MOST_DOUBLINGS))
+        doubled(attempts, rules)
     } else if outcome.note.is_none() {
         rules.timing.repair_after
     } else {

@@ -10,8 +10,8 @@ use crate::{
     decide::deletion::{self, Event, Move},
     driver::{Driver, Purged, Replicas, Result},
     model::{
-        Cluster, Deletion, DeletionState, DeletionTarget, Fate, Note, Reason, ServerDeletion,
-        ServerId, text,
+        Answer, Cluster, Deletion, DeletionState, DeletionTarget, Fate, Note, Reason,
+        ServerDeletion, ServerId, Sighting, text,
     },
 };
 
@@ -53,6 +53,14 @@ pub async fn advance(
     let mut polls = Vec::new();
     for Deletion { target, dropped_at, servers, .. } in ledger.iter_mut() {
         let Some(age) = dropped_at.map(|at| rules.ambient.elapsed_since(at)) else { continue };
+        let is_retired = |row: &mut ServerDeletion| {
+            row.state != DeletionState::DeletionSuccessful && rules.is_gone(row.server, cluster)
+        };
+        progress.notes.extend(servers.extract_if(.., is_retired).map(|row| {
+            let (server, replicas) = (row.server, text::count(row.replicas as usize, "replica"));
+            Reason::Abandoned
+                .because(format!("server {server} is retired with {replicas} of {target}"))
+        }));
         let grace = rules.timing.check_interval.saturating_sub(age);
         let is_due = |row: &&mut ServerDeletion| match row.state {
             DeletionState::DeletionSuccessful => false,
@@ -84,6 +92,26 @@ pub async fn advance(
     }
     progress.next = polls.into_iter().chain(pacing.not_before).min();
     progress
+}
+
+/// `sighting`, in which a server that is back but has not yet opened the doomed logs is still
+/// silent. It could open none after the drop, and a stop deletes only what is open.
+pub async fn discount_unrecovered(
+    driver: &dyn Driver,
+    target: &DeletionTarget,
+    sighting: &Sighting,
+    ledger: &[Deletion],
+) -> Sighting {
+    let mut sighting = sighting.clone();
+    let Some(replicas) = driver.replicas() else { return sighting };
+    for server in deletion::lately_away(target, &sighting, ledger) {
+        // One notice opens them all, and the probe waits for one that is under way.
+        if !replicas.held(server, target).await.is_ok_and(|held| held > 0) {
+            let answers = sighting.buckets.iter_mut().filter_map(|it| it.replicas.get_mut(&server));
+            answers.for_each(|answer| *answer = Answer::Silent);
+        }
+    }
+    sighting
 }
 
 /// Settles the intents in a ledger whose keeper will never send the drop: those that happened

@@ -1,8 +1,8 @@
-//! One observer for each engine. It sweeps all watched tables together and wakes the watchers of
-//! those that changed, so that nobody polls.
+//! One observer for each engine. It sweeps all tables together and wakes the watchers of those
+//! that changed, so that nobody polls.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     sync::{Arc, Weak},
     time::Duration,
@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     decide::{activation, backlog::Backlog},
     driver::Driver,
-    model::{Note, Sighting, TablePath},
+    model::{Note, Overview, Sighting, TablePath},
 };
 
 /// No server announces that it has begun to lead, so tables with a pending leader are asked
@@ -29,6 +29,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 pub struct Observer {
     pub driver: Arc<dyn Driver>,
     pub(super) backlog: Mutex<Backlog>,
+    pub(super) last_resend: Mutex<Option<Instant>>,
     reserved: Mutex<HashMap<TablePath, Weak<()>>>,
     board: Arc<Board>,
     _sweeper: AbortOnDropHandle<()>,
@@ -37,12 +38,17 @@ pub struct Observer {
 struct Board {
     state: Mutex<BoardState>,
     nudge: Notify,
+    swept: Notify,
 }
 
 struct BoardState {
     interval: Duration,
     last_id: u64,
     watched: BTreeMap<u64, Watched>,
+    /// Woken after each sweep of the whole cluster.
+    subscriber: Option<Box<dyn Fn() + Send>>,
+    overview: Option<Overview>,
+    is_sweep_due: bool,
 }
 
 struct Watched {
@@ -52,6 +58,7 @@ struct Watched {
     digest: Option<u64>,
     has_pending_leader: bool,
     findings: Vec<Note>,
+    awaits_restart: bool,
 }
 
 /// Keeps a table in the sweeps until it is dropped.
@@ -67,13 +74,21 @@ pub struct Reservation {
 
 impl Observer {
     pub fn start(driver: Arc<dyn Driver>, interval: Duration) -> Self {
-        let state = Mutex::new(BoardState { interval, last_id: 0, watched: BTreeMap::new() });
-        let board = Arc::new(Board { state, nudge: Notify::new() });
+        let state = Mutex::new(BoardState {
+            interval,
+            last_id: 0,
+            watched: BTreeMap::new(),
+            subscriber: None,
+            overview: None,
+            is_sweep_due: false,
+        });
+        let board = Arc::new(Board { state, nudge: Notify::new(), swept: Notify::new() });
         let sweeper =
             AbortOnDropHandle::new(tokio::spawn(sweep_forever(driver.clone(), board.clone())));
         Self {
             driver,
             backlog: Mutex::default(),
+            last_resend: Mutex::default(),
             reserved: Mutex::default(),
             board,
             _sweeper: sweeper,
@@ -86,13 +101,48 @@ impl Observer {
         }
     }
 
+    /// Makes the sweeps cover every table. Returns whether there was no subscriber yet.
+    pub fn subscribe(&self, wake: impl Fn() + Send + 'static) -> bool {
+        let is_first = self.board.state.lock().subscriber.replace(Box::new(wake)).is_none();
+        if is_first {
+            self.sweep_soon();
+        }
+        is_first
+    }
+
+    pub fn sweep_soon(&self) {
+        self.board.state.lock().is_sweep_due = true;
+        self.board.nudge.notify_one();
+    }
+
+    /// The latest sweep of the whole cluster, unless it has been taken.
+    pub fn take_overview(&self) -> Option<Overview> {
+        self.board.state.lock().overview.take()
+    }
+
+    pub async fn next_overview(&self) -> Overview {
+        loop {
+            match self.take_overview() {
+                Some(overview) => return overview,
+                None => self.board.swept.notified().await,
+            }
+        }
+    }
+
     pub fn watch(&self, path: TablePath, wake: impl Fn() + Send + 'static) -> Watch {
         let mut state = self.board.state.lock();
         state.last_id += 1;
         let (id, wake) = (state.last_id, Box::new(wake));
         state.watched.insert(
             id,
-            Watched { path, wake, digest: None, has_pending_leader: false, findings: Vec::new() },
+            Watched {
+                path,
+                wake,
+                digest: None,
+                has_pending_leader: false,
+                findings: Vec::new(),
+                awaits_restart: false,
+            },
         );
         Watch { board: self.board.clone(), id }
     }
@@ -114,6 +164,12 @@ impl Observer {
         tables
             .flat_map(|table| table.findings.iter().map(|note| (table.path.clone(), note.clone())))
             .collect()
+    }
+
+    /// The watched tables whose short ISRs nothing but a server's restart will refill.
+    pub fn awaiting_restart(&self) -> HashSet<TablePath> {
+        let state = self.board.state.lock();
+        state.watched.values().filter(|it| it.awaits_restart).map(|it| it.path.clone()).collect()
     }
 
     /// A server that starts while a name is in use keeps the files of that name's dead tables.
@@ -147,9 +203,9 @@ impl Watch {
     }
 
     /// Replaces this table's part of [`Observer::findings`].
-    pub fn found(&self, findings: Vec<Note>) {
+    pub fn found(&self, findings: Vec<Note>, awaits_restart: bool) {
         if let Some(table) = self.board.state.lock().watched.get_mut(&self.id) {
-            table.findings = findings;
+            (table.findings, table.awaits_restart) = (findings, awaits_restart);
         }
     }
 }
@@ -186,7 +242,7 @@ async fn sweep_forever(driver: Arc<dyn Driver>, board: Arc<Board>) {
             () = sleep_until(next) => pause = LONGEST_PAUSE.min(pause * 2),
         }
         let started = Instant::now();
-        let is_full = started >= next_full;
+        let is_full = std::mem::take(&mut board.state.lock().is_sweep_due) || started >= next_full;
         if is_full {
             last_full = started;
         }
@@ -197,18 +253,40 @@ async fn sweep_forever(driver: Arc<dyn Driver>, board: Arc<Board>) {
 }
 
 async fn sweep(driver: &dyn Driver, board: &Board, is_full: bool) {
-    let (ids, paths): (Vec<u64>, Vec<TablePath>) = {
+    let began = Instant::now();
+    let is_whole = is_full && board.state.lock().subscriber.is_some();
+    let inventory = if is_whole { Some(driver.inventory().await) } else { None };
+    let listed = inventory.iter().flatten().filter(|_| driver.replicas().is_some());
+    let mut paths: Vec<TablePath> = listed.flat_map(|it| it.tables.iter().cloned()).collect();
+    let listed = paths.len();
+
+    // Each watcher, and the place of its table among `paths`.
+    let mut watchers: Vec<(u64, usize)> = Vec::new();
+    {
+        let mut places: HashMap<TablePath, usize> = paths.iter().cloned().zip(0..).collect();
         let state = board.state.lock();
-        let chosen = state.watched.iter().filter(|(_, table)| is_full || table.has_pending_leader);
-        chosen.map(|(id, table)| (*id, table.path.clone())).unzip()
-    };
+        for (id, table) in state.watched.iter().filter(|(_, it)| is_full || it.has_pending_leader) {
+            let place = places.entry(table.path.clone()).or_insert_with(|| {
+                paths.push(table.path.clone());
+                paths.len() - 1
+            });
+            watchers.push((*id, *place));
+        }
+    }
     let sightings = driver.survey(&paths).await;
+
     let mut state = board.state.lock();
-    for (id, sighting) in ids.iter().zip(sightings) {
-        let digest = sighting.as_ref().ok().map(digest);
-        if let Some(table) = state.watched.get_mut(id).filter(|table| table.digest != digest) {
+    for (id, place) in watchers {
+        let digest = sightings.get(place).and_then(|seen| seen.as_ref().ok()).map(digest);
+        if let Some(table) = state.watched.get_mut(&id).filter(|table| table.digest != digest) {
             table.digest = digest;
             (table.wake)();
         }
+    }
+    if let Some(inventory) = inventory {
+        let sightings = paths.into_iter().zip(sightings).take(listed).collect();
+        state.overview = Some(Overview { began, ended: Instant::now(), inventory, sightings });
+        state.subscriber.iter().for_each(|wake| wake());
+        board.swept.notify_one();
     }
 }

@@ -3,38 +3,37 @@
 use super::Rules;
 use crate::{
     decide::orphan,
-    driver::{Driver, Jobs, Result},
-    model::{LiveTable, Note, Reason, TableId, TablePath, TableState},
+    driver::{Driver, Result},
+    model::{Note, Reason, TableId, TablePath, TableState},
 };
 
-pub enum Finding<'a> {
+pub enum Finding {
     /// The table is not in a state that can be orphaned.
     Nothing,
     /// A live job owns the state, or may.
     Owned(Note),
     /// It is an orphan, and may not be mended.
     Banned(Note),
-    Orphan(Orphan<'a>),
+    Orphan(Orphan),
 }
 
 /// The first of two looks. The caller claims the reset between them, by a conditional write.
-pub struct Orphan<'a> {
-    jobs: &'a dyn Jobs,
-    path: &'a TablePath,
-    id: TableId,
+pub struct Orphan {
+    pub path: TablePath,
+    pub id: TableId,
     pub evidence: Note,
 }
 
-pub async fn examine<'a>(
-    driver: &'a dyn Driver,
-    path: &'a TablePath,
-    live: &LiveTable,
+pub async fn examine(
+    driver: &dyn Driver,
+    path: &TablePath,
+    (id, state): (TableId, TableState),
     rules: &Rules,
-) -> Result<Finding<'a>> {
-    let Some(jobs) = driver.jobs().filter(|_| live.state == TableState::WaitingStable) else {
+) -> Result<Finding> {
+    let Some(jobs) = driver.jobs().filter(|_| state == TableState::WaitingStable) else {
         return Ok(Finding::Nothing);
     };
-    let (id, look) = (live.id, jobs.look(&path.database).await?);
+    let look = jobs.look(&path.database).await?;
     let evidence =
         format!("table {path} (id {id}) is WAITING_STABLE with no live schema change or rollup");
     Ok(match (orphan::judge(&look, &path.table, id), &rules.ban) {
@@ -42,16 +41,20 @@ pub async fn examine<'a>(
         (Ok(()), Some(ban)) => {
             Finding::Banned(Reason::Orphaned.because(format!("{evidence}; {ban}")))
         }
-        (Ok(()), None) => {
-            Finding::Orphan(Orphan { jobs, path, id, evidence: Reason::Orphaned.because(evidence) })
-        }
+        (Ok(()), None) => Finding::Orphan(Orphan {
+            path: path.clone(),
+            id,
+            evidence: Reason::Orphaned.because(evidence),
+        }),
     })
 }
 
-impl Orphan<'_> {
+impl Orphan {
     /// Gives the note for an Event.
-    pub async fn reset(self) -> Result<Note> {
-        self.jobs.reset(self.path, self.id).await?;
+    pub async fn reset(self, driver: &dyn Driver) -> Result<Note> {
+        let jobs =
+            driver.jobs().ok_or(Reason::Impossible.because("this engine has no such state"))?;
+        jobs.reset(&self.path, self.id).await?;
         Ok(Reason::StateReset
             .because(format!("{}, on two looks, so it was reset to NORMAL", self.evidence)))
     }

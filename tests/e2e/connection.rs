@@ -48,7 +48,7 @@ fn a_wrong_password_is_retried_until_the_secret_is_right() {
     orders.wait_for("Reconciling", "AuthenticationFailed");
 
     set_password(password);
-    assert!(orders.wait_ready().is("ReplicasInSync"));
+    orders.wait_for("ReplicasInSync", "InSync");
     let log = fs::read_to_string(scene.operator_log()).unwrap();
     assert!(!log.contains(password) && !log.contains("not-the-password"));
 }

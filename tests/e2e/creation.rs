@@ -21,7 +21,8 @@ fn a_ready_table_takes_and_returns_rows() {
         assert_eq!(ready["status"]["state"], "Normal");
         assert_eq!(ready["status"]["buckets"], json!({"total": 6, "active": 6}));
         assert_eq!(Fluss::SERVERS.map(|server| ready.led_by(server)), [2, 2, 2]);
-        assert!(ready.is("LeadersActive") && ready.is("ReplicasInSync") && !ready.is("Drifted"));
+        assert!(ready.is("LeadersActive") && !ready.is("Drifted"));
+        table.wait_for("ReplicasInSync", "InSync");
         assert_says(table.wait_event("Created"), name);
     }
 

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use testbed::{Action, Call, Fault, Node, Resource, When, until};
 
-use crate::scene::{Scene, assert_says, descriptor};
+use crate::{
+    activation::notices,
+    scene::{Scene, assert_says, descriptor},
+};
 
 pub fn dropping() -> Value {
     json!({"deletionPolicy": "Drop"})
@@ -92,7 +95,13 @@ fn a_drop_is_held_while_a_server_is_down() {
     }
     assert_eq!(scene.client().table("clicks").id, id);
 
+    scene.engine.edit(json!({"timing": {"repairAfter": "1h"}}));
+    let unopened = notices(&scene, 1, Action::Delay);
     scene.fluss().start_server(Node::Tablet(1));
+    scene.fluss().wait_for_looks(20);
+    assert_eq!(scene.client().table("clicks").id, id);
+
+    drop(unopened);
     assert_goes_with_its_files(&scene, &clicks, id);
     assert!(clicks.events("FilesMayRemain").is_empty());
     // Fluss lost track of this store when its leader restarted.

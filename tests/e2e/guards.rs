@@ -6,6 +6,7 @@ use testbed::{Acks, Action, Call, Fault, Node, Resource, When, until};
 
 use crate::{
     activation::{notices, resends},
+    patrol::wait_finding,
     scene::{Scene, assert_says},
 };
 
@@ -73,7 +74,11 @@ fn a_follower_that_is_ahead_of_the_new_leaders_start_is_not_told() {
     let lost = bucket.fail_over_with_a_tail(*third);
     scene.client().write("orders", 100..160);
 
+    assert_says(wait_finding(&scene.engine, "FollowerAhead"), "log ends at 90, past 60");
+    assert_eq!(scene.fluss().requests(When::operator().calls(Call::Attach)), []);
+
     scene.start_repairing();
+    scene.fluss().wait_for_looks(20);
     let held = orders.wait_saying("ReplicasInSync", "log ends at 90, past 60");
     assert_eq!(held.reason, "FollowerAhead");
     assert_says(held.message, "remove this bucket's log directory");

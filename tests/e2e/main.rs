@@ -22,6 +22,8 @@ mod isolation;
 mod monitoring;
 mod ownership;
 mod partitions;
+mod patrol;
+mod restarts;
 mod scene;
 mod setup;
 mod tenancy;

@@ -40,9 +40,15 @@ fn faults_show_in_metrics_that_the_alerts_the_dashboard_and_the_docs_name() {
     for gauge in ["pending_leaders", "deletions"] {
         wait_metric(&operator, &of_engine(gauge), |value| value == 1.0);
     }
-    for gauge in ["pending_leader_age_seconds", "deletion_age_seconds", "findings"] {
+    for gauge in ["pending_leader_age_seconds", "deletion_age_seconds"] {
         wait_metric(&operator, &of_engine(gauge), |value| value >= 1.0);
     }
+    wait_metric(
+        &operator,
+        r#"findings{engine="default/fluss",kind="LeaderNotServing"}"#,
+        |value| value == 1.0,
+    );
+    wait_metric(&operator, &of_engine("safe_to_restart"), |value| value == 0.0);
     wait_metric(&operator, r#"jobs{engine="default/fluss",phase="WaitingStable"}"#, |value| {
         value == 1.0
     });

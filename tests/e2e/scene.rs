@@ -44,10 +44,16 @@ impl Scene {
     /// The Table `orders` and its id, once rows 0..60 are on every replica.
     pub fn filled_orders(&self, changes: Value) -> (Resource, i64) {
         let orders = self.table("orders", changes);
-        let id = orders.wait_ready().table_id();
-        self.client().write("orders", 0..60);
-        self.fluss().wait_in_sync(id);
-        (orders, id)
+        let mut id = orders.wait_ready().table_id();
+        loop {
+            self.client().write("orders", 0..60);
+            if self.fluss().comes_in_sync(id) {
+                return (orders, id);
+            }
+            self.client().drop_table("orders");
+            orders.annotate("forget", id);
+            id = orders.wait("is made anew", |it| it.is("Ready") && it.table_id() != id).table_id();
+        }
     }
 
     #[track_caller]

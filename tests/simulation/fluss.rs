@@ -116,6 +116,11 @@ impl Fluss {
                 tables.push(read(body));
                 Vec::new()
             }
+            ListDatabasesRequest::API_KEY => Names { names: vec!["shop".into()] }.encode_to_vec(),
+            ListTablesRequest::API_KEY => {
+                let names = self.tables.lock().iter().map(|it| it.path.table.clone()).collect();
+                Names { names }.encode_to_vec()
+            }
             MetadataRequest::API_KEY => self.metadata(read(body))?.encode_to_vec(),
             _ => panic!("the stand-in coordinator does not answer {key}"),
         })
@@ -268,5 +273,11 @@ impl ZooKeeper for Fluss {
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<Node>>> {
         let node = |data: Value| Node { data: data.to_string().into_bytes(), version: 1 };
         Ok(paths.iter().map(|path| self.node(path).map(node)).collect())
+    }
+
+    async fn children(&self, path: &str) -> io::Result<Vec<String>> {
+        let count =
+            if path.ends_with("/tabletservers/tables") { self.tables.lock().len() } else { 0 };
+        Ok((0..count).map(|id| id.to_string()).collect())
     }
 }

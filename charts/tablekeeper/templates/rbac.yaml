@@ -39,12 +39,27 @@
   verbs: [create]
 {{- end }}
 
+{{- define "tablekeeper.rules.restarts" -}}
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
+{{- end }}
+
 {{- if .Values.rbac.create }}
 {{- $watched := .Values.namespaces | default (list "") }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "crds" "namespace" "") }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "lease" "namespace" .Release.Namespace) }}
 {{- range $watched }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "secrets" "namespace" .) }}
+{{- end }}
+{{- range .Values.rbac.restartsIn }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "restarts" "namespace" .) }}
 {{- end }}
 {{- range ternary (list "") $watched .Values.rbac.outlastNamespaces }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "resources" "namespace" .) }}

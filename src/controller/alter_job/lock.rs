@@ -9,10 +9,11 @@ use crate::{
         context::Context,
         events,
         kubernetes::{self, Kind},
-        reach::engine_key,
+        reach::{Reach, engine_key},
     },
     decide::deletion,
     model::{LiveTable, Note, Reason, Sighting, TablePath},
+    repair::deletion::discount_unrecovered,
 };
 
 /// The Table mirrors the job, so the two often write at once, and an outcome is worth keeping.
@@ -85,6 +86,7 @@ impl Pass<'_> {
         table: &mut Table,
         (path, live, sighting): (&TablePath, &LiveTable, &Sighting),
         partition: &str,
+        reach: &Reach,
     ) -> Stage<()> {
         let doomed =
             sighting.partitions.iter().filter(|known| known.name == partition).cloned().collect();
@@ -103,11 +105,18 @@ impl Pass<'_> {
                 .because(format!("dropping {target} waits for earlier deletions"));
             return Err(Verdict::Waiting(why).into());
         }
+        let sighting = &discount_unrecovered(reach.driver(), &target, sighting, &ledger).await;
         if let Some(note) = deletion::stranded_files(&ledger, live, sighting) {
             events::action::<Table>(self.context, &table.metadata, &note).await;
         }
         let since = deletion::intend(&mut ledger, &target, sighting, ambient.now());
-        let hold = deletion::hold(&target, sighting, ambient.elapsed_since(since), &self.timing);
+        let hold = deletion::hold(
+            &target,
+            sighting,
+            ambient.elapsed_since(since),
+            &self.timing,
+            &reach.rules.retired,
+        );
         self.write_table(table, |status| status.ledger = ledger).await?;
         hold.map_or(Ok(()), |(why, _)| Err(Halt::wait(Phase::WaitingStable, why)))
     }

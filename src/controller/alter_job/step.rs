@@ -173,14 +173,19 @@ impl Pass<'_> {
 
     /// The error says why a table that waits is not reset.
     async fn reset_if_orphaned(&mut self, turn: &Turn<'_>, table: &Table) -> Result<bool, Note> {
-        match orphan::examine(turn.reach.driver(), &turn.path, &turn.live, &turn.reach.rules)
-            .await?
+        match orphan::examine(
+            turn.reach.driver(),
+            &turn.path,
+            (turn.live.id, turn.live.state),
+            &turn.reach.rules,
+        )
+        .await?
         {
             Finding::Nothing => Ok(false),
             Finding::Owned(why) | Finding::Banned(why) => Err(why),
             Finding::Orphan(orphan) => {
                 self.claim(None, orphan.evidence.clone()).await?;
-                let note = orphan.reset().await?;
+                let note = orphan.reset(turn.reach.driver()).await?;
                 events::action::<Table>(self.context, &table.metadata, &note).await;
                 self.announce(&note).await;
                 Ok(true)
@@ -233,7 +238,7 @@ impl Pass<'_> {
             return Err(changed("the table has partitions that were made after the approval"));
         }
         if let (Change::DropPartition(name), Some(sighting)) = (change, &turn.sighting) {
-            self.enter_in_ledger(table, (path, live, sighting), name).await?;
+            self.enter_in_ledger(table, (path, live, sighting), name, turn.reach).await?;
         }
         let after_job_id = match driver.jobs() {
             Some(jobs) => Some(jobs.newest(path, change).await?),

@@ -12,6 +12,7 @@ use crate::{
     },
     decide::{deletion, ownership},
     model::{Deletion, DeletionTarget, Note, Reason, TableState},
+    repair::deletion::discount_unrecovered,
 };
 
 impl Pass<'_> {
@@ -132,14 +133,20 @@ impl Pass<'_> {
         Seen { live, sighting }: &Seen,
         target: &DeletionTarget,
     ) -> Stage<()> {
+        let sighting =
+            &discount_unrecovered(reach.driver(), target, sighting, &self.status().ledger).await;
         if let Some(note) = deletion::stranded_files(&self.status().ledger, live, sighting) {
             self.announce(note).await;
         }
         let ambient = &self.context.ambient;
         let since = deletion::intend(&mut self.status().ledger, target, sighting, ambient.now());
-        if let Some((why, left)) =
-            deletion::hold(target, sighting, ambient.elapsed_since(since), &self.timing)
-        {
+        if let Some((why, left)) = deletion::hold(
+            target,
+            sighting,
+            ambient.elapsed_since(since),
+            &self.timing,
+            &reach.rules.retired,
+        ) {
             self.wake_within(left);
             return Err(Verdict::Waiting(why));
         }

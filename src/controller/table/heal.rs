@@ -100,21 +100,25 @@ impl Pass<'_> {
             self.announce(Reason::StateCleared.because(evidence)).await;
         }
         let path = ownership::whereabouts(&self.table);
-        Ok(match orphan::examine(reach.driver(), &path, live, &reach.rules).await? {
-            Finding::Nothing => None,
-            // No survey shows when its owner ends, since the state stays as it is.
-            Finding::Owned(_) => {
-                self.wake_within(self.timing.check_interval);
-                None
-            }
-            Finding::Banned(why) => Some(Healed::Stuck(Verdict::Stalled(why))),
-            Finding::Orphan(orphan) => {
-                self.claim(orphan.evidence.clone()).await?;
-                self.announce(orphan.reset().await?).await;
-                self.status().state.take_if(|state| *state == WaitingStable);
-                Some(Healed::Reset)
-            }
-        })
+        Ok(
+            match orphan::examine(reach.driver(), &path, (live.id, live.state), &reach.rules)
+                .await?
+            {
+                Finding::Nothing => None,
+                // No survey shows when its owner ends, since the state stays as it is.
+                Finding::Owned(_) => {
+                    self.wake_within(self.timing.check_interval);
+                    None
+                }
+                Finding::Banned(why) => Some(Healed::Stuck(Verdict::Stalled(why))),
+                Finding::Orphan(orphan) => {
+                    self.claim(orphan.evidence.clone()).await?;
+                    self.announce(orphan.reset(reach.driver()).await?).await;
+                    self.status().state.take_if(|state| *state == WaitingStable);
+                    Some(Healed::Reset)
+                }
+            },
+        )
     }
 
     /// Passes findings on to the Engine, and warns of each once while it lasts.
@@ -124,7 +128,7 @@ impl Pass<'_> {
         }
         self.memo.announced = findings.iter().map(|note| note.reason).collect();
         if let Some(watch) = &self.memo.watch {
-            watch.found(findings);
+            watch.found(findings, self.health.as_ref().is_some_and(|health| health.awaits_restart));
         }
     }
 

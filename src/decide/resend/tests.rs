@@ -93,3 +93,17 @@ fn nothing_is_sent_early_or_from_a_record_that_a_server_has_outgrown() {
     all.ripe.remove(&ServerId(0));
     assert_eq!(verdict(&all, [at(2, 0), at(3, 0), at(3, 0)]), held(Reason::EngineBusy));
 }
+
+#[test]
+fn a_restarted_follower_is_judged_by_what_it_will_keep_and_whom_it_followed() {
+    let with = |high_watermark, earlier_epoch| {
+        let (log_end, high_watermark) = (Some(140), Some(high_watermark));
+        let follower = Replica { log_end, high_watermark, earlier_epoch, ..Replica::default() };
+        verdict(&suspect(&[0, 1]), [serving(5), at(3, 150), Ok(follower)])
+    };
+    let sent = (vec![(2, Resend::Follower)], None);
+    assert_eq!(with(100, None), sent);
+    assert_eq!(with(140, Some(3)), sent);
+    assert_eq!(with(140, Some(2)), held(Reason::FollowerAhead));
+    assert_eq!(with(101, None), held(Reason::FollowerAhead));
+}

@@ -6,8 +6,9 @@ use super::{frontends::Session, marker, properties, quote, refused, show_create,
 use crate::{
     driver::{Result, has_changed, network::Row},
     model::{
-        Aggregate, Column, ColumnDefault, DataType, Definition, Index, KeyModel, LiveTable,
-        PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath, TableState, TypeKind,
+        Aggregate, Column, ColumnDefault, DataType, Definition, Index, Inventory, KeyModel,
+        LiveTable, PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath,
+        TableState, TypeKind,
     },
 };
 
@@ -47,6 +48,25 @@ pub async fn tables(session: &mut Session<'_>, database: i64) -> Result<BTreeMap
         ))
     };
     session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await?.iter().map(entry).collect()
+}
+
+/// Only the tables that Doris stores, and not its own.
+pub async fn inventory(session: &mut Session<'_>) -> Result<Inventory> {
+    const ITS_OWN: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
+    let (mut all, mut waiting) = (Vec::new(), Vec::new());
+    for (database, id) in databases(session).await? {
+        if ITS_OWN.contains(&&*database) {
+            continue;
+        }
+        for (table, entry) in tables(session, id).await? {
+            let path = TablePath { database: database.clone(), table };
+            if entry.state == Some(TableState::WaitingStable) {
+                waiting.push((path.clone(), entry.id));
+            }
+            all.extend(entry.state.map(|_| path));
+        }
+    }
+    Ok(Inventory { tables: all, waiting, assignments: Ok(Default::default()) })
 }
 
 /// The database's id, and the table's row.

@@ -24,8 +24,8 @@ use crate::{
     api,
     decide::script::doomed_partitions,
     model::{
-        Change, Cluster, Definition, Dialect, LiveTable, Marker, Note, Owner, Reason, ServerId,
-        Sighting, TableId, TablePath,
+        Change, Cluster, Definition, Dialect, Inventory, LiveTable, Marker, Note, Owner, Reason,
+        ServerId, Sighting, TableId, TablePath,
     },
 };
 
@@ -97,6 +97,10 @@ impl Driver for Doris {
             servers: servers.collect::<Result<_>>()?,
             repair_ban: None,
         })
+    }
+
+    async fn inventory(&self) -> Result<Inventory> {
+        catalog::inventory(&mut self.frontends.session().await?).await
     }
 
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {

@@ -90,8 +90,7 @@ pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<Tabl
     paths.iter().map(|path| found.get(path).cloned().unwrap_or_else(|| Err(hidden(path)))).collect()
 }
 
-/// The live table that has `id`, under whatever name.
-pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
+pub async fn tables(servers: &Servers) -> Result<Vec<TablePath>> {
     let mut paths = Vec::new();
     for database in servers.call(&ListDatabasesRequest {}).await?.names {
         match servers.call(&ListTablesRequest { database: database.clone() }).await {
@@ -103,6 +102,12 @@ pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePa
             Err(failure) => return Err(failure.into()),
         }
     }
+    Ok(paths)
+}
+
+/// The live table that has `id`, under whatever name.
+pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
+    let paths = tables(servers).await?;
     for (path, listed) in paths.iter().zip(metadata(servers, &paths).await) {
         let is_another = listed.is_ok_and(|table| table.table_id != id.0);
         if !is_another && describe(servers, path).await?.is_some_and(|table| table.id == id) {

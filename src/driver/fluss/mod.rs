@@ -9,33 +9,36 @@ mod dialect;
 mod flink;
 mod probes;
 mod purge;
+mod recovery;
 mod resend;
 mod servers;
+mod strays;
 mod survey;
 mod types;
 mod wire;
 mod zookeeper;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 #[cfg(test)]
 pub use self::{dialect::FlussDialect, wire::messages};
-use self::{servers::Servers, zookeeper::Records};
+use self::{recovery::Recoveries, resend::Mode, servers::Servers, zookeeper::Records};
 use super::{Credentials, Driver, Jobs, Network, Purged, ReadAt, Replicas, Result, turns::Turns};
 use crate::{
     api,
     decide::resend::{Outcome, Suspect},
     model::{
-        Change, Cluster, Definition, DeletionTarget, Dialect, Fate, LiveTable, Owner, ServerId,
-        Sighting, TableId, TablePath,
+        AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, Fate,
+        Inventory, LiveTable, Owner, ServerId, Sighting, Stray, TableId, TablePath,
     },
 };
 
 pub struct Fluss {
     servers: Servers,
     records: Records,
+    recoveries: Recoveries,
     /// Changes to one table wait for each other, so that a re-send cannot revive what a drop ends.
     tables: Turns<TablePath>,
 }
@@ -49,6 +52,7 @@ impl Fluss {
         Self {
             records: Records::new(spec, network.clone()),
             servers: Servers::new(spec.bootstrap.0.clone(), credentials, network),
+            recoveries: Recoveries::default(),
             tables: Turns::default(),
         }
     }
@@ -70,6 +74,17 @@ impl Driver for Fluss {
 
     async fn cluster(&self) -> Result<Cluster> {
         self.servers.cluster().await
+    }
+
+    async fn inventory(&self) -> Result<Inventory> {
+        // ZooKeeper is checked against the coordinator's address, which may have changed.
+        self.servers.cluster().await?;
+        let assignments = self.records.assignment_ids(&self.servers).await;
+        Ok(Inventory {
+            tables: catalog::tables(&self.servers).await?,
+            waiting: Vec::new(),
+            assignments,
+        })
     }
 
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
@@ -104,6 +119,18 @@ impl Replicas for Fluss {
         self.records.of_buckets(&self.servers, &[]).await.map(|_| ())
     }
 
+    async fn explain(&self, ids: &[AssignmentId]) -> Result<BTreeMap<AssignmentId, Stray>> {
+        strays::explain(self, ids).await
+    }
+
+    async fn has_recovered(&self, server: ServerId, in_sync: &[BucketId]) -> Result<bool> {
+        recovery::has_recovered(self, server, in_sync).await
+    }
+
+    async fn prepare_restart(&self, server: ServerId, in_sync: &[BucketId]) -> Result<()> {
+        recovery::prepare(self, server, in_sync).await
+    }
+
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate> {
         purge::fate(self, target).await
     }
@@ -123,7 +150,17 @@ impl Replicas for Fluss {
         suspects: &[Suspect],
         quiet: Duration,
     ) -> Vec<Outcome> {
-        resend::resend(self, path, seen, suspects, quiet).await
+        resend::resend(self, path, seen, suspects, quiet, Mode::Send).await
+    }
+
+    async fn examine(
+        &self,
+        path: &TablePath,
+        seen: &Sighting,
+        suspects: &[Suspect],
+        quiet: Duration,
+    ) -> Vec<Outcome> {
+        resend::resend(self, path, seen, suspects, quiet, Mode::Examine).await
     }
 
     async fn never_led(&self, path: &TablePath, seen: &Sighting) -> Result<bool> {

@@ -12,6 +12,8 @@ use crate::{
 };
 
 const BUCKETS_PER_CALL: usize = 5000;
+/// With any other id, a fetch would count as replication.
+const CLIENT: i32 = -1;
 
 /// Whether the server leads each bucket.
 ///
@@ -21,8 +23,6 @@ pub async fn leadership(
     peer: &Peer,
     buckets: &[BucketId],
 ) -> Result<BTreeMap<BucketId, Result<bool>>> {
-    // Any other id would make the call count as replication.
-    const CLIENT: i32 = -1;
     let mut answers = BTreeMap::new();
     for chunk in buckets.chunks(BUCKETS_PER_CALL) {
         let mut tables = BTreeMap::<i64, Vec<FetchBucket>>::new();
@@ -61,8 +61,9 @@ pub async fn leadership(
 
 #[derive(Clone, Copy)]
 pub enum Offset {
-    LogEnd = 1,
-    LeaderStart = 3,
+    LogEnd,
+    HighWatermark,
+    LeaderStart,
 }
 
 /// `None` for a replica that is not held. The server logs an error for each of those.
@@ -71,14 +72,20 @@ pub async fn offsets(
     buckets: &[BucketId],
     which: Offset,
 ) -> Result<BTreeMap<BucketId, Option<i64>>> {
-    // To a client, the server would give its high watermark as the end.
     const ANY_FOLLOWER: i32 = 0;
+    const LATEST: i32 = 1;
+    const LEADER_START: i32 = 3;
+    let (follower, offset_type) = match which {
+        Offset::LogEnd => (ANY_FOLLOWER, LATEST),
+        Offset::HighWatermark => (CLIENT, LATEST),
+        Offset::LeaderStart => (ANY_FOLLOWER, LEADER_START),
+    };
     let mut offsets = BTreeMap::new();
     for group in buckets.chunk_by(|a, b| (a.table, a.partition) == (b.table, b.partition)) {
         let Some(first) = group.first() else { continue };
         let request = ListOffsetsRequest {
-            follower: ANY_FOLLOWER,
-            offset_type: which as i32,
+            follower,
+            offset_type,
             table_id: first.table.0,
             partition_id: first.partition.map(|id| id.0),
             buckets: group.iter().map(|bucket| bucket.number).collect(),

@@ -30,17 +30,25 @@ use crate::{
 
 const BUCKETS_PER_ROUND: usize = 128;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Send,
+    /// Sends no notice of any kind, so it can read neither a bucket epoch nor a log that is not held.
+    Examine,
+}
+
 pub async fn resend(
     fluss: &Fluss,
     path: &TablePath,
     seen: &Sighting,
     suspects: &[Suspect],
     quiet: Duration,
+    mode: Mode,
 ) -> Vec<Outcome> {
     let _turn = fluss.tables.take(path).await;
     let mut outcomes = Vec::new();
     for suspects in suspects.chunks(BUCKETS_PER_ROUND) {
-        match (Round { fluss, path, seen, suspects }).run(quiet).await {
+        match (Round { fluss, path, seen, suspects, mode }).run(quiet).await {
             Ok(round) => outcomes.extend(round),
             Err(note) => {
                 outcomes.extend(suspects.iter().map(|s| Outcome::held(s.bucket, note.clone())))
@@ -55,6 +63,7 @@ struct Round<'a> {
     path: &'a TablePath,
     seen: &'a Sighting,
     suspects: &'a [Suspect],
+    mode: Mode,
 }
 
 /// One server's socket, and what it has said there.
@@ -73,13 +82,15 @@ impl Round<'_> {
         let notices = self.current_notices().await?;
         for (server, witness) in &mut witnesses {
             if let Ok(answering) = witness
-                && let Err(note) = answering.read_roles(*server, &notices).await
+                && let Err(note) = answering.read_roles(*server, &notices, self.mode).await
             {
                 *witness = Err(note);
             }
         }
         let outcomes = self.compare_and_send(&mut witnesses, &notices).await;
-        self.remove_ghosts(&witnesses).await;
+        if self.mode == Mode::Send {
+            self.remove_ghosts(&witnesses).await;
+        }
         outcomes
     }
 
@@ -143,6 +154,9 @@ impl Round<'_> {
             )
         };
         let mut outcomes: Vec<Outcome> = self.suspects.iter().map(outcome).collect();
+        if self.mode == Mode::Examine {
+            return Ok(outcomes);
+        }
         let sends = witnesses.iter().filter_map(|(server, witness)| {
             let its_own =
                 outcomes.iter().filter(|outcome| outcome.sends.iter().any(|(to, _)| to == server));
@@ -184,7 +198,7 @@ impl Round<'_> {
                 });
                 let its_own: Vec<_> = its_own.collect();
                 if let Ok(answering) = witness
-                    && let Err(note) = answering.read_logs(*server, &its_own).await
+                    && let Err(note) = answering.read_logs(*server, &its_own, self.mode).await
                 {
                     *witness = Err(note);
                 }
@@ -254,10 +268,10 @@ impl Witness {
         }
         let held = control.held(buckets).await?;
         let replica = |bucket: &BucketId| {
-            (
-                *bucket,
-                Replica { leader_epoch: held.get(bucket).copied().flatten(), ..Replica::default() },
-            )
+            let leader_epoch = held.get(bucket).copied().flatten();
+            let earlier_epoch = fluss.recoveries.epoch_before(server, *bucket);
+            let earlier_epoch = earlier_epoch.filter(|_| leader_epoch.is_none());
+            (*bucket, Replica { leader_epoch, earlier_epoch, ..Replica::default() })
         };
         Ok(Self {
             control,
@@ -266,7 +280,7 @@ impl Witness {
         })
     }
 
-    async fn read_roles(&mut self, server: ServerId, notices: &Notices) -> Result<()> {
+    async fn read_roles(&mut self, server: ServerId, notices: &Notices, mode: Mode) -> Result<()> {
         let held: Vec<BucketId> = self.held.iter().copied().collect();
         let mut serving = Vec::new();
         for (bucket, leads) in probes::leadership(&self.control.peer, &held).await? {
@@ -279,17 +293,27 @@ impl Witness {
                     .cloned(),
             );
         }
-        for (bucket, epoch) in self.control.bucket_epochs(serving).await? {
+        let as_recorded = |notice: Notice| (notice.bucket.into(), notice.bucket_epoch);
+        let epochs = match mode {
+            Mode::Send => self.control.bucket_epochs(serving).await?,
+            Mode::Examine => serving.into_iter().map(as_recorded).collect(),
+        };
+        for (bucket, epoch) in epochs {
             self.replicas.entry(bucket).or_default().bucket_epoch = Some(epoch);
         }
         Ok(())
     }
 
-    async fn read_logs(&mut self, server: ServerId, wanted: &[(&Suspect, &Notice)]) -> Result<()> {
+    async fn read_logs(
+        &mut self,
+        server: ServerId,
+        wanted: &[(&Suspect, &Notice)],
+        mode: Mode,
+    ) -> Result<()> {
         // A server that restarted may have a log on disk that it does not hold.
-        let unheld = wanted
-            .iter()
-            .filter(|(s, _)| !self.held.contains(&s.bucket) && s.ripe.contains(&server));
+        let unheld = wanted.iter().filter(|(s, _)| {
+            mode == Mode::Send && !self.held.contains(&s.bucket) && s.ripe.contains(&server)
+        });
         let unheld: Vec<(Path, BucketId)> =
             unheld.map(|(s, notice)| (notice.path.clone(), s.bucket)).collect();
         self.held.extend(unheld.iter().map(|(_, bucket)| *bucket));
@@ -299,6 +323,15 @@ impl Witness {
             wanted.iter().map(|(s, _)| s.bucket).filter(|id| self.held.contains(id)).collect();
         for (bucket, end) in probes::offsets(&self.control.peer, &held, Offset::LogEnd).await? {
             self.replicas.entry(bucket).or_default().log_end = end;
+        }
+        let has_no_role = |bucket: &BucketId| {
+            self.replicas.get(bucket).is_some_and(|it| it.leader_epoch.is_none())
+        };
+        let idle: Vec<BucketId> = held.iter().copied().filter(has_no_role).collect();
+        for (bucket, mark) in
+            probes::offsets(&self.control.peer, &idle, Offset::HighWatermark).await?
+        {
+            self.replicas.entry(bucket).or_default().high_watermark = mark;
         }
         let leads =
             |bucket: &BucketId| self.replicas.get(bucket).is_some_and(|replica| replica.leads);

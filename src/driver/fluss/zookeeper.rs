@@ -21,12 +21,18 @@ use crate::{
         network::{Node, ZooKeeper},
         redial::Redial,
     },
-    model::{BucketId, Election, Note, Reason, Record, ServerId, Sighting, TablePath},
+    model::{
+        AssignmentId, BucketId, Election, Note, PartitionId, Reason, Record, ServerId, Sighting,
+        TableId, TablePath,
+    },
 };
 
 const DEADLINE: Duration = Duration::from_secs(3);
 /// Keeps a request and its reply well under ZooKeeper's usual limit of 1 MB.
 const NODES_PER_CALL: usize = 1000;
+
+const TABLES: &str = "/tabletservers/tables";
+const PARTITIONS: &str = "/tabletservers/partitions";
 
 pub struct Records {
     connect: Option<String>,
@@ -52,14 +58,16 @@ struct LeaderAndIsr {
 }
 
 #[derive(Deserialize)]
-struct Assignment {
-    buckets: BTreeMap<i32, Vec<ServerId>>,
+pub struct Assignment {
+    /// Only in a partition's.
+    pub table_id: Option<TableId>,
+    pub buckets: BTreeMap<i32, Vec<ServerId>>,
 }
 
 #[derive(Deserialize)]
-struct Registration {
-    table_id: i64,
-    partition_id: Option<i64>,
+pub struct Registration {
+    pub table_id: i64,
+    pub partition_id: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -85,7 +93,7 @@ impl Records {
         buckets: &[BucketId],
     ) -> Result<Vec<Option<Record>>> {
         let path = |bucket: &BucketId| {
-            format!("{}/buckets/{}/leader_isr", assignment_path(bucket), bucket.number)
+            format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
         };
         let record = |node: Node| {
             let LeaderAndIsr { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
@@ -109,7 +117,7 @@ impl Records {
         let records = self.of_buckets(servers, buckets).await?;
         let assigned = |(bucket, record): (&BucketId, Option<Record>)| {
             let replicas =
-                assignments.get(&assignment_path(bucket))?.buckets.get(&bucket.number)?;
+                assignments.get(&assignment_path(*bucket))?.buckets.get(&bucket.number)?;
             Some((*bucket, (record?, replicas.clone())))
         };
         Ok(buckets.iter().zip(records).filter_map(assigned).collect())
@@ -126,7 +134,7 @@ impl Records {
             return Err(ban);
         }
         let buckets: Vec<BucketId> = seen.buckets.iter().map(|bucket| bucket.id).collect();
-        let expected: BTreeSet<String> = buckets.iter().map(assignment_path).collect();
+        let expected: BTreeSet<String> = buckets.iter().copied().map(assignment_path).collect();
         let assigned = self.assignments(servers, path, seen, &buckets).await?;
         let elections = expected.iter().map(|assignment| format!("{assignment}/buckets"));
         let elections = self.read(servers, elections.collect()).await?;
@@ -144,7 +152,7 @@ impl Records {
         buckets: &[BucketId],
     ) -> Result<BTreeMap<String, Assignment>> {
         let holders: BTreeMap<String, &BucketId> =
-            buckets.iter().map(|id| (assignment_path(id), id)).collect();
+            buckets.iter().map(|id| (assignment_path(*id), id)).collect();
         let paths = holders.iter().flat_map(|(assignment, bucket)| {
             let partition =
                 seen.partition(bucket.partition).map(|p| format!("/partitions/{}", p.name));
@@ -170,11 +178,26 @@ impl Records {
         Ok(assignments)
     }
 
+    pub async fn assignment_ids(&self, servers: &Servers) -> Result<BTreeSet<AssignmentId>> {
+        let numbers = |names: Vec<String>| names.into_iter().filter_map(|name| name.parse().ok());
+        let tables = numbers(self.children(servers, TABLES).await?).map(TableId);
+        let partitions = numbers(self.children(servers, PARTITIONS).await?).map(PartitionId);
+        Ok(tables.map(AssignmentId::Table).chain(partitions.map(AssignmentId::Partition)).collect())
+    }
+
+    /// None if the node is missing. It is checked as [`Self::read`] is.
+    pub async fn children(&self, servers: &Servers, path: &str) -> Result<Vec<String>> {
+        self.read(servers, Vec::new()).await?;
+        let (connect, path) = (self.connect()?, format!("{}{path}", self.root));
+        let session = self.session(connect).await?;
+        let listed = within_deadline(connect, session.zookeeper.children(&path)).await;
+        listed.inspect_err(|_| session.has_failed.store(true, Ordering::Relaxed))
+    }
+
     /// Fails unless this ZooKeeper names the coordinator that we talk to, so that a wrong root or
     /// another cluster's ensemble never passes for missing nodes.
-    async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
-        let missing = || Reason::NoZooKeeper.because("the Engine has no spec.fluss.zookeeper");
-        let connect = self.connect.as_deref().ok_or_else(missing)?;
+    pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
+        let connect = self.connect()?;
         let all = ["/coordinators/active".to_owned()].into_iter().chain(paths);
         let paths: Vec<String> = all.map(|path| format!("{}{path}", self.root)).collect();
         let mut nodes = Vec::with_capacity(paths.len());
@@ -198,13 +221,21 @@ impl Records {
         }
     }
 
-    async fn read_chunk(&self, connect: &str, paths: &[String]) -> Result<Vec<Option<Node>>> {
+    fn connect(&self) -> Result<&str> {
+        let missing = || Reason::NoZooKeeper.because("the Engine has no spec.fluss.zookeeper");
+        self.connect.as_deref().ok_or_else(missing)
+    }
+
+    async fn session(&self, connect: &str) -> Result<Arc<Session>> {
         let dial = || async {
             let zookeeper = within_deadline(connect, self.network.zookeeper(connect)).await?;
             Ok(Session { zookeeper, has_failed: AtomicBool::new(false) })
         };
-        let session =
-            self.session.get(|session| !session.has_failed.load(Ordering::Relaxed), dial).await?;
+        self.session.get(|session| !session.has_failed.load(Ordering::Relaxed), dial).await
+    }
+
+    async fn read_chunk(&self, connect: &str, paths: &[String]) -> Result<Vec<Option<Node>>> {
+        let session = self.session(connect).await?;
         match within_deadline(connect, session.zookeeper.read(paths)).await {
             Ok(nodes) if nodes.len() == paths.len() => Ok(nodes),
             result => {
@@ -227,14 +258,14 @@ fn unavailable(connect: &str, why: impl Display) -> Note {
     Reason::ZooKeeperUnavailable.because(format!("cannot use ZooKeeper at {connect}: {why}"))
 }
 
-fn assignment_path(bucket: &BucketId) -> String {
-    match bucket.partition {
-        Some(partition) => format!("/tabletservers/partitions/{partition}"),
-        None => format!("/tabletservers/tables/{}", bucket.table),
+pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
+    match id.into() {
+        AssignmentId::Table(table) => format!("{TABLES}/{table}"),
+        AssignmentId::Partition(partition) => format!("{PARTITIONS}/{partition}"),
     }
 }
 
-fn parse<T: DeserializeOwned>(node: &Node) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(node: &Node) -> Result<T> {
     serde_json::from_slice(&node.data).map_err(|error| {
         Reason::ZooKeeperUnavailable.because(format!("cannot read a ZooKeeper record: {error}"))
     })

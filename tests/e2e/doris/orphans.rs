@@ -4,7 +4,10 @@ use serde_json::json;
 use testbed::{Doris, Interference, Resource, until};
 
 use super::{Warehouse, heavy_change};
-use crate::scene::assert_says;
+use crate::{
+    patrol::{cluster, wait_finding},
+    scene::assert_says,
+};
 
 const RESET: &str = "ADMIN SET TABLE";
 const STICK: &str = r#"ADMIN SET TABLE shop.orders STATUS PROPERTIES ("state" = "WAITING_STABLE")"#;
@@ -251,4 +254,23 @@ fn a_replayed_job_cancels_and_resets_nothing() {
     warehouse.wait_for_more(LAST_OF_A_LOOK, 3);
     assert_eq!(warehouse.doris.changes(), sent);
     assert_eq!(warehouse.doris.state("orders"), "WAITING_STABLE");
+}
+
+#[test]
+fn a_table_without_a_table_is_reported_and_reset_only_with_repair_cluster_and_no_live_job() {
+    let warehouse = Warehouse::for_faults();
+    warehouse.create_orders();
+    let down = warehouse.doris.stop_backend();
+    warehouse.park("MODIFY COLUMN n BIGINT");
+    warehouse.doris.sql("CANCEL ALTER TABLE COLUMN FROM shop.orders");
+    assert_says(wait_finding(&warehouse.engine, "Orphaned"), "does not have repair: Cluster");
+    assert_eq!(warehouse.ran(RESET), 0);
+
+    warehouse.engine.edit(cluster());
+    assert_says(warehouse.engine.wait_event("StateReset"), "table shop.orders");
+    warehouse.park("ADD ROLLUP by_id (id, n)");
+    warehouse.wait_for_more(LAST_OF_A_LOOK, 3);
+    assert_eq!((warehouse.ran(RESET), &*warehouse.doris.state("orders")), (1, "WAITING_STABLE"));
+    drop(down);
+    warehouse.wait_state("orders", "NORMAL");
 }

@@ -7,6 +7,7 @@ mod bed;
 mod doris;
 mod fluss;
 mod installation;
+mod kubelet;
 mod kubernetes;
 mod operator;
 mod process;
@@ -16,9 +17,11 @@ mod wait;
 pub use bed::{Bed, DATABASE, Product};
 pub use doris::{Doris, DorisClient, DorisFault, Failure, Interference, Reply, Row, Statement};
 pub use fluss::{
-    Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender, When,
+    Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender,
+    Traffic, When,
 };
 pub use installation::RELEASE;
+pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};
 pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
 pub use operator::Operator;
 pub use process::free_port;

@@ -99,7 +99,9 @@ impl Tools {
         let programs = install_programs(&cache)?;
         let jar = |jar: &Jar| install_jar(*jar, &cache, &programs);
         let logging: Vec<PathBuf> = LOGGING.iter().map(jar).collect::<Result<_>>()?;
-        let server_jars = [vec![jar(&SERVER)?], logging.clone()].concat();
+        let server = jar(&SERVER)?;
+        let reporter = build_reporter(&cache, &programs, &server)?;
+        let server_jars = [vec![server, reporter], logging.clone()].concat();
         let client_jars = [vec![jar(&CLIENT)?], logging].concat();
         Ok(Self { programs, server_jars, client_jars })
     }
@@ -148,6 +150,23 @@ fn install_jar((coordinates, hash): Jar, cache: &Path, programs: &Path) -> Resul
         ensure!(is_intact(), "{coordinates} does not have its pinned SHA-256");
     }
     Ok(jar)
+}
+
+/// Gives a directory for the class path.
+fn build_reporter(cache: &Path, programs: &Path, server: &Path) -> Result<PathBuf> {
+    const SOURCE: &str = include_str!("fluss/Gauges.java");
+    let classes = cache.join(format!("reporter-{}", &sha256(SOURCE)[..8]));
+    let services = classes.join("META-INF/services");
+    let plugins = services.join("org.apache.fluss.metrics.reporter.MetricReporterPlugin");
+    if !plugins.exists() {
+        fs::create_dir_all(&services)?;
+        fs::write(classes.join("Gauges.java"), SOURCE)?;
+        let mut javac = Command::new(programs.join("bin/javac"));
+        javac.current_dir(&classes).args(["-proc:none", "-cp"]).arg(server).arg("Gauges.java");
+        output(&mut javac).map_err(|why| anyhow!(why))?;
+        fs::write(plugins, "Gauges")?;
+    }
+    Ok(classes)
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {

@@ -36,3 +36,11 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
+
+/// Whether `holds` comes true within a second. Only for choosing the quicker of two ways.
+pub fn soon(mut holds: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    eventually("a second has passed", || {
+        holds().then_some(true).or((start.elapsed() > Duration::from_secs(1)).then_some(false))
+    })
+}

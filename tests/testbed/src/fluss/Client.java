@@ -4,6 +4,7 @@ import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.Consumer;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
@@ -18,6 +19,7 @@ import org.apache.fluss.client.table.scanner.ScanRecord;
 import org.apache.fluss.client.table.scanner.log.LogScanner;
 import org.apache.fluss.client.table.writer.AppendWriter;
 import org.apache.fluss.client.table.writer.UpsertWriter;
+import org.apache.fluss.cluster.rebalance.*;
 import org.apache.fluss.config.Configuration;
 import org.apache.fluss.metadata.*;
 import org.apache.fluss.row.*;
@@ -30,6 +32,7 @@ public class Client {
     static final ObjectMapper JSON = new ObjectMapper();
     static final ExecutorService THREADS = Executors.newCachedThreadPool();
     static final int PATIENCE_SECONDS = 120;
+    static Traffic traffic;
 
     public static void main(String[] arguments) throws Exception {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
@@ -84,6 +87,12 @@ public class Client {
             case "create" -> create();
             case "drop" -> admin.dropTable(path, false).get();
             case "dropDatabases" -> dropDatabases();
+            case "addPartition" -> admin.createPartition(path, partition(), false).get();
+            case "dropPartition" -> admin.dropPartition(path, partition(), false).get();
+            case "drain" -> drain();
+            case "churn" -> churn();
+            case "startTraffic" -> (traffic = new Traffic(this)).start();
+            case "stopTraffic" -> traffic.stop(connection.getTable(path));
             case "addColumn" -> alter(TableChange.addColumn(
                     text("name"), DataTypes.STRING(), null, TableChange.ColumnPosition.last()));
             case "setProperty" -> alter(TableChange.set(text("key"), text("value")));
@@ -107,6 +116,50 @@ public class Client {
             }
         }
         return null;
+    }
+
+    PartitionSpec partition() {
+        return new PartitionSpec(Map.of("region", text("partition")));
+    }
+
+    Object drain() throws Exception {
+        List<Integer> servers = List.of(request.get("server").asInt());
+        admin.addServerTag(servers, ServerTag.PERMANENT_OFFLINE).get();
+        String id = admin.rebalance(List.of(GoalType.REPLICA_DISTRIBUTION)).get();
+        while (admin.listRebalanceProgress(id).get().get().status() != RebalanceStatus.COMPLETED) {
+            Thread.sleep(100);
+        }
+        return admin.removeServerTag(servers, ServerTag.PERMANENT_OFFLINE).get();
+    }
+
+    Object churn() throws Exception {
+        admin.createDatabase(path.getDatabaseName(), DatabaseDescriptor.EMPTY, true).get();
+        Schema schema = Schema.newBuilder()
+                .column("id", DataTypes.BIGINT()).column("note", DataTypes.STRING()).build();
+        TableDescriptor descriptor = TableDescriptor.builder()
+                .schema(schema).distributedBy(1).property("table.replication.factor", "3").build();
+        Queue<Long> dropped = new ConcurrentLinkedQueue<>();
+        Map<String, Long> living = new ConcurrentHashMap<>();
+        List<Future<Object>> threads = new ArrayList<>();
+        for (int thread = 0; thread < request.get("threads").asInt(); thread++) {
+            TablePath table = TablePath.of(path.getDatabaseName(), "churn" + thread);
+            threads.add(THREADS.submit(() -> {
+                for (int left = request.get("rounds").asInt(); ; left--) {
+                    admin.createTable(table, descriptor, false).get();
+                    long id = admin.getTableInfo(table).get().getTableId();
+                    if (left == 1) {
+                        return living.put(table.getTableName(), id);
+                    }
+                    Thread.sleep(ThreadLocalRandom.current().nextInt(400));
+                    admin.dropTable(table, false).get();
+                    dropped.add(id);
+                }
+            }));
+        }
+        for (Future<Object> thread : threads) {
+            thread.get();
+        }
+        return List.of(dropped, living);
     }
 
     Object alter(TableChange change) throws Exception {
@@ -201,5 +254,84 @@ public class Client {
                 }
             }
         }
+    }
+}
+
+/** Begins operations at a steady pace, whether or not the earlier ones have finished. */
+class Traffic {
+    final Client client;
+    final Table table;
+    final ScheduledExecutorService clock = Executors.newScheduledThreadPool(2);
+    final List<Long> acknowledged = Collections.synchronizedList(new ArrayList<>());
+    /** When each unfinished operation began. */
+    final Map<Object, Long> open = new ConcurrentHashMap<>();
+    final AtomicLong writes = new AtomicLong(), reads = new AtomicLong();
+    final AtomicLong failed = new AtomicLong(), longest = new AtomicLong();
+
+    Traffic(Client client) {
+        this.client = client;
+        Configuration settings = new Configuration();
+        settings.setString("bootstrap.servers", client.text("bootstrap"));
+        this.table = ConnectionFactory.createConnection(settings).getTable(client.path);
+    }
+
+    Object start() {
+        UpsertWriter writer = table.newUpsert().createWriter();
+        Lookuper lookuper = table.newLookup().createLookuper();
+        clock.scheduleWithFixedDelay(() -> track(() -> {
+            long id = 1_000_000 + writes.getAndIncrement();
+            GenericRow row = client.row(table.getTableInfo(), List.of("id", "note"), id);
+            return writer.upsert(row).thenApply(done -> acknowledged.add(id));
+        }), 0, 20, TimeUnit.MILLISECONDS);
+        clock.scheduleWithFixedDelay(() -> {
+            if (!acknowledged.isEmpty()) {
+                reads.incrementAndGet();
+                int index = ThreadLocalRandom.current().nextInt(acknowledged.size());
+                track(() -> finds(lookuper, acknowledged.get(index)));
+            }
+        }, 0, 20, TimeUnit.MILLISECONDS);
+        return null;
+    }
+
+    static CompletableFuture<Boolean> finds(Lookuper lookuper, long id) {
+        return lookuper.lookup(GenericRow.of(id)).thenApply(found -> found.getSingletonRow() != null);
+    }
+
+    void track(Callable<CompletableFuture<Boolean>> operation) {
+        Object key = new Object();
+        open.put(key, System.nanoTime());
+        CompletableFuture<Boolean> result;
+        try {
+            result = operation.call();
+        } catch (Exception error) {
+            result = CompletableFuture.failedFuture(error);
+        }
+        result.whenComplete((isRight, error) -> end(key, error == null && isRight, error));
+    }
+
+    void end(Object key, boolean isRight, Throwable error) {
+        Long began = open.remove(key);
+        if (began != null) {
+            long took = (System.nanoTime() - began) / 1_000_000;
+            if (took > longest.getAndAccumulate(took, Math::max)) {
+                System.err.println(java.time.LocalTime.now() + " an operation took " + took + " ms");
+            }
+            if (!isRight && failed.incrementAndGet() < 10) {
+                new Exception("an operation failed", error).printStackTrace();
+            }
+        }
+    }
+
+    Object stop(Table anew) throws Exception {
+        clock.shutdown();
+        for (int tenths = 0; tenths < 600 && !(clock.isTerminated() && open.isEmpty()); tenths++) {
+            Thread.sleep(100);
+        }
+        open.keySet().forEach(key -> end(key, false, null));
+        Lookuper lookuper = anew.newLookup().createLookuper();
+        List<CompletableFuture<Boolean>> found = List.copyOf(acknowledged).stream()
+                .map(id -> finds(lookuper, id).completeOnTimeout(false, 30, TimeUnit.SECONDS))
+                .toList();
+        return List.of(writes, reads, failed, longest, found.stream().filter(it -> !it.join()).count());
     }
 }

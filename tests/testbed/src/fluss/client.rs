@@ -1,9 +1,11 @@
 //! Fluss's own Java client, as an independent witness. Client.java is the other end.
 
 use std::{
+    collections::BTreeMap,
     io::{BufRead, BufReader, Write},
     ops::Range,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -45,6 +47,21 @@ pub enum Acks {
     Leader,
 }
 
+/// What a client saw while it wrote and read throughout.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    /// Upserts that were begun.
+    pub writes: u64,
+    /// Lookups of acknowledged rows that were begun.
+    pub reads: u64,
+    /// Those of both that gave an error or a wrong row, or were unfinished a minute after the last.
+    pub failed: u64,
+    /// The longest that one took.
+    pub longest: Duration,
+    /// Acknowledged rows that could not be read at the end.
+    pub lost: u64,
+}
+
 impl LiveTable {
     /// Tablekeeper's owner marker.
     pub fn marker(&self) -> Option<Value> {
@@ -79,6 +96,42 @@ impl JavaClient {
     #[track_caller]
     pub fn drop_table(&self, table: &str) {
         self.call("drop", table, json!({}));
+    }
+
+    /// Adds a partition to a table that is partitioned by `region`.
+    #[track_caller]
+    pub fn add_partition(&self, table: &str, region: &str) {
+        self.call("addPartition", table, json!({"partition": region}));
+    }
+
+    /// Drops one.
+    #[track_caller]
+    pub fn drop_partition(&self, table: &str, region: &str) {
+        self.call("dropPartition", table, json!({"partition": region}));
+    }
+
+    /// Has Fluss move every replica off a server, and waits until it has.
+    pub fn drain(&self, server: usize) {
+        self.call("drain", "", json!({"server": server}));
+    }
+
+    /// Each thread creates a table that many times, and drops it again but for the last time. Gives
+    /// the ids that were dropped, and the tables that are left.
+    pub fn churn(&self, threads: usize, rounds: usize) -> (Vec<i64>, BTreeMap<String, i64>) {
+        let reply = self.call("churn", "", json!({"threads": threads, "rounds": rounds}));
+        serde_json::from_value(reply).expect("ids and tables")
+    }
+
+    /// Begins 50 upserts and 50 lookups a second, with the client's default retries.
+    pub fn start_traffic(&self, table: &str) {
+        self.call("startTraffic", table, json!({}));
+    }
+
+    /// Ends them.
+    pub fn stop_traffic(&self, table: &str) -> Traffic {
+        let [writes, reads, failed, longest, lost] =
+            serde_json::from_value(self.call("stopTraffic", table, json!({}))).expect("counts");
+        Traffic { writes, reads, failed, longest: Duration::from_millis(longest), lost }
     }
 
     /// Adds a STRING column.

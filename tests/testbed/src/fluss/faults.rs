@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use parking_lot::{Condvar, Mutex};
@@ -19,6 +20,7 @@ pub struct When {
     from: Sender,
     to: Option<Node>,
     call: Option<Call>,
+    only_once: bool,
 }
 
 /// What a proxy does with a request instead of passing it on.
@@ -36,6 +38,8 @@ pub enum Action {
     Feign,
     /// Passes it on when the fault ends. The connection's later requests wait behind it.
     Delay,
+    /// The same, for a set time.
+    Stall(Duration),
 }
 
 /// A fault, which ends when this is dropped.
@@ -57,6 +61,7 @@ struct State {
     last_id: u64,
     rules: BTreeMap<u64, Rule>,
     requests: Vec<Request>,
+    refusals: usize,
 }
 
 struct Rule {
@@ -68,7 +73,7 @@ struct Rule {
 impl When {
     /// Requests by the coordinator or a tablet server.
     pub fn fluss() -> Self {
-        Self { from: Sender::Fluss, to: None, call: None }
+        Self { from: Sender::Fluss, to: None, call: None, only_once: false }
     }
 
     /// Requests by Tablekeeper.
@@ -86,6 +91,11 @@ impl When {
         Self { to: Some(Node::Tablet(server)), ..self }
     }
 
+    /// Only the first that matches.
+    pub fn once(self) -> Self {
+        Self { only_once: true, ..self }
+    }
+
     fn matches(&self, request: &Request) -> bool {
         self.from == request.from
             && self.to.is_none_or(|to| to == request.to)
@@ -95,7 +105,8 @@ impl When {
 
 impl Switchboard {
     pub fn reset(&self) {
-        self.state.lock().requests.clear();
+        let mut state = self.state.lock();
+        (state.requests, state.refusals) = Default::default();
         self.poses_as_newer.store(false, Ordering::Relaxed);
     }
 
@@ -110,12 +121,14 @@ impl Switchboard {
     /// Records the request, and gives the oldest matching fault's action. A delay is sat out here.
     pub fn route(&self, request: Request) -> Option<Action> {
         let mut state = self.state.lock();
-        let rule = state.rules.iter_mut().find(|(_, rule)| rule.when.matches(&request));
+        let rule = state.rules.iter_mut().find(|(_, rule)| {
+            rule.when.matches(&request) && !(rule.when.only_once && rule.hits > 0)
+        });
         let hit = rule.map(|(id, rule)| {
             rule.hits += 1;
             (*id, rule.action)
         });
-        if !matches!(request.call, Call::Replicate(_)) {
+        if !matches!(request.call, Call::Replicate(_) | Call::Rows) {
             state.requests.push(request);
         }
         if let Some((id, Action::Delay)) = hit {
@@ -126,6 +139,14 @@ impl Switchboard {
 
     pub fn requests(&self, when: &When) -> Vec<Request> {
         self.state.lock().requests.iter().filter(|request| when.matches(request)).cloned().collect()
+    }
+
+    pub fn count_refusal(&self) {
+        self.state.lock().refusals += 1;
+    }
+
+    pub fn refusals(&self) -> usize {
+        self.state.lock().refusals
     }
 
     pub fn pose_as_newer_release(&self) {

@@ -52,6 +52,8 @@ pub enum Call {
     EpochProbe,
     /// A leader's request to change its ISR.
     AdjustIsr,
+    /// A write or a lookup by key.
+    Rows,
     /// Any other, by API key.
     Other(i16),
 }
@@ -93,6 +95,11 @@ impl Frame {
         M::decode(&self.0[8..]).expect("a request that decodes")
     }
 
+    /// Its reply has the same.
+    pub fn id(&self) -> Vec<u8> {
+        self.0[4..8].into()
+    }
+
     /// Whether it opens a connection of the operator's.
     pub fn is_operators_greeting(&self) -> bool {
         self.key() == API_VERSIONS && self.body::<Greeting>().software == "tablekeeper"
@@ -115,6 +122,7 @@ impl Frame {
                 Some(stop) if stop.leader_epoch < -1 => Call::EpochProbe,
                 _ => Call::StopReplica,
             },
+            1016 | 1017 => Call::Rows,
             1020 => Call::AdjustIsr,
             key => Call::Other(key),
         };
@@ -148,6 +156,12 @@ impl Frame {
     fn reply(&self, kind: u8, body: &impl Message) -> Vec<u8> {
         [&[kind], &self.0[4..8], &body.encode_to_vec()[..]].concat()
     }
+}
+
+/// Whether a reply to [`Call::Rows`] fails it for any bucket.
+pub fn refuses_rows(reply: &[u8]) -> bool {
+    let has_error = |rows: RowResults| rows.buckets.iter().any(|bucket| bucket.code != 0);
+    reply[0] != 0 || RowResults::decode(&reply[5..]).is_ok_and(has_error)
 }
 
 /// Appended to an ApiVersions reply, it lists a call that came after Fluss 0.9.
@@ -247,6 +261,8 @@ messages! {
         #[prost(int32, tag = "2")] code: i32,
         #[prost(string, optional, tag = "3")] message: Option<String>,
     }
+    RowResults { #[prost(message, repeated, tag = "1")] buckets: Vec<RowResult> }
+    RowResult { #[prost(int32, tag = "3")] code: i32 }
     Failure {
         #[prost(int32, required, tag = "1")] code: i32,
         #[prost(string, required, tag = "2")] message: String,

@@ -10,6 +10,7 @@ mod zookeeper;
 use std::{
     collections::BTreeMap,
     fs,
+    net::TcpStream,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -18,13 +19,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub use self::{
-    client::{Acks, JavaClient, LiveTable},
+    client::{Acks, JavaClient, LiveTable, Traffic},
     faults::{Action, Fault, When},
     frames::{Call, Node, Request, Sender},
     zookeeper::Record,
 };
 use self::{faults::Switchboard, server::Server, zookeeper::ZooKeeper};
-use crate::{DATABASE, until};
+use crate::{DATABASE, eventually, until, wait::soon};
 
 /// A running cluster. Tablet servers are numbered from 0.
 pub struct Fluss {
@@ -64,6 +65,12 @@ impl Fluss {
         self.servers.lock().values_mut().for_each(Server::start);
         self.wait_for_servers();
         self.client.drop_databases();
+        // An earlier test's unfinished deletions would be findings in this one.
+        if !soon(|| self.zookeeper.has_no_assignments()) {
+            self.stop_server(Node::Coordinator);
+            self.start_server(Node::Coordinator);
+            until("the deletions are finished", || self.zookeeper.has_no_assignments());
+        }
         self.switchboard.reset();
     }
 
@@ -87,6 +94,15 @@ impl Fluss {
     pub fn start_server(&self, node: Node) {
         self.servers.lock().entry(node).and_modify(Server::start);
         self.wait_for_servers();
+    }
+
+    /// Starts a server unless it runs, and waits only until its port is open.
+    pub(crate) fn open_server(&self, node: Node) {
+        self.servers.lock().entry(node).and_modify(|server| {
+            server.start();
+            let port = server.direct_port();
+            server.wait_until_up(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        });
     }
 
     /// Sends SIGTERM, so that a tablet server hands over its leaderships first.
@@ -137,6 +153,18 @@ impl Fluss {
         self.switchboard.requests(&when)
     }
 
+    /// How many writes and lookups a server has answered with an error during this test.
+    pub fn refusals(&self) -> usize {
+        self.switchboard.refusals()
+    }
+
+    /// One of the coordinator's, by its name in Prometheus. It may be some seconds old.
+    pub fn gauge(&self, name: &str) -> Option<i64> {
+        // They are brought up to date only when it handles an event.
+        frames::listed_servers(self.servers.lock()[&Node::Coordinator].direct_port())?;
+        fs::read_to_string(self.directory.join(name)).ok()?.parse().ok()
+    }
+
     /// The operator's requests that can change something in Fluss.
     pub fn operator_changes(&self) -> Vec<Request> {
         let mut requests = self.requests(When::operator());
@@ -171,15 +199,33 @@ impl Fluss {
     /// Waits until every bucket has a leader and all of its replicas in sync.
     #[track_caller]
     pub fn wait_in_sync(&self, table_id: i64) {
-        let is_full =
-            |record: &Record| record.leader.is_some() && record.isr.len() == record.replicas.len();
-        until("every ISR is full", || self.records(table_id).iter().all(is_full));
+        until("every ISR is full", || self.records(table_id).iter().all(Record::is_full));
+    }
+
+    /// Waits as [`Self::wait_in_sync`] does, unless a leader has left its own ISR, which is for good.
+    /// Fluss does that by itself if its check for laggards falls within an election.
+    #[track_caller]
+    pub fn comes_in_sync(&self, table_id: i64) -> bool {
+        eventually("every ISR is full, or never will be", || {
+            let records = self.records(table_id);
+            let is_lost = |it: &Record| it.leader.is_some_and(|leader| !it.isr.contains(&leader));
+            if records.iter().any(is_lost) {
+                Some(false)
+            } else {
+                records.iter().all(Record::is_full).then_some(true)
+            }
+        })
     }
 
     /// Registers a copy of `model` that the coordinator does not notice, and gives its id.
     /// `marker` replaces the model's owner marker.
     pub fn create_unnoticed(&self, model: &str, name: &str, marker: Option<&Value>) -> i64 {
         self.zookeeper.register_copy(model, name, marker)
+    }
+
+    /// Writes an assignment like that table's, as a creation does before it registers its table.
+    pub fn begin_creation(&self, model_id: i64) {
+        self.zookeeper.copy_assignment(model_id);
     }
 
     /// The `log-N` and `kv-N` directories that a server has for a table id, sorted. Those of a

@@ -1,6 +1,7 @@
 //! Stands before one listener, and passes on whole frames unless a fault says otherwise.
 
 use std::{
+    collections::HashSet,
     io,
     net::{Shutdown, TcpStream},
     sync::Arc,
@@ -10,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Action, Node, Sender,
+    Action, Call, Node, Sender,
     faults::Switchboard,
     frames::{self, Frame, read_frame, write_frame},
 };
@@ -60,9 +61,15 @@ fn serve(
 
     let (replies, mut from_server) = (Mutex::new(caller.try_clone()?), server.try_clone()?);
     let reply = |frame: &[u8]| write_frame(&mut replies.lock(), frame);
+    let calls_for_rows = Mutex::new(HashSet::new());
     thread::scope(|scope| {
         scope.spawn(|| {
             while let Ok(mut frame) = read_frame(&mut from_server) {
+                let is_for_rows =
+                    frame.get(1..5).is_some_and(|id| calls_for_rows.lock().remove(id));
+                if is_for_rows && frames::refuses_rows(&frame) {
+                    board.count_refusal();
+                }
                 frame.append(&mut addition);
                 reply(&frame).ok();
             }
@@ -70,7 +77,13 @@ fn serve(
         });
         let mut pass_requests = || -> io::Result<()> {
             loop {
-                match board.route(frame.describe(sender, node)) {
+                let request = frame.describe(sender, node);
+                calls_for_rows.lock().extend((request.call == Call::Rows).then(|| frame.id()));
+                match board.route(request) {
+                    Some(Action::Stall(time)) => {
+                        thread::sleep(time);
+                        write_frame(&mut server, &frame.0)?
+                    }
                     None | Some(Action::Delay) => write_frame(&mut server, &frame.0)?,
                     Some(Action::Lose) => reply(&frame.refusal(NETWORK_ERROR))?,
                     Some(Action::FailBuckets) => reply(&frame.bucket_results(STORAGE_ERROR))?,

@@ -78,9 +78,10 @@ impl Server {
             // From 30 s, so that a follower that is left behind leaves the ISR soon.
             ("log.replica.max-lag-time", "6s".into()),
         ];
-        if let Node::Tablet(id) = node {
-            settings.push(("tablet-server.id", id.to_string()));
-        }
+        settings.push(match node {
+            Node::Coordinator => ("metrics.reporters", "files".into()),
+            Node::Tablet(id) => ("tablet-server.id", id.to_string()),
+        });
         fs::create_dir_all(&data).expect("a data directory");
         let lines: Vec<String> =
             settings.iter().map(|(key, value)| format!("{key}: {value}")).collect();

@@ -30,6 +30,12 @@ pub struct Record {
     pub isr: Vec<usize>,
 }
 
+impl Record {
+    pub(super) fn is_full(&self) -> bool {
+        self.leader.is_some() && self.isr.len() == self.replicas.len()
+    }
+}
+
 impl ZooKeeper {
     pub fn start(directory: &Path) -> Self {
         const MAIN: &str =
@@ -65,6 +71,22 @@ impl ZooKeeper {
         RUNTIME.block_on(self.client.delete(&registration(node), None)).expect("a registration");
     }
 
+    pub fn has_no_assignments(&self) -> bool {
+        ["/tabletservers/tables", "/tabletservers/partitions"].iter().all(|path| {
+            RUNTIME.block_on(self.client.list_children(path)).unwrap_or_default().is_empty()
+        })
+    }
+
+    /// Gives the copy's id, which is far above those that the coordinator gives.
+    pub fn copy_assignment(&self, model_id: i64) -> i64 {
+        let id = fastrand::i64(1_000_000..1_000_000_000);
+        let model = self.read(&format!("/tabletservers/tables/{model_id}")).expect("the model");
+        let (path, data) = (format!("/tabletservers/tables/{id}"), model.to_string());
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        RUNTIME.block_on(self.client.create(&path, data.as_bytes(), &options)).expect("a node");
+        id
+    }
+
     pub fn records(&self, table_id: i64) -> Vec<Record> {
         let table = format!("/tabletservers/tables/{table_id}");
         let assignment = self.read(&table).expect("an assignment");
@@ -86,9 +108,7 @@ impl ZooKeeper {
             [model, name].map(|name| format!("/metadata/databases/{DATABASE}/tables/{name}"));
         let read = |path: &str| self.read(path).expect("the model table");
         let mut table = read(&model);
-        let assignment = read(&format!("/tabletservers/tables/{}", table["table_id"]));
-        // Far above the ids that the coordinator gives.
-        let id = fastrand::i64(1_000_000..1_000_000_000);
+        let id = self.copy_assignment(table["table_id"].as_i64().expect("an id"));
         table["table_id"] = json!(id);
         table["custom_properties"] =
             marker.map_or(json!({}), |marker| json!({"tablekeeper.dev/owner": marker.to_string()}));
@@ -96,7 +116,6 @@ impl ZooKeeper {
         let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
         let mut transaction = self.client.new_multi_writer();
         for (path, data) in [
-            (format!("/tabletservers/tables/{id}"), assignment.to_string()),
             (copy.clone(), table.to_string()),
             (format!("{copy}/schemas"), String::new()),
             (format!("{copy}/schemas/1"), read(&format!("{model}/schemas/1")).to_string()),

@@ -58,6 +58,10 @@ impl ControlPlane {
         kubeconfig(&self.directory, ADMIN)
     }
 
+    pub(crate) fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     pub(crate) fn operator_kubeconfig(&self) -> PathBuf {
         kubeconfig(&self.directory, OPERATOR)
     }
@@ -131,12 +135,12 @@ impl ControlPlane {
         self.try_apply(&secret.to_string()).expect("a Secret");
     }
 
-    /// Garbage collection, namespace deletion and role aggregation work until the result is dropped.
+    /// The controllers that need no node work until the result is dropped.
     pub fn run_controllers(&self) -> impl Sized + use<> {
         let mut command = tools().command("kube-controller-manager", &self.directory);
         command.arg("--kubeconfig").arg(self.kubeconfig());
         command.args([
-            "--controllers=garbagecollector,namespace,clusterrole-aggregation",
+            "--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount,statefulset,disruption",
             "--leader-elect=false",
         ]);
         Process::start(command.arg("--secure-port=0"), self.directory.join("controllers.log"))

@@ -1,7 +1,13 @@
 //! The Engine reconciler. It checks the connection, finishes the deletions that Tables handed
-//! over, and wakes the Tables when the Engine or its cluster changes.
+//! over, patrols what no Table looks after, and restarts servers if it is asked to.
+
+mod patrol;
+mod pods;
+mod report;
+mod restart;
 
 use std::{
+    collections::HashSet,
     convert::Infallible,
     sync::{Arc, Weak},
     time::Duration,
@@ -10,6 +16,7 @@ use std::{
 use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
 use tokio::time::Instant;
 
+use self::restart::Facts;
 use super::{
     context::Context,
     events,
@@ -17,15 +24,15 @@ use super::{
     links::{Freshness, Link},
 };
 use crate::{
-    api::{ConditionType, DeletionPolicy, Engine, EngineStatus, Finding, Grant, Server, Verdict},
-    model::{Cluster, Note, Reason, Timing, text},
+    api::{ConditionType, DeletionPolicy, Engine, EngineStatus, Grant, Verdict},
+    decide::rollout::Pod,
+    model::{Cluster, Note, Reason, TablePath, Timing},
     repair::{
         Rules,
         deletion::{self, Pacing},
+        patrol::{Patrol, Report},
     },
 };
-
-const FINDINGS_SHOWN: usize = 32;
 
 /// A namespace's objects are deleted kind by kind. Its Tables are marked well within this time.
 const TABLES_FOLLOW_WITHIN: Duration = Duration::from_secs(10);
@@ -39,6 +46,17 @@ pub struct Memo {
     generation: Option<i64>,
     link: Weak<Link>,
     cluster: Option<Cluster>,
+    patrol: Patrol,
+    /// Of the last sweep, and when that began.
+    report: Report,
+    swept: Option<Instant>,
+    /// The check that was last asked for, and when.
+    asked: Option<(String, Instant)>,
+    /// The findings that Events have already told of.
+    warned: HashSet<(TablePath, Reason)>,
+    /// The tablet servers' pods, and since when they have been so.
+    fleet: Option<(Vec<Pod>, Instant)>,
+    coordinator_held: Option<Note>,
 }
 
 pub fn forget(context: &Context, key: &Key) {
@@ -98,7 +116,10 @@ impl Pass<'_> {
         };
         self.wake_tables(link.as_ref().ok(), cluster.as_ref().ok());
         let verdict = match (&link, &cluster) {
-            (Ok(link), Ok(cluster)) => self.heal(link, cluster).await.unwrap_or_else(Verdict::from),
+            (Ok(link), Ok(cluster)) => match self.heal(link, cluster).await {
+                Err(lost) if lost.reason == Reason::Outdated => return Err(lost),
+                healed => healed.unwrap_or_else(Verdict::from),
+            },
             (Err(verdict), _) | (_, Err(verdict)) => verdict.clone(),
         };
         self.report(&verdict, link.as_deref().ok(), cluster.as_ref().ok()).await?;
@@ -108,7 +129,8 @@ impl Pass<'_> {
             self.context.ambient.next_backoff(&mut self.memo.failures)
         } else {
             self.memo.failures = 0;
-            self.timing.check_interval
+            // Each sweep wakes it. This is for one that is late.
+            self.timing.check_interval * 3 / 2
         };
         let retry = self.retry_at.map(|at| at.saturating_duration_since(Instant::now()));
         Ok(Action::requeue(wait.min(retry.unwrap_or(wait))))
@@ -116,14 +138,19 @@ impl Pass<'_> {
 
     /// An edit concerns every Table. A server that comes or goes concerns those that wait.
     fn wake_tables(&mut self, link: Option<&Arc<Link>>, cluster: Option<&Cluster>) {
+        let observer = link.map(|link| &link.observer);
         let link = link.map(Arc::downgrade).unwrap_or_default();
-        let is_edited = self.memo.generation != self.engine.metadata.generation
-            || !self.memo.link.ptr_eq(&link);
+        let is_relinked = !self.memo.link.ptr_eq(&link);
+        let is_edited = is_relinked || self.memo.generation != self.engine.metadata.generation;
+        if is_relinked {
+            (self.memo.patrol, self.memo.report, self.memo.swept) = Default::default();
+        }
         if !is_edited && self.memo.cluster.as_ref() == cluster {
             return;
         }
         (self.memo.generation, self.memo.link) = (self.engine.metadata.generation, link);
         self.memo.cluster = cluster.cloned();
+        observer.inspect(|observer| observer.sweep_soon());
         self.context.for_tables_of(&self.key, |table| {
             let status = table.status.as_ref();
             let is_at_rest = status
@@ -136,18 +163,17 @@ impl Pass<'_> {
 
     async fn heal(&mut self, link: &Link, cluster: &Cluster) -> Result<Verdict, Note> {
         let (driver, ledger) = (&*link.observer.driver, &mut self.status.deletions);
-        let rules = Rules {
-            timing: self.timing,
-            ban: self.engine.spec.repair_ban(),
-            ambient: self.context.ambient.clone(),
-        };
+        let rules = Rules::of(&self.engine.spec, &self.context.ambient);
         let abandoned = deletion::settle_intents(driver, ledger, &rules).await?;
         let progress =
             deletion::advance(driver, cluster, ledger, &mut self.memo.pacing, &rules).await;
         self.retry_at = progress.next;
         for note in abandoned.iter().chain(&progress.notes) {
-            events::action::<Engine>(self.context, &self.engine.metadata, note).await;
+            self.announce(note).await;
         }
+        let overview = self.patrol(link, cluster, &rules).await?;
+        self.restart(&Facts { link, cluster, overview: overview.as_ref() }).await?;
+
         let mut caveat = rules
             .ban
             .or(cluster.repair_ban.clone())
@@ -163,31 +189,8 @@ impl Pass<'_> {
         Ok(Verdict::Ready(Reason::Connected.because(message)))
     }
 
-    async fn report(
-        &mut self,
-        verdict: &Verdict,
-        link: Option<&Link>,
-        cluster: Option<&Cluster>,
-    ) -> Result<(), Note> {
-        let (status, meta) = (&mut self.status, &mut self.engine.metadata);
-        let is_news = !status.conditions.says(verdict);
-        status.observed_generation = meta.generation.unwrap_or_default();
-        status.conditions.conclude(verdict, status.observed_generation, self.context.ambient.now());
-        status.repair = Some(self.engine.spec.repair);
-        status.version = cluster.map(|cluster| cluster.version.clone()).or(status.version.take());
-        status.server_count = cluster.map(|cluster| cluster.servers.len());
-        let servers = cluster.iter().flat_map(|cluster| &cluster.servers);
-        status.servers = servers
-            .map(|(id, address)| Server { id: *id, address: text::one_line(address) })
-            .collect();
-        status.findings = link.map(findings).unwrap_or_default();
-        if self.engine.status.as_ref() != Some(status) {
-            kubernetes::write_status::<Engine>(&self.context.client, meta, status).await?;
-        }
-        if is_news {
-            events::verdict::<Engine>(self.context, meta, verdict).await;
-        }
-        Ok(())
+    async fn announce(&self, note: &Note) {
+        events::action::<Engine>(self.context, &self.engine.metadata, note).await;
     }
 
     /// Held from before any Table could drop, since the Engine may be deleted together with it.
@@ -222,17 +225,4 @@ impl Pass<'_> {
         }
         kubernetes::set_finalizer::<Engine>(&self.context.client, meta, false).await
     }
-}
-
-fn findings(link: &Link) -> Vec<Finding> {
-    let finding = |(table, note): (_, Note)| Finding {
-        kind: note.reason.to_string(),
-        table: text::one_line(&format!("{table}")),
-        detail: note.message,
-    };
-    let mut findings: Vec<Finding> = link.observer.findings().into_iter().map(finding).collect();
-    findings.sort();
-    findings.dedup();
-    findings.truncate(FINDINGS_SHOWN);
-    findings
 }

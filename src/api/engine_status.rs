@@ -1,0 +1,99 @@
+//! The status of an Engine.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Conditions, Repair};
+use crate::model::{Deletion, ServerId};
+
+/// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
+pub const MAX_DELETIONS: usize = 256;
+pub const MAX_CHECK_LENGTH: usize = 256;
+
+/// What Tablekeeper last saw of the cluster, and the deletions that it still owes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EngineStatus {
+    /// The generation that this status describes; -1 before the first reconcile.
+    pub observed_generation: i64,
+    /// Ready, Reconciling and Stalled. On Fluss also SafeToRestart and RolledOut.
+    pub conditions: Conditions,
+    /// The engine and its version, as closely as it can be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub version: Option<String>,
+    /// The repair policy in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repair: Option<Repair>,
+    /// How many servers are alive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_count: Option<usize>,
+    /// The servers that are alive.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 4096))]
+    pub servers: Vec<Server>,
+    /// The first few faults that are not being mended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub findings: Vec<Finding>,
+    /// How many there are of each kind.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256))]
+    pub finding_counts: BTreeMap<String, usize>,
+    /// The annotation tablekeeper.dev/check, once this status is from a sweep that began after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = MAX_CHECK_LENGTH))]
+    pub checked: Option<String>,
+    /// The last eviction of a tablet server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_eviction: Option<Eviction>,
+    /// The last eviction of the coordinator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub coordinator_eviction: Option<Eviction>,
+    /// Deletions taken over from Tables.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_DELETIONS))]
+    pub deletions: Vec<Deletion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Server {
+    /// The server's id.
+    pub id: ServerId,
+    /// Where clients reach it.
+    #[schemars(length(max = 1024))]
+    pub address: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The fault, in a word.
+    #[schemars(length(max = 64))]
+    pub kind: String,
+    /// The table, as database.name. Empty if there are many, or it is no longer known.
+    #[schemars(length(max = 1024))]
+    pub table: String,
+    /// What is wrong, and what a person can do.
+    #[schemars(length(max = 1024))]
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Eviction {
+    /// The pod's name.
+    #[schemars(length(max = 300))]
+    pub pod: String,
+    /// The pod's UID.
+    #[schemars(length(max = 128))]
+    pub uid: String,
+    /// When it was asked for.
+    #[schemars(with = "String", length(max = 64))]
+    pub at: Timestamp,
+    /// What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub cures: Option<String>,
+}

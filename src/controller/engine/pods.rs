@@ -1,0 +1,98 @@
+//! Reads a StatefulSet's pods, and evicts one. Only ever in the Engine's own namespace.
+
+use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod as PodObject, policy::v1::Eviction};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, ObjectMeta, PostParams},
+    core::Selector,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    controller::kubernetes::call,
+    decide::rollout::Pod,
+    model::{Note, Reason},
+};
+
+const REVISION: &str = "controller-revision-hash";
+/// A StatefulSet of Fluss servers is far smaller, and each ordinal costs memory here.
+const MOST_PODS: i32 = 4096;
+
+pub struct Pods<'a> {
+    pub client: &'a Client,
+    pub namespace: &'a str,
+}
+
+pub struct Fleet {
+    pub is_on_delete: bool,
+    /// One for each ordinal, in order.
+    pub pods: Vec<Pod>,
+}
+
+impl Pods<'_> {
+    /// Reads past any cache.
+    pub async fn of(&self, name: &str) -> Result<Fleet, Note> {
+        let what = format!("StatefulSet {}/{name}", self.namespace);
+        let unusable = |why: &str| Reason::CannotRestart.because(format!("{what} {why}"));
+        let sets = Api::<StatefulSet>::namespaced(self.client.clone(), self.namespace);
+        let set = call(&format!("read {what}"), sets.get_opt(name)).await?;
+        let StatefulSet { metadata, spec, status } =
+            set.ok_or_else(|| unusable("does not exist"))?;
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        if status.observed_generation != metadata.generation || status.update_revision.is_none() {
+            return Err(Reason::Restarting.because(format!("{what} has only just been changed")));
+        }
+        let selector =
+            Selector::try_from(spec.selector).map_err(|why| unusable(&why.to_string()))?;
+        let params = ListParams::default().labels_from(&selector);
+        let listed = call(&format!("list the pods of {what}"), self.api().list(&params)).await?;
+        let is_its_own = |pod: &&PodObject| {
+            pod.owner_references().iter().any(|owner| Some(&owner.uid) == metadata.uid.as_ref())
+                && pod.metadata.deletion_timestamp.is_none()
+        };
+        let pod = |ordinal: i32| {
+            let name = format!("{name}-{ordinal}");
+            let object = listed.iter().filter(is_its_own).find(|pod| pod.name_any() == name);
+            Pod {
+                server: ordinal.into(),
+                uid: object.and_then(ResourceExt::uid),
+                is_outdated: object.is_some_and(|pod| {
+                    pod.labels().get(REVISION) != status.update_revision.as_ref()
+                }),
+                is_ready: object.is_some_and(is_ready),
+                name,
+            }
+        };
+        let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or_default();
+        let count = spec.replicas.unwrap_or(1);
+        if count > MOST_PODS {
+            return Err(unusable("has too many pods"));
+        }
+        Ok(Fleet {
+            is_on_delete: spec.update_strategy.and_then(|it| it.type_).as_deref()
+                == Some("OnDelete"),
+            pods: (first..first.saturating_add(count)).map(pod).collect(),
+        })
+    }
+
+    /// Evicts that pod and no successor, if its disruption budget allows it.
+    pub async fn evict(&self, pod: &Pod, dry_run: bool) -> Result<(), Note> {
+        let options = serde_json::from_value(json!({"preconditions": {"uid": pod.uid}}));
+        let eviction = Eviction {
+            metadata: ObjectMeta { name: Some(pod.name.clone()), ..ObjectMeta::default() },
+            delete_options: Some(options.map_err(|why| Reason::KubernetesError.because(why))?),
+        };
+        let (api, params) = (self.api(), PostParams { dry_run, ..PostParams::default() });
+        let evicted = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
+        call(&format!("evict pod {}", pod.name), evicted).await.map(|_| ())
+    }
+
+    fn api(&self) -> Api<PodObject> {
+        Api::namespaced(self.client.clone(), self.namespace)
+    }
+}
+
+fn is_ready(pod: &PodObject) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}

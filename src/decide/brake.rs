@@ -1,0 +1,79 @@
+//! Stops a repair whose finding is too large to be believed.
+
+use std::collections::BTreeSet;
+
+use super::script::digest;
+
+use crate::{
+    api::annotation,
+    model::{AssignmentId, Note, Reason},
+};
+
+/// In a small cluster, one lost request can honestly cover everything.
+const FEWEST: usize = 10;
+
+/// One for each kind of finding. It remembers what a person has approved.
+#[derive(Debug, Default)]
+pub struct Brake {
+    approved: BTreeSet<AssignmentId>,
+}
+
+/// How much of the cluster a finding covers.
+pub struct Extent {
+    /// Each table or partition, with its part of `total`.
+    pub affected: Vec<(AssignmentId, usize)>,
+    pub total: usize,
+    /// What `total` counts, and what is wrong with the affected.
+    pub fault: &'static str,
+}
+
+impl Brake {
+    /// Why nothing of this kind may be mended, if so.
+    pub fn check(&mut self, extent: &Extent, approval: Option<&str>) -> Option<Note> {
+        let Extent { affected, total, fault } = extent;
+        let ids: BTreeSet<AssignmentId> = affected.iter().map(|(id, _)| *id).collect();
+        self.approved.retain(|id| ids.contains(id));
+        let open = affected.iter().filter(|(id, _)| !self.approved.contains(id));
+        let share: usize = open.map(|(_, part)| part).sum();
+        if ids.len() - self.approved.len() < FEWEST || 2 * share <= *total {
+            return None;
+        }
+        let digest = digest(&format!("{fault} {ids:?}"));
+        if approval == Some(&digest) {
+            self.approved = ids;
+            return None;
+        }
+        Some(Reason::Implausible.because(format!(
+            "{share} of {total} {fault}, which is too many to mend unasked; if that is right, \
+             annotate the Engine with {}={digest}",
+            annotation::APPROVE
+        )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::TableId;
+
+    fn extent(ids: std::ops::Range<i64>, total: usize) -> Extent {
+        let affected = ids.map(|id| (AssignmentId::Table(TableId(id)), 1)).collect();
+        Extent { affected, total, fault: "tables are odd" }
+    }
+
+    #[test]
+    fn it_takes_ten_and_more_than_half() {
+        let stops = |ids, total| Brake::default().check(&extent(ids, total), None).is_some();
+        assert_eq!([stops(0..9, 9), stops(0..10, 20), stops(0..10, 19)], [false, false, true]);
+    }
+
+    #[test]
+    fn an_approval_lasts_while_those_are_mended_and_covers_no_others() {
+        let mut brake = Brake::default();
+        let asked = brake.check(&extent(0..40, 40), None).unwrap().message;
+        let digest = asked.rsplit('=').next();
+        assert_eq!(brake.check(&extent(0..40, 40), digest), None);
+        assert_eq!(brake.check(&extent(16..40, 24), digest), None);
+        assert!(brake.check(&extent(40..80, 40), digest).is_some());
+    }
+}

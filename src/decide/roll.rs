@@ -1,0 +1,71 @@
+//! The ids that have been seen alive, and which of them the catalog no longer has.
+
+use std::collections::{HashMap, HashSet};
+
+use super::deletion;
+use crate::model::{AssignmentId, Bucket, Overview, Placement, Sighting, TablePath};
+
+#[derive(Debug, Default)]
+pub struct Roll(HashMap<AssignmentId, Placement>);
+
+impl Roll {
+    pub fn has(&self, id: AssignmentId) -> bool {
+        self.0.contains_key(&id)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Takes in a sweep whose inventory is whole, and gives what has gone since the last. A table
+    /// that could not be read has not gone.
+    pub fn call(&mut self, overview: &Overview) -> HashMap<AssignmentId, Placement> {
+        let unread = overview.sightings.iter().filter(|(_, sighting)| sighting.is_err());
+        let unread: HashSet<&TablePath> = unread.map(|(path, _)| path).collect();
+        let mut missing = std::mem::take(&mut self.0);
+        for (path, sighting) in overview.seen() {
+            for buckets in sighting.buckets.chunk_by(|a, b| a.id.partition == b.id.partition) {
+                let Some(first) = buckets.first() else { continue };
+                let known = missing.remove(&first.id.into()).filter(|old| old.target.path == *path);
+                let placement = known.unwrap_or_else(|| placement(path, sighting, buckets));
+                self.0.insert(first.id.into(), placement);
+            }
+        }
+        self.0.extend(missing.extract_if(|_, old| unread.contains(&old.target.path)));
+        missing
+    }
+}
+
+fn placement(path: &TablePath, sighting: &Sighting, buckets: &[Bucket]) -> Placement {
+    let partition = buckets.first().and_then(|bucket| sighting.partition(bucket.id.partition));
+    let target =
+        deletion::target(path, sighting, partition.map(|partition| vec![partition.clone()]));
+    Placement { target, replicas: deletion::replica_counts(buckets) }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::{
+        decide::fixtures::{bucket, sighting},
+        model::{Answer, Reason, TableId},
+    };
+
+    #[test]
+    fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
+        let path = TablePath { database: "shop".into(), table: "orders".into() };
+        let seen = || (path.clone(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])])));
+        let unread = (path.clone(), Err(Reason::EngineBusy.because("slow")));
+        let mut roll = Roll::default();
+        let mut gone = |sightings| {
+            let (now, inventory) = (Instant::now(), Err(Reason::EngineBusy.because("unused")));
+            Vec::from_iter(roll.call(&Overview { began: now, ended: now, inventory, sightings }))
+        };
+        assert_eq!([gone(vec![seen()]), gone(vec![seen()]), gone(vec![unread])], [[], [], []]);
+        let (id, placement) = gone(vec![]).remove(0);
+        assert_eq!((id, placement.replicas.len()), (AssignmentId::Table(TableId(7)), 3));
+        assert_eq!(gone(vec![]), []);
+    }
+}

@@ -1,0 +1,149 @@
+//! Whether a server can be restarted without an error for any client.
+
+use std::collections::BTreeSet;
+
+use super::activation;
+use crate::model::{Answer, Bucket, Note, Reason, ServerId, Sighting, TablePath, text};
+
+/// Everything that one sweep found in the way of a restart.
+#[derive(Clone, Debug, Default)]
+pub struct Safety {
+    /// Why the sweep may have missed something.
+    pub unknown: Option<Note>,
+    pub deletions: BTreeSet<String>,
+    /// Assigned servers that do not answer, or have not taken up their replicas.
+    pub absent: BTreeSet<ServerId>,
+    /// A notice was re-sent within `repairAfter`. If the original is only late, so is the next.
+    pub has_resent: bool,
+    leaderless: BTreeSet<String>,
+    never_led: BTreeSet<String>,
+    unreplicated: BTreeSet<String>,
+    short: Vec<ShortIsr>,
+}
+
+#[derive(Clone, Debug)]
+struct ShortIsr {
+    table: String,
+    lacks: BTreeSet<ServerId>,
+    awaits_restart: bool,
+}
+
+impl Safety {
+    pub fn unknown(why: Note) -> Self {
+        Self { unknown: Some(why), ..Self::default() }
+    }
+
+    /// `awaits_restart` is whether nothing else will refill the table's short ISRs.
+    pub fn add(&mut self, path: &TablePath, sighting: &Sighting, awaits_restart: bool) {
+        self.unknown = self.unknown.take().or_else(|| sighting.records_unread.clone());
+        for bucket in &sighting.buckets {
+            if bucket.record.is_none() {
+                self.never_led.insert(path.to_string());
+            } else if activation::leader(bucket).is_err() {
+                self.leaderless.insert(path.to_string());
+            }
+            if bucket.replicas.len() < 2 {
+                self.unreplicated.insert(path.to_string());
+            }
+            self.absent.extend(bucket.servers_that(Answer::Silent));
+        }
+        let lacks: BTreeSet<_> = sighting.buckets.iter().flat_map(Bucket::out_of_sync).collect();
+        if !lacks.is_empty() {
+            self.short.push(ShortIsr { table: path.to_string(), lacks, awaits_restart });
+        }
+    }
+
+    /// The condition SafeToRestart. `None` is Unknown.
+    pub fn condition(&self) -> (Option<bool>, Note) {
+        let proven =
+            "every bucket has a proven leader and a full ISR, and no deletion is in flight";
+        match self.check() {
+            Ok(()) => (Some(true), Reason::ProvenSafe.because(proven)),
+            Err(why) => (self.unknown.is_none().then_some(false), why),
+        }
+    }
+
+    /// A server is not held up by the ISRs that only its own restart will refill.
+    pub fn allows_server(&self, server: ServerId) -> Result<(), Note> {
+        let mut rest = self.clone();
+        rest.short.retain(|isr| !isr.awaits_restart || isr.lacks != [server].into());
+        rest.check()
+    }
+
+    /// A new coordinator repeats every notice with none of our guards, so none may be missing.
+    pub fn allows_coordinator(&self) -> Result<(), Note> {
+        Self { never_led: BTreeSet::new(), unreplicated: BTreeSet::new(), ..self.clone() }.check()
+    }
+
+    fn check(&self) -> Result<(), Note> {
+        if let Some(unknown) = &self.unknown {
+            return Err(unknown.clone());
+        }
+        let tables = |names: Vec<&String>, fault: &str| {
+            (!names.is_empty()).then(|| format!("{fault} in {}", text::named("table", names)))
+        };
+        let lacking: BTreeSet<_> = self.short.iter().flat_map(|isr| &isr.lacks).collect();
+        let short: BTreeSet<_> = self.short.iter().map(|isr| &isr.table).collect();
+        let obstacles = [
+            (
+                Reason::NotRecovered,
+                (!self.absent.is_empty()).then(|| {
+                    format!("no proof of recovery from {}", text::named("server", &self.absent))
+                }),
+            ),
+            (
+                Reason::NoLeader,
+                tables(self.leaderless.union(&self.never_led).collect(), "no proven leader"),
+            ),
+            (
+                Reason::IsrShort,
+                tables(
+                    short.into_iter().collect(),
+                    &format!("the ISR lacks {}", text::named("server", lacking)),
+                ),
+            ),
+            (
+                Reason::DeletingReplicas,
+                (!self.deletions.is_empty())
+                    .then(|| format!("a deletion is open for {}", text::list(&self.deletions))),
+            ),
+            (
+                Reason::LeaderResent,
+                self.has_resent.then(|| "a notice was re-sent within repairAfter".into()),
+            ),
+            (Reason::SingleReplica, tables(self.unreplicated.iter().collect(), "only one replica")),
+        ];
+        let (reasons, phrases): (Vec<Reason>, Vec<String>) =
+            obstacles.into_iter().filter_map(|(reason, phrase)| Some((reason, phrase?))).unzip();
+        reasons.first().map_or(Ok(()), |reason| Err(reason.because(phrases.join("; "))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        decide::fixtures::{lacking, safety_of},
+        model::Answer::DoesNotLead,
+    };
+
+    #[test]
+    fn only_the_one_server_that_a_stuck_isr_lacks_may_go() {
+        let allowed = |safety: Safety| [1, 2].map(|id| safety.allows_server(ServerId(id)).is_ok());
+        assert_eq!(allowed(lacking(&[], false)), [true, true]);
+        assert_eq!(allowed(lacking(&[2], true)), [false, true]);
+        assert_eq!(allowed(lacking(&[2], false)), [false, false]);
+        assert_eq!(allowed(lacking(&[1, 2], true)), [false, false]);
+        assert_eq!(lacking(&[2], true).condition().0, Some(false));
+    }
+
+    #[test]
+    fn the_coordinator_may_go_for_a_table_that_it_never_noticed_but_not_with_a_notice_missing() {
+        let unnoticed = safety_of(|bucket| (bucket.election, bucket.record) = (None, None), false);
+        assert_eq!(unnoticed.condition().1.reason, Reason::NoLeader);
+        assert_eq!(unnoticed.allows_coordinator(), Ok(()));
+        assert!(lacking(&[2], true).allows_coordinator().is_err());
+        let idle = safety_of(|bucket| _ = bucket.replicas.insert(ServerId(0), DoesNotLead), false);
+        assert!(idle.allows_coordinator().is_err());
+    }
+}

@@ -576,7 +576,7 @@ spec:
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be a number without quotes, or Auto
-                  rule: type(self) == int || self == 'Auto'
+                  rule: self == 'Auto' || string(self) != self
               clusterKey:
                 description: 'Doris: the sort order of a primary-key table.'
                 items:
@@ -1708,7 +1708,7 @@ spec:
                       x-kubernetes-int-or-string: true
                       x-kubernetes-validations:
                       - message: must be a number without quotes, or Auto
-                        rule: type(self) == int || self == 'Auto'
+                        rule: self == 'Auto' || string(self) != self
                     setComment:
                       description: Sets the table's comment.
                       maxLength: 4096
@@ -1893,6 +1893,9 @@ spec:
                         type: integer
                       maxItems: 65536
                       type: array
+                    rewrites:
+                      description: Whether the engine reads and writes every row for it.
+                      type: boolean
                     sentAt:
                       description: When it was last sent.
                       maxLength: 64

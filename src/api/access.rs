@@ -28,7 +28,8 @@ impl Engine {
 }
 
 /// Only `*` is special.
-fn matches(pattern: &str, name: &str) -> bool {
+
+pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((head, tail)) = pattern.rsplit_once('*') else { return pattern == name };
     let mut parts = head.split('*');
     let middle = name

@@ -67,6 +67,9 @@ pub struct JobStep {
     /// Whether it can lose data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destructive: bool,
+    /// Whether the engine reads and writes every row for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rewrites: bool,
     /// What it loses, or how far it reaches.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]

@@ -6,7 +6,9 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{AlterJob, Table, alter_job::ChangeSpec, annotation, parts, table::ColumnSpec};
-use crate::model::{Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Invalid};
+use crate::model::{
+    Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Index, Invalid, PartitionDefinition,
+};
 
 impl AlterJob {
     pub fn changes(&self, dialect: &dyn Dialect) -> Result<Vec<Change>, Invalid> {
@@ -120,22 +122,9 @@ fn spec(change: &Change, dialect: &dyn Dialect) -> Value {
         Change::SetReplicas(count) | Change::SetPartitionReplicas(count) => {
             json!({"setReplicas": count})
         }
-        Change::AddPartition(partition) => json!({"addPartition": match &partition.bounds {
-            Bounds::Unstated => json!({"name": partition.name}),
-            Bounds::Range { from, to } if to.is_empty() => {
-                json!({"name": partition.name, "from": from, "to": parts::OPEN_END})
-            }
-            Bounds::Range { from, to } => json!({"name": partition.name, "from": from, "to": to}),
-            Bounds::List(rows) => json!({"name": partition.name, "in": rows}),
-        }}),
+        Change::AddPartition(partition) => json!({"addPartition": partition_spec(partition)}),
         Change::DropPartition(name) => json!({"dropPartition": {"name": name}}),
-        Change::AddIndex(index) => json!({"addIndex": {
-            "name": index.name,
-            "columns": index.columns,
-            "type": index.kind,
-            "properties": index.properties,
-            "comment": index.comment,
-        }}),
+        Change::AddIndex(index) => json!({"addIndex": index_spec(index)}),
         Change::DropIndex(name) => json!({"dropIndex": {"name": name}}),
         Change::AddRollup(rollup) => {
             json!({"addRollup": {"name": rollup.name, "columns": rollup.columns}})
@@ -147,7 +136,32 @@ fn spec(change: &Change, dialect: &dyn Dialect) -> Value {
     }
 }
 
-fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
+pub fn partition_spec(PartitionDefinition { name, bounds, .. }: &PartitionDefinition) -> Value {
+    let tuple = |values: &Vec<String>| match &values[..] {
+        [only] => json!(only),
+        all => json!(all),
+    };
+    match bounds {
+        Bounds::Unstated => json!({"name": name}),
+        Bounds::Range { from, to } => {
+            let to = if to.is_empty() { json!(parts::OPEN_END) } else { tuple(to) };
+            json!({"name": name, "from": tuple(from), "to": to})
+        }
+        Bounds::List(rows) => json!({"name": name, "in": Vec::from_iter(rows.iter().map(tuple))}),
+    }
+}
+
+pub fn index_spec(index: &Index) -> Value {
+    json!({
+        "name": index.name,
+        "columns": index.columns,
+        "type": index.kind,
+        "properties": index.properties,
+        "comment": index.comment,
+    })
+}
+
+pub fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
     json!({
         "name": column.name,
         "type": dialect.spell(&column.data_type.kind),
@@ -164,7 +178,7 @@ fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
     })
 }
 
-fn remove_blanks(value: &mut Value) {
+pub fn remove_blanks(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(remove_blanks),
         Value::Object(fields) => fields.retain(|_, field| {

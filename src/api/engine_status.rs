@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conditions, Repair};
-use crate::model::{Deletion, ServerId};
+use crate::model::{Deletion, Note, Reason, ServerId, TablePath, text};
 
 /// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
 pub const MAX_DELETIONS: usize = 256;
@@ -96,4 +96,16 @@ pub struct Eviction {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub cures: Option<String>,
+}
+
+impl Finding {
+    /// `restart` says what to do about one that only a restart of the coordinator clears.
+    pub fn new(path: &TablePath, note: &Note, restart: impl FnOnce() -> String) -> Self {
+        let detail = match note.reason {
+            Reason::DeletionUnfinished | Reason::NeverActivated => format!("{note}; {}", restart()),
+            _ => note.message.clone(),
+        };
+        let table = if path.is_known() { text::one_line(&path.to_string()) } else { String::new() };
+        Self { kind: note.reason.to_string(), table, detail: text::one_line(&detail) }
+    }
 }

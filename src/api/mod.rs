@@ -6,29 +6,41 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
 mod access;
+mod admission;
 mod alter_job;
 mod alter_job_status;
 mod changes;
 mod conditions;
 mod crds;
 mod declare;
+pub mod document;
 mod engine;
 mod engine_status;
+mod export;
+mod locate;
 mod parts;
 mod scalar;
 mod table;
 mod table_status;
 mod yaml;
 
-pub use access::Grant;
+pub use access::{Grant, matches};
+pub use admission::{Admission, guess};
 pub use alter_job::{AlterJob, MAX_CHANGES};
 pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepState};
+pub use changes::remove_blanks;
 pub use conditions::{ConditionType, Conditions, Verdict};
 pub use crds::{crds, crds_yaml};
+pub use document::{Document, Flaw};
 pub use engine::{Doris, Endpoint, Engine, EngineSpec, Fluss, Repair, Restarts};
 pub use engine_status::{EngineStatus, Eviction, Finding, MAX_CHECK_LENGTH, MAX_DELETIONS, Server};
+pub use export::spec as export;
+pub use locate::locate;
 pub use table::{DeletionPolicy, Management, Table};
 pub use table_status::{BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus};
+pub use yaml::by_hand as yaml;
+
+pub const API_VERSION: &str = "tablekeeper.dev/v1alpha1";
 
 /// Held by a resource while its deletion needs the operator.
 pub const FINALIZER: &str = "tablekeeper.dev/deletion";

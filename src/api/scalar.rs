@@ -108,7 +108,8 @@ schema!(
         "maximum": 1_000_000,
         "maxLength": 16,
         "x-kubernetes-validations": [{
-            "rule": "type(self) == int || self == 'Auto'",
+            // Only a number differs from its own text. `validate`'s CEL has no `type`.
+            "rule": "self == 'Auto' || string(self) != self",
             "message": "must be a number without quotes, or Auto",
         }],
     })

@@ -1,15 +1,26 @@
 //! The commands.
 
+mod cluster;
+mod doctor;
+mod import;
+mod jobs;
+mod manifests;
+mod plan;
+mod release;
 mod routes;
 mod run;
+mod screen;
+mod status;
+mod target;
+mod validate;
+mod wait;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{env, ffi::OsString, path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
+use self::screen::{PLAIN, RED, Text};
 use crate::api;
 
 /// A Kubernetes operator for tables on Apache Fluss and Apache Doris.
@@ -22,33 +33,146 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write live tables as Tables that adopt them
+    #[command(after_help = "Examples:
+  tablekeeper import --fluss localhost:9124 --engine streaming > tables.yaml
+  tablekeeper import --engine warehouse 'shop.order*' --output-dir tables
+
+It exits with 1 if a table could not be imported, and with 2 on an error.")]
+    Import(import::Options),
+    /// Check manifests offline, by the API server's rules and the operator's
+    #[command(after_help = "Examples:
+  tablekeeper validate -f tables/
+  helm template ./shop | tablekeeper validate --dialect fluss -f -
+
+It exits with 1 if there is a problem in them, and with 2 on an error.")]
+    Validate(validate::Options),
+    /// Show what applying manifests would do to the live tables
+    #[command(after_help = "Examples:
+  tablekeeper plan -f tables/
+  tablekeeper plan -f orders.yaml --doris localhost:9030 -o markdown
+
+It exits with 0 if nothing would change, 1 if something would, and 2 on an error or a refusal.")]
+    Plan(plan::Options),
+    /// Show Engines and Tables, or one Table's buckets and jobs
+    #[command(after_help = "Examples:
+  tablekeeper status -A
+  tablekeeper status orders")]
+    Status(status::Options),
+    /// Show a job that can lose data, and approve it
+    #[command(after_help = "Examples:
+  tablekeeper approve table/orders
+  tablekeeper approve empty-orders --digest d3f9a1c0b7e4")]
+    Approve(jobs::Approval),
+    /// Cancel a job
+    #[command(after_help = "Example:
+  tablekeeper cancel table/orders")]
+    Cancel(jobs::Job),
+    /// Wait until a Table is Ready, a job has finished, or Fluss is safe to restart
+    #[command(after_help = "Examples:
+  tablekeeper wait orders --timeout 5m
+  tablekeeper wait engine/streaming --for SafeToRestart
+
+It exits with 1 if the resource stalls or the job fails, and with 2 on an error or a time-out.")]
+    Wait(wait::Options),
+    /// Find the faults that the operator knows, and mend them on request
+    #[command(after_help = "Examples:
+  tablekeeper doctor --fluss localhost:9124 --zookeeper localhost:2181
+  TABLEKEEPER_PASSWORD=... tablekeeper doctor --doris localhost:9030 --fix
+
+It exits with 1 if a finding remains, and with 2 on an error.")]
+    Doctor(doctor::Options),
+    /// Remove owner markers and finalizers, and drop nothing
+    #[command(after_help = "Examples:
+  tablekeeper release orders
+  tablekeeper release --all-namespaces --yes
+
+It exits with 1 if a marker stays, and with 2 on an error.")]
+    Release(release::Options),
     /// Run the operator, with the usual kubeconfig or in-cluster settings
-    #[command(after_help = "RUST_LOG sets the log level, as in RUST_LOG=tablekeeper=debug.")]
+    #[command(after_help = "Example:
+  RUST_LOG=tablekeeper=debug tablekeeper run --namespace shop")]
     Run(run::Options),
     /// Print the CustomResourceDefinitions
-    #[command(after_help = "Example: tablekeeper crds | kubectl apply -f -")]
+    #[command(after_help = "Example:
+  tablekeeper crds | kubectl apply -f -")]
     Crds,
+    /// Print completions for a shell
+    #[command(after_help = "Example:
+  source <(tablekeeper completion bash)")]
+    Completion {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+/// The exit codes, as those of `kubectl diff`.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Fine = 0,
+    Found = 1,
+    Error = 2,
+}
+
+impl Outcome {
+    fn finding(has_found: bool) -> Self {
+        if has_found { Self::Found } else { Self::Fine }
+    }
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
-        Command::Run(options) => run::run(options),
-        Command::Crds => api::crds_yaml().and_then(|yaml| print(&yaml)),
-    };
-    result.map_or_else(
-        |error| {
-            writeln!(io::stderr(), "error: {error:#}").ok();
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let command = parse(env::args_os().collect());
+    let on_error = if matches!(command, Command::Run(_)) { 1 } else { Outcome::Error as u8 };
+    let code = dispatch(command).map(|outcome| outcome as u8).unwrap_or_else(|error| {
+        Text::default()
+            .spans([(RED, "error: ".into()), (PLAIN, format!("{error:#}"))])
+            .print_aside();
+        on_error
+    });
+    code.into()
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
-fn print(text: &str) -> anyhow::Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+fn parse(mut arguments: Vec<OsString>) -> Command {
+    let program = arguments.first().and_then(|path| Path::new(path).file_name()?.to_str());
+    let is_plugin = program.is_some_and(|name| name.starts_with("kubectl-"));
+    let cli =
+        Cli::command().bin_name(if is_plugin { "kubectl tablekeeper" } else { "tablekeeper" });
+    // kubectl takes its flags before the command too.
+    let mut place = 1;
+    while let Some(flag) = arguments.get(place).and_then(|it| it.to_str()) {
+        match ["-n", "--namespace", "--context", "--kubeconfig"]
+            .iter()
+            .find(|it| flag.starts_with(**it))
+        {
+            Some(name) => place += if flag == *name { 2 } else { 1 },
+            None => break,
+        }
+    }
+    arguments.get_mut(1..=place).into_iter().for_each(|leading| leading.rotate_right(1));
+    Cli::from_arg_matches(&cli.get_matches_from(arguments))
+        .unwrap_or_else(|error| error.exit())
+        .command
+}
+
+#[tokio::main]
+async fn dispatch(command: Command) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Import(options) => import::run(options).await,
+        Command::Validate(options) => validate::run(options),
+        Command::Plan(options) => plan::run(options).await,
+        Command::Status(options) => status::run(options).await,
+        Command::Approve(options) => jobs::approve(options).await,
+        Command::Cancel(options) => jobs::cancel(options).await,
+        Command::Wait(options) => wait::run(options).await,
+        Command::Doctor(options) => doctor::run(options).await,
+        Command::Release(options) => release::run(options).await,
+        Command::Run(options) => run::run(options).await.map(|()| Outcome::Fine),
+        Command::Crds => screen::print(&api::crds_yaml()?).map(|()| Outcome::Fine),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tablekeeper", &mut script);
+            screen::print(&String::from_utf8(script)?).map(|()| Outcome::Fine)
+        }
     }
 }

@@ -6,10 +6,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
-use kube::{Client, Config};
+use kube::Client;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::sleep,
@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::routes::Routes;
+use super::{cluster::ClusterFlags, routes::Routes};
 use crate::{
     controller::{self, Lease, Surroundings, setup},
     driver::Sockets,
@@ -75,15 +75,13 @@ fn lease_duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("must be from 3s to 1h")
 }
 
-#[tokio::main]
 pub async fn run(options: Options) -> anyhow::Result<()> {
     start_logging(options.log_format);
     let routes = Routes::new();
     if let Some(address) = &options.listen {
         routes.clone().serve(address).await?;
     }
-    let client =
-        connect().await.map_err(|error| anyhow!("found no Kubernetes cluster: {error}"))?;
+    let client = ClusterFlags::default().connect().await?.client;
     let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
     let Some(namespaces) =
         shutdown.run_until_cancelled(wait_for_setup(&client, &options, &routes)).await
@@ -129,13 +127,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
     }
     Ok(lease.release().await?)
-}
-
-/// The client's own retries would send an eviction long after its proof was made.
-async fn connect() -> anyhow::Result<Client> {
-    let mut config = Config::infer().await?;
-    config.default_retry = false;
-    Ok(config.try_into()?)
 }
 
 fn start_logging(format: LogFormat) {

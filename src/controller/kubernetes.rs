@@ -116,6 +116,12 @@ pub async fn fetch<K: Kind>(client: &Client, key: &Key) -> Result<Option<Result<
     Ok(object.map(|guard| guard.0.map_err(|object| undecodable::<K>(&object))))
 }
 
+/// The object as it is now, unless it is gone or has been created again.
+pub async fn refresh<K: Kind>(client: &Client, cached: &K) -> Result<Option<K>, Note> {
+    let live = fetch::<K>(client, &Key::of(cached.meta())).await?.transpose()?;
+    Ok(live.filter(|live| live.meta().uid == cached.meta().uid))
+}
+
 /// Replaces the whole status, and moves `meta` on to the new version.
 pub async fn write_status<K: Kind>(
     client: &Client,
@@ -212,7 +218,7 @@ pub fn undecodable<K: Kind>(object: &InvalidObject) -> Note {
 }
 
 /// Stalls an object that does not decode. The rest of its status, ledger included, is kept.
-pub async fn report_undecodable<K: Kind>(
+pub(super) async fn report_undecodable<K: Kind>(
     context: &Context,
     object: &InvalidObject,
 ) -> Result<Action, Note> {

@@ -6,11 +6,11 @@ mod census;
 mod context;
 mod engine;
 mod events;
-mod kubernetes;
+pub mod kubernetes;
 mod lease;
 mod links;
 mod reach;
-mod secrets;
+pub mod secrets;
 pub mod setup;
 mod table;
 mod triggers;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{census::Census, lease::Lease};
+pub use self::{census::Census, lease::Lease, reach::engine_key};
 use self::{
     context::{Context, Memos},
     links::Links,

@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use super::script::digest;
 
-use crate::{
-    api::annotation,
-    model::{AssignmentId, Note, Reason},
-};
+use crate::model::{AssignmentId, Note, Reason};
 
 /// In a small cluster, one lost request can honestly cover everything.
 const FEWEST: usize = 10;
@@ -27,9 +24,17 @@ pub struct Extent {
     pub fault: &'static str,
 }
 
+/// The digest that a person has confirmed, and the words that tell them how.
+#[derive(Clone, Copy)]
+pub struct Approval<'a> {
+    pub given: Option<&'a str>,
+    /// The digest follows it.
+    pub how: &'a str,
+}
+
 impl Brake {
     /// Why nothing of this kind may be mended, if so.
-    pub fn check(&mut self, extent: &Extent, approval: Option<&str>) -> Option<Note> {
+    pub fn check(&mut self, extent: &Extent, approval: Approval<'_>) -> Option<Note> {
         let Extent { affected, total, fault } = extent;
         let ids: BTreeSet<AssignmentId> = affected.iter().map(|(id, _)| *id).collect();
         self.approved.retain(|id| ids.contains(id));
@@ -39,14 +44,14 @@ impl Brake {
             return None;
         }
         let digest = digest(&format!("{fault} {ids:?}"));
-        if approval == Some(&digest) {
+        if approval.given == Some(&digest) {
             self.approved = ids;
             return None;
         }
         Some(Reason::Implausible.because(format!(
             "{share} of {total} {fault}, which is too many to mend unasked; if that is right, \
-             annotate the Engine with {}={digest}",
-            annotation::APPROVE
+             {}{digest}",
+            approval.how
         )))
     }
 }
@@ -56,6 +61,10 @@ mod tests {
     use super::*;
     use crate::model::TableId;
 
+    fn given(given: Option<&str>) -> Approval<'_> {
+        Approval { given, how: "=" }
+    }
+
     fn extent(ids: std::ops::Range<i64>, total: usize) -> Extent {
         let affected = ids.map(|id| (AssignmentId::Table(TableId(id)), 1)).collect();
         Extent { affected, total, fault: "tables are odd" }
@@ -63,17 +72,17 @@ mod tests {
 
     #[test]
     fn it_takes_ten_and_more_than_half() {
-        let stops = |ids, total| Brake::default().check(&extent(ids, total), None).is_some();
+        let stops = |ids, total| Brake::default().check(&extent(ids, total), given(None)).is_some();
         assert_eq!([stops(0..9, 9), stops(0..10, 20), stops(0..10, 19)], [false, false, true]);
     }
 
     #[test]
     fn an_approval_lasts_while_those_are_mended_and_covers_no_others() {
         let mut brake = Brake::default();
-        let asked = brake.check(&extent(0..40, 40), None).unwrap().message;
+        let asked = brake.check(&extent(0..40, 40), given(None)).unwrap().message;
         let digest = asked.rsplit('=').next();
-        assert_eq!(brake.check(&extent(0..40, 40), digest), None);
-        assert_eq!(brake.check(&extent(16..40, 24), digest), None);
-        assert!(brake.check(&extent(40..80, 40), digest).is_some());
+        assert_eq!(brake.check(&extent(0..40, 40), given(digest)), None);
+        assert_eq!(brake.check(&extent(16..40, 24), given(digest)), None);
+        assert!(brake.check(&extent(40..80, 40), given(digest)).is_some());
     }
 }

@@ -9,7 +9,9 @@ pub mod diff;
 pub mod edits;
 #[cfg(test)]
 mod fixtures;
+pub mod forecast;
 pub mod health;
+pub mod import;
 pub mod job;
 pub mod orphan;
 pub mod ownership;

@@ -50,11 +50,10 @@ pub enum Found<'a> {
 
 pub struct Held<'a> {
     pub live: &'a LiveTable,
-    pub sighting: &'a Sighting,
     pub diff: Diff,
     pub health: Verdict,
-    /// Whether it is proven that the coordinator never noticed the table.
-    pub never_activated: bool,
+    /// The proof that the coordinator never noticed the table, if there is one.
+    pub never_activated: Option<&'a Sighting>,
 }
 
 pub fn plan<'a>(
@@ -104,13 +103,13 @@ fn converge<'a>(situation: &Situation<'_>, held: Held<'a>) -> Plan<'a> {
     if !held.diff.impossible.is_empty() {
         return cannot(text::list(&held.diff.impossible));
     }
-    if held.never_activated {
+    if let Some(sighting) = held.never_activated {
         return match situation
             .repair_ban
             .map(Note::to_string)
             .or_else(|| recreation_obstacle(situation, &held))
         {
-            None => Plan::Take(Step::Discard(held.sighting)),
+            None => Plan::Take(Step::Discard(sighting)),
             Some(obstacle) => stalled(
                 Reason::NeverActivated,
                 format!(

@@ -15,11 +15,11 @@ pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
 use tokio::time::Instant;
 #[cfg(test)]
 pub use {
-    doris::DorisDialect,
-    fluss::{FlussDialect, messages},
+    fluss::messages,
     network::{Node, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
 };
 
+pub use self::{doris::DorisDialect, fluss::FlussDialect};
 use crate::{
     api::Endpoint,
     decide::{
@@ -65,8 +65,8 @@ pub trait Driver: Send + Sync {
     /// Creates the table with its marker, and its database, unless they exist.
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<()>;
 
-    /// Replaces the marker that was `seen`.
-    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()>;
+    /// Replaces the marker that was `seen`, or removes it.
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()>;
 
     /// Sends one of [`Dialect::steps`]. `Reason::TableBusy` means that it was not run.
     async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()>;
@@ -141,6 +141,9 @@ pub trait Jobs: Send + Sync {
 
     /// Fails unless every job in the database could be seen.
     async fn look(&self, database: &str) -> Result<Look>;
+
+    /// What [`Self::reset`] sends.
+    fn reset_statement(&self, path: &TablePath) -> Result<String>;
 
     /// Returns the table to normal, if a second look also shows an orphan.
     async fn reset(&self, path: &TablePath, id: TableId) -> Result<()>;

@@ -56,6 +56,8 @@ pub struct Rename {
 pub struct Effect {
     pub statement: String,
     pub is_destructive: bool,
+    /// Whether the engine reads and writes every row for it.
+    pub rewrites: bool,
     /// What it loses, or how far it reaches.
     pub note: Option<&'static str>,
 }

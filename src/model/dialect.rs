@@ -21,6 +21,12 @@ pub trait Dialect: Send + Sync {
     /// Restates whatever in `declared` depends on the `live` table.
     fn align(&self, declared: Declaration, live: &Definition) -> Declaration;
 
+    /// The shortest declaration that `live` matches, without what the engine gives unasked.
+    fn restate(&self, live: &Definition) -> Declaration;
+
+    /// The statement that creates `table`, but for its owner marker.
+    fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String>;
+
     /// Whether two spellings of a property's value mean the same.
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
 

@@ -43,7 +43,9 @@ impl From<i32> for ServerId {
 }
 
 /// The name of a table in its engine.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct TablePath {
     /// The database.
     #[schemars(length(max = 256))]

@@ -23,6 +23,8 @@ impl From<BucketId> for AssignmentId {
 #[derive(Clone, Debug)]
 pub struct Inventory {
     pub tables: Vec<TablePath>,
+    /// Views and the like, which are not among `tables`.
+    pub unstored: Vec<TablePath>,
     /// Those that wait for their replicas to be stable.
     pub waiting: Vec<(TablePath, TableId)>,
     /// Read before `tables`.

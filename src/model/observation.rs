@@ -27,6 +27,8 @@ pub struct LiveTable {
     pub schema_version: String,
     /// Whether a copy lives in a data lake, where a drop does not reach.
     pub in_lake: bool,
+    /// What it has that `definition` cannot hold.
+    pub unmodelled: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

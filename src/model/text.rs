@@ -22,6 +22,24 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
+/// Escapes, as JSON and YAML do, whatever could steer a terminal or turn a line around.
+pub fn inert(text: &str) -> String {
+    let is_live = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let escape = |c: char| if is_live(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect()
+}
+
+/// Whether a property's name suggests that its value must not be shown.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['.', '-', '_'], "");
+    ["password", "secret", "token", "credential", "accesskey", "apikey", "jaas"]
+        .iter()
+        .any(|word| key.contains(word))
+}
+
 /// "a", "a and b", or "a, b, c, d, e and 7 more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();

@@ -5,6 +5,7 @@ use testbed::{Action, Call, When};
 
 use crate::{
     activation::notices,
+    cli::assert_round_trip,
     scene::{Scene, assert_says},
 };
 
@@ -82,6 +83,7 @@ fn computed_columns_and_the_watermark_are_kept_where_flink_looks() {
         "schema.watermark.0.strategy.expr": "b - INTERVAL '5' SECOND",
     });
     assert_eq!(flink(), expected);
+    assert_round_trip(&scene, "fluss");
 }
 
 #[test]

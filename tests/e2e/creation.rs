@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use testbed::Fluss;
 
+use crate::cli::assert_round_trip;
 use crate::scene::{Scene, assert_says};
 
 #[test]
@@ -30,6 +31,7 @@ fn a_ready_table_takes_and_returns_rows() {
     let words = listing.split_whitespace().collect::<Vec<_>>().join(" ");
     assert_says(&words, "fluss Fluss 0.9 3 Managed True Connected");
     assert_says(&words, "orders fluss shop Normal 6 6 True Serving");
+    assert_round_trip(&scene, "fluss");
 }
 
 #[test]
@@ -64,6 +66,7 @@ fn every_column_type_arrives_as_flink_spells_it() {
     let ready = scene.table("all", json!({"columns": columns, "primaryKey": null})).wait_ready();
     assert_eq!(scene.client().table("all").columns, expected);
     assert_eq!(ready.condition("Drifted").status, "False");
+    assert_round_trip(&scene, "fluss");
 }
 
 #[test]
@@ -99,6 +102,7 @@ fn aggregates_numbering_comments_and_properties_arrive() {
     scene.table("serials", json!({"columns": columns})).wait_ready();
     let schema = &scene.client().table("serials").descriptor["schema"];
     assert_eq!(schema["auto_increment_column"], json!(["serial"]));
+    assert_round_trip(&scene, "fluss");
 }
 
 #[test]

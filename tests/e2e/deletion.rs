@@ -145,6 +145,7 @@ fn logs_that_no_probe_shows_are_attached_and_deleted() {
     assert_goes_with_its_files(&scene, &orders, id);
     assert_says(orders.wait_event("FilesMayRemain"), "server 1");
     assert_eq!(scene.client().read("orders", 100..160), 60);
+    assert_eq!(scene.fluss().requests(When::operator().calls(Call::Attach).on(1)).len(), 1);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::json;
 use testbed::Bed;
 
 use crate::{
+    cli::assert_round_trip,
     doris::Warehouse,
     scene::{PRODUCT, Scene, assert_says, engine},
 };
@@ -27,6 +28,7 @@ fn on_fluss() {
     let scene = Scene::managed();
     scene.apply("Engine", "streaming", &engine(&scene, json!({})));
     assert_says(apply_and_wait(&scene, "fluss"), "orders condition met");
+    assert_round_trip(&scene, "streaming");
 }
 
 #[test]

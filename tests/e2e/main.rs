@@ -7,7 +7,7 @@ mod availability;
 mod bad_input;
 mod changes;
 mod chart;
-mod command_line;
+mod cli;
 mod connection;
 mod creation;
 mod deletion;

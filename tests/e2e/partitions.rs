@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use testbed::{Acks, Action, Call, Node, Resource, When};
 
 use crate::{
+    cli::assert_round_trip,
     deletion::lose_stop_replica,
     scene::{Scene, assert_says},
 };
@@ -110,4 +111,17 @@ fn automatic_partitions_are_healed_and_dropped_with_their_table() {
     orders.delete();
     orders.wait_gone();
     assert!(scene.fluss().is_clean_of(ready.table_id()));
+}
+
+#[test]
+fn declared_and_automatic_partitions_are_imported() {
+    let scene = Scene::managed();
+    two_regions(&scene);
+    let auto = json!({"unit": "Year", "precreate": 1, "retention": 3, "timeZone": "UTC"});
+    scene.table("yearly", by_region(json!({"auto": auto}))).wait_ready();
+    let mut by_two =
+        by_region(json!({"columns": ["region", "note"], "partitions": [{"name": "eu$1"}]}));
+    by_two["primaryKey"] = json!(["id", "region", "note"]);
+    scene.table("pairs", by_two).wait_ready();
+    assert_round_trip(&scene, "fluss");
 }

@@ -97,9 +97,7 @@ pub async fn reconcile(
 
 /// Jobs are few, and each step is too grave for a cache, so the job and its Table are read live.
 async fn run(context: &Context, memo: &mut Memo, cached: &AlterJob) -> Result<Action, Note> {
-    let live = kubernetes::fetch::<AlterJob>(&context.client, &Key::of(&cached.metadata)).await?;
-    let Some(mut job) = live.transpose()?.filter(|live| live.metadata.uid == cached.metadata.uid)
-    else {
+    let Some(mut job) = kubernetes::refresh(&context.client, cached).await? else {
         return Ok(Action::await_change());
     };
     let is_open = !job.phase().is_final();

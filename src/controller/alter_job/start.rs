@@ -165,6 +165,7 @@ fn job_step(Line { effect, subject, partition_ids }: Line) -> JobStep {
     JobStep {
         statement: text::one_line(&effect.statement),
         destructive: effect.is_destructive,
+        rewrites: effect.rewrites,
         note: effect.note.map(String::from),
         partition_ids,
         ..JobStep::default()

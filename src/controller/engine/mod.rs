@@ -75,25 +75,31 @@ pub async fn reconcile(
     let memo = &mut *memo.lock().await;
     let pass = async {
         match &object.0 {
-            Ok(engine) => {
+            Ok(cached) => {
+                let Some(engine) = current(&context, cached).await? else {
+                    return Ok(Action::await_change());
+                };
                 let status = engine.status.clone().unwrap_or_default();
                 let timing = engine.spec.timing().unwrap_or_default();
-                Pass {
-                    context: &context,
-                    key,
-                    engine: engine.clone(),
-                    status,
-                    timing,
-                    memo,
-                    retry_at: None,
-                }
-                .run()
-                .await
+                Pass { context: &context, key, engine, status, timing, memo, retry_at: None }
+                    .run()
+                    .await
             }
             Err(object) => kubernetes::report_undecodable::<Engine>(&context, object).await,
         }
     };
     Ok(context.conclude("Engine", pass).await.unwrap_or_else(|| context.retry(&mut memo.failures)))
+}
+
+/// A deletion that is over must not be taken up again from the cache: its purge opens logs, and a
+/// crash would leave them with no ledger.
+async fn current(context: &Context, cached: &Engine) -> Result<Option<Engine>, Note> {
+    match &cached.status {
+        Some(status) if !status.deletions.is_empty() => {
+            kubernetes::refresh(&context.client, cached).await
+        }
+        _ => Ok(Some(cached.clone())),
+    }
 }
 
 struct Pass<'a> {

@@ -11,7 +11,7 @@ use super::Pass;
 use crate::{
     api::{ConditionType, Grant, MAX_CHECK_LENGTH, Table, annotation},
     controller::links::Link,
-    decide::{ownership, safety::Safety},
+    decide::{brake::Approval, ownership, safety::Safety},
     model::{AssignmentId, Cluster, Deletion, Note, Overview, Reason},
     repair::{
         Rules,
@@ -34,7 +34,9 @@ impl Pass<'_> {
     ) -> Result<Option<Overview>, Note> {
         let Some(overview) = self.take_overview(link).await else { return Ok(None) };
         let approval = self.engine.annotation(annotation::APPROVE).map(String::from);
-        let (orders, unnoticed) = self.orders(rules, approval.as_deref());
+        let how = format!("annotate the Engine with {}=", annotation::APPROVE);
+        let (orders, unnoticed) =
+            self.orders(rules, Approval { given: approval.as_deref(), how: &how });
         let report = self.memo.patrol.round(&link.observer, cluster, &overview, &orders).await;
         self.memo.report = report.unwrap_or_else(|why| {
             let findings = std::mem::take(&mut self.memo.report.findings);
@@ -71,11 +73,7 @@ impl Pass<'_> {
     }
 
     /// Also gives the tables that the coordinator never noticed, and their Tables may not redo.
-    fn orders<'a>(
-        &self,
-        rules: &Rules,
-        approval: Option<&'a str>,
-    ) -> (Orders<'a>, Vec<AssignmentId>) {
+    fn orders<'a>(&self, rules: &Rules, approval: Approval<'a>) -> (Orders<'a>, Vec<AssignmentId>) {
         let (mut kept, mut owed, mut unnoticed) = (HashMap::new(), BTreeMap::new(), Vec::new());
         let mut owe = |ledger: &[Deletion]| {
             for Deletion { target, .. } in ledger {
@@ -99,7 +97,7 @@ impl Pass<'_> {
             }
         });
         let rules = Rules { ban: self.engine.spec.cluster_repair_ban(), ..rules.clone() };
-        (Orders { rules, kept, owed, approval }, unnoticed)
+        (Orders { rules, kept, owed, exempt: Default::default(), approval }, unnoticed)
     }
 
     /// What the last sweep proved, unless that is too long ago.

@@ -69,7 +69,8 @@ impl Pass<'_> {
         let all = of_tables.iter().chain(&self.memo.report.findings);
         let mut findings: Vec<Finding> = all.map(|(path, note)| self.finding(path, note)).collect();
         // What asks for an approval must not be cut off.
-        findings.sort_by(|a, b| (!a.is_implausible(), a).cmp(&(!b.is_implausible(), b)));
+        let first = Reason::Implausible.to_string();
+        findings.sort_by(|a, b| (a.kind != first, a).cmp(&(b.kind != first, b)));
         findings.dedup();
         let mut counts = BTreeMap::<String, usize>::new();
         for finding in &findings {
@@ -80,14 +81,7 @@ impl Pass<'_> {
     }
 
     fn finding(&self, path: &TablePath, note: &Note) -> Finding {
-        let detail = match note.reason {
-            Reason::DeletionUnfinished | Reason::NeverActivated => {
-                format!("{note}; {}", self.remedy())
-            }
-            _ => note.message.clone(),
-        };
-        let table = if path.is_known() { text::one_line(&path.to_string()) } else { String::new() };
-        Finding { kind: note.reason.to_string(), table, detail: text::one_line(&detail) }
+        Finding::new(path, note, || self.remedy())
     }
 
     fn remedy(&self) -> String {
@@ -119,11 +113,5 @@ impl Pass<'_> {
             events::publish::<Engine>(self.context, meta, &note, true).await;
         }
         self.memo.warned = warned;
-    }
-}
-
-impl Finding {
-    fn is_implausible(&self) -> bool {
-        self.kind == Reason::Implausible.to_string()
     }
 }

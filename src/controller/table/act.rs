@@ -48,7 +48,7 @@ impl Pass<'_> {
                 format!("table {path} belongs to {owner}, and cannot be taken while that exists");
             return Err(Verdict::Stalled(Reason::Conflict.because(message)));
         }
-        match reach.driver().mark(&path, live, &self.me).await {
+        match reach.driver().mark(&path, live, Some(&self.me)).await {
             Ok(()) => {
                 self.announce(
                     Reason::Adopted.because(format!("adopted table {path} (id {})", live.id)),

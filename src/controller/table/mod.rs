@@ -203,10 +203,9 @@ impl<'a> Pass<'a> {
                 self.drift = Some(diff.drift.clone());
                 Found::Held(Held {
                     live,
-                    sighting,
                     diff,
                     health: health.verdict.clone(),
-                    never_activated,
+                    never_activated: never_activated.then_some(sighting),
                 })
             }
         };

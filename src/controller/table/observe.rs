@@ -20,20 +20,21 @@ pub struct Seen {
     pub sighting: Sighting,
 }
 
-/// The cached Table, unless it may predate our last write or a job's. `None` if another event
-/// is due.
+/// The cached Table, unless it may predate our last write or a job's, or has a deletion that may
+/// be over. `None` if another event is due.
 pub async fn current(
     context: &Context,
     memo: &mut Memo,
     cached: &Table,
 ) -> Result<Option<Table>, Note> {
     let is_current = memo.written.is_none() || memo.written == cached.metadata.resource_version;
-    if is_current && cached.holder().is_none() {
+    let is_deleting = cached.metadata.deletion_timestamp.is_some()
+        || cached.status.as_ref().is_some_and(|status| !status.ledger.is_empty());
+    if is_current && !is_deleting && cached.holder().is_none() {
         memo.written = None;
         return Ok(Some(cached.clone()));
     }
-    let live = kubernetes::fetch::<Table>(&context.client, &Key::of(&cached.metadata)).await?;
-    let live = live.and_then(Result::ok).filter(|live| live.metadata.uid == cached.metadata.uid);
+    let live = kubernetes::refresh(&context.client, cached).await?;
     memo.written = live.as_ref().and_then(|live| live.metadata.resource_version.clone());
     Ok(live)
 }

@@ -29,8 +29,15 @@ impl Subject {
             .zip(&mut definition.partitions)
             .for_each(|(id, partition)| partition.id = Some(PartitionId(id)));
         let (marker, state, schema_version) = (Marker::None, TableState::Normal, "1".into());
-        let live =
-            LiveTable { id: TableId(7), definition, marker, state, schema_version, in_lake: false };
+        let live = LiveTable {
+            id: TableId(7),
+            definition,
+            marker,
+            state,
+            schema_version,
+            in_lake: false,
+            unmodelled: Vec::new(),
+        };
         let mut subject = Self { live, past: Past::default(), dialect };
         assert_eq!(subject.diff(spec), Diff::default());
         subject

@@ -6,7 +6,9 @@ use super::{
     create, properties, quote,
     types::{self, Conversion},
 };
-use crate::model::{Buckets, Change, Column, Definition, Effect, KeyModel, Rename, TablePath};
+use crate::model::{
+    Buckets, Change, Column, Definition, Effect, KeyModel, Rename, TablePath, TypeKind,
+};
 
 type Assessed = Result<Effect, String>;
 
@@ -33,7 +35,7 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
     let alter = |clause: String| Effect::safe(format!("ALTER TABLE {name} {clause}"));
     let set = |key: &str, value: &u32| format!(r#"SET ("{key}" = "{value}")"#);
     check(step, table)?;
-    Ok(match step {
+    let effect = match step {
         Change::AddColumn { column, is_key, after } => {
             let after = after.as_ref().or(table.key.last().filter(|_| *is_key));
             let after =
@@ -95,7 +97,29 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
                 .losing(RECYCLED)
         }
         Change::Rename(new) => alter(format!("RENAME {}", quote::name(new)?)),
-    })
+    };
+    Ok(Effect { rewrites: rewrites(step, table), ..effect })
+}
+
+fn rewrites(step: &Change, table: &Definition) -> bool {
+    let is_light = table.properties.get("light_schema_change").is_some_and(|on| on == "true");
+    match step {
+        Change::AddColumn { is_key, .. } => *is_key || !is_light,
+        Change::DropColumn(name) => table.key.contains(name) || !is_light,
+        Change::ModifyColumn(column) => table.column(&column.name).is_some_and(|live| {
+            let (from, to) = (&live.data_type, column.over(live).data_type);
+            let is_longer =
+                matches!((&from.kind, &to.kind), (TypeKind::VarChar(_), TypeKind::VarChar(_)));
+            *from != to && !(is_light && is_longer && from.nullable == to.nullable)
+        }),
+        Change::Properties { set, unset } => set
+            .keys()
+            .chain(unset)
+            .any(|key| properties::names_columns(key) || key == "store_row_column"),
+        Change::AddIndex(index) => index.kind == "NGRAM_BF",
+        Change::BuildIndex(_) | Change::AddRollup(_) => true,
+        _ => false,
+    }
 }
 
 /// Refuses what Doris would, so that a job is not left half done, and what it would misread.

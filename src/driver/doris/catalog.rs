@@ -6,9 +6,9 @@ use super::{frontends::Session, marker, properties, quote, refused, show_create,
 use crate::{
     driver::{Result, has_changed, network::Row},
     model::{
-        Aggregate, Column, ColumnDefault, DataType, Definition, Index, Inventory, KeyModel,
-        LiveTable, PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath,
-        TableState, TypeKind,
+        Aggregate, Buckets, Column, ColumnDefault, DataType, Definition, Index, Inventory,
+        KeyModel, LiveTable, PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath,
+        TableState, TypeKind, text,
     },
 };
 
@@ -53,7 +53,7 @@ pub async fn tables(session: &mut Session<'_>, database: i64) -> Result<BTreeMap
 /// Only the tables that Doris stores, and not its own.
 pub async fn inventory(session: &mut Session<'_>) -> Result<Inventory> {
     const ITS_OWN: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
-    let (mut all, mut waiting) = (Vec::new(), Vec::new());
+    let (mut all, mut unstored, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
     for (database, id) in databases(session).await? {
         if ITS_OWN.contains(&&*database) {
             continue;
@@ -63,10 +63,10 @@ pub async fn inventory(session: &mut Session<'_>) -> Result<Inventory> {
             if entry.state == Some(TableState::WaitingStable) {
                 waiting.push((path.clone(), entry.id));
             }
-            all.extend(entry.state.map(|_| path));
+            if entry.state.is_some() { all.push(path) } else { unstored.push(path) }
         }
     }
-    Ok(Inventory { tables: all, waiting, assignments: Ok(Default::default()) })
+    Ok(Inventory { tables: all, unstored, waiting, assignments: Ok(Default::default()) })
 }
 
 /// The database's id, and the table's row.
@@ -118,7 +118,28 @@ pub async fn describe(session: &mut Session<'_>, path: &TablePath) -> Result<Opt
     let base =
         schemas.iter().find(|row| row.text("IndexName") == path.table).ok_or_else(has_changed)?;
     let schema_version = format!("{}:{}", base.text("IndexId"), base.text("SchemaVersion"));
-    Ok(Some(LiveTable { id, definition: table, marker, state, schema_version, in_lake: false }))
+    let mut unmodelled = show_create::unmodelled(&created, &table);
+    let count = |it: &PartitionDefinition| {
+        it.buckets.map(Buckets::Count).filter(|_| table.buckets != Some(Buckets::Auto))
+    };
+    let is_odd = |it: &&PartitionDefinition| {
+        it.replicas != table.replicas || count(it).is_some_and(|own| Some(own) != table.buckets)
+    };
+    let odd: Vec<&String> = table.partitions.iter().filter(is_odd).map(|it| &it.name).collect();
+    unmodelled.extend(
+        (!odd.is_empty()).then(|| {
+            format!("the own bucket or replica count of {}", text::named("partition", odd))
+        }),
+    );
+    Ok(Some(LiveTable {
+        id,
+        definition: table,
+        marker,
+        state,
+        schema_version,
+        in_lake: false,
+        unmodelled,
+    }))
 }
 
 fn column(row: &Row, model: KeyModel, created: &str) -> Column {

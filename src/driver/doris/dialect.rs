@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{alter, create, marker, properties, quote, types};
+use super::{alter, create, marker, properties, quote, restate, types};
 use crate::model::{
     Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
     Feature, Invalid, TablePath, TypeKind, imply,
@@ -65,6 +65,14 @@ impl Dialect for DorisDialect {
         declared.absent.columns.iter_mut().for_each(respell);
         declared.renames.iter_mut().map(|rename| &mut rename.from).for_each(respell);
         declared
+    }
+
+    fn restate(&self, live: &Definition) -> Declaration {
+        restate::restate(live)
+    }
+
+    fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
+        create::statement(path, table)
     }
 
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool {

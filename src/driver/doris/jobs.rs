@@ -216,14 +216,17 @@ impl Jobs for Doris {
         look(&mut self.frontends.session().await?, database).await
     }
 
+    fn reset_statement(&self, path: &TablePath) -> Result<String> {
+        let name = quote::table(path).map_err(refused)?;
+        Ok(format!(r#"ADMIN SET TABLE {name} STATUS PROPERTIES ("state" = "NORMAL")"#))
+    }
+
     async fn reset(&self, path: &TablePath, id: TableId) -> Result<()> {
-        let (mut session, name) =
-            (self.frontends.session().await?, quote::table(path).map_err(refused)?);
+        let (mut session, statement) =
+            (self.frontends.session().await?, self.reset_statement(path)?);
         let read = ReadAt::now();
         orphan::judge(&look(&mut session, &path.database).await?, &path.table, id)?;
         read.check()?;
-        session
-            .run(&format!(r#"ADMIN SET TABLE {name} STATUS PROPERTIES ("state" = "NORMAL")"#))
-            .await
+        session.run(&statement).await
     }
 }

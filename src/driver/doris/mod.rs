@@ -9,6 +9,7 @@ mod jobs;
 mod marker;
 mod properties;
 mod quote;
+mod restate;
 mod show_create;
 mod survey;
 mod types;
@@ -130,9 +131,11 @@ impl Driver for Doris {
         }
     }
 
-    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()> {
-        let comment =
-            marker::attach(seen.definition.comment.as_deref(), &Marker::Owner(owner.clone()));
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {
+        let comment = marker::attach(
+            seen.definition.comment.as_deref(),
+            &owner.cloned().map_or(Marker::None, Marker::Owner),
+        );
         let statement = alter::effect(path, &Change::SetComment(comment), &seen.definition)
             .map_err(|why| refused(format!("its comment cannot be written back: {why}")))?
             .statement;

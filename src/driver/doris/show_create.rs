@@ -115,10 +115,39 @@ pub struct Extras {
     pub on_update: Option<String>,
 }
 
-/// Both stand before any quoted default or comment, and so are not sought after one.
-pub fn extras(text: &str, column: &str) -> Extras {
+/// A column's line, up to any quoted default or comment.
+fn keywords<'a>(text: &'a str, column: &str) -> &'a str {
     let line = text.split_once(&format!("\n  `{column}` ")).map_or("", |(_, rest)| rest);
-    let line = line.split(['"', '\'', '\n']).next().unwrap_or_default();
+    line.split(['"', '\'', '\n']).next().unwrap_or_default()
+}
+
+/// What the statement says of `table` that no [`Definition`] can hold.
+pub fn unmodelled(text: &str, table: &Definition) -> Vec<String> {
+    let mut parts = Vec::new();
+    for line in
+        text.lines().filter(|line| line.contains(" AS (") || line.contains(" AUTO_INCREMENT("))
+    {
+        let name = line.split('`').nth(1).filter(|name| table.column(name).is_some());
+        let (name, words) =
+            (name.unwrap_or_default(), name.map_or("", |name| keywords(text, name)));
+        if words.contains(" AS (") {
+            parts.push(format!("the expression that generates column {name:?}"));
+        } else if words.contains(" AUTO_INCREMENT(") && !words.contains(" AUTO_INCREMENT(1)") {
+            parts.push(format!("the first number of column {name:?}"));
+        }
+    }
+    let has_null = |line: &&str| {
+        line.split(['"', '\''])
+            .step_by(2)
+            .any(|bare| bare.split(['(', ',', ' ', ')']).any(|it| it == "NULL"))
+    };
+    let with_null = text.lines().filter(has_null).filter_map(partition);
+    parts.extend(with_null.map(|it| format!("the value NULL in partition {:?}", it.name)));
+    parts
+}
+
+pub fn extras(text: &str, column: &str) -> Extras {
+    let line = keywords(text, column);
     let on_update =
         line.split_once(" ON UPDATE ").and_then(|(_, rest)| rest.split([' ', ',']).next());
     Extras {

@@ -68,3 +68,20 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
         Change::Rename(_) => cannot("rename a table"),
     }
 }
+
+/// In the same manner as [`effect`].
+pub fn creation(path: &TablePath, table: &Definition) -> String {
+    let columns =
+        table.columns.iter().map(|column| format!("{:?} {}", column.name, column.data_type));
+    let list = |title: &str, names: Vec<&String>| {
+        (!names.is_empty()).then(|| format!(" {title} {names:?}"))
+    };
+    let clauses = [
+        list("PRIMARY KEY", table.key.iter().collect()),
+        list("PARTITIONED BY", table.partition_key.iter().collect()),
+        list("WITH", table.properties.keys().collect()),
+    ];
+    let (columns, clauses) =
+        (Vec::from_iter(columns).join(", "), String::from_iter(clauses.into_iter().flatten()));
+    format!("CREATE TABLE {path} ({columns}){clauses}")
+}

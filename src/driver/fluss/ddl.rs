@@ -54,9 +54,16 @@ pub async fn create(
     Ok(())
 }
 
-pub async fn mark(fluss: &Fluss, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()> {
-    let set = BTreeMap::from([(descriptor::MARKER_KEY.into(), owner.encode())]);
-    alter(fluss, path, seen, &Change::Properties { set, unset: Vec::new() }).await
+pub async fn mark(
+    fluss: &Fluss,
+    path: &TablePath,
+    seen: &LiveTable,
+    owner: Option<&Owner>,
+) -> Result<()> {
+    let key = descriptor::MARKER_KEY.to_owned();
+    let set = BTreeMap::from_iter(owner.map(|owner| (key.clone(), owner.encode())));
+    let unset = Vec::from_iter(owner.is_none().then_some(key));
+    alter(fluss, path, seen, &Change::Properties { set, unset }).await
 }
 
 pub async fn alter(fluss: &Fluss, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {

@@ -271,7 +271,15 @@ pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
         ..Definition::default()
     };
     let schema_version = info.schema_id.to_string();
-    Ok(LiveTable { id, definition, marker, state: TableState::Normal, schema_version, in_lake })
+    Ok(LiveTable {
+        id,
+        definition,
+        marker,
+        state: TableState::Normal,
+        schema_version,
+        in_lake,
+        unmodelled: Vec::new(),
+    })
 }
 
 fn decode_type(json: JsonType) -> DataType {

@@ -1,7 +1,7 @@
 //! What Fluss accepts in a table. Rules that Fluss itself enforces with a clear sentence, such as
 //! those on property values, are left to it: it knows its own version.
 
-use super::{alter, catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, flink, types};
+use super::{alter, catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, flink, restate, types};
 use crate::model::{
     AutoPartitioning, Bounds, Change, Column, DataType, Declaration, Definition, DeletionTarget,
     Dialect, Effect, Feature, Invalid, TablePath, TypeKind, imply, text,
@@ -10,7 +10,7 @@ use crate::model::{
 /// Properties with this prefix are Fluss's own. It stores the others without reading them.
 pub const STORAGE_PREFIX: &str = "table.";
 pub const REPLICATION_FACTOR: &str = "table.replication.factor";
-const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
+pub const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
 pub const MERGE_ENGINE: &str = "table.merge-engine";
 
 const RESERVED_COLUMNS: [&str; 6] =
@@ -90,6 +90,14 @@ impl Dialect for FlussDialect {
 
     fn align(&self, declared: Declaration, live: &Definition) -> Declaration {
         flink::align(declared, live)
+    }
+
+    fn restate(&self, live: &Definition) -> Declaration {
+        restate::restate(live)
+    }
+
+    fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
+        Ok(alter::creation(path, table))
     }
 
     fn default_value(&self, _: &str) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 //! A computed column is stored under its position among all columns, and Flink cannot open a table
 //! in which a position is past the last column.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{ComputedColumn, Declaration, Definition, Watermark};
 
@@ -84,6 +84,35 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
         })
     };
     declared.absent.properties.extend(live.properties.keys().filter(is_stale).cloned());
+    declared
+}
+
+/// The reverse of [`align`]: takes the computed columns and the watermark out of the properties.
+pub fn extract(mut declared: Declaration) -> Declaration {
+    let properties = &mut declared.definition.properties;
+    let positions: BTreeSet<usize> =
+        properties.keys().filter_map(|key| Some(split(key)?.0)).collect();
+    let mut take = |prefix: &str, first: &str, second: &str| {
+        let [first, second] = [first, second].map(|field| format!("schema.{prefix}.{field}"));
+        let both = properties.get(&first).cloned().zip(properties.get(&second).cloned())?;
+        let comment = properties.remove(&format!("schema.{prefix}.comment"));
+        properties.retain(|key, _| *key != first && *key != second);
+        Some((both, comment))
+    };
+    for position in positions {
+        declared.computed_columns.extend(take(&position.to_string(), "name", "expr").map(
+            |((name, expression), comment)| ComputedColumn {
+                position,
+                name,
+                expression,
+                data_type: None,
+                comment,
+            },
+        ));
+    }
+    let watermark = take("watermark.0", "rowtime", "strategy.expr");
+    declared.watermark =
+        watermark.map(|((column, expression), _)| Watermark { column, expression });
     declared
 }
 

@@ -11,6 +11,7 @@ mod probes;
 mod purge;
 mod recovery;
 mod resend;
+mod restate;
 mod servers;
 mod strays;
 mod survey;
@@ -22,8 +23,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+pub use self::dialect::FlussDialect;
 #[cfg(test)]
-pub use self::{dialect::FlussDialect, wire::messages};
+pub use self::wire::messages;
 use self::{recovery::Recoveries, resend::Mode, servers::Servers, zookeeper::Records};
 use super::{Credentials, Driver, Jobs, Network, Purged, ReadAt, Replicas, Result, turns::Turns};
 use crate::{
@@ -82,6 +84,7 @@ impl Driver for Fluss {
         let assignments = self.records.assignment_ids(&self.servers).await;
         Ok(Inventory {
             tables: catalog::tables(&self.servers).await?,
+            unstored: Vec::new(),
             waiting: Vec::new(),
             assignments,
         })
@@ -99,7 +102,7 @@ impl Driver for Fluss {
         ddl::create(self, path, table, owner).await
     }
 
-    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: &Owner) -> Result<()> {
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {
         ddl::mark(self, path, seen, owner).await
     }
 

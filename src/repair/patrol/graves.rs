@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::{REPAIRS_PER_ROUND, Report, Round};
+use super::{REPAIRS_PER_ROUND, Remedy, Report, Round};
 use crate::{
     decide::{
         brake::{Brake, Extent},
@@ -110,12 +110,12 @@ impl Graves {
     }
 
     async fn mend(&mut self, round: &Round<'_>, report: &mut Report) {
-        let ban = |grave: &Grave| {
-            let own = round.orders.kept.get(&grave.placement.target.path);
-            own.unwrap_or(&round.orders.rules.ban).clone()
+        let orders = round.orders;
+        let ban = |id: AssignmentId, grave: &Grave| {
+            orders.kept.get(&grave.placement.target.path).cloned().unwrap_or_else(|| orders.ban(id))
         };
-        let littered = self.graves.iter().filter(|(_, grave)| {
-            matches!(grave.stage, Stage::Littered(..)) && ban(grave).is_none()
+        let littered = self.graves.iter().filter(|(id, grave)| {
+            matches!(grave.stage, Stage::Littered(..)) && ban(**id, grave).is_none()
         });
         let affected: Vec<_> = littered.map(|(id, _)| (*id, 1)).collect();
         let (total, fault) = (
@@ -126,8 +126,8 @@ impl Graves {
         report.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
 
         let mut budget = REPAIRS_PER_ROUND;
-        for grave in self.graves.values_mut() {
-            let rules = Rules { ban: ban(grave).or(stop.clone()), ..round.orders.rules.clone() };
+        for (id, grave) in &mut self.graves {
+            let rules = orders.rules_with(ban(*id, grave).or(stop.clone()));
             let Stage::Littered(ledger, pacing) = &mut grave.stage else { continue };
             if budget == 0 && rules.ban.is_none() {
                 continue;
@@ -138,6 +138,14 @@ impl Graves {
             budget = budget.saturating_sub(usize::from(!notes.is_empty()));
             notes.retain(|note| note.reason != Reason::ReplicasDeleted);
             report.repairs.extend(notes);
+            let rows = ledger.iter().flat_map(Deletion::unproven).filter(|_| rules.ban.is_some());
+            report.remedies.extend(rows.map(|ServerDeletion { server, replicas, .. }| {
+                let (target, replicas) =
+                    (&grave.placement.target, text::count(*replicas as usize, "replica"));
+                let what =
+                    format!("StopReplica to server {server}, to delete {replicas} of {target}");
+                Remedy { id: *id, path: target.path.clone(), what }
+            }));
             if ledger.is_empty() {
                 grave.stage = Stage::Clean;
             }
@@ -198,6 +206,7 @@ impl Grave {
 
     fn report(&self, round: &Round<'_>, id: AssignmentId, report: &mut Report) {
         let Placement { target, replicas } = &self.placement;
+        report.is_in_doubt |= !self.is_overdue(round);
         let mut found = |note: Note| report.findings.push((target.path.clone(), note));
         let retired =
             replicas.keys().filter(|server| round.orders.rules.is_gone(**server, round.cluster));

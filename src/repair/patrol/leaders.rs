@@ -1,18 +1,19 @@
 //! Leader activation for tables that have no Table, by the same rules.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use tokio::time::Instant;
 
-use super::{REPAIRS_PER_ROUND, Report, Round};
+use super::{REPAIRS_PER_ROUND, Remedy, Report, Round};
 use crate::{
     api::Verdict,
     decide::{
         activation::{self as marks, Doubt, Marks},
         brake::{Brake, Extent},
         health,
+        resend::needs_person,
     },
-    model::{AssignmentId, Bucket, Note, Reason, Sighting, TablePath},
+    model::{AssignmentId, Bucket, Note, Reason, ServerId, Sighting, TablePath, text},
     repair::{Rules, activation},
 };
 
@@ -29,11 +30,9 @@ struct Unwell {
 
 impl Leaders {
     pub async fn tend(&mut self, round: &Round<'_>, report: &mut Report) {
-        let rules = &round.orders.rules;
-        let stop = self.brake.check(&self.extent(round), round.orders.approval);
-        let stop = stop.filter(|_| rules.ban.is_none());
-        let rules = Rules { ban: rules.ban.clone().or(stop.clone()), ..rules.clone() };
-        report.findings.extend(stop.map(|stop| (TablePath::default(), stop)));
+        let orders = round.orders;
+        let stop = self.brake.check(&self.extent(round), orders.approval);
+        report.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
 
         let (mut before, mut budget) = (std::mem::take(&mut self.unwell), REPAIRS_PER_ROUND);
         for (path, sighting) in &round.overview.sightings {
@@ -44,16 +43,20 @@ impl Leaders {
             }
             let mut table =
                 known.unwrap_or(Unwell { since: Instant::now(), marks: Marks::default() });
+            let findings_before = report.findings.len();
             let trouble = match sighting {
                 Ok(seen) => {
+                    let rules = orders
+                        .rules_with(orders.ban(AssignmentId::Table(seen.id)).or(stop.clone()));
                     table.tend(round, path, seen.clone(), &rules, &mut budget, report).await
                 }
                 Err(why) => Err(why.clone()),
             };
-            if table.since.elapsed() >= rules.timing.repair_after {
+            if table.since.elapsed() >= orders.rules.timing.repair_after {
                 report.findings.extend(trouble.err().map(|why| (path.clone(), why)));
             }
             if !is_well || !table.marks.is_empty() {
+                report.is_in_doubt |= report.findings.len() == findings_before;
                 self.unwell.insert(path.clone(), table);
             }
         }
@@ -67,7 +70,9 @@ impl Leaders {
         let is_idle = |bucket: &&Bucket| {
             matches!(marks::leader(bucket), Err(Doubt::NotLeading(_) | Doubt::SecondLeader(_)))
         };
-        let overdue = round.overview.seen().filter(|(path, _)| is_overdue(*path));
+        let may_mend = |seen: &Sighting| round.orders.ban(AssignmentId::Table(seen.id)).is_none();
+        let overdue =
+            round.overview.seen().filter(|(path, seen)| is_overdue(*path) && may_mend(seen));
         let idle = overdue.map(|(_, seen)| {
             (AssignmentId::Table(seen.id), seen.buckets.iter().filter(is_idle).count())
         });
@@ -111,6 +116,25 @@ impl Unwell {
         if health.awaits_restart {
             report.awaiting_restart.insert(path.clone());
         }
+        let banned = sighting
+            .buckets
+            .iter()
+            .filter(|it| rules.ban.is_some() && self.marks.note(it.id) == rules.ban.as_ref());
+        let servers: BTreeSet<ServerId> =
+            banned.flat_map(|it| it.replicas.keys().copied()).collect();
+        report.remedies.extend((!servers.is_empty()).then(|| Remedy {
+            id: AssignmentId::Table(sighting.id),
+            path: path.clone(),
+            what: format!(
+                "NotifyLeaderAndIsr for table {path}, to whichever of {} missed it",
+                text::named("server", servers)
+            ),
+        }));
+        // What is being mended is known only once a sweep shows it well.
+        report.is_in_doubt |= rules.ban.is_none()
+            && !health.findings.iter().any(needs_person)
+            && !self.marks.is_empty()
+            && !never_activated;
         let is_explained = !health.findings.is_empty();
         report.findings.extend(health.findings.into_iter().map(|note| (path.clone(), note)));
         match health.verdict {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     decide::{
-        brake::{Brake, Extent},
+        brake::{Approval, Brake, Extent},
         safety::Safety,
     },
     driver::Replicas,
@@ -44,8 +44,26 @@ pub struct Orders<'a> {
     pub kept: HashMap<TablePath, Option<Note>>,
     /// The deletions that some ledger holds, each with its name.
     pub owed: BTreeMap<AssignmentId, String>,
-    /// The digest of an implausible finding that a person has confirmed.
-    pub approval: Option<&'a str>,
+    /// What may be mended whatever `rules` bans.
+    pub exempt: BTreeSet<AssignmentId>,
+    pub approval: Approval<'a>,
+}
+
+/// What would be sent if it were not banned.
+pub struct Remedy {
+    pub id: AssignmentId,
+    pub path: TablePath,
+    pub what: String,
+}
+
+impl Orders<'_> {
+    fn ban(&self, id: AssignmentId) -> Option<Note> {
+        self.rules.ban.clone().filter(|_| !self.exempt.contains(&id))
+    }
+
+    fn rules_with(&self, ban: Option<Note>) -> Rules {
+        Rules { ban, ..self.rules.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -54,6 +72,11 @@ pub struct Report {
     pub findings: Vec<(TablePath, Note)>,
     /// What was mended, for Events.
     pub repairs: Vec<Note>,
+    pub remedies: Vec<Remedy>,
+    /// Whether something is amiss that is not a finding yet, or is still being mended.
+    pub is_in_doubt: bool,
+    /// How many there are.
+    pub tables: usize,
     /// For the caller to claim and reset.
     pub orphans: Vec<Orphan>,
     pub safety: Safety,
@@ -89,8 +112,11 @@ impl Patrol {
         orders: &Orders<'_>,
     ) -> Result<Report, Note> {
         let inventory = overview.inventory.as_ref().map_err(Note::clone)?;
-        let mut report =
-            Report { awaiting_restart: observer.awaiting_restart(), ..Report::default() };
+        let mut report = Report {
+            tables: inventory.tables.len(),
+            awaiting_restart: observer.awaiting_restart(),
+            ..Report::default()
+        };
         self.find_orphans(observer, inventory, orders, &mut report).await;
         if let Some(replicas) = observer.driver.replicas() {
             let round = Round { observer, replicas, cluster, overview, inventory, orders };
@@ -110,11 +136,28 @@ impl Patrol {
     ) {
         let mut orphans = Vec::new();
         for (path, id) in waiting.iter().filter(|(path, _)| !orders.kept.contains_key(path)) {
-            let table = (*id, TableState::WaitingStable);
-            match orphan::examine(&*observer.driver, path, table, &orders.rules).await {
+            let (table, id) = ((*id, TableState::WaitingStable), AssignmentId::Table(*id));
+            match orphan::examine(
+                &*observer.driver,
+                path,
+                table,
+                &orders.rules_with(orders.ban(id)),
+            )
+            .await
+            {
                 Ok(Finding::Nothing | Finding::Owned(_)) => {}
                 Ok(Finding::Orphan(orphan)) => orphans.push(orphan),
-                Ok(Finding::Banned(note)) | Err(note) => report.findings.push((path.clone(), note)),
+                Ok(Finding::Banned(note)) => {
+                    let what =
+                        observer.driver.jobs().and_then(|jobs| jobs.reset_statement(path).ok());
+                    report.remedies.extend(what.map(|what| Remedy {
+                        id,
+                        path: path.clone(),
+                        what,
+                    }));
+                    report.findings.push((path.clone(), note));
+                }
+                Err(note) => report.findings.push((path.clone(), note)),
             }
         }
         let extent = Extent {

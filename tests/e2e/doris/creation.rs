@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Warehouse, columns};
+use crate::cli::assert_round_trip;
 use crate::scene::assert_says;
 
 /// Ready, with nothing left to change or to report, and gives SHOW CREATE TABLE.
@@ -67,10 +68,12 @@ fn the_three_key_models_with_defaults_aggregates_indexes_and_rollups() {
 
     let bare = json!({"duplicateKey": null, "partitioning": null, "bucketKey": null, "buckets": "Auto", "replicas": null});
     assert_says(created(&warehouse, "bare", bare), "DISTRIBUTED BY RANDOM BUCKETS AUTO");
+    assert_round_trip(&warehouse, "doris");
 }
 
 #[test]
 fn every_column_type() {
+    let warehouse = Warehouse::new();
     let types = "BOOLEAN;TINYINT;SMALLINT;INTEGER;INT(11);BIGINT;LARGEINT;FLOAT;DOUBLE;DECIMAL;DECIMALV3(9,3);\
         DATEV2;DATETIME;DATETIME(6);TIMESTAMPTZ(3);CHAR;CHAR(8);VARCHAR;varchar(255);STRING;TEXT;IPV4;IPV6;\
         JSONB;VARIANT;BITMAP;HLL;ARRAY<ARRAY<DECIMAL(20,3)>>;MAP<VARCHAR(8),ARRAY<DATETIME>>;\
@@ -79,8 +82,9 @@ fn every_column_type() {
         .split(';')
         .enumerate()
         .map(|(n, kind)| json!({"name": format!("c{n}"), "type": kind}));
-    let text = created(&Warehouse::new(), "types", json!({"columns": columns(extra.collect())}));
+    let text = created(&warehouse, "types", json!({"columns": columns(extra.collect())}));
     assert_says(text, "`c29` struct<price:decimal(9,2),select:date>");
+    assert_round_trip(&warehouse, "doris");
 }
 
 #[test]
@@ -129,6 +133,7 @@ fn range_list_automatic_and_dynamic_partitions() {
         assert_says(warehouse.show_create(name), phrase);
     }
     assert_eq!(warehouse.ran("ALTER"), 0);
+    assert_round_trip(&warehouse, "doris");
 }
 
 #[test]

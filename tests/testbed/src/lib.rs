@@ -24,6 +24,6 @@ pub use installation::RELEASE;
 pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};
 pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
 pub use operator::Operator;
-pub use process::free_port;
+pub use process::{free_port, scratch_directory};
 pub use tools::{run_helm, run_lua};
 pub use wait::{eventually, until};

@@ -1,0 +1,158 @@
+//! The way to Kubernetes, by kubectl's flags.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use kube::{
+    Api, Client, Config,
+    api::{ListParams, ObjectMeta, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+    core::DeserializeGuard,
+};
+use serde_json::{Value, json};
+
+use super::screen;
+use crate::{
+    api::{AlterJob, Table},
+    controller::kubernetes::{self, Key, Kind},
+    model::Note,
+};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct ClusterFlags {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+    address: String,
+}
+
+impl ClusterFlags {
+    pub async fn connect(&self) -> anyhow::Result<Cluster> {
+        let mut config =
+            self.config().await.map_err(|error| anyhow!("found no Kubernetes cluster: {error}"))?;
+        config.connect_timeout = Some(CONNECT_DEADLINE);
+        // The client's own retries would send an eviction long after its proof was made.
+        config.default_retry = false;
+        let (address, default) = (config.cluster_url.to_string(), config.default_namespace.clone());
+        let cluster = Cluster {
+            client: config.try_into()?,
+            namespace: self.namespace.clone().unwrap_or(default),
+            address,
+        };
+        cluster.key("any").map(|_| cluster)
+    }
+
+    async fn config(&self) -> anyhow::Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(file), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
+        })
+    }
+}
+
+impl Cluster {
+    /// Of `name` in this namespace, or of `namespace/name`.
+    pub fn key(&self, name: &str) -> anyhow::Result<Key> {
+        let (namespace, name) = name.split_once('/').unwrap_or((&self.namespace, name));
+        let key = Key { namespace: namespace.into(), name: name.into() };
+        if !key.is_valid() {
+            bail!("no resource can be named {name:?} in namespace {namespace:?}");
+        }
+        Ok(key)
+    }
+
+    pub async fn find<K: Kind>(&self, key: &Key) -> anyhow::Result<Option<K>> {
+        Ok(kubernetes::fetch::<K>(&self.client, key)
+            .await
+            .map_err(|why| self.blame(why))?
+            .transpose()?)
+    }
+
+    pub async fn get<K: Kind>(&self, key: &Key) -> anyhow::Result<K> {
+        self.find(key).await?.with_context(|| format!("{} {key} does not exist", K::kind(&())))
+    }
+
+    /// `None` is every namespace.
+    pub async fn list<K: Kind>(&self, namespace: Option<&str>) -> anyhow::Result<Vec<K>> {
+        let api: Api<DeserializeGuard<K>> = match namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        };
+        let (what, params) = (format!("list {}", K::plural(&())), ListParams::default());
+        let listed =
+            kubernetes::call(&what, api.list(&params)).await.map_err(|why| self.blame(why))?;
+        let decoded = listed.into_iter().filter_map(|object| {
+            object.0.inspect_err(|object| screen::warn(kubernetes::undecodable::<K>(object))).ok()
+        });
+        Ok(decoded.collect())
+    }
+
+    pub fn scope(&self, all_namespaces: bool) -> Option<&str> {
+        (!all_namespaces).then_some(&self.namespace)
+    }
+
+    /// Oldest first.
+    pub async fn jobs_of(&self, table: &Table) -> anyhow::Result<Vec<AlterJob>> {
+        let Key { namespace, name } = Key::of(&table.metadata);
+        let mut jobs: Vec<AlterJob> = self.list(Some(&namespace)).await?;
+        jobs.retain(|job| job.spec.table_ref.name == name);
+        jobs.sort_by_key(|job| job.metadata.creation_timestamp.clone());
+        Ok(jobs)
+    }
+
+    /// Merges `value` into one field of that object, and of no later one with its name.
+    pub async fn patch<K: Kind>(
+        &self,
+        meta: &ObjectMeta,
+        field: &str,
+        value: Value,
+    ) -> anyhow::Result<K> {
+        let (key, mut patch) = (Key::of(meta), json!({"metadata": {"uid": meta.uid}}));
+        json_patch::merge(&mut patch, &json!({field: value}));
+        let (api, what) = (
+            Api::<K>::namespaced(self.client.clone(), &key.namespace),
+            format!("change {} {key}", K::kind(&())),
+        );
+        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        kubernetes::call(&what, api.patch(&key.name, &params, &patch))
+            .await
+            .map_err(|why| self.blame(why))
+    }
+
+    fn blame(&self, why: Note) -> anyhow::Error {
+        anyhow!("{why} (at {})", self.address)
+    }
+}
+
+/// A kind and a name, as in `table/orders`. The kind is one of `Table`, `AlterJob` and `Engine`.
+pub fn split_kind<'a>(
+    argument: &'a str,
+    default: &'static str,
+) -> anyhow::Result<(&'static str, &'a str)> {
+    let Some((kind, name)) = argument.split_once('/') else { return Ok((default, argument)) };
+    match kind.to_lowercase().trim_end_matches(".tablekeeper.dev").trim_end_matches('s') {
+        "table" => Ok(("Table", name)),
+        "job" | "alterjob" => Ok(("AlterJob", name)),
+        "engine" => Ok(("Engine", name)),
+        _ => bail!("{kind:?} is not table, job or engine"),
+    }
+}

@@ -1,0 +1,206 @@
+//! `tablekeeper import`: live tables as Table manifests.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail};
+use clap::{Args, ValueEnum};
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use super::{
+    Outcome,
+    screen::{self, Format, PLAIN},
+    target::{Target, TargetFlags},
+};
+use crate::{
+    api::{self, Admission},
+    controller::kubernetes::Key,
+    decide::import::{self, Heading, Imported},
+    model::{Inventory, LiveTable, Marker, TablePath, text},
+};
+
+const TABLES_AT_ONCE: usize = 4;
+
+#[derive(Args)]
+pub struct Options {
+    /// DATABASE or DATABASE.TABLE, where * stands for any text [default: all]
+    #[arg(value_name = "TABLES")]
+    patterns: Vec<String>,
+    /// Write one file for each table into this folder
+    #[arg(short = 'd', long, value_name = "FOLDER", conflicts_with = "output")]
+    output_dir: Option<PathBuf>,
+    /// Replace files that are there
+    #[arg(long, requires = "output_dir")]
+    overwrite: bool,
+    /// How to print the Tables
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Output,
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Output {
+    Yaml,
+    Json,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+    let (target, _) = options.target.open().await?;
+    let inventory = target.driver.inventory().await?;
+    let paths = choose(&inventory, &options.patterns)?;
+    let described =
+        stream::iter(&paths).map(|path| target.driver.describe(path)).buffered(TABLES_AT_ONCE);
+    let described: Vec<_> = described.collect().await;
+
+    let (admission, engine_ref) = (Admission::new(), engine_ref(&options, &target));
+    let (mut namer, mut tables) = (Namer::new(&inventory.tables), Vec::new());
+    for (path, live) in paths.iter().zip(described) {
+        let imported = live.map_err(|why| why.message).and_then(|live| {
+            let live = live.ok_or("it has just been dropped")?;
+            let (name, namespace) =
+                (namer.name(path, &live), options.target.cluster.namespace.as_deref());
+            let heading = Heading { name: &name, namespace, engine_ref: &engine_ref };
+            let imported =
+                import::import(&heading, path, &live, (target.driver.dialect(), &admission))?;
+            imported
+                .left_out
+                .iter()
+                .for_each(|what| screen::warn(format!("{path}: left out {what}")));
+            if let Marker::Owner(owner) = &live.marker {
+                screen::warn(format!("{path} belongs to {owner}"));
+            }
+            Ok((name, imported))
+        });
+        tables.extend(
+            imported.inspect_err(|why| screen::warn(format!("{path} is not imported: {why}"))),
+        );
+    }
+    match (&options.output_dir, options.output) {
+        (Some(folder), _) => write_files(folder, &tables, options.overwrite)?,
+        (None, Output::Yaml) => screen::print(
+            &Vec::from_iter(tables.iter().map(|(_, table)| document(table))).join("---\n"),
+        )?,
+        (None, Output::Json) => {
+            let items = Vec::from_iter(tables.iter().map(|(_, table)| &table.manifest));
+            screen::show(
+                Format::Json,
+                &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+                |_| (),
+            )?
+        }
+    }
+    Ok(Outcome::finding(tables.len() < paths.len()))
+}
+
+/// In order of name. A pattern that finds nothing is an error.
+fn choose(
+    Inventory { tables, unstored, .. }: &Inventory,
+    patterns: &[String],
+) -> anyhow::Result<Vec<TablePath>> {
+    let fits = |pattern: &String, path: &TablePath| {
+        let (database, table) = pattern.split_once('.').unwrap_or((pattern, "*"));
+        api::matches(database, &path.database) && api::matches(table, &path.table)
+    };
+    if let Some(pattern) =
+        patterns.iter().find(|it| !tables.iter().chain(unstored).any(|path| fits(it, path)))
+    {
+        let names: Vec<String> =
+            tables.iter().flat_map(|path| [path.database.clone(), path.to_string()]).collect();
+        let guess =
+            api::guess(pattern, names.iter().map(String::as_str)).map(|guess| format!("; {guess}"));
+        bail!("no table matches {pattern:?}{}", guess.unwrap_or_default());
+    }
+    let is_chosen =
+        |path: &&TablePath| patterns.is_empty() || patterns.iter().any(|it| fits(it, path));
+    for path in unstored.iter().filter(is_chosen) {
+        screen::warn(format!(
+            "{path} is not imported: it is a view, or the engine does not store it"
+        ));
+    }
+    let mut chosen: Vec<TablePath> = tables.iter().filter(is_chosen).cloned().collect();
+    chosen.sort();
+    if chosen.is_empty() {
+        screen::warn("there is no table to import");
+    }
+    Ok(chosen)
+}
+
+fn engine_ref(options: &Options, target: &Target) -> Value {
+    let given = options.target.engine.as_deref();
+    match given.and_then(|given| given.split_once('/')) {
+        Some((namespace, name)) => json!({"name": name, "namespace": namespace}),
+        None => json!({"name": given.map_or(Key::of(&target.engine.metadata).name, String::from)}),
+    }
+}
+
+/// A table gets the same name whichever others are imported with it.
+struct Namer {
+    claims: HashMap<String, usize>,
+    given: HashSet<String>,
+}
+
+impl Namer {
+    fn new(all: &[TablePath]) -> Self {
+        let mut claims = HashMap::new();
+        for name in all.iter().flat_map(|path| HashSet::from(import::names(path))) {
+            *claims.entry(name).or_default() += 1;
+        }
+        Self { claims, given: HashSet::new() }
+    }
+
+    /// A marked table keeps its Table's name, so that the manifest takes it up again.
+    fn name(&mut self, path: &TablePath, live: &LiveTable) -> String {
+        let [plain, qualified, hashed] = import::names(path);
+        let marked = match &live.marker {
+            Marker::Owner(owner) => {
+                Some(Key { namespace: owner.namespace.clone(), name: owner.name.clone() })
+            }
+            _ => None,
+        };
+        let marked =
+            marked.filter(|key| key.is_valid() && key.name.len() <= 200).map(|key| key.name);
+        let unique = [plain, qualified]
+            .into_iter()
+            .filter(|name| !name.is_empty() && self.claims.get(name) == Some(&1));
+        let name = marked
+            .into_iter()
+            .chain(unique)
+            .find(|name| !self.given.contains(name))
+            .unwrap_or(hashed);
+        self.given.insert(name.clone());
+        name
+    }
+}
+
+fn document(Imported { manifest, left_out }: &Imported) -> String {
+    let notes = left_out.iter().map(|what| format!("# Left out {}\n", text::inert(what)));
+    notes.chain([api::yaml(manifest)]).collect()
+}
+
+/// Writes none unless it may write all.
+fn write_files(
+    folder: &Path,
+    tables: &[(String, Imported)],
+    overwrite: bool,
+) -> anyhow::Result<()> {
+    let files: Vec<PathBuf> =
+        tables.iter().map(|(name, _)| folder.join(format!("{name}.yaml"))).collect();
+    if let Some(file) = files.iter().find(|file| !overwrite && file.symlink_metadata().is_ok()) {
+        return Err(anyhow!("{} exists, so nothing was written; pass --overwrite", file.display()));
+    }
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (file, (_, table)) in files.iter().zip(tables) {
+        fs::write(file, document(table))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+    }
+    screen::aside(
+        PLAIN,
+        format!("Wrote {} to {}.", text::count(files.len(), "Table"), folder.display()),
+    );
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! `tablekeeper approve` and `tablekeeper cancel`.
+
+use anyhow::{Context, bail};
+use clap::Args;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{
+    Outcome,
+    cluster::{Cluster, ClusterFlags, split_kind},
+    plan::write_steps,
+    screen::{self, BOLD, PLAIN, Text},
+};
+use crate::{
+    api::{AlterJob, Phase, StepState},
+    decide::forecast::Statement,
+    model::text,
+};
+
+#[derive(Args)]
+pub struct Job {
+    /// An AlterJob, or table/NAME for that Table's one open job
+    #[arg(value_name = "JOB")]
+    name: String,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Args)]
+pub struct Approval {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Do not ask, and approve only if the job has this digest
+    #[arg(long, value_name = "DIGEST")]
+    digest: Option<String>,
+    #[command(flatten)]
+    job: Job,
+}
+
+pub async fn approve(options: Approval) -> anyhow::Result<Outcome> {
+    let (cluster, job) = options.job.find().await?;
+    let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
+    let digest = status.digest.filter(|_| job.phase() == Phase::AwaitingApproval);
+    let digest = digest
+        .with_context(|| format!("AlterJob {name} is {:?}, and awaits no approval", job.phase()))?;
+    let steps =
+        status.steps.into_iter().filter(|step| step.state != StepState::Skipped).map(|step| {
+            Statement {
+                statement: step.statement,
+                rewrites: step.rewrites,
+                loses_data: step.destructive,
+                note: step.note,
+            }
+        });
+    let mut text = Text::default();
+    text.line(
+        BOLD,
+        format!("AlterJob {name} on Table {}, with digest {digest}:", job.spec.table_ref.name),
+    );
+    write_steps(&Vec::from_iter(steps), &mut text);
+    text.print()?;
+    if let Some(expected) = options.digest.as_ref().filter(|expected| **expected != digest) {
+        bail!("its digest is not {expected}, so nothing was approved");
+    }
+    screen::confirm("Approve it?", options.yes || options.digest.is_some())?;
+    cluster.patch::<AlterJob>(&job.metadata, "spec", json!({"approve": digest})).await?;
+    Text::default()
+        .line(PLAIN, format!("Approved. To follow it: tablekeeper wait job/{name}"))
+        .print()?;
+    Ok(Outcome::Fine)
+}
+
+pub async fn cancel(options: Job) -> anyhow::Result<Outcome> {
+    let (cluster, job) = options.find().await?;
+    let name = job.name_any();
+    if matches!(job.phase(), Phase::Finished | Phase::Failed) {
+        bail!("AlterJob {name} is already {:?}", job.phase());
+    }
+    cluster.patch::<AlterJob>(&job.metadata, "spec", json!({"cancel": true})).await?;
+    Text::default()
+        .line(PLAIN, format!("AlterJob {name} is to be cancelled. Changes that it has made stay."))
+        .print()?;
+    Ok(Outcome::Fine)
+}
+
+impl Job {
+    async fn find(&self) -> anyhow::Result<(Cluster, AlterJob)> {
+        let ((kind, name), cluster) =
+            (split_kind(&self.name, "AlterJob")?, self.cluster.connect().await?);
+        let key = cluster.key(name)?;
+        let mut jobs = match kind {
+            "AlterJob" => vec![cluster.get(&key).await?],
+            "Table" => cluster.jobs_of(&cluster.get(&key).await?).await?,
+            _ => bail!("an Engine has no jobs"),
+        };
+        jobs.retain(|job| kind == "AlterJob" || !job.phase().is_final());
+        if jobs.len() > 1 {
+            bail!(
+                "Table {key} has the open jobs {}; name one",
+                text::list(jobs.iter().map(AlterJob::name_any))
+            );
+        }
+        Ok((cluster, jobs.pop().with_context(|| format!("Table {key} has no open job"))?))
+    }
+}

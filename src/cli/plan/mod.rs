@@ -1,0 +1,283 @@
+//! `tablekeeper plan`: what applying some files would do.
+
+mod render;
+
+use anyhow::bail;
+use clap::{Args, ValueEnum};
+use kube::ResourceExt;
+use serde::Serialize;
+use serde_json::json;
+
+pub use self::render::write_steps;
+use super::{
+    Outcome,
+    cluster::{Cluster, ClusterFlags},
+    manifests::{FileFlags, Manifest, Manifests, Problem},
+    screen::{self, Format, Text},
+    target::{AddressFlags, Target, Targets},
+};
+use crate::{
+    api::{AlterJob, Grant, Table, annotation},
+    controller::{engine_key, kubernetes::Key},
+    decide::{
+        forecast::{self, Action, Forecast},
+        ownership,
+        plan::Situation,
+        script,
+    },
+    model::{LiveTable, Marker, Owner, TableState, text},
+};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    files: FileFlags,
+    /// How to print the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    address: AddressFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Markdown,
+    Json,
+    Yaml,
+}
+
+#[derive(Serialize)]
+struct Entry {
+    kind: &'static str,
+    name: String,
+    table: String,
+    #[serde(flatten)]
+    forecast: Forecast,
+    /// Whether the files already hold the digest.
+    approved: bool,
+}
+
+struct Planner {
+    cluster: Option<Cluster>,
+    targets: Targets,
+    namespace: Option<String>,
+    problems: Vec<Problem>,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+    let manifests = options.files.read()?;
+    refuse(&manifests.problems)?;
+    let targets = Targets::new(&options.address).await?;
+    let cluster = match targets.given {
+        Some(_) => None,
+        None => Some(options.cluster.connect().await?),
+    };
+    let namespace = cluster.as_ref().map(|it| it.namespace.clone()).or(options.cluster.namespace);
+    let (mut planner, mut entries) =
+        (Planner { cluster, targets, namespace, problems: Vec::new() }, Vec::new());
+    for table in &manifests.tables {
+        entries.extend(planner.table(table).await?);
+    }
+    for job in &manifests.jobs {
+        entries.extend(planner.job(job, &manifests).await?);
+    }
+    refuse(&planner.problems)?;
+    let show = |format| {
+        screen::show(format, &json!({"plans": entries}), |text| render::as_text(&entries, text))
+    };
+    match options.output {
+        Output::Text => show(Format::Text)?,
+        Output::Json => show(Format::Json)?,
+        Output::Yaml => show(Format::Yaml)?,
+        Output::Markdown => screen::print(&render::as_markdown(&entries))?,
+    }
+    let has = |action| entries.iter().any(|entry| entry.forecast.action == action);
+    Ok(if has(Action::Refuse) {
+        Outcome::Error
+    } else {
+        Outcome::finding(has(Action::Create) || has(Action::Change))
+    })
+}
+
+fn refuse(problems: &[Problem]) -> anyhow::Result<()> {
+    let mut text = Text::default();
+    problems.iter().for_each(|problem| problem.write(&mut text));
+    text.print_aside();
+    if !problems.is_empty() {
+        bail!(
+            "nothing is planned, since the files have {}",
+            text::count(problems.len(), "problem")
+        );
+    }
+    Ok(())
+}
+
+impl Planner {
+    async fn table(&mut self, manifest: &Manifest<Table>) -> anyhow::Result<Option<Entry>> {
+        let (table, stored) = self.as_applied(&manifest.resource).await?;
+        let target = self.targets.get(self.cluster.as_ref(), &engine_key(&table)).await?;
+        let dialect = target.driver.dialect();
+        let declared = table.declaration(dialect);
+        let Ok(declared) =
+            declared.inspect_err(|it| self.problems.push(manifest.source.invalid(it)))
+        else {
+            return Ok(None);
+        };
+        let (live, busy) = read(&target, &table).await?;
+        let grant =
+            if self.cluster.is_some() { target.engine.grant(&table) } else { Grant::UseAndDrop };
+        let me = owner(&table, live.as_ref());
+        let situation = Situation {
+            table: &table,
+            me: &me,
+            dialect,
+            grant,
+            suspension: None,
+            repair_ban: None,
+        };
+        let is_moved = |old: Table| {
+            old.spec.database != table.spec.database || engine_key(&old) != engine_key(&table)
+        };
+        let mut forecast = if stored.is_some_and(is_moved) {
+            Forecast::refusal("engineRef and database are immutable")
+        } else if grant == Grant::Nothing {
+            Forecast::refusal("the Engine's access does not let this namespace use this database")
+        } else {
+            forecast::of_table(&situation, &declared, live.as_ref())
+        };
+        if forecast.digest.is_some() && grant < Grant::UseAndDrop {
+            forecast = Forecast::refusal("losing data needs allowDrop in the Engine's access");
+        } else if matches!(forecast.action, Action::Create | Action::Change) {
+            let suspension = table.suspension().or(target.engine.spec.suspension());
+            forecast.notes.extend(suspension.map(|why| format!("it waits, since {why}")).or(busy));
+        }
+        let approved = forecast.digest.is_some()
+            && forecast.digest.as_deref() == table.annotation(annotation::APPROVE);
+        Ok(Some(Entry {
+            kind: "Table",
+            name: table.name_any(),
+            table: table.path().to_string(),
+            forecast,
+            approved,
+        }))
+    }
+
+    /// Nothing for a job that the cluster has already begun.
+    async fn job(
+        &mut self,
+        manifest: &Manifest<AlterJob>,
+        all: &Manifests,
+    ) -> anyhow::Result<Option<Entry>> {
+        let job = &manifest.resource;
+        let key = |name: String| Key {
+            name,
+            namespace: job.namespace().or(self.namespace.clone()).unwrap_or_default(),
+        };
+        let mut tables = all.tables.iter().map(|it| &it.resource);
+        let declared = tables.find(|it| {
+            it.name_any() == job.spec.table_ref.name && it.namespace() == job.namespace()
+        });
+        let table = match (declared, &self.cluster) {
+            (_, Some(cluster))
+                if cluster
+                    .find::<AlterJob>(&key(job.name_any()))
+                    .await?
+                    .is_some_and(|it| it.phase().has_started()) =>
+            {
+                return Ok(None);
+            }
+            (Some(table), _) => self.as_applied(table).await?.0,
+            (None, Some(cluster)) => cluster.get(&key(job.spec.table_ref.name.clone())).await?,
+            (None, None) => {
+                bail!("the Table of AlterJob {} is not among the files", job.name_any())
+            }
+        };
+        let target = self.targets.get(self.cluster.as_ref(), &engine_key(&table)).await?;
+        let dialect = target.driver.dialect();
+        let changes = job.changes(dialect);
+        let Ok(changes) = changes.inspect_err(|it| self.problems.push(manifest.source.invalid(it)))
+        else {
+            return Ok(None);
+        };
+        let forecast = match read(&target, &table).await?.0 {
+            _ if job.spec.cancel => Forecast::default(),
+            None => Forecast {
+                action: Action::Change,
+                notes: vec!["it runs once its table exists".into()],
+                ..Forecast::default()
+            },
+            Some(live) => {
+                let (database, past) =
+                    (&table.spec.database, table.status.clone().unwrap_or_default().past);
+                let after = script::write(&changes, database, &live, dialect)
+                    .ok()
+                    .zip(table.declaration(dialect).ok());
+                let contradiction = after.and_then(|(after, declared)| {
+                    script::contradiction(
+                        &changes,
+                        (&live.definition, &after.result),
+                        &declared,
+                        &past,
+                        dialect,
+                    )
+                });
+                contradiction.map_or_else(
+                    || forecast::of_changes(&changes, database, &live, dialect),
+                    Forecast::refusal,
+                )
+            }
+        };
+        let approved = forecast.digest.is_some() && forecast.digest == job.spec.approve;
+        Ok(Some(Entry {
+            kind: "AlterJob",
+            name: job.name_any(),
+            table: table.path().to_string(),
+            forecast,
+            approved,
+        }))
+    }
+
+    /// With the status that it has in the cluster, and the Table that is there now.
+    async fn as_applied(&self, table: &Table) -> anyhow::Result<(Table, Option<Table>)> {
+        let mut table = table.clone();
+        table.metadata.namespace = table.namespace().or(self.namespace.clone());
+        let stored: Option<Table> = match &self.cluster {
+            Some(cluster) => {
+                cluster.find(&cluster.key(&Key::of(&table.metadata).to_string())?).await?
+            }
+            None => None,
+        };
+        if let Some(stored) = stored.clone() {
+            let given = std::mem::replace(table.annotations_mut(), stored.annotations().clone());
+            table.annotations_mut().extend(given);
+            table.status = stored.status;
+        }
+        Ok((table, stored))
+    }
+}
+
+/// A busy table is planned for as it will be once it is free, with a note.
+async fn read(
+    target: &Target,
+    table: &Table,
+) -> anyhow::Result<(Option<LiveTable>, Option<String>)> {
+    let mut live = target.driver.describe(&ownership::whereabouts(table)).await?;
+    let state = live.as_mut().map(|live| std::mem::replace(&mut live.state, TableState::Normal));
+    let busy = state.filter(|state| *state != TableState::Normal);
+    Ok((live, busy.map(|state| format!("it waits, since the table is in state {state:?}"))))
+}
+
+/// Only the operator knows its installation, so that is taken from the marker, as is a namespace
+/// that nothing names.
+fn owner(table: &Table, live: Option<&LiveTable>) -> Owner {
+    let (name, namespace) = (table.name_any(), table.namespace());
+    match live.map(|live| live.marker.clone()) {
+        Some(Marker::Owner(marked)) => {
+            Owner { name, namespace: namespace.unwrap_or(marked.namespace), ..marked }
+        }
+        _ => Owner { name, namespace: namespace.unwrap_or_default(), ..Owner::default() },
+    }
+}

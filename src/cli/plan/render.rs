@@ -1,0 +1,140 @@
+//! A plan for a terminal, or for a pull request.
+
+use super::Entry;
+use crate::{
+    api::annotation,
+    cli::screen::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW},
+    decide::forecast::{Action, Forecast, Statement},
+    model::text::{self, inert},
+};
+
+pub fn as_text(entries: &[Entry], text: &mut Text) {
+    for entry in entries.iter().filter(|entry| entry.has_news()) {
+        let Forecast { action, diff, steps, .. } = &entry.forecast;
+        let style = if *action == Action::Refuse { RED } else { PLAIN };
+        text.spans([(BOLD, entry.title()), (style, format!(" {}", entry.verdict()))]);
+        for line in diff {
+            let style =
+                [('+', GREEN), ('-', RED)].into_iter().find(|(sign, _)| line.starts_with(*sign));
+            text.line(style.map_or(YELLOW, |(_, style)| style), format!("  {line}"));
+        }
+        if !steps.is_empty() {
+            write_steps(steps, text.blank());
+        }
+        let style = if *action == Action::Refuse { RED } else { DIM };
+        entry.remarks().for_each(|remark| _ = text.line(style, format!("  {remark}")));
+        entry.approval().iter().for_each(|how| _ = text.blank().line(YELLOW, format!("  {how}")));
+        text.blank();
+    }
+    text.line(BOLD, summary(entries));
+}
+
+pub fn write_steps(steps: &[Statement], text: &mut Text) {
+    for (number, step) in (1..).zip(steps) {
+        text.line(PLAIN, format!("  {number}. {}", step.statement));
+        let style = if step.loses_data {
+            RED
+        } else if step.rewrites {
+            YELLOW
+        } else {
+            DIM
+        };
+        warning(step).iter().for_each(|warning| _ = text.line(style, format!("     {warning}")));
+    }
+}
+
+/// Whatever comes from outside stands in a fenced block, so that it can mention or link nothing.
+pub fn as_markdown(entries: &[Entry]) -> String {
+    let mut parts = vec![format!("### {}\n", summary(entries))];
+    for entry in entries.iter().filter(|entry| entry.has_news()) {
+        let Forecast { diff, steps, .. } = &entry.forecast;
+        parts.push(format!("#### {} `{}` {}\n", entry.kind, entry.name, entry.verdict()));
+        let remarks = entry.remarks().map(|remark| format!("# {remark}"));
+        parts.push(fenced(
+            "diff",
+            [format!("# {}", entry.table)].into_iter().chain(diff.clone()).chain(remarks),
+        ));
+        let lines = steps.iter().flat_map(|step| {
+            warning(step)
+                .map(|warning| format!("-- {warning}"))
+                .into_iter()
+                .chain([format!("{};", step.statement)])
+        });
+        parts.extend((!steps.is_empty()).then(|| fenced("sql", lines)));
+        parts.extend(entry.approval().map(|how| format!("> [!WARNING]\n> {how}\n")));
+    }
+    parts.join("\n")
+}
+
+fn fenced(language: &str, lines: impl Iterator<Item = String>) -> String {
+    let body: String = lines.map(|line| inert(&line) + "\n").collect();
+    let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{body}{fence}\n")
+}
+
+fn warning(Statement { rewrites, loses_data, note, .. }: &Statement) -> Option<String> {
+    let effect = match (rewrites, loses_data) {
+        (true, true) => Some("rewrites the table and can lose data"),
+        (true, false) => Some("rewrites the table"),
+        (false, true) => Some("loses data"),
+        (false, false) => None,
+    };
+    let parts = Vec::from_iter(effect.into_iter().chain(note.as_deref()));
+    (!parts.is_empty()).then(|| parts.join(": "))
+}
+
+fn summary(entries: &[Entry]) -> String {
+    let count = |action| entries.iter().filter(|entry| entry.forecast.action == action).count();
+    let words = [
+        (Action::Create, "to create"),
+        (Action::Change, "to change"),
+        (Action::Refuse, "refused"),
+        (Action::None, "unchanged"),
+    ];
+    let counts = words.into_iter().filter(|(action, _)| count(*action) > 0);
+    if count(Action::None) == entries.len() {
+        return format!("No changes to {}.", text::count(entries.len(), "table"));
+    }
+    format!(
+        "Plan: {}.",
+        Vec::from_iter(counts.map(|(action, words)| format!("{} {words}", count(action))))
+            .join(", ")
+    )
+}
+
+impl Entry {
+    fn has_news(&self) -> bool {
+        self.forecast.action != Action::None || self.remarks().next().is_some()
+    }
+
+    fn title(&self) -> String {
+        format!("{} {} ({})", self.kind, self.name, self.table)
+    }
+
+    fn verdict(&self) -> &'static str {
+        match self.forecast.action {
+            Action::None => "needs no change",
+            Action::Create => "will be created",
+            Action::Change if self.kind == "AlterJob" => "will run",
+            Action::Change => "will change",
+            Action::Refuse => "is refused",
+        }
+    }
+
+    fn remarks(&self) -> impl Iterator<Item = String> {
+        let drift = self.forecast.drift.iter().map(|drift| format!("left alone: {drift}"));
+        self.forecast.notes.iter().cloned().chain(drift)
+    }
+
+    fn approval(&self) -> Option<String> {
+        let digest = self.forecast.digest.as_ref()?;
+        Some(match self.kind {
+            _ if self.approved => {
+                format!("This can lose data, and digest {digest} is already approved.")
+            }
+            "AlterJob" => format!("To approve, set spec.approve: {digest}"),
+            _ => format!("To approve, add the annotation {}: {digest}", annotation::APPROVE),
+        })
+    }
+}

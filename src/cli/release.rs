@@ -1,0 +1,167 @@
+//! `tablekeeper release`: lets go of tables without dropping anything.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use clap::Args;
+use kube::api::ObjectMeta;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Outcome,
+    cluster::{Cluster, ClusterFlags},
+    screen::{self, PLAIN, Text},
+    target::{AddressFlags, Targets},
+};
+use crate::{
+    api::{AlterJob, Engine, Table},
+    controller::{
+        engine_key,
+        kubernetes::{self, Key, Kind, has_finalizer},
+    },
+    decide::ownership,
+    model::{Deletion, Marker, Reason, text},
+};
+
+/// For an operator that still runs to see the edit. One that does not is not waited for.
+const OPERATOR_FOLLOWS_WITHIN: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Args)]
+pub struct Options {
+    /// The Tables to release
+    #[arg(value_name = "TABLE", required_unless_present_any = ["all", "all_namespaces"], conflicts_with_all = ["all", "all_namespaces"])]
+    tables: Vec<String>,
+    /// Every Table and Engine in the namespace
+    #[arg(long)]
+    all: bool,
+    /// Every Table and Engine in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Leave the owner markers, and do without the engines
+    #[arg(long)]
+    keep_markers: bool,
+    /// Go on although a job or a deletion is unfinished
+    #[arg(long)]
+    force: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    address: AddressFlags,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+    let cluster = options.cluster.connect().await?;
+    let (tables, jobs, engines) = choose(&cluster, &options).await?;
+    let mut targets = Targets::new(&options.address).await?;
+    let unfinished = unfinished(&tables, &jobs, &engines);
+    unfinished.iter().for_each(screen::warn);
+    if !unfinished.is_empty() && !options.force {
+        bail!("nothing was released; let that finish, or pass --force");
+    }
+    let count = text::count(tables.len(), "Table");
+    screen::confirm(
+        &format!("Set {count} to Observe and Retain, and let go of their tables?"),
+        options.yes,
+    )?;
+
+    // Such a Table neither marks its table again nor takes a finalizer.
+    let (inert, mut edited) =
+        (json!({"management": "Observe", "deletionPolicy": "Retain"}), Vec::new());
+    for table in &tables {
+        edited.push(cluster.patch::<Table>(&table.metadata, "spec", inert.clone()).await?);
+    }
+    let (deadline, mut has_failed) = (Instant::now() + OPERATOR_FOLLOWS_WITHIN, false);
+    for table in &edited {
+        let key = Key::of(&table.metadata);
+        let is_behind =
+            |it: Table| it.status.map(|it| it.observed_generation) < it.metadata.generation;
+        while Instant::now() < deadline && cluster.find(&key).await?.is_some_and(is_behind) {
+            sleep(POLL).await;
+        }
+        if !options.keep_markers
+            && let Err(why) = unmark(&cluster, &mut targets, table).await
+        {
+            screen::warn(format!("the marker of Table {key} stays: {why:#}"));
+            has_failed = true;
+        }
+        free::<Table>(&cluster, &table.metadata).await?;
+        Text::default().line(PLAIN, format!("released Table {key}")).print()?;
+    }
+    for job in jobs.iter().filter(|job| has_finalizer(&job.metadata)) {
+        free::<AlterJob>(&cluster, &job.metadata).await?;
+    }
+    for engine in &engines {
+        free::<Engine>(&cluster, &engine.metadata).await?;
+    }
+    Ok(Outcome::finding(has_failed))
+}
+
+async fn choose(
+    cluster: &Cluster,
+    options: &Options,
+) -> anyhow::Result<(Vec<Table>, Vec<AlterJob>, Vec<Engine>)> {
+    if options.tables.is_empty() {
+        let scope = cluster.scope(options.all_namespaces);
+        return Ok((
+            cluster.list(scope).await?,
+            cluster.list(scope).await?,
+            cluster.list(scope).await?,
+        ));
+    }
+    let (mut tables, mut jobs) = (Vec::new(), Vec::new());
+    for name in &options.tables {
+        let table = cluster.get(&cluster.key(name.trim_start_matches("table/"))?).await?;
+        jobs.extend(cluster.jobs_of(&table).await?);
+        tables.push(table);
+    }
+    Ok((tables, jobs, Vec::new()))
+}
+
+fn unfinished(tables: &[Table], jobs: &[AlterJob], engines: &[Engine]) -> Vec<String> {
+    let of_tables = tables.iter().flat_map(|table| &table.status).flat_map(|status| &status.ledger);
+    let of_engines =
+        engines.iter().flat_map(|engine| &engine.status).flat_map(|status| &status.deletions);
+    let running = jobs.iter().filter(|job| job.phase().has_started() && !job.phase().is_final());
+    let running =
+        running.map(|job| format!("AlterJob {} is {:?}", Key::of(&job.metadata), job.phase()));
+    of_tables.chain(of_engines).map(Deletion::remains).chain(running).collect()
+}
+
+/// Only a marker that names this Table, on the table that it held.
+async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyhow::Result<()> {
+    let (key, path) = (Key::of(&table.metadata), ownership::whereabouts(table));
+    let target = targets.get(Some(cluster), &engine_key(table)).await?;
+    let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
+    let Marker::Owner(owner) = &live.marker else { return Ok(()) };
+    let is_held = table.status.as_ref().and_then(|status| status.table_id) == Some(live.id);
+    if (&owner.namespace, &owner.name) == (&key.namespace, &key.name)
+        && (is_held || Some(&owner.uid) == table.metadata.uid.as_ref())
+    {
+        target.driver.mark(&path, &live, None).await?;
+    }
+    Ok(())
+}
+
+/// Removes our finalizer, and no other.
+async fn free<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<()> {
+    const ATTEMPTS: usize = 10;
+    let key = Key::of(meta);
+    for _ in 0..ATTEMPTS {
+        let Some(mut object) =
+            cluster.find::<K>(&key).await?.filter(|it| it.meta().uid == meta.uid)
+        else {
+            return Ok(());
+        };
+        match kubernetes::set_finalizer::<K>(&cluster.client, object.meta_mut(), false).await {
+            Err(lost) if lost.reason == Reason::Outdated => sleep(POLL).await,
+            Err(_) if cluster.find::<K>(&key).await?.is_none() => return Ok(()),
+            result => return Ok(result?),
+        }
+    }
+    bail!("{} {key} keeps changing, and keeps its finalizer", K::kind(&()))
+}

@@ -1,0 +1,138 @@
+//! All that the commands print. Text from outside passes through here, and cannot steer a terminal.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::bail;
+use clap::ValueEnum;
+use serde::Serialize;
+
+use crate::{api, model::text::inert};
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const RED: Style = AnsiColor::Red.on_default();
+
+pub type Span = (Style, String);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Yaml,
+}
+
+/// Colour is left out unless it goes to a terminal and NO_COLOR is unset.
+#[derive(Default)]
+pub struct Text(String);
+
+impl Text {
+    pub fn line(&mut self, style: Style, text: impl Display) -> &mut Self {
+        self.spans([(style, text.to_string())])
+    }
+
+    pub fn blank(&mut self) -> &mut Self {
+        self.spans([])
+    }
+
+    pub fn spans(&mut self, spans: impl IntoIterator<Item = Span>) -> &mut Self {
+        for (style, text) in spans {
+            self.0 += &format!("{style}{}{style:#}", inert(&text));
+        }
+        self.0.push('\n');
+        self
+    }
+
+    /// Columns, as kubectl prints them.
+    pub fn table(&mut self, heading: &[&str], rows: Vec<Vec<Span>>) -> &mut Self {
+        let heading = heading.iter().map(|title| (BOLD, title.to_string())).collect();
+        let rows: Vec<Vec<Span>> = [heading].into_iter().chain(rows).collect();
+        let width = |column: usize| {
+            let cells = rows.iter().filter_map(|row| row.get(column));
+            cells.map(|(_, text)| text.chars().count()).max().unwrap_or_default()
+        };
+        let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+        for mut row in rows {
+            while row.pop_if(|(_, text)| text.is_empty()).is_some() {}
+            let last = row.pop();
+            let pad = |((style, text), width): (Span, &usize)| (style, format!("{text:width$}   "));
+            self.spans(row.into_iter().zip(&widths).map(pad).chain(last));
+        }
+        self
+    }
+
+    pub fn print(&self) -> anyhow::Result<()> {
+        forgive_closed_pipe(anstream::stdout().write_all(self.0.as_bytes()))
+    }
+
+    pub fn print_aside(&self) {
+        anstream::stderr().write_all(self.0.as_bytes()).ok();
+    }
+}
+
+/// One line on standard error.
+pub fn aside(style: Style, text: impl Display) {
+    Text::default().line(style, text).print_aside();
+}
+
+pub fn warn(text: impl Display) {
+    Text::default().spans([(YELLOW, "warning: ".into()), (PLAIN, text.to_string())]).print_aside();
+}
+
+/// For text that is already safe.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    forgive_closed_pipe(io::stdout().write_all(text.as_bytes()))
+}
+
+/// `as_text` is called only for [`Format::Text`].
+pub fn show(
+    format: Format,
+    data: &impl Serialize,
+    as_text: impl FnOnce(&mut Text),
+) -> anyhow::Result<()> {
+    match format {
+        Format::Text => {
+            let mut text = Text::default();
+            as_text(&mut text);
+            text.print()
+        }
+        Format::Json => print(
+            &serde_json::to_string_pretty(data)?
+                .split('\n')
+                .map(|line| inert(line) + "\n")
+                .collect::<String>(),
+        ),
+        Format::Yaml => print(&api::yaml(&serde_json::to_value(data)?)),
+    }
+}
+
+/// Asks on a terminal, and fails anywhere else, unless the answer was given.
+pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
+    if yes {
+        return Ok(());
+    } else if !io::stdin().is_terminal() {
+        bail!("nothing was changed, since there is no terminal to ask on; pass --yes");
+    }
+    write!(io::stderr(), "{} [y/N] ", inert(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !["y", "yes"].contains(&&*answer.trim().to_lowercase()) {
+        bail!("nothing was changed");
+    }
+    Ok(())
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn forgive_closed_pipe(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,232 @@
+//! `tablekeeper status`: everything at a glance, or one Table in depth.
+
+mod map;
+
+use anstyle::Style;
+use clap::Args;
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::json;
+
+use super::{
+    Outcome,
+    cluster::{Cluster, ClusterFlags, split_kind},
+    screen::{self, BOLD, DIM, Format, GREEN, PLAIN, RED, Span, Text, YELLOW},
+    target::{AddressFlags, Targets},
+};
+use crate::{
+    api::{AlterJob, ConditionType, Conditions, Engine, Table},
+    controller::{engine_key, kubernetes::Key},
+    decide::ownership,
+    model::Sighting,
+};
+
+#[derive(Args)]
+pub struct Options {
+    /// One Table, to see its buckets and jobs
+    #[arg(value_name = "TABLE")]
+    table: Option<String>,
+    /// List every namespace
+    #[arg(short = 'A', long, conflicts_with = "table")]
+    all_namespaces: bool,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    address: AddressFlags,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+    let cluster = options.cluster.connect().await?;
+    match options.table.as_deref().map(|name| split_kind(name, "Table")).transpose()? {
+        Some(("Table", name)) => {
+            one(&cluster, cluster.get(&cluster.key(name)?).await?, &options).await?
+        }
+        Some(_) => anyhow::bail!("status takes a Table, or nothing"),
+        None => all(&cluster, &options).await?,
+    }
+    Ok(Outcome::Fine)
+}
+
+/// A colour, one word, and the reason in a sentence.
+pub fn standing(meta: &ObjectMeta, conditions: Option<&Conditions>) -> (Style, String, String) {
+    let ready = conditions.and_then(|conditions| conditions.get(ConditionType::Ready));
+    match ready.filter(|ready| ready.observed_generation == meta.generation) {
+        None => (
+            YELLOW,
+            "Unseen".into(),
+            "the operator has not seen this spec yet; if that lasts, it is not running".into(),
+        ),
+        Some(ready) if ready.status == "True" => (GREEN, "Ready".into(), ready.message.clone()),
+        Some(ready) => {
+            let is_stalled = conditions.is_some_and(|it| it.is_true(ConditionType::Stalled));
+            (if is_stalled { RED } else { YELLOW }, ready.reason.clone(), ready.message.clone())
+        }
+    }
+}
+
+fn cell(text: impl ToString) -> Span {
+    (PLAIN, text.to_string())
+}
+
+/// The message is shown only if something is amiss.
+fn verdict_cells(meta: &ObjectMeta, conditions: Option<&Conditions>) -> [Span; 2] {
+    let (style, word, why) = standing(meta, conditions);
+    [(style, word), cell(if style == GREEN { String::new() } else { why })]
+}
+
+async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
+    let scope = cluster.scope(options.all_namespaces);
+    let (engines, tables) =
+        (cluster.list::<Engine>(scope).await?, cluster.list::<Table>(scope).await?);
+    let name = |meta: &ObjectMeta| {
+        if scope.is_some() { Key::of(meta).name } else { Key::of(meta).to_string() }
+    };
+    let engine_row = |engine: &Engine| {
+        let status = engine.status.clone().unwrap_or_default();
+        let safe = status.conditions.get(ConditionType::SafeToRestart).map_or("-", |it| &it.status);
+        let row = [
+            cell(name(&engine.metadata)),
+            cell(status.version.as_deref().unwrap_or("-")),
+            cell(status.servers.len()),
+            cell(safe),
+            cell(status.finding_counts.values().sum::<usize>()),
+        ];
+        Vec::from_iter(
+            row.into_iter().chain(verdict_cells(&engine.metadata, Some(&status.conditions))),
+        )
+    };
+    let table_row = |table: &Table| {
+        let status = table.status.clone().unwrap_or_default();
+        let row = [
+            cell(name(&table.metadata)),
+            cell(&table.spec.engine_ref.name),
+            cell(table.path()),
+            cell(status.buckets.map_or("-".into(), |it| format!("{}/{}", it.active, it.total))),
+        ];
+        Vec::from_iter(
+            row.into_iter().chain(verdict_cells(&table.metadata, Some(&status.conditions))),
+        )
+    };
+    screen::show(options.output, &json!({"engines": engines, "tables": tables}), |text| {
+        if !engines.is_empty() {
+            let heading =
+                ["ENGINE", "VERSION", "SERVERS", "SAFE TO RESTART", "FINDINGS", "STATUS", ""];
+            text.table(&heading, engines.iter().map(engine_row).collect());
+            for finding in
+                engines.iter().flat_map(|engine| &engine.status).flat_map(|it| &it.findings)
+            {
+                text.spans([
+                    (YELLOW, format!("  {} ", finding.kind)),
+                    cell(format!("{} {}", finding.table, finding.detail).trim()),
+                ]);
+            }
+            text.blank();
+        }
+        match &tables[..] {
+            [] => text.line(
+                PLAIN,
+                format!(
+                    "No Tables in {}.",
+                    scope.map_or("any namespace".into(), |it| format!("namespace {it}"))
+                ),
+            ),
+            _ => text.table(
+                &["TABLE", "ENGINE", "NAME", "BUCKETS", "STATUS", ""],
+                tables.iter().map(table_row).collect(),
+            ),
+        };
+    })
+}
+
+async fn one(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Result<()> {
+    let (jobs, status) = (cluster.jobs_of(&table).await?, table.status.clone().unwrap_or_default());
+    let sighting = match status.table_id {
+        Some(_) => look(cluster, &table, &options.address).await,
+        None => Ok(None),
+    };
+    let blocks = map::blocks(sighting.as_ref().ok().and_then(Option::as_ref), &status.ledger);
+    screen::show(options.output, &json!({"table": table, "jobs": jobs, "map": blocks}), |text| {
+        let id = status.table_id.map(|id| format!(", id {id}")).unwrap_or_default();
+        let place =
+            format!(" ({}{id}) on Engine {}", ownership::whereabouts(&table), engine_key(&table));
+        text.spans([(BOLD, format!("Table {}", table.name_any())), cell(place)]);
+        explain(&table, text);
+        map::write(&blocks, text);
+        if let Err(why) = &sighting {
+            text.blank().line(
+                DIM,
+                format!("There is no map, since the engine cannot be asked from here: {why:#}"),
+            );
+            for leader in &status.leaders {
+                text.line(PLAIN, format!("  server {} leads {}", leader.server, leader.count));
+            }
+        }
+        if !jobs.is_empty() {
+            text.blank().table(
+                &["JOB", "PHASE", "PROGRESS", "DIGEST", ""],
+                jobs.iter().map(job_row).collect(),
+            );
+        }
+    })
+}
+
+/// `None` if the table is no longer the Table's.
+async fn look(
+    cluster: &Cluster,
+    table: &Table,
+    address: &AddressFlags,
+) -> anyhow::Result<Option<Sighting>> {
+    let target = Targets::new(address).await?.get(Some(cluster), &engine_key(table)).await?;
+    let (path, id) =
+        (ownership::whereabouts(table), table.status.as_ref().and_then(|it| it.table_id));
+    if target.driver.describe(&path).await?.is_none_or(|live| Some(live.id) != id) {
+        return Ok(None);
+    }
+    Ok(target.driver.survey(&[path]).await.pop().transpose()?)
+}
+
+fn explain(table: &Table, text: &mut Text) {
+    let status = table.status.clone().unwrap_or_default();
+    let (style, _, why) = standing(&table.metadata, Some(&status.conditions));
+    let word = match style {
+        GREEN => "Ready: ",
+        RED => "Not Ready, and it needs a person: ",
+        _ => "Not Ready yet: ",
+    };
+    text.spans([(style, word.into()), cell(&why)]);
+    let others = [
+        (ConditionType::ReplicasInSync, "False", "Out of sync: "),
+        (ConditionType::Drifted, "True", "Left alone: "),
+    ];
+    for (kind, amiss, title) in others {
+        if let Some(condition) =
+            status.conditions.get(kind).filter(|it| it.status == amiss && it.message != why)
+        {
+            text.spans([(YELLOW, title.into()), cell(&condition.message)]);
+        }
+    }
+    if let Some(digest) = status.digest {
+        text.line(
+            PLAIN,
+            format!(
+                "To see the plan and approve {digest}: tablekeeper approve table/{}",
+                table.name_any()
+            ),
+        );
+    }
+}
+
+fn job_row(job: &AlterJob) -> Vec<Span> {
+    let status = job.status.clone().unwrap_or_default();
+    let [(style, _), why] = verdict_cells(&job.metadata, Some(&status.conditions));
+    let or_dash = |text: Option<String>| cell(text.unwrap_or("-".into()));
+    vec![
+        cell(job.name_any()),
+        (style, format!("{:?}", job.phase())),
+        or_dash(status.progress),
+        or_dash(status.digest),
+        why,
+    ]
+}

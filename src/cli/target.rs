@@ -1,0 +1,189 @@
+//! The way to an engine: through an Engine in the cluster, or by its address with no Kubernetes.
+
+use std::{env, fs, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use serde_json::json;
+
+use super::cluster::{Cluster, ClusterFlags};
+use crate::{
+    api::Engine,
+    controller::{kubernetes::Key, secrets},
+    driver::{self, Certificates, Credentials, Driver, Secrets, Sockets},
+    model::{self, text},
+};
+
+const PASSWORD: &str = "TABLEKEEPER_PASSWORD";
+
+#[derive(Args)]
+#[command(next_help_heading = "An engine's address, for use without Kubernetes")]
+pub struct AddressFlags {
+    /// A Fluss coordinator or tablet server
+    #[arg(long, value_name = "HOST:PORT", value_parser = address, group = "address")]
+    fluss: Option<String>,
+    /// Fluss's ZooKeeper, and its root if that is not /fluss
+    #[arg(long, value_name = "HOST:PORT[/ROOT]", requires = "fluss", conflicts_with = "doris")]
+    zookeeper: Option<String>,
+    /// A Doris frontend's MySQL port
+    #[arg(long, value_name = "HOST:PORT", value_parser = address, group = "address")]
+    doris: Option<String>,
+    /// Who to log in as, with the password in TABLEKEEPER_PASSWORD [Doris's default: root]
+    #[arg(long, value_name = "NAME", env = "TABLEKEEPER_USER")]
+    user: Option<String>,
+    /// Read the password from this file instead
+    #[arg(long, value_name = "FILE", requires = "address")]
+    password_file: Option<PathBuf>,
+    /// Use TLS to Doris, trusting the public authorities or those in this file
+    #[arg(long, value_name = "CA_FILE", requires = "doris", conflicts_with = "fluss", num_args = 0..=1, require_equals = true)]
+    tls: Option<Option<PathBuf>>,
+}
+
+/// For a command that works on one engine.
+#[derive(Args)]
+pub struct TargetFlags {
+    /// The Engine, as NAME or NAMESPACE/NAME [default: the only one in the namespace]
+    #[arg(long, value_name = "NAME")]
+    pub engine: Option<String>,
+    #[command(flatten)]
+    pub cluster: ClusterFlags,
+    #[command(flatten)]
+    address: AddressFlags,
+}
+
+/// An engine that has answered.
+pub struct Target {
+    /// Made up, and without a UID, if an address was given.
+    pub engine: Engine,
+    pub driver: Arc<dyn Driver>,
+    pub cluster: model::Cluster,
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    let is_whole = text.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok()
+    });
+    is_whole.then(|| text.into()).ok_or("must be HOST:PORT")
+}
+
+impl AddressFlags {
+    /// `None` if no address was given.
+    pub async fn open(&self) -> anyhow::Result<Option<Target>> {
+        let (name, spec) = match (&self.fluss, &self.doris) {
+            (Some(address), _) => {
+                let zookeeper = self.zookeeper.as_deref().map(|given| {
+                    let (connect, root) = given.split_at(given.find('/').unwrap_or(given.len()));
+                    json!({"connect": connect, "root": Some(root).filter(|root| !root.is_empty())})
+                });
+                ("fluss", json!({"bootstrap": [address], "zookeeper": zookeeper}))
+            }
+            (_, Some(address)) => (
+                "doris",
+                json!({"endpoints": [address], "tls": self.tls.as_ref().map(|_| json!({}))}),
+            ),
+            _ => return Ok(None),
+        };
+        let engine = Engine::new(name, serde_json::from_value(json!({name: spec}))?);
+        let authority = self.tls.clone().flatten().map(read).transpose()?;
+        let certificates =
+            authority.map(|pem| Certificates { authority: Some(pem.into()), client: None });
+        Ok(Some(
+            Target::open(engine, Secrets { credentials: self.credentials()?, certificates })
+                .await?,
+        ))
+    }
+
+    fn credentials(&self) -> anyhow::Result<Option<Credentials>> {
+        let password = match self.password_file.clone().map(read).transpose()? {
+            Some(text) => {
+                Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
+            }
+            None => env::var(PASSWORD).ok(),
+        };
+        let username = match (self.user.clone(), &password) {
+            (None, None) => return Ok(None),
+            (None, Some(_)) if self.fluss.is_some() => bail!("a password was given, but no --user"),
+            (user, _) => user.unwrap_or("root".into()),
+        };
+        Ok(Some(Credentials { username, password: password.unwrap_or_default() }))
+    }
+}
+
+fn read(file: PathBuf) -> anyhow::Result<String> {
+    fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+impl TargetFlags {
+    /// With the cluster, if that is where the Engine came from.
+    pub async fn open(&self) -> anyhow::Result<(Target, Option<Cluster>)> {
+        if let Some(target) = self.address.open().await? {
+            return Ok((target, None));
+        }
+        let cluster = self.cluster.connect().await;
+        let cluster =
+            cluster.map_err(|why| anyhow!("{why}; to do without, pass --fluss or --doris"))?;
+        let key = match &self.engine {
+            Some(name) => cluster.key(name)?,
+            None => only_engine(&cluster).await?,
+        };
+        Ok((Target::of(&cluster, &key).await?, Some(cluster)))
+    }
+}
+
+async fn only_engine(cluster: &Cluster) -> anyhow::Result<Key> {
+    let namespace = &cluster.namespace;
+    match &cluster.list::<Engine>(Some(namespace)).await?[..] {
+        [only] => Ok(Key::of(&only.metadata)),
+        [] => bail!("namespace {namespace} has no Engine; pass --engine, --fluss or --doris"),
+        all => {
+            let names = text::list(all.iter().map(|engine| Key::of(&engine.metadata).name));
+            bail!("namespace {namespace} has the Engines {names}; choose one with --engine")
+        }
+    }
+}
+
+impl Target {
+    pub async fn of(cluster: &Cluster, key: &Key) -> anyhow::Result<Self> {
+        let engine: Engine = cluster.get(key).await?;
+        let secrets = secrets::read(&cluster.client, &engine).await?;
+        Self::open(engine, secrets).await.with_context(|| format!("Engine {key}"))
+    }
+
+    async fn open(engine: Engine, secrets: Secrets) -> anyhow::Result<Self> {
+        let driver = driver::open(&engine.spec.endpoint()?, secrets, Arc::new(Sockets));
+        Ok(Self { cluster: driver.cluster().await?, engine, driver })
+    }
+}
+
+/// The engines of many Tables. Each is dialled once, whether or not that works.
+#[derive(Default)]
+pub struct Targets {
+    pub given: Option<Arc<Target>>,
+    known: Vec<(Key, Result<Arc<Target>, String>)>,
+}
+
+impl Targets {
+    pub async fn new(flags: &AddressFlags) -> anyhow::Result<Self> {
+        Ok(Self { given: flags.open().await?.map(Arc::new), known: Vec::new() })
+    }
+
+    pub async fn get(
+        &mut self,
+        cluster: Option<&Cluster>,
+        key: &Key,
+    ) -> anyhow::Result<Arc<Target>> {
+        if let Some(target) = &self.given {
+            return Ok(target.clone());
+        }
+        let opened = match self.known.iter().find(|(known, _)| known == key) {
+            Some((_, opened)) => opened.clone(),
+            None => {
+                let opened = Target::of(cluster.context("there is no cluster")?, key).await;
+                let opened = opened.map(Arc::new).map_err(|why| format!("{why:#}"));
+                self.known.push((key.clone(), opened.clone()));
+                opened
+            }
+        };
+        opened.map_err(|why| anyhow!(why))
+    }
+}

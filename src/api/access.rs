@@ -28,7 +28,6 @@ impl Engine {
 }
 
 /// Only `*` is special.
-
 pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((head, tail)) = pattern.rsplit_once('*') else { return pattern == name };
     let mut parts = head.split('*');

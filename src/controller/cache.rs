@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{channel::mpsc::UnboundedSender, future::try_join_all};
 use kube::{
+    Resource,
     core::DeserializeGuard,
     runtime::reflector::{ObjectRef, Store},
 };
@@ -36,9 +37,11 @@ impl<K: Kind> Cache<K> {
         self.shard(key)?.store.get(&key.reference::<K>())
     }
 
-    /// Calls `visit` with each object that decodes.
+    /// Calls `visit` with each object that decodes, always in the same order.
     pub fn for_each(&self, mut visit: impl FnMut(&K)) {
-        for object in self.0.iter().flat_map(|shard| shard.store.state()) {
+        let mut objects = Vec::from_iter(self.0.iter().flat_map(|shard| shard.store.state()));
+        objects.sort_unstable_by(|a, b| a.meta().uid.cmp(&b.meta().uid));
+        for object in objects {
             object.0.iter().for_each(&mut visit);
         }
     }

@@ -10,8 +10,8 @@ use std::{
 use jiff::Timestamp;
 
 use crate::model::{
-    Answer, Bucket, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note, Partition,
-    Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
+    Answer, Bucket, BucketId, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note,
+    Partition, Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
 };
 
 /// Without ZooKeeper, no sweep shows that a server has opened its logs.
@@ -71,17 +71,33 @@ fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId>
     doomed(target, sighting).flat_map(|bucket| bucket.servers_that(Answer::Silent)).collect()
 }
 
-/// The servers that answer, but are out of sync or were waited for.
-pub fn lately_away(
+/// The doomed buckets that each answering server may have a log of.
+pub fn logs(target: &DeletionTarget, sighting: &Sighting) -> BTreeMap<ServerId, Vec<BucketId>> {
+    let (absent, mut logs) = (absentees(target, sighting), BTreeMap::<_, Vec<_>>::new());
+    // One without a leader may have had one, unless ZooKeeper shows otherwise.
+    let was_elected = |it: &&Bucket| it.record.is_some() || sighting.records_unread.is_some();
+    for bucket in doomed(target, sighting).filter(was_elected) {
+        for server in bucket.replicas.keys().filter(|server| !absent.contains(server)) {
+            logs.entry(*server).or_default().push(bucket.id);
+        }
+    }
+    logs
+}
+
+/// A warning for a drop that goes ahead without a server. A partition's logs can be opened later.
+pub fn unopened_logs(
     target: &DeletionTarget,
     sighting: &Sighting,
-    ledger: &[Deletion],
-) -> BTreeSet<ServerId> {
-    let intents = ledger.iter().filter(|entry| entry.dropped_at.is_none());
-    let awaited = intents.flat_map(|entry| &entry.servers).filter(|row| row.was_away);
-    let out_of_sync = doomed(target, sighting).flat_map(Bucket::out_of_sync);
-    let suspects: BTreeSet<ServerId> = awaited.map(|row| row.server).chain(out_of_sync).collect();
-    &suspects - &absentees(target, sighting)
+    retired: &[ServerId],
+) -> Option<Note> {
+    let mut absent = absentees(target, sighting);
+    absent.retain(|server| !retired.contains(server));
+    (target.whole_table && !absent.is_empty()).then(|| {
+        Reason::FilesMayRemain.because(format!(
+            "{target} is dropped without {}, where logs that are not open stay until its next start",
+            text::named("server", absent)
+        ))
+    })
 }
 
 pub fn replica_counts<'a>(

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::plan::Plan;
 use crate::{
     api::{AlterJob, ConditionType, Phase, Table, Verdict, annotation},
     model::Reason,
@@ -35,6 +36,16 @@ impl Jobs {
     /// A job that is changing the table, so that a diff would be out of date.
     pub fn under_way(&self) -> Option<&AlterJob> {
         self.0.iter().find(|job| job.phase().has_started() && !job.phase().is_final())
+    }
+
+    /// Whether the job under way waits for the table to become stable.
+    pub fn is_parked(&self) -> bool {
+        self.under_way().is_some_and(|job| job.phase() == Phase::WaitingStable)
+    }
+
+    /// Whether the job under way cannot go on before `plan` is taken, or a person has heeded it.
+    pub fn waits_on(&self, plan: &Plan<'_>) -> bool {
+        self.is_parked() && matches!(plan, Plan::Take(_) | Plan::Rest(Verdict::Stalled(_)))
     }
 
     pub fn has_edit_under_way(&self, table: &Table) -> bool {

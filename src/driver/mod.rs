@@ -15,8 +15,8 @@ pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
 use tokio::time::Instant;
 #[cfg(test)]
 pub use {
-    fluss::messages,
-    network::{Node, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
+    fluss::{code, messages},
+    network::{Node, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
 };
 
 pub use self::{doris::DorisDialect, fluss::FlussDialect};
@@ -94,6 +94,15 @@ pub trait Replicas: Send + Sync {
 
     /// How many of `target`'s replicas `server` holds.
     async fn held(&self, server: ServerId, target: &DeletionTarget) -> Result<u32>;
+
+    /// Whether `server` has these logs of the live `target` open, after opening them if it `may`.
+    async fn open_logs(
+        &self,
+        server: ServerId,
+        target: &DeletionTarget,
+        buckets: &[BucketId],
+        may: bool,
+    ) -> Result<bool>;
 
     /// Deletes `target`'s replicas on `server`, once no live table is found to have their ids.
     async fn purge(&self, server: ServerId, target: &DeletionTarget) -> Result<Purged>;

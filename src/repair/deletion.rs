@@ -10,8 +10,8 @@ use crate::{
     decide::deletion::{self, Event, Move},
     driver::{Driver, Purged, Replicas, Result},
     model::{
-        Answer, Cluster, Deletion, DeletionState, DeletionTarget, Fate, Note, Reason,
-        ServerDeletion, ServerId, Sighting, text,
+        Answer, BucketId, Cluster, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note,
+        Reason, ServerDeletion, ServerId, Sighting, text,
     },
 };
 
@@ -94,22 +94,47 @@ pub async fn advance(
     progress
 }
 
-/// `sighting`, in which a server that is back but has not yet opened the doomed logs is still
-/// silent. It could open none after the drop, and a stop deletes only what is open.
-pub async fn discount_unrecovered(
+/// What must come before a drop.
+pub struct Preparation {
+    /// Warnings.
+    pub notes: Vec<Note>,
+    /// Why the drop waits, and when to look again.
+    pub hold: Option<(Note, Duration)>,
+}
+
+/// Enters the drop in `ledger`, which the caller must store before it sends anything.
+pub async fn prepare(
+    driver: &dyn Driver,
+    target: &DeletionTarget,
+    (live, sighting): (&LiveTable, &Sighting),
+    ledger: &mut Vec<Deletion>,
+    Rules { ambient, timing, retired, ban }: &Rules,
+) -> Preparation {
+    let sighting = &open_logs(driver, target, sighting, ban.is_none()).await;
+    let mut notes = Vec::from_iter(deletion::stranded_files(ledger, live, sighting));
+    let since = deletion::intend(ledger, target, sighting, ambient.now());
+    let hold = deletion::hold(target, sighting, ambient.elapsed_since(since), timing, retired);
+    notes.extend(deletion::unopened_logs(target, sighting, retired).filter(|_| hold.is_none()));
+    Preparation { notes, hold }
+}
+
+/// A stop deletes only what is open, and a server that has restarted opens nothing unasked, nor
+/// anything once the name is gone. One whose logs stay closed counts as silent.
+async fn open_logs(
     driver: &dyn Driver,
     target: &DeletionTarget,
     sighting: &Sighting,
-    ledger: &[Deletion],
+    may: bool,
 ) -> Sighting {
     let mut sighting = sighting.clone();
     let Some(replicas) = driver.replicas() else { return sighting };
-    for server in deletion::lately_away(target, &sighting, ledger) {
-        // One notice opens them all, and the probe waits for one that is under way.
-        if !replicas.held(server, target).await.is_ok_and(|held| held > 0) {
-            let answers = sighting.buckets.iter_mut().filter_map(|it| it.replicas.get_mut(&server));
-            answers.for_each(|answer| *answer = Answer::Silent);
-        }
+    let open = async |(server, buckets): (ServerId, Vec<BucketId>)| {
+        (replicas.open_logs(server, target, &buckets, may).await != Ok(true)).then_some(server)
+    };
+    let closed = join_all(deletion::logs(target, &sighting).into_iter().map(open)).await;
+    for server in closed.into_iter().flatten() {
+        let answers = sighting.buckets.iter_mut().filter_map(|it| it.replicas.get_mut(&server));
+        answers.for_each(|answer| *answer = Answer::Silent);
     }
     sighting
 }

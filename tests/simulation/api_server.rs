@@ -1,121 +1,123 @@
-//! As much of the Kubernetes API as the operator uses: list, watch, get and conditional patch.
+//! As much of the Kubernetes API as the operator uses, over the [`Store`](super::store::Store).
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{convert::Infallible, io, time::Duration};
 
 use axum::{
     body::Body,
-    http::{Method, Request, Response, StatusCode},
+    http::{Method, Request, Response},
 };
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, stream};
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
-/// Every version of every object, in order. A version's number is its place, counted from 1.
-#[derive(Clone, Default)]
-pub struct ApiServer(Arc<watch::Sender<Vec<Value>>>);
+use super::{
+    line::{Call, Line},
+    store::Answer,
+    world::World,
+};
 
-impl ApiServer {
+impl Line {
     pub fn client(&self) -> kube::Client {
-        let server = self.clone();
-        let serve = move |request| {
-            let server = server.clone();
-            async move { Ok::<_, Infallible>(server.serve(request).await) }
-        };
-        kube::Client::new(tower::service_fn(serve), "default")
+        let line = self.clone();
+        kube::Client::new(tower::service_fn(move |request| line.clone().serve(request)), "default")
     }
 
-    pub fn create(&self, kind: &str, name: &str, spec: Value) {
-        self.store(json!({
-            "apiVersion": "tablekeeper.dev/v1alpha1",
-            "kind": kind,
-            "metadata": {"namespace": "default", "name": name, "uid": name, "generation": 1},
-            "spec": spec,
-        }));
-    }
-
-    pub fn versions(&self, name: &str) -> Vec<Value> {
-        self.0
-            .borrow()
-            .iter()
-            .filter(|object| object["metadata"]["name"] == name)
-            .cloned()
-            .collect()
-    }
-
-    /// Ends as soon as some version of the object `holds`.
-    pub async fn wait(&self, name: &str, holds: impl Fn(&Value) -> bool) {
-        let is_wanted = |object: &Value| object["metadata"]["name"] == name && holds(object);
-        self.0.subscribe().wait_for(|log| log.iter().any(is_wanted)).await.unwrap();
-    }
-
-    fn store(&self, mut object: Value) -> Value {
-        self.0.send_modify(|log| {
-            object["metadata"]["resourceVersion"] = json!((log.len() + 1).to_string());
-            log.push(object.clone());
-        });
-        object
-    }
-
-    fn latest(&self, name: &str) -> Value {
-        self.0.borrow().iter().rfind(|object| object["metadata"]["name"] == name).unwrap().clone()
-    }
-
-    fn current(&self, plural: &str) -> BTreeMap<String, Value> {
-        let named = |object: &Value| (text(&object["metadata"]["name"]).into(), object.clone());
-        self.0.borrow().iter().filter(|object| is_among(object, plural)).map(named).collect()
-    }
-
-    async fn serve(&self, request: Request<kube::client::Body>) -> Response<Body> {
+    async fn serve(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
         let (head, body) = request.into_parts();
-        let body = body.collect_bytes().await.unwrap();
+        let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
+        let path = head.uri.path().replace("/namespaces/default", "");
+        let path = Vec::from_iter(path.split('/').skip(4).map(String::from));
         let query = head.uri.query().unwrap_or_default();
-        let watched = query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion="));
-        let path: Vec<&str> = head.uri.path().split('/').skip(4).collect();
-        let (status, reply) = match (head.method, &path[..]) {
-            (Method::GET, [plural]) if query.contains("watch=true") => {
-                let events = self.watch(plural.to_string(), watched.unwrap().parse().unwrap());
-                return Response::new(Body::from_stream(events.map(Ok::<_, Infallible>)));
-            }
-            (Method::GET, [plural]) => {
-                let version = self.0.borrow().len().to_string();
-                let items: Vec<Value> = self.current(plural).into_values().collect();
-                (StatusCode::OK, json!({"metadata": {"resourceVersion": version}, "items": items}))
-            }
-            (Method::GET, [_, _, _, name]) => (StatusCode::OK, self.latest(name)),
-            (Method::PATCH, [_, _, _, name, ..]) => self.patch(&self.latest(name), &body),
-            (Method::POST, [_, _, "events"]) => {
-                (StatusCode::CREATED, serde_json::from_slice(&body).unwrap())
-            }
-            unknown => panic!("the stand-in does not serve {unknown:?}"),
-        };
-        Response::builder().status(status).body(reply.to_string().into()).unwrap()
-    }
-
-    fn patch(&self, old: &Value, patch: &[u8]) -> (StatusCode, Value) {
-        let (mut new, patch): (Value, json_patch::Patch) =
-            (old.clone(), serde_json::from_slice(patch).unwrap());
-        json_patch::patch(&mut new, &patch).unwrap();
-        if new["metadata"]["resourceVersion"] == old["metadata"]["resourceVersion"] {
-            return (StatusCode::OK, self.store(new));
+        if query.contains("watch=true") {
+            let after = query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion="));
+            let events = self.watch(kind(&path[0]), after.unwrap().parse().unwrap());
+            return Ok(Response::new(Body::from_stream(events)));
         }
-        (StatusCode::CONFLICT, json!({"status": "Failure", "reason": "Conflict", "code": 409}))
+        if path[0] == "events" {
+            // It is logged even if it is lost.
+            self.world.lock().hear(self.operator, &body);
+        }
+        let what = format!("{} {}", head.method, path.join("/"));
+        let call = Call { what, is_write: head.method != Method::GET, may_repeat: true };
+        let answer =
+            self.send(call, move |world, _| world.answer(&head.method, &path, &body)).await;
+        let (code, reply) = match answer.ok_or(io::ErrorKind::ConnectionReset)? {
+            Ok(object) => (200, object),
+            Err((code, reason)) => (
+                code,
+                json!({"status": "Failure", "reason": reason, "message": reason, "code": code}),
+            ),
+        };
+        Ok(Response::builder().status(code).body(reply.to_string().into()).unwrap())
     }
 
-    fn watch(&self, plural: String, after: usize) -> impl Stream<Item = String> + use<> {
-        let versions = stream::unfold((self.0.subscribe(), after), async |(mut log, seen)| {
-            let object = log.wait_for(|log| log.len() > seen).await.ok()?[seen].clone();
-            Some((object, (log, seen + 1)))
-        });
-        versions
-            .filter(move |object| std::future::ready(is_among(object, &plural)))
-            .map(|object| format!("{}\n", json!({"type": "MODIFIED", "object": object})))
+    /// In bad weather its events come late, which makes the operator's cache stale.
+    fn watch(
+        self,
+        kind: &'static str,
+        after: usize,
+    ) -> impl Stream<Item = Result<String, Infallible>> {
+        stream::unfold((self, after), move |(line, mut seen)| async move {
+            let news = line.world.lock().news.clone();
+            loop {
+                while line.world.lock().written_at.len() <= seen {
+                    news.notified().await;
+                }
+                seen += 1;
+                let (event, arrival) = {
+                    let mut world = line.world.lock();
+                    let (event, object) = &world.store.log[seen - 1];
+                    if object["kind"] != kind {
+                        continue;
+                    }
+                    let event = format!("{{\"type\":\"{event}\",\"object\":{object}}}\n");
+                    let longest = if world.is_unlucky(4.0) { 10_000 } else { 8 };
+                    let lag = Duration::from_millis(world.dice.u64(1..longest));
+                    (event, world.written_at[seen - 1] + lag)
+                };
+                if arrival > Instant::now() {
+                    sleep_until(arrival).await;
+                }
+                return Some((Ok(event), (line, seen)));
+            }
+        })
     }
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
+impl World {
+    fn answer(&mut self, method: &Method, path: &[String], body: &Value) -> Answer {
+        let (now, store) = (self.now(), &mut self.store);
+        match (method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
+            (&Method::POST, ["events"]) => Ok(body.clone()),
+            (&Method::GET, ["customresourcedefinitions", name]) => {
+                Ok(json!({"metadata": {"name": name}}))
+            }
+            (&Method::GET, [plural]) => {
+                let (version, items) =
+                    (store.log.len().to_string(), Vec::from_iter(store.list(kind(plural))));
+                Ok(json!({"metadata": {"resourceVersion": version}, "items": items}))
+            }
+            (&Method::GET, [plural, name]) => store.get(kind(plural), name),
+            (&Method::POST, [_]) => store.create(body.clone(), now),
+            (&Method::DELETE, [plural, name]) => {
+                store.delete(kind(plural), name, &body["preconditions"], now)
+            }
+            (&Method::PATCH, [plural, name, status @ ..]) => {
+                let written = store.update(kind(plural), name, !status.is_empty(), |object| {
+                    match serde_json::from_value::<json_patch::Patch>(body.clone()) {
+                        Ok(operations) => json_patch::patch(object, &operations).unwrap(),
+                        Err(_) => json_patch::merge(object, body),
+                    }
+                })?;
+                self.lie_in_wait(written["spec"]["tableRef"]["name"].as_str().unwrap_or(name));
+                Ok(written)
+            }
+            unknown => panic!("the simulated API server does not serve {unknown:?}"),
+        }
+    }
 }
 
-fn is_among(object: &Value, plural: &str) -> bool {
-    plural.strip_suffix('s') == Some(&text(&object["kind"]).to_lowercase())
+fn kind(plural: &str) -> &'static str {
+    let is_named = |kind: &&str| plural.strip_suffix('s') == Some(&kind.to_lowercase());
+    ["Engine", "Table", "AlterJob"].into_iter().find(is_named).unwrap()
 }

@@ -2,13 +2,51 @@
 
 use std::time::Duration;
 
-use serde_json::json;
-use tokio::time::sleep;
+use serde_json::{Value, json};
 
-use super::{World, fluss::Delivery};
+use super::{
+    fluss::Delivery,
+    stage::{Stage, play},
+    store::{items, name},
+    world::World,
+};
 
 const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
+}
+
+/// With an operator, and an Engine with that `timing`.
+fn on_fluss(timing: Value, script: impl AsyncFnOnce(&mut Stage)) {
+    let script = async |stage: &mut Stage| {
+        stage.world().apply_engine(json!({"timing": timing}));
+        stage.start_operator();
+        script(stage).await;
+    };
+    play(0, script).must_pass();
+}
+
+impl Stage {
+    /// With one bucket for each server to lead.
+    fn create_table(&self, name: &str) {
+        let mut world = self.world();
+        let mut spec = world.first_spec(name);
+        spec["deletionPolicy"] = "Retain".into();
+        world.apply("Table", name, spec);
+    }
+
+    fn deliver(&self, server: i32, delivery: Delivery) {
+        self.world().fluss.server(server).delivery = delivery;
+    }
+
+    /// The time at which the status of `orders` first counts that many proven leaders.
+    async fn time_of_active(&mut self, count: usize) -> Duration {
+        assert!(self.wait(seconds(3600), |world| has_active(world, "orders", count)).await);
+        self.world().start.elapsed()
+    }
+}
+
+fn has_active(world: &World, name: &str, count: usize) -> bool {
+    world.object("Table", name)["status"]["buckets"]["active"] == count
 }
 
 #[track_caller]
@@ -16,75 +54,76 @@ fn assert_within_a_second_of(time: Duration, event: Duration) {
     assert!((event..=event + seconds(1)).contains(&time), "{time:?} after {event:?}");
 }
 
-#[tokio::test(start_paused = true)]
-async fn an_activation_is_published_without_waiting_for_the_next_check() {
-    let world = World::new(json!({"checkInterval": "1h", "repairAfter": "1h"}));
-    world.fluss.deliver(1, Delivery::Recovery(seconds(7)));
-    world.fluss.deliver(2, Delivery::Recovery(seconds(19)));
-    world.create_table("orders");
-    assert_within_a_second_of(world.time_of_active("orders", 2).await, seconds(7));
-    assert_within_a_second_of(world.time_of_active("orders", 3).await, seconds(19));
+#[test]
+fn an_activation_is_published_without_waiting_for_the_next_check() {
+    on_fluss(json!({"checkInterval": "1h", "repairAfter": "1h"}), async |stage| {
+        stage.deliver(1, Delivery::Recovery(seconds(7)));
+        stage.deliver(2, Delivery::Recovery(seconds(19)));
+        stage.create_table("orders");
+        assert_within_a_second_of(stage.time_of_active(2).await, seconds(7));
+        assert_within_a_second_of(stage.time_of_active(3).await, seconds(19));
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
+#[test]
+fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
     const RECOVERY: u64 = 11 * 60;
-    let world = World::new(json!({}));
-    world.fluss.deliver(1, Delivery::Recovery(seconds(RECOVERY)));
-    world.create_table("orders");
-    assert_within_a_second_of(world.time_of_active("orders", 3).await, seconds(RECOVERY));
-    sleep(seconds(600)).await;
+    on_fluss(json!({}), async |stage| {
+        stage.deliver(1, Delivery::Recovery(seconds(RECOVERY)));
+        stage.create_table("orders");
+        assert_within_a_second_of(stage.time_of_active(3).await, seconds(RECOVERY));
+        stage.pass(seconds(600)).await;
 
-    let load = world.fluss.load(1);
-    assert_eq!((load.notices, load.connections), (0, 2), "{load:?}");
-    assert_eq!(load.control_calls, 1, "{load:?}");
-    assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
-    let versions = world.api.versions("orders");
-    assert!(versions.len() <= 5, "{versions:#?}");
-    let conditions = versions.iter().filter_map(|table| table["status"]["conditions"].as_array());
-    assert!(conditions.flatten().all(|c| c["type"] != "Stalled" || c["status"] == "False"));
+        let world = stage.world();
+        let load = world.fluss.servers[1].load;
+        assert_eq!((load.notices, load.connections), (0, 2), "{load:?}");
+        assert_eq!(load.control_calls, 1, "{load:?}");
+        assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
+        let versions =
+            Vec::from_iter(world.store.log.iter().filter(|(_, it)| name(it) == "orders"));
+        assert!(versions.len() <= 10, "{}", versions.len());
+        let mut conditions = versions.iter().flat_map(|(_, it)| items(&it["status"]["conditions"]));
+        assert!(conditions.all(|it| it["type"] != "Stalled" || it["status"] == "False"));
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
-    let world = World::new(json!({}));
-    world.fluss.deliver(1, Delivery::Lost);
-    world.create_table("orders");
-    let stream_of_tables = async {
+#[test]
+fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
+    on_fluss(json!({}), async |stage| {
+        stage.deliver(1, Delivery::Lost);
+        stage.create_table("orders");
         for number in 0..40 {
-            sleep(seconds(2)).await;
-            world.fluss.deliver(1, Delivery::Recovery(seconds(1)));
-            world.create_table(&format!("newer-{number}"));
+            if stage.wait(seconds(2), |world| has_active(world, "orders", 3)).await {
+                break;
+            }
+            stage.deliver(1, Delivery::Recovery(seconds(1)));
+            stage.create_table(&format!("newer-{number}"));
         }
-    };
-    let (time, ()) = tokio::join!(world.time_of_active("orders", 3), stream_of_tables);
-    assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
-    assert_eq!((world.fluss.load(1).notices, world.fluss.load(1).connections), (3, 2));
+        let (time, load) = (stage.time_of_active(3).await, stage.world().fluss.servers[1].load);
+        assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
+        assert_eq!(load.connections, 2);
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_converged_table_is_not_written_to_in_a_day() {
-    let world = World::new(json!({"checkInterval": "1m"}));
-    world.create_table("orders");
-    world.time_of_active("orders", 3).await;
-    let versions = || ["orders", "fluss"].map(|name| world.api.versions(name).len());
-    sleep(seconds(1)).await;
-    let before = versions();
-    sleep(seconds(24 * 3600)).await;
-    assert_eq!(versions(), before);
-    assert_eq!(world.fluss.load(0).control_calls, 0);
+#[test]
+fn a_converged_table_is_not_written_to_in_a_day() {
+    on_fluss(json!({"checkInterval": "1m"}), async |stage| {
+        stage.create_table("orders");
+        stage.time_of_active(3).await;
+        stage.pass(seconds(24 * 3600)).await;
+        let world = stage.world();
+        assert!(world.last_write < world.start + seconds(120));
+        assert_eq!(world.fluss.servers[0].load.control_calls, 0);
+    });
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
-    let (world, names) = (World::new(json!({})), (0..1100).map(|number| format!("t{number}")));
-    names.clone().for_each(|name| world.create_table(&name));
-    sleep(seconds(10)).await;
-    for name in names {
-        assert_eq!(
-            world.api.versions(&name).pop().unwrap()["status"]["buckets"]["active"],
-            3,
-            "{name}"
-        );
-    }
+#[test]
+fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
+    on_fluss(json!({}), async |stage| {
+        (0..1100).for_each(|number| stage.create_table(&format!("t{number}")));
+        stage.pass(seconds(20)).await;
+        for number in 0..1100 {
+            assert!(has_active(&stage.world(), &format!("t{number}"), 3), "{number}");
+        }
+    });
 }

@@ -13,7 +13,7 @@ use crate::{
     },
     decide::deletion,
     model::{LiveTable, Note, Reason, Sighting, TablePath},
-    repair::deletion::discount_unrecovered,
+    repair::deletion::{Preparation, prepare},
 };
 
 /// The Table mirrors the job, so the two often write at once, and an outcome is worth keeping.
@@ -105,18 +105,11 @@ impl Pass<'_> {
                 .because(format!("dropping {target} waits for earlier deletions"));
             return Err(Verdict::Waiting(why).into());
         }
-        let sighting = &discount_unrecovered(reach.driver(), &target, sighting, &ledger).await;
-        if let Some(note) = deletion::stranded_files(&ledger, live, sighting) {
+        let Preparation { notes, hold } =
+            prepare(reach.driver(), &target, (live, sighting), &mut ledger, &reach.rules).await;
+        for note in notes {
             events::action::<Table>(self.context, &table.metadata, &note).await;
         }
-        let since = deletion::intend(&mut ledger, &target, sighting, ambient.now());
-        let hold = deletion::hold(
-            &target,
-            sighting,
-            ambient.elapsed_since(since),
-            &self.timing,
-            &reach.rules.retired,
-        );
         self.write_table(table, |status| status.ledger = ledger).await?;
         hold.map_or(Ok(()), |(why, _)| Err(Halt::wait(Phase::WaitingStable, why)))
     }

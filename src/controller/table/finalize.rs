@@ -12,7 +12,7 @@ use crate::{
     },
     decide::{deletion, ownership},
     model::{Deletion, DeletionTarget, Note, Reason, TableState},
-    repair::deletion::discount_unrecovered,
+    repair::deletion::{Preparation, prepare},
 };
 
 impl Pass<'_> {
@@ -133,20 +133,13 @@ impl Pass<'_> {
         Seen { live, sighting }: &Seen,
         target: &DeletionTarget,
     ) -> Stage<()> {
-        let sighting =
-            &discount_unrecovered(reach.driver(), target, sighting, &self.status().ledger).await;
-        if let Some(note) = deletion::stranded_files(&self.status().ledger, live, sighting) {
+        let ledger = &mut self.status().ledger;
+        let Preparation { notes, hold } =
+            prepare(reach.driver(), target, (live, sighting), ledger, &reach.rules).await;
+        for note in notes {
             self.announce(note).await;
         }
-        let ambient = &self.context.ambient;
-        let since = deletion::intend(&mut self.status().ledger, target, sighting, ambient.now());
-        if let Some((why, left)) = deletion::hold(
-            target,
-            sighting,
-            ambient.elapsed_since(since),
-            &self.timing,
-            &reach.rules.retired,
-        ) {
+        if let Some((why, left)) = hold {
             self.wake_within(left);
             return Err(Verdict::Waiting(why));
         }

@@ -45,8 +45,13 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The verdict while a job is changing the table.
+    /// The verdict while a job is changing the table. A job that waits for leaders must not hide
+    /// the advice that would bring them back.
     pub(super) fn job_under_way(&self) -> Option<Verdict> {
+        let health = self.health.as_ref().map(|health| &health.verdict);
+        if let (Some(stalled @ Verdict::Stalled(_)), true) = (health, self.jobs.is_parked()) {
+            return Some(stalled.clone());
+        }
         let starting = |name| {
             Verdict::Waiting(Reason::Altering.because(format!("AlterJob {name} is starting")))
         };

@@ -163,10 +163,9 @@ impl<'a> Pass<'a> {
                 Healed::Done { never_activated } => never_activated,
             };
             let declared = declared.as_ref().map_err(Invalid::clone)?;
-            match (
-                self.plan(&reach, declared, standing, seen.as_ref(), never_activated),
-                self.job_under_way(),
-            ) {
+            let plan = self.plan(&reach, declared, standing, seen.as_ref(), never_activated);
+            let waiting = self.job_under_way().filter(|_| !self.jobs.waits_on(&plan));
+            match (plan, waiting) {
                 (Plan::Rest(ready @ Verdict::Ready(_)), _)
                     if !self.jobs.has_edit_under_way(&self.table) =>
                 {

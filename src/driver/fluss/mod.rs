@@ -25,7 +25,7 @@ use async_trait::async_trait;
 
 pub use self::dialect::FlussDialect;
 #[cfg(test)]
-pub use self::wire::messages;
+pub use self::wire::{code, messages};
 use self::{recovery::Recoveries, resend::Mode, servers::Servers, zookeeper::Records};
 use super::{Credentials, Driver, Jobs, Network, Purged, ReadAt, Replicas, Result, turns::Turns};
 use crate::{
@@ -140,6 +140,16 @@ impl Replicas for Fluss {
 
     async fn held(&self, server: ServerId, target: &DeletionTarget) -> Result<u32> {
         purge::held(self, server, target).await
+    }
+
+    async fn open_logs(
+        &self,
+        server: ServerId,
+        target: &DeletionTarget,
+        buckets: &[BucketId],
+        may: bool,
+    ) -> Result<bool> {
+        purge::open_logs(self, server, target, buckets, may).await
     }
 
     async fn purge(&self, server: ServerId, target: &DeletionTarget) -> Result<Purged> {

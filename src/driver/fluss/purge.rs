@@ -55,16 +55,41 @@ pub async fn held(fluss: &Fluss, server: ServerId, target: &DeletionTarget) -> R
     Ok(u32::try_from(held).unwrap_or(u32::MAX))
 }
 
+pub async fn open_logs(
+    fluss: &Fluss,
+    server: ServerId,
+    target: &DeletionTarget,
+    buckets: &[BucketId],
+    may: bool,
+) -> Result<bool> {
+    let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+    let mut closed = probes::offsets(&peer, buckets, Offset::LogEnd).await?;
+    closed.retain(|_, end| end.is_none());
+    if closed.is_empty() || !may {
+        return Ok(closed.is_empty());
+    }
+    let control = Control::open(&fluss.servers, server).await?;
+    for logs in Vec::from_iter(closed.keys().map(locator(target))).chunks(LOGS_PER_CALL) {
+        control.attach(logs.to_vec()).await?;
+    }
+    Ok(true)
+}
+
+/// Gives the name under which a server finds a bucket's log.
+fn locator(target: &DeletionTarget) -> impl Fn(&BucketId) -> (Path, BucketId) {
+    let names: HashMap<PartitionId, &String> =
+        target.partitions.iter().map(|p| (p.id, &p.name)).collect();
+    move |bucket| {
+        let partition = bucket.partition.and_then(|id| names.get(&id)).map(|name| name.to_string());
+        (Path { partition, ..(&target.path).into() }, *bucket)
+    }
+}
+
 pub async fn purge(fluss: &Fluss, server: ServerId, target: &DeletionTarget) -> Result<Purged> {
     // The socket comes first: it ties the proof below to the server that the deletes go to.
     let control = Control::open(&fluss.servers, server).await?;
     let fate = prove_dead(fluss, target).await?;
-    let names: HashMap<PartitionId, &String> =
-        target.partitions.iter().map(|p| (p.id, &p.name)).collect();
-    let located = |bucket: &BucketId| {
-        let partition = bucket.partition.and_then(|id| names.get(&id)).map(|name| name.to_string());
-        (Path { partition, ..(&target.path).into() }, *bucket)
-    };
+    let located = locator(target);
     let mut purged = Purged::default();
     for buckets in batches(target, LOGS_PER_CALL) {
         let held = control.held(&buckets).await?;
@@ -73,7 +98,7 @@ pub async fn purge(fluss: &Fluss, server: ServerId, target: &DeletionTarget) -> 
         if fate == Fate::GoneUnderLiveName {
             let unheld: Vec<BucketId> =
                 buckets.iter().copied().filter(|id| !held.contains_key(id)).collect();
-            control.attach(unheld.iter().map(located).collect::<Vec<_>>()).await?;
+            control.attach(unheld.iter().map(&located).collect::<Vec<_>>()).await?;
             let ends = probes::offsets(&control.peer, &unheld, Offset::LogEnd).await?;
             purged.hidden += ends.into_values().filter(|end| *end > Some(0)).count();
         }

@@ -15,7 +15,10 @@ mod tools;
 mod wait;
 
 pub use bed::{Bed, DATABASE, Product};
-pub use doris::{Doris, DorisClient, DorisFault, Failure, Interference, Reply, Row, Statement};
+pub use doris::{
+    Doris, DorisClient, DorisFault, DorisTable, EmbeddedDoris, Failure, Interference, Reply, Row,
+    Statement,
+};
 pub use fluss::{
     Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender,
     Traffic, When,

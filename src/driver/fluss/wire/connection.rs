@@ -1,6 +1,6 @@
 //! One socket, with any number of calls in flight. It never reconnects and never retries.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes};
 use futures::{SinkExt, StreamExt};
@@ -42,7 +42,7 @@ type Reply = Result<Bytes, ErrorResponse>;
 #[derive(Default)]
 struct Calls {
     last_id: i32,
-    waiting: HashMap<i32, oneshot::Sender<Reply>>,
+    waiting: BTreeMap<i32, oneshot::Sender<Reply>>,
     closed: Option<String>,
     stall: Option<Stall>,
     stall_ended: Option<Instant>,

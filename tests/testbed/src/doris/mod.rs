@@ -14,6 +14,7 @@ use std::{collections::BTreeMap, sync::Arc, thread};
 pub use self::{
     client::DorisClient,
     faults::{DorisFault, Interference, Statement},
+    standin::{DorisTable, EmbeddedDoris},
     wire::{Failure, Reply},
 };
 use self::{client::Target, faults::Switchboard, listener::Listener, real::Real, standin::StandIn};

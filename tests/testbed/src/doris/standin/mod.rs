@@ -8,6 +8,7 @@ mod column;
 mod create;
 mod describe;
 mod dynamic;
+mod embedded;
 mod execute;
 mod index;
 mod jobs;
@@ -38,6 +39,7 @@ use jiff::{
 use parking_lot::Mutex;
 
 use self::cluster::Cluster;
+pub use self::embedded::{DorisTable, EmbeddedDoris};
 use super::{Undo, client::Target, faults::Switchboard, listener::Listener};
 
 /// How often jobs take a step. A real frontend takes ten times as long.

@@ -1,0 +1,159 @@
+//! Tables and partitions. An error is Fluss's code.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Bucket, Fluss, SERVERS};
+use crate::{
+    driver::{code, messages::Path},
+    model::{BucketId, PartitionId, TableId},
+};
+
+#[derive(Clone)]
+pub struct Table {
+    pub id: i64,
+    pub descriptor: Value,
+    pub schema_id: i32,
+    pub partitions: BTreeMap<String, i64>,
+    /// When it was made, first led, or changed by anyone but the operator.
+    pub disturbed_at: Instant,
+    pub has_been_led: bool,
+}
+
+const TABLE_EXISTS: i32 = 8;
+
+impl Table {
+    pub fn has_column(&self, name: &str) -> bool {
+        self.descriptor["schema"]["columns"].as_array().unwrap().iter().any(|it| it["name"] == name)
+    }
+
+    pub fn marker(&self) -> Option<Value> {
+        let text = self.descriptor["custom_properties"]["tablekeeper.dev/owner"].as_str()?;
+        serde_json::from_str(text).ok()
+    }
+}
+
+impl Fluss {
+    pub fn table(&mut self, name: &str) -> Result<&mut Table, i32> {
+        self.tables.get_mut(name).ok_or(code::TABLE_MISSING)
+    }
+
+    pub fn create_database(&mut self) {
+        self.has_database = true;
+    }
+
+    pub fn create_table(
+        &mut self,
+        name: &str,
+        descriptor: Value,
+        is_lenient: bool,
+    ) -> Result<(), i32> {
+        self.require_servers(&descriptor)?;
+        if !self.has_database {
+            return Err(code::DATABASE_MISSING);
+        } else if self.tables.contains_key(name) {
+            return if is_lenient { Ok(()) } else { Err(TABLE_EXISTS) };
+        }
+        let (id, is_whole) = (self.next_number(), descriptor["partition_key"] == json!([]));
+        let (partitions, disturbed_at) = (BTreeMap::new(), Instant::now());
+        let table =
+            Table { id, descriptor, schema_id: 1, partitions, disturbed_at, has_been_led: false };
+        self.tables.insert(name.into(), table);
+        self.tell(format!("table {name} is created with id {id}"));
+        if is_whole {
+            let is_noticed = !std::mem::take(&mut self.is_inattentive);
+            self.assign(name, None, is_noticed);
+        }
+        Ok(())
+    }
+
+    pub fn create_partition(&mut self, table: &str, name: &str) -> Result<(), i32> {
+        let Table { descriptor, partitions, .. } = self.table(table)?.clone();
+        self.require_servers(&descriptor)?;
+        if descriptor["partition_key"] == json!([]) {
+            return Err(code::NOT_PARTITIONED);
+        } else if !partitions.contains_key(name) {
+            let id = self.next_number();
+            self.table(table)?.partitions.insert(name.into(), id);
+            self.tell(format!("partition {name} of {table} is created with id {id}"));
+            self.assign(table, Some(name), true);
+        }
+        Ok(())
+    }
+
+    pub fn add_column(&mut self, table: &str, name: &str, data_type: Value) -> Result<(), i32> {
+        let table = self.table(table)?;
+        if table.has_column(name) {
+            return Err(code::INVALID_ALTER);
+        }
+        let columns = table.descriptor["schema"]["columns"].as_array_mut().unwrap();
+        columns.push(json!({"name": name, "data_type": data_type}));
+        table.schema_id += 1;
+        Ok(())
+    }
+
+    pub fn set_property(
+        &mut self,
+        table: &str,
+        key: &str,
+        value: Option<String>,
+    ) -> Result<(), i32> {
+        let patch = json!({"custom_properties": {key: value}});
+        json_patch::merge(&mut self.table(table)?.descriptor, &patch);
+        Ok(())
+    }
+
+    /// Gives the buckets that went.
+    pub fn drop_table(&mut self, name: &str) -> Vec<BucketId> {
+        let Some(Table { id, .. }) = self.tables.remove(name) else { return Vec::new() };
+        self.tell(format!("table {name} (id {id}) is dropped"));
+        self.begin_deletion(|bucket| bucket.table.0 == id)
+    }
+
+    pub fn drop_partition(&mut self, table: &str, name: &str) -> Result<Vec<BucketId>, i32> {
+        let Some(id) = self.table(table)?.partitions.remove(name) else { return Ok(Vec::new()) };
+        self.tell(format!("partition {name} of {table} (id {id}) is dropped"));
+        Ok(self.begin_deletion(|bucket| bucket.partition == Some(PartitionId(id))))
+    }
+
+    fn require_servers(&self, descriptor: &Value) -> Result<(), i32> {
+        let is_enough = replication_factor(descriptor) <= self.live_servers().len();
+        is_enough.then_some(()).ok_or(code::INVALID_REPLICATION_FACTOR)
+    }
+
+    pub(super) fn live_servers(&self) -> Vec<i32> {
+        SERVERS.into_iter().filter(|id| self.is_registered(*id)).collect()
+    }
+
+    /// Bucket `n` starts on the `n`th live server.
+    fn assign(&mut self, name: &str, partition: Option<&str>, is_noticed: bool) {
+        let (table, live) = (&self.tables[name], self.live_servers());
+        let path = Path {
+            database: "shop".into(),
+            table: name.into(),
+            partition: partition.map(Into::into),
+        };
+        for number in 0..table.descriptor["bucket_count"].as_u64().unwrap_or(1) as usize {
+            let places = number..number + replication_factor(&table.descriptor);
+            let id = BucketId {
+                table: TableId(table.id),
+                partition: partition.map(|name| PartitionId(table.partitions[name])),
+                number: number as i32,
+            };
+            let (path, replicas) = (path.clone(), places.map(|at| live[at % live.len()]).collect());
+            let acknowledged = Vec::new();
+            let bucket =
+                Bucket { path, replicas, record: None, acknowledged, owed: None, is_noticed };
+            self.buckets.insert(id, bucket);
+        }
+        let id = TableId(table.id);
+        self.coordinate(|bucket| bucket.table == id, &[]);
+    }
+}
+
+fn replication_factor(descriptor: &Value) -> usize {
+    let factor = descriptor["properties"]["table.replication.factor"].as_str();
+    factor.map_or(1, |text| text.parse().unwrap())
+}

@@ -1,0 +1,192 @@
+//! The coordinator: it elects, and sends each command once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{Delivery, Fluss, Mail, Record, SERVERS, label};
+use crate::{
+    driver::messages::Notice,
+    model::{AssignmentId, BucketId},
+};
+
+const LATENCY: Duration = Duration::from_millis(2);
+
+impl Fluss {
+    pub fn stop_coordinator(&mut self) {
+        self.coordinator.is_down = true;
+        self.coordinator.restarts += 1;
+        self.mail.retain(|_, mail| !matches!(mail, Mail::Notices(..) | Mail::Stops(..)));
+    }
+
+    /// It repeats every notice, and every deletion whose assignment is left.
+    pub fn start_coordinator(&mut self) {
+        if std::mem::take(&mut self.coordinator.is_down) {
+            self.buckets.values_mut().for_each(|bucket| bucket.is_noticed = true);
+            self.written_off = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
+            self.coordinate(|_| true, &SERVERS);
+            let dead = Vec::from_iter(self.buckets.keys().copied().filter(|id| !self.is_live(*id)));
+            self.send_stops(&dead);
+        }
+    }
+
+    /// Follows a change in the registrations.
+    pub fn count_servers(&mut self) {
+        if !self.coordinator.is_down {
+            let absent = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
+            let before = std::mem::replace(&mut self.written_off, absent);
+            let back = Vec::from_iter(before.difference(&self.written_off).copied());
+            self.coordinate(|_| true, &back);
+        }
+    }
+
+    /// Brings records in line with the live servers. Changed ones go to every replica, and all go
+    /// to `newcomers`.
+    pub(super) fn coordinate(&mut self, is_chosen: impl Fn(&BucketId) -> bool, newcomers: &[i32]) {
+        let (live, version) = (self.live_servers(), self.next_number());
+        let (mut notices, mut news) = (BTreeMap::<i32, Vec<Notice>>::new(), Vec::new());
+        for (id, bucket) in self.buckets.iter_mut().filter(|(id, _)| is_chosen(id)) {
+            if !bucket.is_noticed || bucket.owed.is_some() {
+                continue;
+            }
+            let changed = elect(&bucket.replicas, bucket.record.as_ref(), &live, version);
+            if let Some(Record { leader, isr, leader_epoch, .. }) = &changed {
+                news.push(format!(
+                    "{} has leader {leader}, epoch {leader_epoch}, ISR {isr:?}",
+                    label(*id)
+                ));
+                let table = self.tables.get_mut(&bucket.path.table).unwrap();
+                if !std::mem::replace(&mut table.has_been_led, true) {
+                    table.disturbed_at = Instant::now();
+                }
+                bucket.record.clone_from(&changed);
+            }
+            let Some(record) = bucket.record.as_ref().filter(|it| it.leader >= 0) else { continue };
+            let is_told =
+                |id: &&i32| live.contains(id) && (changed.is_some() || newcomers.contains(id));
+            for server in bucket.replicas.iter().filter(is_told) {
+                notices.entry(*server).or_default().push(Notice {
+                    path: bucket.path.clone(),
+                    bucket: (*id).into(),
+                    leader: record.leader,
+                    leader_epoch: record.leader_epoch,
+                    replicas: bucket.replicas.clone(),
+                    isr: record.isr.iter().copied().collect(),
+                    bucket_epoch: record.bucket_epoch,
+                });
+            }
+        }
+        news.into_iter().for_each(|what| self.tell(what));
+        for (server, notices) in notices {
+            self.send(server, "NotifyLeaderAndIsr", || Mail::Notices(server, notices.clone()));
+        }
+    }
+
+    pub(super) fn begin_deletion(
+        &mut self,
+        is_doomed: impl Fn(&BucketId) -> bool,
+    ) -> Vec<BucketId> {
+        let doomed = self.buckets.keys().copied().filter(|id| is_doomed(id) && self.is_live(*id));
+        let doomed = Vec::from_iter(doomed);
+        self.send_stops(&doomed);
+        doomed
+    }
+
+    fn send_stops(&mut self, doomed: &[BucketId]) {
+        let mut stops = BTreeMap::<i32, Vec<BucketId>>::new();
+        for id in doomed {
+            let bucket = self.buckets.get_mut(id).unwrap();
+            bucket.owed = Some(bucket.replicas.iter().copied().collect());
+            for server in bucket.replicas.iter().filter(|_| bucket.is_noticed) {
+                stops.entry(*server).or_default().push(*id);
+            }
+        }
+        for (server, buckets) in stops {
+            if self.is_registered(server) {
+                self.send(server, "StopReplica", || Mail::Stops(server, buckets.clone()));
+            }
+        }
+    }
+
+    /// An assignment goes once every server has replied for all of it.
+    pub(super) fn finish_deletion(&mut self, server: i32, buckets: &[BucketId]) {
+        for id in buckets {
+            self.delete_replica(server, *id);
+            let owed = self.buckets.get_mut(id).and_then(|bucket| bucket.owed.as_mut());
+            owed.map(|owed| owed.remove(&server));
+        }
+        let open = self.buckets.iter().filter(|(_, it)| it.owed != Some(BTreeSet::new()));
+        let open: BTreeSet<AssignmentId> = open.map(|(id, _)| (*id).into()).collect();
+        self.buckets.retain(|id, _| open.contains(&(*id).into()));
+    }
+
+    /// One server's calls arrive in order.
+    fn send(&mut self, id: i32, call: &str, mail: impl Fn() -> Mail) {
+        let delivery = self.server(id).delivery;
+        let (copies, delay) = match delivery {
+            Delivery::Prompt => (1, LATENCY),
+            Delivery::Lost => (0, Duration::ZERO),
+            Delivery::Twice => (2, LATENCY),
+            Delivery::Late(time) | Delivery::Recovery(time) => (1, time),
+        };
+        if !matches!(delivery, Delivery::Prompt) {
+            self.tell(format!("the coordinator's {call} to server {id} is {delivery:?}"));
+        }
+        let server = self.server(id);
+        let at = *server
+            .last_mail
+            .insert(server.last_mail.into_iter().fold(Instant::now() + delay, Ord::max));
+        if let Delivery::Recovery(_) = delivery {
+            server.locked_until = Some(at);
+        }
+        (0..copies).for_each(|_| self.post(at, mail()));
+    }
+
+    /// A leader may change its ISR only from the record as it stands.
+    pub(super) fn rule_on(&mut self, id: BucketId, wanted: Record) {
+        let version = self.next_number();
+        let may_write = !self.coordinator.is_down
+            && self.is_live(id)
+            && wanted.isr.iter().all(|server| self.is_registered(*server));
+        let epochs = |it: &Record| (it.leader, it.leader_epoch, it.bucket_epoch);
+        let record = self.buckets.get_mut(&id).and_then(|bucket| bucket.record.as_mut());
+        let record = record.filter(|record| may_write && epochs(record) == epochs(&wanted));
+        let is_written = record.is_some();
+        if let Some(record) = record {
+            *record = Record { bucket_epoch: wanted.bucket_epoch + 1, version, ..wanted.clone() };
+            self.tell(format!("{} has ISR {:?}", label(id), wanted.isr));
+        }
+        let at = self.isr_arrival(wanted.leader);
+        self.post(at, Mail::Ruling(id, wanted, is_written));
+    }
+
+    /// When a message about an ISR will arrive, to or from that leader.
+    pub(super) fn isr_arrival(&mut self, leader: i32) -> Instant {
+        match self.server(leader).delivery {
+            Delivery::Late(time) => Instant::now() + time,
+            _ => Instant::now() + LATENCY,
+        }
+    }
+}
+
+/// The new record, if one is needed. Only a member of the ISR is elected, and its last one stays.
+fn elect(replicas: &[i32], old: Option<&Record>, live: &[i32], version: i64) -> Option<Record> {
+    let is_fit = |id: &i32| live.contains(id) && old.is_none_or(|old| old.isr.contains(id));
+    let first = replicas.iter().copied().find(is_fit);
+    let isr = replicas.iter().copied().filter(is_fit).collect();
+    let Some(old) = old else {
+        return Some(Record { leader: first?, isr, leader_epoch: 0, bucket_epoch: 0, version });
+    };
+    let leader = Some(old.leader).filter(is_fit).or(first).unwrap_or(-1);
+    let isr = if first.is_some() { isr } else { old.isr.clone() };
+    (leader != old.leader || isr != old.isr).then(|| Record {
+        leader,
+        isr,
+        leader_epoch: old.leader_epoch + i32::from(leader != old.leader),
+        bucket_epoch: old.bucket_epoch + 1,
+        version,
+    })
+}

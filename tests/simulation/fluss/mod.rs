@@ -1,0 +1,219 @@
+//! A Fluss 0.9 cluster of three servers, with logs, as a state machine.
+//!
+//! Fluss can lose rows by itself. Here it cannot: a replica that the coordinator has told of an
+//! election finds where its log parts from the leader's. One that the operator has told does what
+//! a real one does, and keeps its tail. So every lost row is the operator's doing.
+
+mod catalog;
+mod coordinator;
+mod replication;
+mod tablet;
+mod wire;
+mod zookeeper;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+pub use self::{catalog::Table, wire::Node};
+use crate::{
+    driver::messages::{Notice, Path},
+    model::BucketId,
+};
+
+pub const SERVERS: [i32; 3] = [0, 1, 2];
+
+#[derive(Default)]
+pub struct Fluss {
+    pub tables: BTreeMap<String, Table>,
+    /// Those whose assignment is in ZooKeeper.
+    pub buckets: BTreeMap<BucketId, Bucket>,
+    pub servers: [Server; 3],
+    pub coordinator: Process,
+    /// Whether the coordinator will overlook the next table.
+    pub is_inattentive: bool,
+    /// What has happened since the promises were last checked.
+    pub happenings: Vec<Happening>,
+    has_database: bool,
+    /// The servers that the coordinator believes to be down.
+    written_off: BTreeSet<i32>,
+    mail: BTreeMap<(Instant, i64), Mail>,
+    /// Gives ids, rows and versions.
+    counter: i64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Process {
+    pub is_down: bool,
+    /// A connection does not outlast a restart.
+    pub restarts: u32,
+}
+
+#[derive(Default)]
+pub struct Server {
+    pub process: Process,
+    /// It runs, but its ZooKeeper session has ended.
+    pub is_expired: bool,
+    pub delivery: Delivery,
+    pub load: Load,
+    pub replicas: BTreeMap<BucketId, Replica>,
+    pub disk: BTreeMap<BucketId, Log>,
+    /// Control calls wait for a recovery to end.
+    pub locked_until: Option<Instant>,
+    last_mail: Option<Instant>,
+}
+
+/// What becomes of the coordinator's control calls to one server.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Delivery {
+    #[default]
+    Prompt,
+    Lost,
+    Late(Duration),
+    Twice,
+    /// It takes that long to recover its logs, and holds the lock that control calls need.
+    Recovery(Duration),
+}
+
+/// What the operator has asked of one server.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub connections: usize,
+    pub probes: usize,
+    pub control_calls: usize,
+    pub notices: usize,
+}
+
+pub struct Bucket {
+    pub path: Path,
+    pub replicas: Vec<i32>,
+    pub record: Option<Record>,
+    /// The rows that a leader has acknowledged.
+    pub acknowledged: Vec<i64>,
+    /// Once it is dropped, the servers whose reply the coordinator awaits.
+    pub owed: Option<BTreeSet<i32>>,
+    is_noticed: bool,
+}
+
+#[derive(Clone)]
+pub struct Record {
+    pub leader: i32,
+    pub isr: BTreeSet<i32>,
+    leader_epoch: i32,
+    bucket_epoch: i32,
+    version: i64,
+}
+
+pub struct Log {
+    pub rows: Vec<i64>,
+    table: String,
+    /// It does not look for where it parts from the leader's.
+    is_trusting: bool,
+}
+
+pub struct Replica {
+    leader: i32,
+    leader_epoch: i32,
+    bucket_epoch: i32,
+    pub lead: Option<Lead>,
+}
+
+pub struct Lead {
+    isr: BTreeSet<i32>,
+    /// The ISR that it has asked the coordinator for.
+    proposed: Option<BTreeSet<i32>>,
+    began_at: usize,
+    /// How far each follower has come, and when it last caught up.
+    followers: BTreeMap<i32, (usize, Instant)>,
+}
+
+enum Mail {
+    Notices(i32, Vec<Notice>),
+    Stops(i32, Vec<BucketId>),
+    /// A leader's request, with the record that it wants.
+    Proposal(BucketId, Record),
+    /// Whether that was written.
+    Ruling(BucketId, Record, bool),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sender {
+    Coordinator,
+    Operator,
+}
+
+pub enum Happening {
+    AnsweredAsLeader(i32, BucketId),
+    /// The operator has stopped or deleted a replica.
+    Stopped(i32, BucketId),
+    /// The operator's notice came before the coordinator's, which was only late.
+    Overtook(i32, BucketId),
+    Overwrote(i32, BucketId),
+    Other(String),
+}
+
+impl Fluss {
+    pub fn spec() -> Value {
+        json!({"bootstrap": ["coordinator:9124"], "zookeeper": {"connect": "zookeeper:2181"}})
+    }
+
+    pub fn server(&mut self, id: i32) -> &mut Server {
+        &mut self.servers[id as usize]
+    }
+
+    pub fn is_registered(&self, id: i32) -> bool {
+        let server = &self.servers[id as usize];
+        !server.process.is_down && !server.is_expired
+    }
+
+    pub fn is_live(&self, id: BucketId) -> bool {
+        self.buckets.get(&id).is_some_and(|bucket| bucket.owed.is_none())
+    }
+
+    pub fn next_mail(&self) -> Option<Instant> {
+        self.mail.keys().next().map(|(at, _)| *at)
+    }
+
+    pub fn deliver_mail(&mut self) {
+        while let Some(mail) = self.mail.first_entry().filter(|it| it.key().0 <= Instant::now()) {
+            match mail.remove() {
+                Mail::Notices(server, notices) => {
+                    for notice in notices {
+                        if self.is_live(notice.bucket.clone().into()) {
+                            self.notify(server, &notice, Sender::Coordinator).ok();
+                        }
+                    }
+                }
+                Mail::Stops(server, buckets) => self.finish_deletion(server, &buckets),
+                Mail::Proposal(bucket, record) => self.rule_on(bucket, record),
+                Mail::Ruling(bucket, record, is_written) => self.heed(bucket, &record, is_written),
+            }
+        }
+    }
+
+    fn post(&mut self, at: Instant, mail: Mail) {
+        let number = self.next_number();
+        self.mail.insert((at, number), mail);
+    }
+
+    fn next_number(&mut self) -> i64 {
+        self.counter += 1;
+        self.counter
+    }
+
+    fn tell(&mut self, what: String) {
+        self.happenings.push(Happening::Other(what));
+    }
+}
+
+/// As in the trace.
+pub fn label(BucketId { table, partition, number }: BucketId) -> String {
+    match partition {
+        Some(partition) => format!("{table}/{partition}#{number}"),
+        None => format!("{table}#{number}"),
+    }
+}

@@ -1,0 +1,100 @@
+//! Rows: clients write to whoever leads, followers copy, and leaders keep their ISRs.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use fastrand::Rng;
+use tokio::time::Instant;
+
+use super::{Fluss, Happening, Mail, Record, SERVERS};
+use crate::model::BucketId;
+
+const MAX_LAG: Duration = Duration::from_secs(30);
+
+impl Fluss {
+    /// A moment's work. Under load, some followers sit it out, so that logs differ in length.
+    pub fn replicate(&mut self, mut load: Option<&mut Rng>) {
+        let leaders = SERVERS.into_iter().flat_map(|id| {
+            let replicas = self.servers[id as usize].replicas.iter();
+            replicas.filter(|(_, it)| it.lead.is_some()).map(move |(bucket, _)| (id, *bucket))
+        });
+        for (leader, bucket) in Vec::from_iter(leaders) {
+            for _ in 0..load.as_mut().map_or(0, |dice| dice.u8(..3)) {
+                let row = self.next_number();
+                self.server(leader).disk.get_mut(&bucket).unwrap().rows.push(row);
+            }
+            for follower in SERVERS.into_iter().filter(|id| *id != leader) {
+                if load.as_mut().is_none_or(|dice| dice.u8(..3) > 0) {
+                    self.fetch(follower, leader, bucket);
+                }
+            }
+            self.acknowledge(leader, bucket);
+        }
+    }
+
+    fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
+        let [follower, leader] =
+            self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
+        if follower.replicas.get(&bucket).is_none_or(|replica| replica.leader != leader_id) {
+            return;
+        }
+        let (log, source) = (follower.disk.get_mut(&bucket).unwrap(), &leader.disk[&bucket].rows);
+        if source.starts_with(&log.rows) {
+            log.is_trusting = false;
+        } else if log.is_trusting {
+            log.rows.truncate(source.len());
+        } else {
+            log.rows.truncate(log.rows.iter().zip(source).take_while(|(a, b)| a == b).count());
+        }
+        log.rows.extend(&source[log.rows.len()..]);
+        let lead = leader.replicas.get_mut(&bucket).unwrap().lead.as_mut().unwrap();
+        lead.followers.insert(id, (source.len(), Instant::now()));
+    }
+
+    /// Acknowledges what the ISR has, and asks for another ISR if one is due.
+    fn acknowledge(&mut self, id: i32, bucket: BucketId) {
+        let server = &mut self.servers[id as usize];
+        let (replica, rows) =
+            (server.replicas.get_mut(&bucket).unwrap(), &server.disk[&bucket].rows);
+        let lead = replica.lead.as_mut().unwrap();
+        lead.followers.insert(id, (rows.len(), Instant::now()));
+        let members = lead.isr.iter().chain(lead.proposed.iter().flatten());
+        let mark = members.map(|member| lead.followers[member].0).min().unwrap();
+        if let Some(known) = self.buckets.get_mut(&bucket).filter(|it| it.owed.is_none()) {
+            if rows[..mark].starts_with(&known.acknowledged) {
+                known.acknowledged.extend(&rows[known.acknowledged.len()..mark]);
+            } else if !known.acknowledged.starts_with(&rows[..mark]) {
+                self.happenings.push(Happening::Overwrote(id, bucket));
+            }
+        }
+
+        let in_sync = lead.followers.iter().filter(|(follower, (end, at))| {
+            match lead.isr.contains(follower) {
+                true => at.elapsed() < MAX_LAG,
+                false => *end == rows.len() && at.elapsed().is_zero(),
+            }
+        });
+        let isr: BTreeSet<i32> = in_sync.map(|(follower, _)| *follower).collect();
+        if isr != lead.isr && lead.proposed.is_none() {
+            lead.proposed = Some(isr.clone());
+            let (leader_epoch, bucket_epoch) = (replica.leader_epoch, replica.bucket_epoch);
+            let (at, wanted) = (
+                self.isr_arrival(id),
+                Record { leader: id, isr, leader_epoch, bucket_epoch, version: 0 },
+            );
+            self.post(at, Mail::Proposal(bucket, wanted));
+        }
+    }
+
+    /// A leader that has had a notice since it asked takes no notice of the answer.
+    pub(super) fn heed(&mut self, bucket: BucketId, asked: &Record, is_written: bool) {
+        let replica = self.server(asked.leader).replicas.get_mut(&bucket);
+        if let Some(replica) = replica.filter(|replica| replica.bucket_epoch == asked.bucket_epoch)
+            && let Some(lead) = &mut replica.lead
+            && lead.proposed.take_if(|isr| *isr == asked.isr).is_some()
+            && is_written
+        {
+            lead.isr.clone_from(&asked.isr);
+            replica.bucket_epoch += 1;
+        }
+    }
+}

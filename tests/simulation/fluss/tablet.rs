@@ -1,0 +1,146 @@
+//! A tablet server: what it makes of control calls, and what a restart does to it.
+
+use tokio::time::Instant;
+
+use super::{Fluss, Happening, Lead, Log, Mail, Replica, Sender, label};
+use crate::{
+    driver::{
+        code,
+        messages::{Notice, Stop},
+    },
+    model::BucketId,
+};
+
+/// A code, and its text.
+pub type Refusal = (i32, String);
+
+const STORAGE_ERROR: i32 = 26;
+
+impl Fluss {
+    /// It forgets all but its disk.
+    pub fn stop_server(&mut self, id: i32) {
+        let server = self.server(id);
+        server.process.is_down = true;
+        server.process.restarts += 1;
+        (server.is_expired, server.locked_until, server.last_mail) = (false, None, None);
+        server.replicas.clear();
+        self.mail.retain(|_, mail| match mail {
+            Mail::Notices(to, _) | Mail::Stops(to, _) => *to != id,
+            Mail::Ruling(_, record, _) => record.leader != id,
+            Mail::Proposal(..) => true,
+        });
+        self.count_servers();
+    }
+
+    /// At its start it removes the logs of tables whose name is not in use.
+    pub fn start_server(&mut self, id: i32) {
+        let server = &mut self.servers[id as usize];
+        server.is_expired = false;
+        if std::mem::take(&mut server.process.is_down) {
+            server.disk.retain(|_, log| self.tables.contains_key(&log.table));
+        }
+        self.count_servers();
+    }
+
+    pub(super) fn notify(
+        &mut self,
+        id: i32,
+        notice: &Notice,
+        sender: Sender,
+    ) -> Result<(), Refusal> {
+        let (bucket, server) = (notice.bucket.clone().into(), &mut self.servers[id as usize]);
+        if !server.replicas.contains_key(&bucket) {
+            let table = notice.path.table.clone();
+            if !self.tables.contains_key(&table) {
+                return Err((STORAGE_ERROR, format!("table {table} does not exist")));
+            }
+            server.disk.entry(bucket).or_insert(Log {
+                rows: Vec::new(),
+                table,
+                is_trusting: false,
+            });
+        }
+        let fresh = Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None };
+        let replica = server.replicas.entry(bucket).or_insert(fresh);
+        check_leader_epoch(replica, notice.leader_epoch)?;
+        if !notice.replicas.contains(&id) {
+            return Err((code::UNKNOWN_BUCKET, "it is not among the replicas".into()));
+        } else if notice.bucket_epoch < replica.bucket_epoch {
+            let text = format!("it has the newer bucket epoch {}", replica.bucket_epoch);
+            return Err((code::STALE_BUCKET_EPOCH, text));
+        }
+
+        let is_election = notice.leader_epoch > replica.leader_epoch;
+        let is_news = is_election || notice.bucket_epoch > replica.bucket_epoch;
+        (replica.leader, replica.leader_epoch, replica.bucket_epoch) =
+            (notice.leader, notice.leader_epoch, notice.bucket_epoch);
+        let log = server.disk.get_mut(&bucket).unwrap();
+        if notice.leader != id {
+            replica.lead = None;
+        } else if is_news || sender == Sender::Operator {
+            let kept = replica.lead.as_ref().filter(|_| !is_election);
+            replica.lead = Some(Lead {
+                isr: notice.isr.iter().copied().collect(),
+                proposed: None,
+                began_at: kept.map_or(log.rows.len(), |lead| lead.began_at),
+                followers: notice.replicas.iter().map(|id| (*id, (0, Instant::now()))).collect(),
+            });
+        }
+        if is_election {
+            log.is_trusting = sender == Sender::Operator;
+        }
+        if sender == Sender::Operator {
+            self.note_resend(id, notice, is_election);
+        }
+        Ok(())
+    }
+
+    fn note_resend(&mut self, id: i32, notice: &Notice, is_election: bool) {
+        let bucket: BucketId = notice.bucket.clone().into();
+        self.server(id).load.notices += 1;
+        let (leader, epoch) = (notice.leader, notice.leader_epoch);
+        self.tell(format!(
+            "server {id} takes leader {leader}, epoch {epoch} for {}",
+            label(bucket)
+        ));
+        let is_same = |late: &Notice| {
+            bucket == late.bucket.clone().into() && late.bucket_epoch == notice.bucket_epoch
+        };
+        let is_on_its_way = |mail: &Mail| matches!(mail, Mail::Notices(to, notices) if *to == id && notices.iter().any(is_same));
+        if self.mail.values().any(is_on_its_way) {
+            self.happenings.push(Happening::Overtook(id, bucket));
+        }
+        // Followers that were told in time have been waiting, and check nothing now.
+        if is_election && leader == id {
+            let own = self.server(id).disk[&bucket].rows.clone();
+            for log in self.servers.iter_mut().filter_map(|server| server.disk.get_mut(&bucket)) {
+                log.is_trusting |= log.rows.len() > own.len() && log.rows.starts_with(&own);
+            }
+        }
+    }
+
+    /// It does not ask whether the table was dropped, and deletes only what it holds.
+    pub(super) fn stop_replica(&mut self, id: i32, stop: &Stop) -> Result<(), Refusal> {
+        let bucket = stop.bucket.clone().into();
+        if let Some(replica) = self.server(id).replicas.get(&bucket) {
+            check_leader_epoch(replica, stop.leader_epoch)?;
+            self.happenings.push(Happening::Stopped(id, bucket));
+            if stop.delete {
+                self.delete_replica(id, bucket);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn delete_replica(&mut self, id: i32, bucket: BucketId) {
+        let server = self.server(id);
+        if server.replicas.remove(&bucket).is_some() {
+            server.disk.remove(&bucket);
+        }
+    }
+}
+
+fn check_leader_epoch(replica: &Replica, epoch: i32) -> Result<(), Refusal> {
+    let text = || format!("the latest known leader epoch is {}", replica.leader_epoch);
+    if epoch < replica.leader_epoch { Err((code::STALE_LEADER_EPOCH, text())) } else { Ok(()) }
+}

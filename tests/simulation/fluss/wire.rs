@@ -1,0 +1,200 @@
+//! Each server's answers to requests. An error is Fluss's code.
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::{Fluss, Happening, Process, Sender, tablet::Refusal};
+use crate::{
+    driver::{code, messages::*},
+    model::BucketId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Node {
+    Coordinator,
+    Tablet(i32),
+}
+
+fn read<M: Message + Default>(body: Bytes) -> M {
+    M::decode(body).unwrap()
+}
+
+impl Fluss {
+    pub fn process(&self, node: Node) -> Process {
+        match node {
+            Node::Coordinator => self.coordinator,
+            Node::Tablet(id) => self.servers[id as usize].process,
+        }
+    }
+
+    pub fn answer(&mut self, node: Node, key: i16, body: Bytes) -> Result<Vec<u8>, i32> {
+        match (key, node) {
+            (ApiVersionsRequest::API_KEY, _) => {
+                let apis = (1000..=1059).map(|key| ApiRange { key, min: 0, max: 0 }).collect();
+                let server_type = Some(if node == Node::Coordinator { 1 } else { 2 });
+                Ok(ApiVersionsResponse { apis, server_type }.encode_to_vec())
+            }
+            (_, Node::Coordinator) => self.answer_as_coordinator(key, body),
+            (_, Node::Tablet(id)) => Ok(self.answer_as_server(id, key, body)),
+        }
+    }
+
+    fn answer_as_coordinator(&mut self, key: i16, body: Bytes) -> Result<Vec<u8>, i32> {
+        Ok(match key {
+            TableInfoRequest::API_KEY => {
+                let table = self.table(&read::<TableInfoRequest>(body).path.table)?;
+                let json = table.descriptor.to_string().into();
+                TableInfoResponse { table_id: table.id, schema_id: table.schema_id, json }
+                    .encode_to_vec()
+            }
+            ListDatabasesRequest::API_KEY => Names { names: vec!["shop".into()] }.encode_to_vec(),
+            ListTablesRequest::API_KEY => {
+                Names { names: self.tables.keys().cloned().collect() }.encode_to_vec()
+            }
+            ListPartitionsRequest::API_KEY => {
+                let info = |(name, id): (&String, &i64)| {
+                    let values = vec![KeyValue { key: "region".into(), value: name.clone() }];
+                    PartitionInfo { id: *id, spec: PartitionSpec { values } }
+                };
+                let table = self.table(&read::<ListPartitionsRequest>(body).path.table)?;
+                ListPartitionsResponse { partitions: table.partitions.iter().map(info).collect() }
+                    .encode_to_vec()
+            }
+            MetadataRequest::API_KEY => {
+                self.metadata(read(body)).ok_or(code::UNKNOWN)?.encode_to_vec()
+            }
+            _ => self.change(key, body).map(|()| Vec::new())?,
+        })
+    }
+
+    fn change(&mut self, key: i16, body: Bytes) -> Result<(), i32> {
+        match key {
+            CreateDatabaseRequest::API_KEY => self.create_database(),
+            CreateTableRequest::API_KEY => {
+                let CreateTableRequest { path, json, ignore_if_exists } = read(body);
+                self.create_table(
+                    &path.table,
+                    serde_json::from_slice(&json).unwrap(),
+                    ignore_if_exists,
+                )?;
+            }
+            DropTableRequest::API_KEY => {
+                _ = self.drop_table(&read::<DropTableRequest>(body).path.table)
+            }
+            CreatePartitionRequest::API_KEY => {
+                let CreatePartitionRequest { path, spec, .. } = read(body);
+                self.create_partition(&path.table, &spec.values[0].value)?;
+            }
+            DropPartitionRequest::API_KEY => {
+                let DropPartitionRequest { path, spec, .. } = read(body);
+                self.drop_partition(&path.table, &spec.values[0].value)?;
+            }
+            AlterTableRequest::API_KEY => {
+                let AlterTableRequest { path, properties, columns, .. } = read(body);
+                for NewColumn { name, type_json, .. } in columns {
+                    self.add_column(
+                        &path.table,
+                        &name,
+                        serde_json::from_slice(&type_json).unwrap(),
+                    )?;
+                }
+                for PropertyChange { key, value, .. } in properties {
+                    self.set_property(&path.table, &key, value)?;
+                }
+            }
+            _ => panic!("the simulated coordinator does not answer {key}"),
+        }
+        Ok(())
+    }
+
+    /// One missing table or partition fails it all.
+    fn metadata(&self, request: MetadataRequest) -> Option<MetadataResponse> {
+        let buckets = |table, partition| {
+            let metadata = self.buckets_of(table, partition).map(|(id, bucket)| BucketMetadata {
+                bucket: id.number,
+                leader: bucket.record.as_ref().map(|record| record.leader),
+                replicas: bucket.replicas.clone(),
+                leader_epoch: bucket.record.as_ref().map(|record| record.leader_epoch),
+            });
+            metadata.collect()
+        };
+        let table = |path: Path| {
+            let table = self.tables.get(&path.table)?;
+            let (table_id, json) = (table.id, table.descriptor.to_string().into());
+            Some(TableMetadata { path, table_id, json, buckets: buckets(table_id, None) })
+        };
+        let partition = |Path { table, partition, .. }| {
+            let (table, name) = (self.tables.get(&table)?, partition?);
+            let (table_id, partition_id) = (table.id, *table.partitions.get(&name)?);
+            let buckets = buckets(table_id, Some(partition_id));
+            Some(PartitionMetadata { table_id, name, partition_id, buckets })
+        };
+        let server = |id: i32| ServerNode { id, host: id.to_string(), port: 9124 };
+        Some(MetadataResponse {
+            coordinator: Some(ServerNode { id: 0, host: "coordinator".into(), port: 9124 }),
+            servers: self.live_servers().into_iter().map(server).collect(),
+            tables: request.tables.into_iter().map(table).collect::<Option<_>>()?,
+            partitions: request.partitions.into_iter().map(partition).collect::<Option<_>>()?,
+        })
+    }
+
+    fn answer_as_server(&mut self, id: i32, key: i16, body: Bytes) -> Vec<u8> {
+        let result = |bucket, outcome: Result<(), Refusal>| {
+            let (code, message) = outcome.err().unzip();
+            BucketResult { bucket, code, message }
+        };
+        let results = match key {
+            FetchLogRequest::API_KEY => return self.probe(id, read(body)).encode_to_vec(),
+            ListOffsetsRequest::API_KEY => return self.offsets(id, read(body)).encode_to_vec(),
+            StopReplicaRequest::API_KEY => {
+                let stops = read::<StopReplicaRequest>(body).stops.into_iter();
+                stops.map(|it| result(it.bucket.clone(), self.stop_replica(id, &it))).collect()
+            }
+            NotifyRequest::API_KEY => {
+                let notices = read::<NotifyRequest>(body).notices.into_iter();
+                notices
+                    .map(|it| result(it.bucket.clone(), self.notify(id, &it, Sender::Operator)))
+                    .collect()
+            }
+            _ => panic!("the simulated server does not answer {key}"),
+        };
+        ControlResponse { results }.encode_to_vec()
+    }
+
+    fn probe(&mut self, id: i32, request: FetchLogRequest) -> FetchLogResponse {
+        self.server(id).load.probes += 1;
+        let table = |FetchTable { table_id, buckets, .. }| {
+            let answer = |FetchBucket { partition_id, bucket, .. }| {
+                let asked = BucketId::from(BucketRef { table_id, partition_id, bucket });
+                let leads =
+                    self.server(id).replicas.get(&asked).is_some_and(|it| it.lead.is_some());
+                self.happenings.extend(leads.then_some(Happening::AnsweredAsLeader(id, asked)));
+                let code = Some(if leads {
+                    code::OFFSET_OUT_OF_RANGE
+                } else {
+                    code::NOT_LEADER_OR_FOLLOWER
+                });
+                FetchedBucket { partition_id, bucket, code, message: None }
+            };
+            FetchedTable { table_id, buckets: buckets.into_iter().map(answer).collect() }
+        };
+        FetchLogResponse { tables: request.tables.into_iter().map(table).collect() }
+    }
+
+    /// A follower's high watermark is its log end.
+    fn offsets(&mut self, id: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
+        const LEADER_START: i32 = 3;
+        let ListOffsetsRequest { offset_type, table_id, partition_id, buckets, .. } = request;
+        let server = self.server(id);
+        let answer = |bucket| {
+            let asked = BucketId::from(BucketRef { table_id, partition_id, bucket });
+            let offset = server.replicas.get(&asked).map(|replica| match offset_type {
+                LEADER_START => replica.lead.as_ref().map_or(-1, |lead| lead.began_at as i64),
+                _ => server.disk[&asked].rows.len() as i64,
+            });
+            let code = offset.is_none().then_some(code::NOT_LEADER_OR_FOLLOWER);
+            BucketOffset { bucket, code, message: None, offset }
+        };
+        ListOffsetsResponse { buckets: buckets.into_iter().map(answer).collect() }
+    }
+}

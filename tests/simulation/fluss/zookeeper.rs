@@ -1,0 +1,100 @@
+//! The cluster as ZooKeeper shows it.
+
+use serde_json::{Value, json};
+
+use super::{Bucket, Fluss};
+use crate::{
+    driver::Node,
+    model::{AssignmentId, BucketId, PartitionId, TableId},
+};
+
+impl Fluss {
+    pub fn znode(&self, path: &str) -> Option<Node> {
+        let node = |data: Value| Some(Node { data: data.to_string().into_bytes(), version: 1 });
+        match parts(path)[..] {
+            ["coordinators", "active"] if self.coordinator.is_down => None,
+            ["coordinators", "active"] => node(json!({"listeners": "CLIENT://coordinator:9124"})),
+            ["metadata", "databases", _, "tables", name] => {
+                node(json!({"table_id": self.tables.get(name)?.id}))
+            }
+            ["metadata", "databases", _, "tables", table, "partitions", name] => {
+                let table = self.tables.get(table)?;
+                node(json!({"table_id": table.id, "partition_id": table.partitions.get(name)?}))
+            }
+            ["tabletservers", kind, id] => {
+                let buckets = self.assigned(kind, id);
+                let replicas =
+                    buckets.iter().map(|(id, it)| (id.number.to_string(), json!(it.replicas)));
+                node(
+                    json!({"table_id": buckets.first()?.0.table, "buckets": Value::from_iter(replicas)}),
+                )
+            }
+            ["tabletservers", kind, id, "buckets"] => self
+                .assigned(kind, id)
+                .iter()
+                .find_map(|(_, it)| it.record.as_ref())
+                .and(node(json!({}))),
+            ["tabletservers", kind, id, "buckets", number, "leader_isr"] => {
+                let record = self
+                    .assigned(kind, id)
+                    .get(number.parse::<usize>().ok()?)?
+                    .1
+                    .record
+                    .as_ref()?;
+                let data = json!({
+                    "leader": record.leader,
+                    "leader_epoch": record.leader_epoch,
+                    "isr": record.isr,
+                    "bucket_epoch": record.bucket_epoch,
+                });
+                Some(Node { version: record.version, ..node(data)? })
+            }
+            _ => panic!("the simulated ZooKeeper does not know {path}"),
+        }
+    }
+
+    pub fn znode_children(&self, path: &str) -> Vec<String> {
+        let firsts = self.buckets.keys().filter(|id| id.number == 0);
+        match parts(path)[..] {
+            ["tabletservers", "tables"] => {
+                firsts.filter(|id| id.partition.is_none()).map(|id| id.table.to_string()).collect()
+            }
+            ["tabletservers", "partitions"] => {
+                firsts.filter_map(|id| Some(id.partition?.to_string())).collect()
+            }
+            ["metadata", "databases"] => vec!["shop".into()],
+            ["metadata", "databases", _, "tables"] => self.tables.keys().cloned().collect(),
+            ["metadata", "databases", _, "tables", name, "partitions"] => {
+                self.tables.get(name).iter().flat_map(|it| it.partitions.keys().cloned()).collect()
+            }
+            _ => panic!("the simulated ZooKeeper does not list {path}"),
+        }
+    }
+
+    fn assigned(&self, kind: &str, id: &str) -> Vec<(&BucketId, &Bucket)> {
+        let id = id.parse().unwrap();
+        if kind == "tables" {
+            return self.buckets_of(id, None).collect();
+        }
+        let wanted = AssignmentId::Partition(PartitionId(id));
+        self.buckets.iter().filter(|(id, _)| wanted == (**id).into()).collect()
+    }
+
+    pub fn buckets_of(
+        &self,
+        table: i64,
+        partition: Option<i64>,
+    ) -> impl Iterator<Item = (&BucketId, &Bucket)> {
+        let id = |number| BucketId {
+            table: TableId(table),
+            partition: partition.map(PartitionId),
+            number,
+        };
+        self.buckets.range(id(0)..id(i32::MAX))
+    }
+}
+
+/// Without the root.
+fn parts(path: &str) -> Vec<&str> {
+    path.split('/').skip(2).collect()
+}

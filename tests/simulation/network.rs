@@ -1,0 +1,158 @@
+//! The operator's transports to Fluss, ZooKeeper and Doris.
+
+use std::{io, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::{Buf, Bytes};
+use futures::{SinkExt, StreamExt, channel::mpsc};
+use prost::Message;
+use testbed::Reply;
+use tokio::{
+    io::DuplexStream,
+    time::{Instant, sleep_until},
+};
+use tokio_util::codec::LengthDelimitedCodec;
+
+use super::{
+    fluss::Node,
+    line::{Call, Failure, Line},
+    world::World,
+};
+use crate::driver::{self, Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper, messages::*};
+
+#[async_trait]
+impl Network for Line {
+    async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
+        let host = address.split(':').next().unwrap();
+        let node = host.parse().map_or(Node::Coordinator, Node::Tablet);
+        let fluss = &mut self.world.lock().fluss;
+        if fluss.process(node).is_down {
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        } else if let Node::Tablet(id) = node {
+            fluss.server(id).load.connections += 1;
+        }
+        let (ours, theirs) = tokio::io::duplex(1 << 16);
+        tokio::spawn(self.clone().serve_fluss(node, fluss.process(node).restarts, ours));
+        Ok(Box::new(theirs))
+    }
+
+    async fn zookeeper(&self, _: &str) -> io::Result<Arc<dyn ZooKeeper>> {
+        Ok(Arc::new(self.clone()))
+    }
+
+    async fn mysql(&self, _: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+        Ok(Box::new(Session { line: self.clone(), restarts: self.world.lock().doris_restarts }))
+    }
+}
+
+impl Line {
+    /// Answers one connection's calls in order, as a worker thread does.
+    async fn serve_fluss(self, node: Node, restarts: u32, stream: DuplexStream) {
+        let (mut replies, frames) = LengthDelimitedCodec::builder().new_framed(stream).split();
+        let (stamp, mut stamped) = mpsc::unbounded();
+        let frames =
+            frames.filter_map(async |frame| Some(Ok((frame.ok()?.freeze(), Instant::now()))));
+        let reader = tokio::spawn(frames.forward(stamp));
+        while let Some((mut body, sent)) = stamped.next().await {
+            let (key, _version, id) = (body.get_i16(), body.get_i16(), body.get_i32());
+            self.wait_for_lock(node, key).await;
+            let deliver = |world: &mut World, sent| {
+                let is_same_process = world.fluss.process(node).restarts == restarts;
+                is_same_process.then(|| world.run_request(node, key, body.clone(), sent))
+            };
+            let (kind, body) = match self.carry(describe(node, key, &body), sent, deliver).await {
+                Ok(Some(Ok(body))) => (0, body),
+                Ok(Some(Err(code))) => (1, ErrorResponse { code, message: None }.encode_to_vec()),
+                Err(Failure::Silent) => continue,
+                Ok(None) | Err(Failure::Broken) => break,
+            };
+            replies.send(Bytes::from([&[kind], &id.to_be_bytes()[..], &body].concat())).await.ok();
+        }
+        reader.abort();
+    }
+
+    async fn wait_for_lock(&self, node: Node, key: i16) {
+        let (Node::Tablet(id), NotifyRequest::API_KEY | StopReplicaRequest::API_KEY) = (node, key)
+        else {
+            return;
+        };
+        self.world.lock().fluss.server(id).load.control_calls += 1;
+        let locked_until = || self.world.lock().fluss.server(id).locked_until;
+        while let Some(end) = locked_until().filter(|end| *end > Instant::now()) {
+            sleep_until(end).await;
+        }
+    }
+}
+
+fn describe(node: Node, key: i16, body: &Bytes) -> Call {
+    let (name, is_write) = match key {
+        CreateTableRequest::API_KEY => (CreateTableRequest::NAME, true),
+        DropTableRequest::API_KEY => (DropTableRequest::NAME, true),
+        AlterTableRequest::API_KEY => (AlterTableRequest::NAME, true),
+        CreatePartitionRequest::API_KEY => (CreatePartitionRequest::NAME, true),
+        DropPartitionRequest::API_KEY => (DropPartitionRequest::NAME, true),
+        NotifyRequest::API_KEY => {
+            let notices = NotifyRequest::decode(body.clone()).unwrap().notices;
+            (NotifyRequest::NAME, notices[0].bucket_epoch >= 0)
+        }
+        StopReplicaRequest::API_KEY => (
+            StopReplicaRequest::NAME,
+            StopReplicaRequest::decode(body.clone()).unwrap().stops[0].delete,
+        ),
+        _ => ("read", false),
+    };
+    Call { what: format!("{name} to {node:?}"), is_write, may_repeat: true }
+}
+
+fn zookeeper_read() -> Call {
+    Call { what: "read from ZooKeeper".into(), is_write: false, may_repeat: false }
+}
+
+#[async_trait]
+impl ZooKeeper for Line {
+    async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<driver::Node>>> {
+        let paths = paths.to_vec();
+        let read =
+            move |world: &mut World, _| paths.iter().map(|it| world.fluss.znode(it)).collect();
+        self.send(zookeeper_read(), read).await.ok_or(io::ErrorKind::ConnectionReset.into())
+    }
+
+    async fn children(&self, path: &str) -> io::Result<Vec<String>> {
+        let path = path.to_owned();
+        let list = move |world: &mut World, _| world.fluss.znode_children(&path);
+        self.send(zookeeper_read(), list).await.ok_or(io::ErrorKind::ConnectionReset.into())
+    }
+}
+
+struct Session {
+    line: Line,
+    restarts: u32,
+}
+
+#[async_trait]
+impl Sql for Session {
+    async fn query(&mut self, statement: &str) -> Result<Vec<Row>, SqlError> {
+        let is_write = !["SHOW", "DESC", "SET", "SYNC"].iter().any(|it| statement.starts_with(it));
+        let (call, restarts, statement) = (
+            Call { what: statement.into(), is_write, may_repeat: false },
+            self.restarts,
+            statement.to_owned(),
+        );
+        let deliver = move |world: &mut World, sent| match is_write {
+            _ if world.doris_restarts != restarts => None,
+            true => Some(world.run_statement(&statement, sent)),
+            false => Some(world.doris.query(&statement)),
+        };
+        match self.line.send(call, deliver).await.flatten() {
+            None => Err(SqlError::Connection("it was reset".into())),
+            Some(Reply::Done) => Ok(Vec::new()),
+            Some(Reply::Failed(why)) => {
+                Err(SqlError::Server { code: why.code, message: why.message })
+            }
+            Some(Reply::Rows(names, rows)) => {
+                let columns: Arc<[String]> = names.into();
+                Ok(rows.into_iter().map(|cells| Row { columns: columns.clone(), cells }).collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! DDL behind the operator's back.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{customs::WINDOW, world::World};
+
+const MARKER: &str = "tablekeeper.dev/owner";
+
+impl World {
+    /// Sometimes strikes just after the operator has claimed a call, and keeps it waiting.
+    pub fn lie_in_wait(&mut self, table: &str) {
+        if table != "engine" && self.is_unlucky(2.0) {
+            self.meddle(table);
+            self.held_reply = Some(WINDOW + Duration::from_secs(1));
+        }
+    }
+
+    pub fn meddle(&mut self, name: &str) {
+        if self.is_doris {
+            self.meddle_in_doris(name)
+        } else {
+            self.meddle_in_fluss(name)
+        }
+        self.check();
+    }
+
+    fn meddle_in_fluss(&mut self, name: &str) {
+        let deed =
+            self.pick(["drops", "replaces", "copies", "marks", "widens", "changes", "partitions"]);
+        self.note(format!("someone {deed} table {name}"));
+        let (fluss, mut descriptor) = (
+            &mut self.fluss,
+            json!({
+                "version": 1,
+                "schema": {"version": 1, "columns": [
+                    {"name": "id", "data_type": {"type": "BIGINT", "nullable": false}},
+                    {"name": "region", "data_type": {"type": "STRING"}},
+                    {"name": "n", "data_type": {"type": "INTEGER"}},
+                ]},
+                "partition_key": if name == "b" { json!(["region"]) } else { json!([]) },
+                "bucket_count": if name == "b" { 2 } else { 3 },
+                "properties": {"table.replication.factor": if name == "b" { "2" } else { "3" }},
+                "custom_properties": {},
+            }),
+        );
+        match deed {
+            "drops" => _ = fluss.drop_table(name),
+            "replaces" | "copies" => {
+                if let (Ok(old), "copies") = (fluss.table(name), deed) {
+                    descriptor = old.descriptor.clone();
+                }
+                fluss.drop_table(name);
+                fluss.create_database();
+                _ = fluss.create_table(name, descriptor, false);
+            }
+            "marks" => {
+                let marker = json!({"version": 1, "installation": "other", "namespace": "x", "name": "x", "uid": "x", "created": false});
+                _ = fluss.set_property(name, MARKER, Some(marker.to_string()));
+            }
+            "widens" => _ = fluss.add_column(name, "foreign", json!({"type": "INTEGER"})),
+            "changes" => _ = fluss.set_property(name, "team", Some("theirs".into())),
+            _ => {
+                let partition = self.dice.choice(["p1", "theirs"]).unwrap();
+                _ = fluss.drop_partition(name, partition);
+                _ = fluss.create_partition(name, partition);
+            }
+        }
+        if let Ok(table) = self.fluss.table(name) {
+            table.disturbed_at = Instant::now();
+        }
+    }
+
+    fn meddle_in_doris(&mut self, name: &str) {
+        let comment = self.doris.table(name).map(|table| table.comment).unwrap_or_default();
+        let replace = |comment: &str| {
+            format!(
+                "CREATE DATABASE IF NOT EXISTS shop; DROP TABLE IF EXISTS shop.{name} FORCE; \
+                 CREATE TABLE shop.{name} (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
+                 COMMENT '{comment}' DISTRIBUTED BY HASH (id) BUCKETS 1"
+            )
+        };
+        let alter = |clause: &str| format!("ALTER TABLE shop.{name} {clause}");
+        let statement = self.pick([
+            format!("DROP TABLE shop.{name}"),
+            replace(""),
+            replace(&comment),
+            alter("MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'"),
+            alter("MODIFY COLUMN n BIGINT"),
+            alter("ADD ROLLUP theirs (n, id)"),
+            alter("ADD ROLLUP more (n)"),
+            format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"),
+            format!("TRUNCATE TABLE shop.{name}"),
+        ]);
+        self.run_sql("someone", name, &statement);
+    }
+}

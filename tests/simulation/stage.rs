@@ -1,0 +1,163 @@
+//! Runs operators and the world together, on a virtual clock and in an order that a seed fixes.
+
+use std::{
+    collections::BTreeMap,
+    panic::{self, AssertUnwindSafe},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, StreamExt,
+    future::{AbortHandle, LocalBoxFuture, abortable},
+    stream::FuturesUnordered,
+};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{
+    runtime::Builder,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    line::Line,
+    world::{EPOCH, Shared, World},
+};
+use crate::{
+    controller::{self, Surroundings},
+    model::Ambient,
+};
+
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Stage {
+    world: Shared,
+    /// They are polled here and not spawned. See [`play`].
+    operators: FuturesUnordered<LocalBoxFuture<'static, ()>>,
+    running: BTreeMap<usize, AbortHandle>,
+    starts: usize,
+    next_tick: Instant,
+}
+
+/// What a run leaves.
+pub struct Run {
+    pub trace: Vec<String>,
+    pub failure: Option<String>,
+    pub counts: BTreeMap<String, usize>,
+}
+
+/// A broken promise or a panic, in any task, is the run's failure.
+pub fn play(seed: u64, script: impl AsyncFnOnce(&mut Stage)) -> Run {
+    // kube's controller picks among finished reconciles in the order of a HashMap. If it is polled
+    // after each task, there is never more than one.
+    let mut builder = Builder::new_current_thread();
+    let runtime = builder.enable_time().start_paused(true).event_interval(1).build().unwrap();
+    fastrand::seed(seed);
+    let _context = runtime.enter();
+    let world = Arc::new(Mutex::new(World::new(seed)));
+    let (operators, running, next_tick) =
+        (FuturesUnordered::new(), BTreeMap::new(), Instant::now());
+    let mut stage = Stage { world: world.clone(), operators, running, starts: 0, next_tick };
+    let ended = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(script(&mut stage))));
+    drop(stage);
+    let mut world = world.lock();
+    let panic =
+        ended.err().map(|why| why.downcast::<String>().map_or("a panic".into(), |text| *text));
+    let (trace, counts) =
+        (std::mem::take(&mut world.trace), std::mem::take(&mut world.audit.counts));
+    Run { trace, failure: world.audit.broken.take().or(panic), counts }
+}
+
+impl Run {
+    #[track_caller]
+    pub fn must_pass(&self) {
+        if let Some(failure) = &self.failure {
+            panic!("{}\n{failure}", self.trace.join("\n"));
+        }
+    }
+}
+
+impl Stage {
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock()
+    }
+
+    pub fn line(&self, operator: usize) -> Line {
+        Line { world: self.world.clone(), operator }
+    }
+
+    /// One that crashes is started again.
+    pub fn start_operator(&mut self) {
+        self.starts += 1;
+        let (line, start, seed) = {
+            let mut world = self.world();
+            (self.line(self.starts), world.start, world.dice.u64(..))
+        };
+        let surroundings = Surroundings {
+            client: line.client(),
+            network: Arc::new(line),
+            ambient: Ambient::new(move || EPOCH + start.elapsed(), seed),
+            installation: "default".into(),
+            namespaces: Vec::new(),
+        };
+        let (operator, handle) =
+            abortable(controller::run(surroundings, CancellationToken::new(), |_| ()));
+        self.operators.push(operator.map(|_| ()).boxed_local());
+        self.running.insert(self.starts, handle);
+    }
+
+    /// As the Lease does.
+    pub fn keep_one_operator(&mut self) {
+        while self.running.len() > 1 {
+            let (id, handle) = self.running.pop_first().unwrap();
+            handle.abort();
+            self.world().crashed.insert(id);
+        }
+    }
+
+    pub async fn pass(&mut self, time: Duration) {
+        self.wait(time, |_| false).await;
+    }
+
+    /// Whether `holds` came true within `limit`.
+    pub async fn wait(&mut self, limit: Duration, holds: impl Fn(&World) -> bool) -> bool {
+        let (end, cue) = (Instant::now() + limit, self.world().cue.clone());
+        loop {
+            let crashed = self.world().crashed.clone();
+            for (_, handle) in
+                Vec::from_iter(self.running.extract_if(.., |id, _| crashed.contains(id)))
+            {
+                handle.abort();
+                self.start_operator();
+            }
+            let next = self.advance();
+            let has_come = holds(&self.world());
+            if has_come || Instant::now() >= end {
+                return has_come;
+            }
+            tokio::select! {
+                biased;
+                Some(()) = self.operators.next() => {}
+                () = cue.notified() => {}
+                () = sleep_until(next.min(end)) => {}
+            }
+        }
+    }
+
+    /// Does what is due, and gives the time of what is next.
+    fn advance(&mut self) -> Instant {
+        let (mut world, now) = (self.world.lock(), Instant::now());
+        if self.next_tick <= now || world.fluss.next_mail().is_some_and(|at| at <= now) {
+            world.fluss.deliver_mail();
+            if self.next_tick <= now {
+                self.next_tick = now + TICK;
+                world.tick();
+            }
+            world.check();
+        }
+        if let Some(promise) = &world.audit.broken {
+            panic::resume_unwind(Box::new(promise.clone()));
+        }
+        world.fluss.next_mail().into_iter().fold(self.next_tick, Ord::min)
+    }
+}

@@ -1,0 +1,190 @@
+//! Draws what the users do, and what goes wrong, from one seed.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    fluss::{Delivery, SERVERS},
+    line::LONGEST_DELAY,
+    specs::TABLES,
+    stage::Stage,
+    store::{is_terminating, name, text},
+    world::World,
+};
+
+pub async fn tell(stage: &mut Stage) {
+    let (operators, steps) = {
+        let mut world = stage.world();
+        world.is_doris = world.dice.u8(..3) == 0;
+        (world.is_loaded, world.bad_luck) = (true, world.pick([0.0, 0.005, 0.02]));
+        let timing = json!({"checkInterval": "10s", "holdDrop": "40s", "releaseAfter": "2m"});
+        let repair = world.pick(["Managed", "Cluster"]);
+        world.apply_engine(json!({"repair": repair, "timing": timing}));
+        for name in TABLES {
+            let spec = world.first_spec(name);
+            world.apply("Table", name, spec);
+        }
+        (world.pick([1, 1, 2]), world.dice.usize(5..30))
+    };
+    (0..operators).for_each(|_| stage.start_operator());
+    let mut history = BTreeMap::new();
+    for _ in 0..steps {
+        let pause = {
+            let mut world = stage.world();
+            match world.dice.u8(..10) {
+                0..5 => world.act_as_user(&mut history),
+                5 => {
+                    let name = world.pick(["a", "b", "unmanaged"]);
+                    world.meddle(name);
+                }
+                _ => world.go_wrong(),
+            }
+            world.check();
+            let longest = world.pick([1, 20, 70]);
+            world.some_time(Duration::from_secs(longest))
+        };
+        stage.pass(pause).await;
+    }
+    stage.keep_one_operator();
+    stage.world().calm_down();
+    stage.conclude().await;
+}
+
+impl World {
+    /// `history` holds each Table's earlier specs.
+    fn act_as_user(&mut self, history: &mut BTreeMap<&str, Vec<Value>>) {
+        let table_name = self.pick(TABLES);
+        let (table, earlier) =
+            (self.object("Table", table_name), history.entry(table_name).or_default());
+        let jobs = Vec::from_iter(self.store.list("AlterJob").cloned());
+        let mut spec = table["spec"].clone();
+        match (self.dice.u8(..14), self.dice.choice(&jobs)) {
+            _ if table.is_null() => self.apply("Table", table_name, self.first_spec(table_name)),
+            (0..2, _) => self.delete("Table", table_name),
+            (2, _) => self.apply("Table", table_name, earlier.pop().unwrap_or(spec)),
+            (3, _) if self.object("Table", "rival").is_null() => self.apply("Table", "rival", spec),
+            (3, _) => self.delete("Table", "rival"),
+            (4, _) => self.patch(&table, json!({"spec": {"suspend": spec["suspend"] != true}})),
+            (5, _) => {
+                let spec =
+                    json!({"tableRef": {"name": table_name}, "changes": self.some_changes()});
+                self.apply("AlterJob", &format!("job{}", self.store.log.len()), spec);
+            }
+            (6, Some(job)) => self.patch(job, json!({"spec": {"cancel": true}})),
+            // As GitOps does, with any approval that it had.
+            (7, Some(job)) if !is_terminating(job) => {
+                self.delete("AlterJob", name(job));
+                if job["metadata"]["ownerReferences"].is_null() {
+                    self.apply("AlterJob", name(job), job["spec"].clone());
+                }
+            }
+            (8..11, Some(_)) => jobs.iter().for_each(|job| self.approve(job)),
+            _ => {
+                earlier.push(spec.clone());
+                self.edit(&mut spec);
+                self.apply("Table", table_name, spec);
+            }
+        }
+    }
+
+    pub fn approve(&mut self, job: &Value) {
+        let (digest, table) =
+            (text(&job["status"]["digest"]), text(&job["spec"]["tableRef"]["name"]));
+        match job["status"]["phase"] == "AwaitingApproval" {
+            true if self.dice.bool() => self.patch(job, json!({"spec": {"approve": digest}})),
+            true => self.annotate(&self.object("Table", table), "approve", digest),
+            false => {}
+        }
+    }
+
+    fn go_wrong(&mut self) {
+        match (self.dice.u8(..8), self.is_doris) {
+            (0, _) => self.crash_at = Some(self.moments + self.dice.usize(..200)),
+            (1, true) => {
+                self.note("Doris restarts");
+                self.doris.restart();
+                self.doris_restarts += 1;
+            }
+            (2..6, true) => {
+                let is_down = self.dice.u8(..3) > 0;
+                self.note(format!("a backend is {}", if is_down { "down" } else { "up" }));
+                self.doris.set_backend_down(is_down);
+            }
+            (_, true) => {
+                let are_held = self.dice.bool();
+                self.note(format!("Doris's jobs are {}", if are_held { "slow" } else { "quick" }));
+                self.doris.set_jobs_held(are_held);
+            }
+            (1, false) if self.dice.bool() => self.fluss.is_inattentive = true,
+            (1, false) => {
+                self.note("the coordinator goes down");
+                self.fluss.stop_coordinator();
+            }
+            (_, false) => self.trouble_servers(),
+        }
+    }
+
+    fn trouble_servers(&mut self) {
+        if self.fluss.coordinator.is_down {
+            self.note("the coordinator starts");
+        }
+        self.fluss.start_coordinator();
+        for id in SERVERS {
+            let time = self.some_time(LONGEST_DELAY);
+            use Delivery::{Late, Lost, Prompt, Recovery, Twice};
+            self.fluss.server(id).delivery = self.pick([
+                Prompt,
+                Prompt,
+                Prompt,
+                Lost,
+                Lost,
+                Late(time),
+                Recovery(time * 3),
+                Twice,
+            ]);
+        }
+        let absent = SERVERS.into_iter().find(|id| !self.fluss.is_registered(*id));
+        let id = self.pick(SERVERS);
+        match (absent, self.dice.u8(..6)) {
+            (Some(id), 0..5) => {
+                self.note(format!("server {id} is back"));
+                self.fluss.start_server(id);
+            }
+            (_, 0) => {
+                self.note(format!("server {id}'s session ends"));
+                self.fluss.server(id).is_expired = true;
+                self.fluss.count_servers();
+            }
+            (_, 1) => {}
+            (_, 2) => self.restart_server(id),
+            _ => {
+                self.note(format!("server {id} goes down"));
+                self.fluss.stop_server(id);
+            }
+        }
+    }
+
+    pub fn restart_server(&mut self, id: i32) {
+        self.note(format!("server {id} restarts"));
+        self.fluss.stop_server(id);
+        self.fluss.start_server(id);
+    }
+
+    /// What comes back may still miss its first notice.
+    fn calm_down(&mut self) {
+        self.note("the faults stop");
+        (self.bad_luck, self.crash_at, self.fluss.is_inattentive) = (0.0, None, false);
+        self.doris.set_backend_down(false);
+        self.doris.set_jobs_held(false);
+        self.fluss.start_coordinator();
+        SERVERS.into_iter().for_each(|id| self.fluss.start_server(id));
+        SERVERS.into_iter().for_each(|id| self.fluss.server(id).delivery = Delivery::Prompt);
+        self.delete("Table", "rival");
+        for table in Vec::from_iter(
+            self.store.list("Table").filter(|it| it["spec"]["suspend"] == true).cloned(),
+        ) {
+            self.patch(&table, json!({"spec": {"suspend": false}}));
+        }
+    }
+}

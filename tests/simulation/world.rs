@@ -1,0 +1,176 @@
+//! Everything that is true outside the operator, and the one source of chance.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use fastrand::Rng;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use testbed::EmbeddedDoris;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{
+    fluss::Fluss,
+    promises::Audit,
+    store::{Store, name, text},
+};
+
+pub type Shared = Arc<Mutex<World>>;
+
+pub struct World {
+    pub store: Store,
+    pub fluss: Fluss,
+    pub doris: EmbeddedDoris,
+    pub doris_restarts: u32,
+    /// When a statement last changed each Doris table.
+    pub doris_changed_at: BTreeMap<String, Instant>,
+    pub is_doris: bool,
+    /// Whether clients are writing rows.
+    pub is_loaded: bool,
+
+    pub dice: Rng,
+    /// The chance that a read meets a fault.
+    pub bad_luck: f64,
+    /// How long the reply in hand is to be kept back.
+    pub held_reply: Option<Duration>,
+    /// Counts the moments before and after each call.
+    pub moments: usize,
+    pub crash_at: Option<usize>,
+    pub crashed: BTreeSet<usize>,
+
+    pub audit: Audit,
+    pub trace: Vec<String>,
+    pub start: Instant,
+    /// When an operator last tried to change anything.
+    pub last_write: Instant,
+    /// Wakes the watches, in the order in which they came to wait.
+    pub news: Arc<Notify>,
+    /// When each entry of the store's log came.
+    pub written_at: Vec<Instant>,
+    /// Wakes the stage.
+    pub cue: Arc<Notify>,
+}
+
+/// Any day will do, as long as it is the same in every run.
+pub const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            store: Store::default(),
+            fluss: Fluss::default(),
+            doris: EmbeddedDoris::new(EPOCH),
+            doris_restarts: 0,
+            doris_changed_at: BTreeMap::new(),
+            is_doris: false,
+            is_loaded: false,
+            dice: Rng::with_seed(seed),
+            bad_luck: 0.0,
+            held_reply: None,
+            moments: 0,
+            crash_at: None,
+            crashed: BTreeSet::new(),
+            audit: Audit::default(),
+            trace: Vec::new(),
+            start: Instant::now(),
+            last_write: Instant::now(),
+            news: Arc::default(),
+            written_at: Vec::new(),
+            cue: Arc::default(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        EPOCH + self.start.elapsed()
+    }
+
+    pub fn note(&mut self, what: impl AsRef<str>) {
+        self.trace.push(format!("{:9.3}  {}", self.start.elapsed().as_secs_f64(), what.as_ref()));
+    }
+
+    pub fn is_unlucky(&mut self, weight: f64) -> bool {
+        self.dice.f64() < self.bad_luck * weight
+    }
+
+    pub fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
+        self.dice.choice(choices).unwrap()
+    }
+
+    /// Short times are the likelier.
+    pub fn some_time(&mut self, longest: Duration) -> Duration {
+        Duration::from_millis(longest.mul_f64(self.dice.f64().powi(2)).as_millis() as u64)
+    }
+
+    /// Whether the operator lives through this moment.
+    pub fn survives(&mut self, operator: usize, when: &str, call: &str) -> bool {
+        self.moments += 1;
+        if self.crash_at.take_if(|at| *at <= self.moments).is_some()
+            && self.crashed.insert(operator)
+        {
+            self.note(format!("operator {operator} crashes {when} its {call}"));
+            self.cue.notify_one();
+        }
+        !self.crashed.contains(&operator)
+    }
+
+    /// A second of the engines' own work.
+    pub fn tick(&mut self) {
+        let now = self.now();
+        self.store.collect_garbage(now);
+        self.doris.tick(now);
+        self.fluss.replicate(self.is_loaded.then_some(&mut self.dice));
+    }
+
+    /// Passes new versions on to the watches.
+    pub fn publish(&mut self) {
+        let count = self.store.log.len();
+        if self.written_at.len() < count {
+            self.written_at.resize(count, Instant::now());
+            self.news.notify_waiters();
+            self.cue.notify_one();
+        } else if self.fluss.next_mail().is_some() {
+            self.cue.notify_one();
+        }
+    }
+
+    /// As `kubectl apply` does, with the whole spec.
+    pub fn apply(&mut self, kind: &str, name: &str, spec: Value) {
+        self.note(format!("the user applies {kind} {name}: {spec}"));
+        if self.store.update(kind, name, false, |object| object["spec"] = spec.clone()).is_err() {
+            let metadata = json!({"name": name});
+            let object = json!({"apiVersion": "tablekeeper.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
+            self.store.create(object, self.now()).unwrap();
+        }
+        self.check();
+    }
+
+    pub fn patch(&mut self, object: &Value, patch: Value) {
+        let (kind, name) = (text(&object["kind"]), name(object));
+        self.note(format!("the user patches {kind} {name}: {patch}"));
+        self.store.update(kind, name, false, |object| json_patch::merge(object, &patch)).ok();
+        self.check();
+    }
+
+    pub fn annotate(&mut self, object: &Value, key: &str, value: &str) {
+        self.patch(
+            object,
+            json!({"metadata": {"annotations": {format!("tablekeeper.dev/{key}"): value}}}),
+        );
+    }
+
+    pub fn delete(&mut self, kind: &str, name: &str) {
+        if self.store.delete(kind, name, &Value::Null, self.now()).is_ok() {
+            self.note(format!("the user deletes {kind} {name}"));
+        }
+        self.check();
+    }
+
+    /// Null if there is none.
+    pub fn object(&self, kind: &str, name: &str) -> Value {
+        self.store.get(kind, name).unwrap_or_default()
+    }
+}

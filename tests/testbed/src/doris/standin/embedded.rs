@@ -1,0 +1,77 @@
+//! The stand-in with no socket and no thread, for a caller that keeps the time.
+
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
+use super::{cluster::Cluster, sql::JobList, users::ADMINISTRATOR};
+use crate::doris::Reply;
+
+/// A frontend that moves only when it is called.
+pub struct EmbeddedDoris(Cluster);
+
+/// What is true of a table, whatever a statement would show.
+#[derive(Clone, Debug)]
+pub struct DorisTable {
+    /// Its id.
+    pub id: i64,
+    /// Its comment, with any marker.
+    pub comment: String,
+    /// Such as `NORMAL`.
+    pub state: &'static str,
+    /// The ids of its live schema changes and rollups.
+    pub live_jobs: Vec<i64>,
+    /// The names of its columns and rollups.
+    pub parts: Vec<String>,
+}
+
+impl EmbeddedDoris {
+    /// With three live backends, and no database.
+    pub fn new(now: Timestamp) -> Self {
+        Self(Cluster::new(civil(now)))
+    }
+
+    /// Runs a statement as the administrator. It panics on one that it does not understand.
+    pub fn query(&mut self, statement: &str) -> Reply {
+        let reply = self.0.query(0, ADMINISTRATOR.0, statement);
+        assert_eq!(self.0.not_understood, [""; 0]);
+        reply
+    }
+
+    /// Each job takes one step.
+    pub fn tick(&mut self, now: Timestamp) {
+        self.0.tick(civil(now));
+    }
+
+    /// Restarts the master.
+    pub fn restart(&mut self) {
+        self.0.restart();
+    }
+
+    /// Stops or starts the backend that has a replica of every tablet.
+    pub fn set_backend_down(&mut self, is_down: bool) {
+        self.0.site.is_alive[2] = !is_down;
+    }
+
+    /// Keeps jobs RUNNING, or lets them go.
+    pub fn set_jobs_held(&mut self, are_held: bool) {
+        self.0.site.holds = are_held.into();
+    }
+
+    /// The table of that name in any database.
+    pub fn table(&self, name: &str) -> Option<DorisTable> {
+        self.0.databases.iter().find_map(|database| {
+            let table = database.table(name).ok()?;
+            let jobs =
+                [JobList::Column, JobList::Rollup].map(|it| database.live_jobs(table.id, it));
+            let live_jobs = jobs.into_iter().flatten().map(|job| job.id).collect();
+            let layouts = &table.schema.layouts;
+            let columns = layouts[0].columns.iter().map(|column| column.name.clone());
+            let parts = columns.chain(layouts.iter().filter_map(|it| it.rollup.clone())).collect();
+            let (id, comment, state) = (table.id, table.comment.clone(), table.state);
+            Some(DorisTable { id, comment, state, live_jobs, parts })
+        })
+    }
+}
+
+fn civil(time: Timestamp) -> DateTime {
+    Offset::UTC.to_datetime(time)
+}

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use granit_parser::{Event, Parser, ScalarStyle};
 use serde_json::{Map, Value, json};
 
-/// The API server takes 3 MB, so no resource comes near these. Aliases could, from a small file.
-const MOST_NODES: usize = 2_000_000;
+/// The memory that a file may fill. No resource comes near it, but aliases could, from a few lines.
+const MOST_MEBIBYTES: usize = 256;
+/// About what a value and its line take, without their text.
+const BYTES_PER_NODE: usize = 64;
 const DEEPEST: usize = 100;
 
 #[derive(Clone, Debug, Default)]
@@ -77,6 +79,7 @@ impl Document {
                 .into_iter()
                 .for_each(|item| item.flaws.push(Flaw { field: field.clone(), ..flaw.clone() }));
         }
+        drop(self);
         documents.into_iter().flat_map(Self::unlist).collect()
     }
 }
@@ -124,9 +127,9 @@ type Located<'a> = (Event<'a>, usize);
 #[derive(Default)]
 struct Reader {
     document: Document,
-    /// Each with its number of nodes and its height.
+    /// Each with its size and its height.
     anchors: HashMap<usize, (Value, usize, usize)>,
-    nodes: usize,
+    size: usize,
     deepest: usize,
 }
 
@@ -138,15 +141,21 @@ impl Reader {
         field: &str,
         depth: usize,
     ) -> Result<Value, SyntaxError> {
-        let (anchor, nodes_before) = (event.anchor_id(), self.nodes);
+        let (anchor, size_before) = (event.anchor_id(), self.size);
         let alias = event.alias_id().map(|id| self.anchors.get(&id));
         let alias = alias
             .map(|it| it.ok_or((line, "an alias is inside its own anchor".into())))
             .transpose()?;
-        let (size, height) = alias.map_or((1, 0), |(_, size, height)| (*size, *height));
-        self.nodes += size;
-        if self.nodes > MOST_NODES || depth + height > DEEPEST {
-            return Err((line, "this is far too large or too deep for a resource".into()));
+        let text = if let Event::Scalar(text, ..) = &event { text.len() } else { 0 };
+        let (size, height) = alias.map_or((text, 0), |(_, size, height)| (*size, *height));
+        self.size += BYTES_PER_NODE + field.len() + size;
+        if self.size > MOST_MEBIBYTES << 20 {
+            return Err((
+                line,
+                format!("with its aliases it takes more than {MOST_MEBIBYTES} MiB"),
+            ));
+        } else if depth + height > DEEPEST {
+            return Err((line, format!("it is nested more than {DEEPEST} deep")));
         }
         let deepest_before = std::mem::replace(&mut self.deepest, depth + height);
         let value = match event {
@@ -169,8 +178,9 @@ impl Reader {
             _ => alias.map(|(value, ..)| value.clone()).unwrap_or_default(),
         };
         if let Some(id) = anchor {
-            self.anchors
-                .insert(id, (value.clone(), self.nodes - nodes_before, self.deepest - depth));
+            let size = self.size - size_before;
+            self.anchors.insert(id, (value.clone(), size, self.deepest - depth));
+            self.size += size;
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(value)
@@ -314,10 +324,17 @@ mod tests {
             read(format!("a0: &a0 x\n{}", (1..levels).map(level).collect::<String>()).as_bytes())
         };
         assert!(nested(2, 10).is_ok());
-        for error in
-            [nested(10, 30), nested(1, 5000), read("[".repeat(5000).as_bytes()), read(b"&a [*a]")]
-        {
-            assert!(error.is_err());
+        let (long, many) = ("x".repeat(1 << 20), |item: &str| [item; 300].join(","));
+        for (result, limit) in [
+            (nested(10, 30), "more than 256 MiB"),
+            (read(format!("- &a {long}\n- [{}]", many("*a")).as_bytes()), "more than 256 MiB"),
+            (read(format!("? {long}\n: [{}]", many("1")).as_bytes()), "more than 256 MiB"),
+            (nested(1, 5000), "more than 100 deep"),
+            (read("- ".repeat(200).as_bytes()), "more than 100 deep"),
+            (read(b"&a [*a]"), "inside its own anchor"),
+        ] {
+            let (_, error) = result.err().unwrap();
+            assert!(error.contains(limit), "{error}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    fs,
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
@@ -18,6 +18,9 @@ use crate::{
     api::{self, API_VERSION, Admission, AlterJob, Document, Engine, Flaw, Table, document},
     model::Invalid,
 };
+
+/// In one file.
+const MOST_MEBIBYTES: u64 = 64;
 
 #[derive(Args)]
 pub struct FileFlags {
@@ -95,19 +98,17 @@ impl FileFlags {
             .collect::<anyhow::Result<Vec<_>>>()?
             .concat()
         {
-            let (identity, mut bytes) = (file.canonicalize().unwrap_or(file.clone()), Vec::new());
+            let identity = file.canonicalize().unwrap_or(file.clone());
             if read.contains(&identity) {
                 continue;
             }
             read.push(identity);
-            let name = if file == Path::new("-") {
-                io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-                "<stdin>".into()
+            let (name, bytes) = if file == Path::new("-") {
+                ("<stdin>".into(), read_whole(io::stdin()))
             } else {
-                bytes =
-                    fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?;
-                file.display().to_string()
+                (file.display().to_string(), File::open(&file).and_then(read_whole))
             };
+            let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
             manifests.add_file(name, &bytes, &admission);
         }
         if manifests.problems.is_empty() && manifests.count() == 0 {
@@ -115,6 +116,15 @@ impl FileFlags {
         }
         Ok(manifests)
     }
+}
+
+fn read_whole(source: impl Read) -> io::Result<Vec<u8>> {
+    let (mut source, mut bytes) = (source.take((MOST_MEBIBYTES << 20) + 1), Vec::new());
+    source.read_to_end(&mut bytes)?;
+    if source.limit() == 0 {
+        return Err(io::Error::other(format!("it is larger than {MOST_MEBIBYTES} MiB")));
+    }
+    Ok(bytes)
 }
 
 fn files(path: &Path) -> anyhow::Result<Vec<PathBuf>> {

@@ -5,12 +5,14 @@ use std::{
     future::ready,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{
-    StreamExt, TryStreamExt,
+    Stream, StreamExt, TryStreamExt,
     channel::mpsc::{self, UnboundedReceiver},
     future::join_all,
+    stream,
 };
 use kube::{
     Api, Resource,
@@ -23,11 +25,16 @@ use kube::{
     },
 };
 
+use tokio::time::timeout;
+
 use super::{
     cache::{Cache, Shard},
     context::Context,
     kubernetes::{Key, Kind},
 };
+
+/// For one page. The API server gives up on it after a minute.
+const LIST_DEADLINE: Duration = Duration::from_secs(70);
 
 pub struct Hooks<K> {
     /// Drops what is remembered of a deleted object.
@@ -107,8 +114,7 @@ impl<K: Kind> Watch<K> {
             Some(namespace) => Api::namespaced(context.client.clone(), namespace),
             None => Api::all(context.client.clone()),
         };
-        let edits = watcher::watcher(api, watcher::Config::default())
-            .default_backoff()
+        let edits = events(api)
             .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
             .reflect(self.writer)
             .inspect_ok(move |event| {
@@ -127,6 +133,29 @@ impl<K: Kind> Watch<K> {
             .reconcile_on(self.wakes)
             .graceful_shutdown_on(shutdown.cancelled_owned())
     }
+}
+
+/// kube would wait for ever for a list that is never answered, so then the watcher is replaced.
+fn events<K: Kind>(
+    api: Api<DeserializeGuard<K>>,
+) -> impl Stream<Item = watcher::Result<Event<DeserializeGuard<K>>>> {
+    let start = |api| watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+    stream::unfold(
+        (start(api.clone()), api, false),
+        move |(mut events, api, is_listing)| async move {
+            let patience = if is_listing { LIST_DEADLINE } else { Duration::MAX };
+            let event = match timeout(patience, events.next()).await {
+                Ok(event) => event?,
+                Err(_) => {
+                    tracing::warn!(kind = %K::kind(&()), "a list was not answered, and is asked for again");
+                    events = start(api.clone());
+                    events.next().await?
+                }
+            };
+            let is_listing = matches!(event, Ok(Event::Init | Event::InitApply(_)));
+            Some((event, (events, api, is_listing)))
+        },
+    )
 }
 
 /// Changes with everything that a user can ask for, and with a lock that another has written.

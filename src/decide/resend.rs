@@ -79,8 +79,9 @@ pub fn needs_logs(record: &Record, evidence: &Evidence) -> bool {
     })
 }
 
-pub fn judge(suspect: &Suspect, evidence: &Evidence) -> Outcome {
-    let judged = Case::new(suspect, evidence).and_then(|case| case.judge());
+/// `down` has the servers that the coordinator has written off.
+pub fn judge(suspect: &Suspect, evidence: &Evidence, down: &BTreeSet<ServerId>) -> Outcome {
+    let judged = Case::new(suspect, evidence).and_then(|case| case.judge(down));
     judged.unwrap_or_else(|note| Outcome::held(suspect.bucket, note))
 }
 
@@ -102,12 +103,12 @@ impl<'a> Case<'a> {
         Ok(Self { suspect, evidence, election, leader })
     }
 
-    fn judge(&self) -> Result<Outcome, Note> {
+    fn judge(&self, down: &BTreeSet<ServerId>) -> Result<Outcome, Note> {
         let mut outcome = Outcome { bucket: self.suspect.bucket, sends: Vec::new(), note: None };
         let has_usurper = self.followers().any(|(_, follower)| follower.leads);
         if let Some(resend) = self.leader_resend()? {
             self.require_ripe(self.election.leader)?;
-            self.require_longest_log()?;
+            self.require_longest_log(down)?;
             // While a deposed leader takes writes, logs may grow after they were compared.
             if !has_usurper {
                 outcome.sends.push((self.election.leader, resend));
@@ -159,11 +160,13 @@ impl<'a> Case<'a> {
         Err(Reason::EngineBusy.because(format!("server {server} may yet get its own notice")))
     }
 
-    /// No replica may be ahead of a server that is told to lead.
-    fn require_longest_log(&self) -> Result<(), Note> {
+    /// No replica may be ahead of a server that is told to lead. One outside the ISR may be waiting
+    /// to copy from it too, unless it is down or holds no log.
+    fn require_longest_log(&self, down: &BTreeSet<ServerId>) -> Result<(), Note> {
         let leader = self.election.leader;
         let leader_end = self.leader.log_end.ok_or_else(|| unreadable(leader, "log end"))?;
         for (server, replica) in self.evidence {
+            let is_out = !self.suspect.record.isr.contains(server);
             match replica.as_ref().map(|replica| replica.log_end) {
                 Ok(Some(end)) if end > leader_end => {
                     return Err(Reason::FollowerAhead.because(format!(
@@ -172,7 +175,8 @@ impl<'a> Case<'a> {
                     )));
                 }
                 Ok(Some(_)) => {}
-                _ if !self.suspect.record.isr.contains(server) => {}
+                Ok(None) if is_out => {}
+                Err(_) if is_out && down.contains(server) => {}
                 Ok(None) => return Err(unreadable(*server, "log end")),
                 Err(note) => return Err(note.clone()),
             }

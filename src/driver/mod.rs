@@ -15,7 +15,7 @@ pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
 use tokio::time::Instant;
 #[cfg(test)]
 pub use {
-    fluss::{code, messages},
+    fluss::{Peer, code, messages},
     network::{Node, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
 };
 

@@ -3,13 +3,20 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, SslOpts, Value, prelude::Queryable};
 
 use super::network::{Row, Sql, SqlError, SqlTarget};
 
+/// The memory that one reply may fill. That is some 100,000 tablets or 200,000 tables.
+const MOST_MEBIBYTES: usize = 128;
+
+/// It is `None` only while it is dropped.
+pub struct Connection(Option<Conn>);
+
 pub async fn connect(
     SqlTarget { address, credentials, tls }: SqlTarget<'_>,
-) -> Result<Conn, SqlError> {
+) -> Result<Connection, SqlError> {
     let (host, port) = address
         .rsplit_once(':')
         .and_then(|(host, port)| Some((host.trim_matches(['[', ']']), port.parse().ok()?)))
@@ -35,24 +42,43 @@ pub async fn connect(
         // Otherwise the library selects these, and no SELECT works while no backend is alive.
         .max_allowed_packet(Some(16 << 20))
         .wait_timeout(Some(8 * 3600));
-    Ok(Conn::new(options).await?)
+    Ok(Connection(Some(Conn::new(options).await?)))
 }
 
 #[async_trait]
-impl Sql for Conn {
+impl Sql for Connection {
     async fn query(&mut self, statement: &str) -> Result<Vec<Row>, SqlError> {
-        let rows: Vec<mysql_async::Row> = Queryable::query(self, statement).await?;
-        let columns = rows.first().into_iter().flat_map(|row| row.columns_ref());
-        let columns: Arc<[String]> = columns.map(|column| column.name_str().into()).collect();
-        let text = |value: Option<Value>| match value? {
-            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
-            _ => None,
-        };
-        let row = |row: mysql_async::Row| Row {
-            columns: columns.clone(),
-            cells: row.unwrap_raw().into_iter().map(text).collect(),
-        };
-        Ok(rows.into_iter().map(row).collect())
+        let closed = || SqlError::Connection("it is closed".into());
+        let mut reply = self.0.as_mut().ok_or_else(closed)?.query_iter(statement).await?;
+        let columns: Arc<[String]> =
+            reply.columns_ref().iter().map(|column| column.name_str().into()).collect();
+        let (mut rows, mut size) = (Vec::new(), 0);
+        while let Some(row) = reply.next().await? {
+            let cells: Vec<Option<String>> = row.unwrap_raw().into_iter().map(text).collect();
+            size += size_of::<Row>() + size_of_val(&*cells);
+            size += cells.iter().flatten().map(String::len).sum::<usize>();
+            if size > MOST_MEBIBYTES << 20 {
+                let why = format!("its reply takes more than {MOST_MEBIBYTES} MiB");
+                return Err(SqlError::Connection(why));
+            }
+            rows.push(Row { columns: columns.clone(), cells });
+        }
+        reply.drop_result().await?;
+        Ok(rows)
+    }
+}
+
+fn text(value: Option<Value>) -> Option<String> {
+    match value? {
+        Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        _ => None,
+    }
+}
+
+/// The library would read an unfinished reply to its end, in a task with no deadline.
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.0.take().and_then(|connection| connection.disconnect().now_or_never());
     }
 }
 

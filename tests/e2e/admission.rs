@@ -24,6 +24,15 @@ fn a_bad_table_is_refused_by_field() {
         (json!({"properties": {"ratio": 1.5}}), "spec.properties.ratio"),
         (json!({"properties": {"table": {"log": "7d"}}}), "spec.properties.table"),
         (json!({"engineRef": {"name": "../x"}}), "spec.engineRef.name"),
+        (json!({"columns": vec![json!({"name": "a", "type": "INT"}); 4097]}), "at most 4096 items"),
+        (
+            json!({"properties": Value::from_iter((0..513).map(|n| (n.to_string(), n)))}),
+            "at most 512",
+        ),
+        (
+            json!({"partitioning": {"columns": ["id"], "partitions": vec![json!({"name": "a"}); 10_001]}}),
+            "at most 10000 items",
+        ),
         (json!({"bucket": 3}), r#"unknown field "spec.bucket""#),
     ] {
         let refusal = bed.try_apply("Table", "bad", &table(changes.clone())).err();

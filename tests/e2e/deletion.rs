@@ -82,7 +82,7 @@ fn the_ledger_outlasts_every_way_in_which_our_own_send_can_fail() {
 }
 
 #[test]
-fn a_drop_is_held_while_a_server_is_down() {
+fn a_drop_is_held_until_a_server_is_back_and_has_opened_its_logs() {
     let scene = Scene::managed();
     let (orders, keyed) = scene.filled_orders(dropping());
     let clicks = scene.table("clicks", json!({"deletionPolicy": "Drop", "primaryKey": null}));
@@ -96,9 +96,10 @@ fn a_drop_is_held_while_a_server_is_down() {
     assert_eq!(scene.client().table("clicks").id, id);
 
     scene.engine.edit(json!({"timing": {"repairAfter": "1h"}}));
-    let unopened = notices(&scene, 1, Action::Delay);
+    let _lost = notices(&scene, 1, Action::Lose);
+    let unopened = scene.fluss().fault(When::operator().calls(Call::Attach), Action::Lose);
     scene.fluss().start_server(Node::Tablet(1));
-    scene.fluss().wait_for_looks(20);
+    unopened.wait_for_hits(6);
     assert_eq!(scene.client().table("clicks").id, id);
 
     drop(unopened);

@@ -75,7 +75,7 @@ impl Line {
             }
             let reply = deliver(&mut world, sent);
             world.check();
-            if !world.survives(self.operator, "after", &call.what) {
+            if !world.survives(self.operator, "after", &call) {
                 return Err(Failure::Silent);
             }
             (reply, world.held_reply.take())
@@ -88,13 +88,16 @@ impl Line {
 
     fn depart(&self, call: &Call) -> Result<(Fate, Duration), Failure> {
         let mut world = self.world.lock();
-        if !world.survives(self.operator, "before", &call.what) {
+        if !world.survives(self.operator, "before", call) {
             return Err(Failure::Silent);
         }
         if call.is_write {
             world.last_write = Instant::now();
         }
         let latency = Duration::from_millis(world.dice.u64(1..5));
+        if world.to_swallow.take_if(|what| *what == call.what).is_some() {
+            return Ok((Fate::Swallowed, latency));
+        }
         // Writes are few, and matter most.
         if !world.is_unlucky(if call.is_write { 5.0 } else { 1.0 }) {
             return Ok((Fate::Prompt, latency));

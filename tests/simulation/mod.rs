@@ -7,6 +7,7 @@ mod api_server;
 mod fluss;
 mod line;
 mod network;
+pub mod noise;
 mod stage;
 mod store;
 mod world;
@@ -21,6 +22,13 @@ mod convergence;
 mod customs;
 mod promises;
 
-// The tests.
+// The tests, and what runs many at once.
+mod batch;
+mod contracts;
+mod crashes;
+mod garbage;
+mod guards;
+mod properties;
 mod seeds;
+mod standstills;
 mod timing;

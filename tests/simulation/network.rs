@@ -14,8 +14,9 @@ use tokio::{
 use tokio_util::codec::LengthDelimitedCodec;
 
 use super::{
-    fluss::Node,
+    fluss::{Node, SERVERS},
     line::{Call, Failure, Line},
+    noise::{garble, garbled},
     world::World,
 };
 use crate::driver::{self, Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper, messages::*};
@@ -24,7 +25,11 @@ use crate::driver::{self, Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKee
 impl Network for Line {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
         let host = address.split(':').next().unwrap();
-        let node = host.parse().map_or(Node::Coordinator, Node::Tablet);
+        let node = match SERVERS.into_iter().find(|id| id.to_string() == host) {
+            Some(id) => Node::Tablet(id),
+            None if host == "coordinator" => Node::Coordinator,
+            None => return Err(io::ErrorKind::HostUnreachable.into()),
+        };
         let fluss = &mut self.world.lock().fluss;
         if fluss.process(node).is_down {
             return Err(io::ErrorKind::ConnectionRefused.into());
@@ -66,7 +71,11 @@ impl Line {
                 Err(Failure::Silent) => continue,
                 Ok(None) | Err(Failure::Broken) => break,
             };
-            replies.send(Bytes::from([&[kind], &id.to_be_bytes()[..], &body].concat())).await.ok();
+            let mut frame = [&[kind], &id.to_be_bytes()[..], &body].concat();
+            if let Some(dice) = self.world.lock().garbles(false) {
+                garble(dice, &mut frame);
+            }
+            replies.send(Bytes::from(frame)).await.ok();
         }
         reader.abort();
     }
@@ -112,8 +121,14 @@ fn zookeeper_read() -> Call {
 impl ZooKeeper for Line {
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<driver::Node>>> {
         let paths = paths.to_vec();
-        let read =
-            move |world: &mut World, _| paths.iter().map(|it| world.fluss.znode(it)).collect();
+        let read = move |world: &mut World, _| {
+            let node = |path: &String| {
+                let mut node = world.fluss.znode(path)?;
+                world.garbles(false).into_iter().for_each(|dice| garble(dice, &mut node.data));
+                Some(node)
+            };
+            paths.iter().map(node).collect()
+        };
         self.send(zookeeper_read(), read).await.ok_or(io::ErrorKind::ConnectionReset.into())
     }
 
@@ -149,7 +164,11 @@ impl Sql for Session {
             Some(Reply::Failed(why)) => {
                 Err(SqlError::Server { code: why.code, message: why.message })
             }
-            Some(Reply::Rows(names, rows)) => {
+            Some(Reply::Rows(names, mut rows)) => {
+                let mut world = self.line.world.lock();
+                for cell in rows.iter_mut().flatten().flatten() {
+                    world.garbles(true).into_iter().for_each(|dice| *cell = garbled(dice, cell));
+                }
                 let columns: Arc<[String]> = names.into();
                 Ok(rows.into_iter().map(|cells| Row { columns: columns.clone(), cells }).collect())
             }

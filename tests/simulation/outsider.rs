@@ -27,6 +27,15 @@ impl World {
         self.check();
     }
 
+    /// Leaves a Doris table WAITING_STABLE, under a live rollup or under nothing.
+    pub fn leave_waiting(&mut self, name: &str, change: &str) {
+        self.note("a backend is down");
+        self.doris.set_backend_down(true);
+        self.run_sql("someone", name, &format!("ALTER TABLE shop.{name} {change}"));
+        self.tick();
+        self.run_sql("someone", name, &format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"));
+    }
+
     fn meddle_in_fluss(&mut self, name: &str) {
         let deed =
             self.pick(["drops", "replaces", "copies", "marks", "widens", "changes", "partitions"]);

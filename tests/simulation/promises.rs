@@ -15,6 +15,8 @@ use crate::model::BucketId;
 #[derive(Default)]
 pub struct Audit {
     pub broken: Option<String>,
+    /// Nothing is promised of an engine that lies.
+    pub is_off: bool,
     /// Events by reason, and hits on a window.
     pub counts: BTreeMap<String, usize>,
     /// By the Table's uid.
@@ -64,8 +66,10 @@ impl Audit {
 
 impl World {
     pub fn break_promise(&mut self, number: u8, how: String) {
-        self.audit.broken.get_or_insert(format!("promise {number} is broken: {how}"));
-        self.cue.notify_one();
+        if !self.audit.is_off {
+            self.audit.broken.get_or_insert(format!("promise {number} is broken: {how}"));
+            self.cue.notify_one();
+        }
     }
 
     pub fn count(&mut self, what: &str) {

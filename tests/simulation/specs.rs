@@ -9,12 +9,16 @@ pub const TABLES: [&str; 2] = ["a", "b"];
 
 impl World {
     pub fn apply_engine(&mut self, changes: Value) {
+        self.apply("Engine", "engine", self.engine_spec(changes));
+    }
+
+    pub fn engine_spec(&self, changes: Value) -> Value {
         let mut spec = match self.is_doris {
             true => json!({"doris": {"endpoints": ["doris:9030"]}}),
             false => json!({"fluss": Fluss::spec()}),
         };
         json_patch::merge(&mut spec, &changes);
-        self.apply("Engine", "engine", spec);
+        spec
     }
 
     pub fn first_spec(&self, name: &str) -> Value {
@@ -80,7 +84,7 @@ impl World {
 }
 
 /// Puts `part` in the place of the one with its name, or last.
-fn put(list: &mut Value, part: Value) {
+pub fn put(list: &mut Value, part: Value) {
     let mut parts = list.as_array().cloned().unwrap_or_default();
     match parts.iter_mut().find(|old| old["name"] == part["name"]) {
         Some(old) => *old = part,

@@ -1,9 +1,10 @@
 //! Runs operators and the world together, on a virtual clock and in an order that a seed fixes.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     panic::{self, AssertUnwindSafe},
-    sync::Arc,
+    sync::{Arc, Once},
     time::Duration,
 };
 
@@ -53,19 +54,35 @@ pub fn play(seed: u64, script: impl AsyncFnOnce(&mut Stage)) -> Run {
     let mut builder = Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).event_interval(1).build().unwrap();
     fastrand::seed(seed);
+    note_panics();
     let _context = runtime.enter();
     let world = Arc::new(Mutex::new(World::new(seed)));
     let (operators, running, next_tick) =
         (FuturesUnordered::new(), BTreeMap::new(), Instant::now());
     let mut stage = Stage { world: world.clone(), operators, running, starts: 0, next_tick };
-    let ended = panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(script(&mut stage))));
+    panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(script(&mut stage)))).ok();
     drop(stage);
     let mut world = world.lock();
-    let panic =
-        ended.err().map(|why| why.downcast::<String>().map_or("a panic".into(), |text| *text));
     let (trace, counts) =
         (std::mem::take(&mut world.trace), std::mem::take(&mut world.audit.counts));
-    Run { trace, failure: world.audit.broken.take().or(panic), counts }
+    Run { trace, failure: world.audit.broken.take().or(PANIC.take()), counts }
+}
+
+thread_local! {
+    static PANIC: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+/// Tokio would keep a task's panic to itself.
+fn note_panics() {
+    static HOOK: Once = Once::new();
+    PANIC.take();
+    HOOK.call_once(|| {
+        let print = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            PANIC.set(PANIC.take().or(Some(panic.to_string())));
+            print(panic);
+        }));
+    });
 }
 
 impl Run {
@@ -117,6 +134,20 @@ impl Stage {
 
     pub async fn pass(&mut self, time: Duration) {
         self.wait(time, |_| false).await;
+    }
+
+    /// It has an hour.
+    pub async fn until(&mut self, what: &str, holds: impl Fn(&World) -> bool) {
+        assert!(self.wait(Duration::from_secs(3600), holds).await, "gave up waiting until {what}");
+    }
+
+    /// Runs `work`, while the world goes on.
+    pub async fn meanwhile<T>(&mut self, work: impl Future<Output = T>) -> T {
+        tokio::select! {
+            biased;
+            done = work => done,
+            () = self.until("the work is done", |_| false) => unreachable!(),
+        }
     }
 
     /// Whether `holds` came true within `limit`.

@@ -14,7 +14,15 @@ use super::{
 };
 
 pub async fn tell(stage: &mut Stage) {
-    let (operators, steps) = {
+    begin(stage);
+    improvise(stage).await;
+    stage.keep_one_operator();
+    stage.world().calm_down();
+    stage.conclude().await;
+}
+
+pub fn begin(stage: &mut Stage) {
+    let operators = {
         let mut world = stage.world();
         world.is_doris = world.dice.u8(..3) == 0;
         (world.is_loaded, world.bad_luck) = (true, world.pick([0.0, 0.005, 0.02]));
@@ -25,10 +33,13 @@ pub async fn tell(stage: &mut Stage) {
             let spec = world.first_spec(name);
             world.apply("Table", name, spec);
         }
-        (world.pick([1, 1, 2]), world.dice.usize(5..30))
+        world.pick([1, 1, 2])
     };
     (0..operators).for_each(|_| stage.start_operator());
-    let mut history = BTreeMap::new();
+}
+
+pub async fn improvise(stage: &mut Stage) {
+    let (mut history, steps) = (BTreeMap::new(), stage.world().dice.usize(5..30));
     for _ in 0..steps {
         let pause = {
             let mut world = stage.world();
@@ -46,9 +57,6 @@ pub async fn tell(stage: &mut Stage) {
         };
         stage.pass(pause).await;
     }
-    stage.keep_one_operator();
-    stage.world().calm_down();
-    stage.conclude().await;
 }
 
 impl World {
@@ -100,13 +108,18 @@ impl World {
 
     fn go_wrong(&mut self) {
         match (self.dice.u8(..8), self.is_doris) {
-            (0, _) => self.crash_at = Some(self.moments + self.dice.usize(..200)),
+            (0, _) => self.crash_at = Some(self.moments.len() + self.dice.usize(..200)),
             (1, true) => {
                 self.note("Doris restarts");
                 self.doris.restart();
                 self.doris_restarts += 1;
             }
-            (2..6, true) => {
+            (2..4, true) => {
+                let name = self.pick(["a", "b", "unmanaged"]);
+                let change = self.pick(["ADD ROLLUP theirs (n, id)", "MODIFY COLUMN n BIGINT"]);
+                self.leave_waiting(name, change);
+            }
+            (4..7, true) => {
                 let is_down = self.dice.u8(..3) > 0;
                 self.note(format!("a backend is {}", if is_down { "down" } else { "up" }));
                 self.doris.set_backend_down(is_down);

@@ -40,7 +40,7 @@ impl Stage {
 
     /// The time at which the status of `orders` first counts that many proven leaders.
     async fn time_of_active(&mut self, count: usize) -> Duration {
-        assert!(self.wait(seconds(3600), |world| has_active(world, "orders", count)).await);
+        self.until("they are active", |world| has_active(world, "orders", count)).await;
         self.world().start.elapsed()
     }
 }
@@ -102,6 +102,21 @@ fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
         let (time, load) = (stage.time_of_active(3).await, stage.world().fluss.servers[1].load);
         assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
         assert_eq!(load.connections, 2);
+    });
+}
+
+#[test]
+fn a_restart_between_two_sweeps_makes_the_wait_begin_again() {
+    on_fluss(json!({"checkInterval": "10s"}), async |stage| {
+        stage.create_table("orders");
+        stage.time_of_active(3).await;
+        stage.deliver(1, Delivery::Lost);
+        stage.world().restart_server(1);
+        stage.pass(seconds(28)).await;
+        stage.world().restart_server(1);
+        let restarted = stage.world().start.elapsed();
+        stage.until("it is told", |world| world.fluss.servers[1].load.notices > 0).await;
+        assert!(stage.world().start.elapsed() >= restarted + seconds(30));
     });
 }
 

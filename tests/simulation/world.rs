@@ -15,6 +15,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     fluss::Fluss,
+    line::Call,
     promises::Audit,
     store::{Store, name, text},
 };
@@ -35,10 +36,14 @@ pub struct World {
     pub dice: Rng,
     /// The chance that a read meets a fault.
     pub bad_luck: f64,
+    /// The next call of this description is never answered.
+    pub to_swallow: Option<&'static str>,
     /// How long the reply in hand is to be kept back.
     pub held_reply: Option<Duration>,
-    /// Counts the moments before and after each call.
-    pub moments: usize,
+    /// The chance that a reply is damaged, if it is from the engine that the story is about.
+    pub garbling: f64,
+    /// The moments before and after each call, and whether that was a write.
+    pub moments: Vec<bool>,
     pub crash_at: Option<usize>,
     pub crashed: BTreeSet<usize>,
 
@@ -70,8 +75,10 @@ impl World {
             is_loaded: false,
             dice: Rng::with_seed(seed),
             bad_luck: 0.0,
+            to_swallow: None,
             held_reply: None,
-            moments: 0,
+            garbling: 0.0,
+            moments: Vec::new(),
             crash_at: None,
             crashed: BTreeSet::new(),
             audit: Audit::default(),
@@ -105,13 +112,19 @@ impl World {
         Duration::from_millis(longest.mul_f64(self.dice.f64().powi(2)).as_millis() as u64)
     }
 
+    /// The dice, if this reply is to be damaged.
+    pub fn garbles(&mut self, is_from_doris: bool) -> Option<&mut Rng> {
+        let is_liable = self.garbling > 0.0 && is_from_doris == self.is_doris;
+        (is_liable && self.dice.f64() < self.garbling).then_some(&mut self.dice)
+    }
+
     /// Whether the operator lives through this moment.
-    pub fn survives(&mut self, operator: usize, when: &str, call: &str) -> bool {
-        self.moments += 1;
-        if self.crash_at.take_if(|at| *at <= self.moments).is_some()
+    pub fn survives(&mut self, operator: usize, when: &str, call: &Call) -> bool {
+        self.moments.push(call.is_write);
+        if self.crash_at.take_if(|at| *at < self.moments.len()).is_some()
             && self.crashed.insert(operator)
         {
-            self.note(format!("operator {operator} crashes {when} its {call}"));
+            self.note(format!("operator {operator} crashes {when} its {}", call.what));
             self.cue.notify_one();
         }
         !self.crashed.contains(&operator)

@@ -37,9 +37,8 @@ impl Pass<'_> {
     ) -> Stage<Healed> {
         self.heal_deletions(reach).await?;
         let (mut findings, mut healed) = (Vec::new(), Healed::Done { never_activated: false });
-        // A stuck table takes no marker, so it is freed before it is adopted.
-        if let Some(seen) = seen.filter(|_| matches!(standing, Standing::Held | Standing::Unmarked))
-        {
+        // A stuck table takes no marker, so it is freed before it is adopted or taken over.
+        if let Some(seen) = seen.filter(|_| !matches!(standing, Standing::Barred(_))) {
             if *standing == Standing::Held {
                 healed = Healed::Done { never_activated: self.heal_leaders(reach, seen).await? };
                 findings.extend(self.health.iter().flat_map(|health| health.findings.clone()));

@@ -112,9 +112,9 @@ impl Pass<'_> {
             self.status().state = (standing == Standing::Vacant).then_some(TableState::Creating);
             return standing;
         };
-        let was_expected =
-            self.table.status.as_ref().is_some_and(|s| s.state == Some(TableState::Creating));
         let status = self.status();
+        let was_expected =
+            status.state == Some(TableState::Creating) || status.recreating == status.table_id;
         let replaced =
             status.table_id.replace(live.id).filter(|old| *old != live.id && !was_expected);
         status.table_name = Some(path.table.clone());

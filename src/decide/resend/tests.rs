@@ -28,7 +28,9 @@ fn verdict(
     suspect: &Suspect,
     replicas: [Result<Replica, Note>; 3],
 ) -> (Vec<(i64, Resend)>, Option<Reason>) {
-    let outcome = judge(suspect, &(0..).map(ServerId).zip(replicas).collect());
+    let evidence: Evidence = (0..).map(ServerId).zip(replicas).collect();
+    let down = evidence.iter().filter(|(_, replica)| **replica == down()).map(|(id, _)| *id);
+    let outcome = judge(suspect, &evidence, &down.collect());
     let sends = outcome.sends.iter().map(|(server, why)| (server.0, *why)).collect();
     (sends, outcome.note.map(|note| note.reason))
 }
@@ -52,6 +54,14 @@ fn an_in_sync_follower_that_cannot_be_read_is_not_assumed_to_be_behind() {
     assert_eq!(verdict(&all, [at(2, 100), at(3, 100), down()]), held(Reason::EngineUnreachable));
     let unread = Ok(Replica::default());
     assert_eq!(verdict(&all, [at(2, 100), at(3, 100), unread]), held(Reason::ReplicaUnreadable));
+}
+
+#[test]
+fn nor_is_one_outside_the_isr_unless_it_is_down() {
+    let (two, silent) = (suspect(&[0, 1]), Err(Reason::EngineBusy.because("slow")));
+    assert_eq!(verdict(&two, [at(2, 100), at(3, 100), silent]), held(Reason::EngineBusy));
+    let restarted = verdict(&two, [at(2, 100), at(3, 100), Ok(Replica::default())]);
+    assert_eq!(restarted.0, [(0, Resend::IdleLeader)]);
 }
 
 #[test]

@@ -158,7 +158,36 @@ pub fn extras(text: &str, column: &str) -> Extras {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
+    use crate::simulation::noise;
+
+    #[test]
+    fn nothing_is_read_from_a_damaged_reply_that_it_does_not_hold() {
+        let recordings = [
+            include_str!("../../../tests/testbed/recordings/02-create-models.json"),
+            include_str!("../../../tests/testbed/recordings/02-create-partitions.json"),
+            include_str!("../../../tests/testbed/recordings/02-create-defaults-comments.json"),
+        ];
+        let steps =
+            recordings.iter().flat_map(|it| serde_json::from_str::<Vec<Value>>(it).unwrap());
+        let cells = steps.filter_map(|step| Some(step["rows"][0][1].as_str()?.to_owned()));
+        let replies = Vec::from_iter(cells.filter(|cell| parse(cell).is_some()));
+        assert!(replies.len() > 20);
+        for seed in noise::rounds(5000) {
+            let dice = &mut fastrand::Rng::with_seed(seed);
+            let reply = dice.choice(&replies).unwrap();
+            let text = noise::garbled(dice, reply);
+            let Some(table) = parse(&text) else { continue };
+            let names = table.key.iter().chain(&table.bucket_key).chain(&table.partition_key);
+            for name in names.chain(table.properties.keys()) {
+                assert!(text.contains(name), "{name} in {text}");
+                extras(&text, name);
+            }
+            unmodelled(&text, &table);
+        }
+    }
 
     #[test]
     fn a_comment_cannot_pass_for_another_clause() {

@@ -25,7 +25,7 @@ use async_trait::async_trait;
 
 pub use self::dialect::FlussDialect;
 #[cfg(test)]
-pub use self::wire::{code, messages};
+pub use self::wire::{Peer, code, messages};
 use self::{recovery::Recoveries, resend::Mode, servers::Servers, zookeeper::Records};
 use super::{Credentials, Driver, Jobs, Network, Purged, ReadAt, Replicas, Result, turns::Turns};
 use crate::{

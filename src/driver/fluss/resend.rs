@@ -69,6 +69,8 @@ struct Round<'a> {
 /// One server's socket, and what it has said there.
 struct Witness {
     control: Control,
+    /// It may have restarted between two sweeps, and have its notices on the way.
+    is_new: bool,
     held: BTreeSet<BucketId>,
     replicas: BTreeMap<BucketId, Replica>,
 }
@@ -78,7 +80,14 @@ type Notices = BTreeMap<BucketId, Notice>;
 
 impl Round<'_> {
     async fn run(&self, quiet: Duration) -> Result<Vec<Outcome>> {
-        let mut witnesses = self.call_witnesses(quiet).await;
+        let witnesses = self.call_witnesses(quiet).await;
+        let is_new = |server: &ServerId| matches!(witnesses.get(server), Some(Ok(it)) if it.is_new);
+        let mut suspects = self.suspects.to_vec();
+        suspects.iter_mut().for_each(|suspect| suspect.ripe.retain(|server| !is_new(server)));
+        Round { suspects: &suspects, ..*self }.hear(witnesses).await
+    }
+
+    async fn hear(&self, mut witnesses: Witnesses) -> Result<Vec<Outcome>> {
         let notices = self.current_notices().await?;
         for (server, witness) in &mut witnesses {
             if let Ok(answering) = witness
@@ -144,9 +153,11 @@ impl Round<'_> {
         let read = ReadAt::now();
         self.read_logs(witnesses, notices).await;
         let notices_now = self.current_notices().await?;
+        let down = witnesses.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
+        let down: BTreeSet<ServerId> = down.collect();
         let outcome = |suspect: &Suspect| {
             if notices.contains_key(&suspect.bucket) && notices_now.contains_key(&suspect.bucket) {
-                return judge(suspect, &self.evidence(suspect.bucket, witnesses));
+                return judge(suspect, &self.evidence(suspect.bucket, witnesses), &down);
             }
             Outcome::held(
                 suspect.bucket,
@@ -273,8 +284,10 @@ impl Witness {
             let earlier_epoch = earlier_epoch.filter(|_| leader_epoch.is_none());
             (*bucket, Replica { leader_epoch, earlier_epoch, ..Replica::default() })
         };
+        let probes = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
         Ok(Self {
             control,
+            is_new: probes.opened_at.elapsed() < quiet,
             replicas: buckets.iter().map(replica).collect(),
             held: held.into_keys().collect(),
         })

@@ -17,11 +17,12 @@ use crate::{
     driver::Result,
     model::{
         Answer, Bucket, BucketId, Election, Partition, PartitionId, Reason, ServerId, Sighting,
-        TableId, TablePath,
+        TableId, TablePath, text,
     },
 };
 
 const PARTITIONED_TABLES_AT_ONCE: usize = 8;
+const MOST_REPLICAS: usize = 100;
 
 pub async fn survey(fluss: &Fluss, paths: &[TablePath]) -> Vec<Result<Sighting>> {
     let tables = catalog::metadata(&fluss.servers, paths).await;
@@ -47,7 +48,7 @@ async fn placement(
     let id = TableId(table.table_id);
     let mut revision = DefaultHasher::new();
     table.json.hash(&mut revision);
-    let mut buckets: Vec<Bucket> = table.buckets.iter().map(|b| bucket(id, None, b)).collect();
+    let mut buckets = buckets(id, None, &table.buckets)?;
     let mut partitions = Vec::new();
     // Only a partitioned table has no buckets of its own.
     if buckets.is_empty() {
@@ -79,17 +80,36 @@ async fn partition_buckets(
         MetadataRequest { tables: Vec::new(), partitions: partitions.iter().map(named).collect() };
     let reply = fluss.servers.metadata(&request).await?;
     let placed = reply.partitions.iter().filter(|p| p.table_id == table.0 && !p.buckets.is_empty());
-    let placed: BTreeMap<i64, _> = placed.map(|p| (p.partition_id, &p.buckets)).collect();
-    let mut buckets = Vec::new();
+    let mut placed: BTreeMap<i64, _> = placed.map(|p| (p.partition_id, &p.buckets)).collect();
+    let mut all = Vec::new();
     for Partition { id, name } in partitions {
         let behind = || {
             Reason::EngineBusy
                 .because(format!("the coordinator has not yet placed partition {name}"))
         };
-        let metadata = placed.get(&id.0).ok_or_else(behind)?;
-        buckets.extend(metadata.iter().map(|metadata| bucket(table, Some(*id), metadata)));
+        all.extend(buckets(table, Some(*id), placed.remove(&id.0).ok_or_else(behind)?)?);
     }
-    Ok(buckets)
+    Ok(all)
+}
+
+/// A deletion counts up to the highest number, so that must not be a wild one.
+fn buckets(
+    table: TableId,
+    partition: Option<PartitionId>,
+    listed: &[BucketMetadata],
+) -> Result<Vec<Bucket>> {
+    let checked = |it: &BucketMetadata| {
+        let fault = if !usize::try_from(it.bucket).is_ok_and(|number| number < listed.len()) {
+            format!("among only {}", text::count(listed.len(), "bucket"))
+        } else if it.replicas.len() > MOST_REPLICAS {
+            format!("with more than {MOST_REPLICAS} replicas")
+        } else {
+            return Ok(bucket(table, partition, it));
+        };
+        let number = it.bucket;
+        Err(Reason::EngineError.because(format!("the coordinator lists bucket {number} {fault}")))
+    };
+    listed.iter().map(checked).collect()
 }
 
 fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetadata) -> Bucket {

@@ -84,6 +84,7 @@ fn each_problem_has_its_file_line_field_and_a_suggestion() {
     let first = &shell.run("validate -f shop/twice.yaml -o json").exits(1).json()["problems"][0];
     assert_eq!((&first["line"], &first["field"]), (&json!(15), &json!("metadata.name")));
     assert_says(shell.run("validate -f missing.yaml").exits(2).err, "cannot read missing.yaml");
+    assert_says(shell.run("validate -f /dev/zero").exits(2).err, "larger than 64 MiB");
     assert_says(
         shell.feed("validate -f -", "a: 1").exits(2).err,
         "found no Engine, Table or AlterJob",

@@ -1,7 +1,7 @@
 //! Frontends, logins, TLS and tablet health.
 
 use serde_json::json;
-use testbed::{Doris, free_port};
+use testbed::{Doris, Interference, free_port};
 
 use super::Warehouse;
 use crate::scene::assert_says;
@@ -84,4 +84,15 @@ fn a_missing_replica_does_not_break_the_reading_of_health() {
     orders.wait_saying("ReplicasInSync", "1 of 1 tablet in need of repair");
     orders.wait_ready();
     warehouse.wait_for_more("SHOW TABLETS", 1);
+}
+
+#[test]
+fn a_reply_without_end_is_cut_off_and_its_connection_closed() {
+    let warehouse = Warehouse::on(Doris::stand_in(), json!({}));
+    let flood = warehouse.doris.fault("SHOW FULL COLUMNS", 0, Interference::Flood);
+    let orders = warehouse.table("orders", json!({}));
+    orders.wait_saying("Ready", "its reply takes more than 128 MiB");
+    flood.wait_for_hits(1);
+    drop(flood);
+    orders.wait_ready();
 }

@@ -1,8 +1,10 @@
 //! A Fluss 0.9 cluster of three servers, with logs, as a state machine.
 //!
 //! Fluss can lose rows by itself. Here it cannot: a replica that the coordinator has told of an
-//! election finds where its log parts from the leader's. One that the operator has told does what
-//! a real one does, and keeps its tail. So every lost row is the operator's doing.
+//! election finds where its log parts from the leader's, and gives up no acknowledged row. One that
+//! the operator has told does what a real one does, and keeps its tail. So every lost row is the
+//! operator's doing. A follower that has restarted is told late whoever tells it, so there the two
+//! count as the same.
 
 mod catalog;
 mod coordinator;

@@ -38,7 +38,13 @@ impl Fluss {
             return;
         }
         let (log, source) = (follower.disk.get_mut(&bucket).unwrap(), &leader.disk[&bucket].rows);
-        if source.starts_with(&log.rows) {
+        let acknowledged = self.buckets.get(&bucket).map_or(&[][..], |it| &it.acknowledged);
+        if !log.is_trusting
+            && log.rows.starts_with(acknowledged)
+            && !source.starts_with(acknowledged)
+        {
+            return;
+        } else if source.starts_with(&log.rows) {
             log.is_trusting = false;
         } else if log.is_trusting {
             log.rows.truncate(source.len());

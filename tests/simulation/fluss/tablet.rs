@@ -71,6 +71,7 @@ impl Fluss {
         }
 
         let is_election = notice.leader_epoch > replica.leader_epoch;
+        let has_restarted = replica.leader_epoch < 0;
         let is_news = is_election || notice.bucket_epoch > replica.bucket_epoch;
         (replica.leader, replica.leader_epoch, replica.bucket_epoch) =
             (notice.leader, notice.leader_epoch, notice.bucket_epoch);
@@ -87,7 +88,7 @@ impl Fluss {
             });
         }
         if is_election {
-            log.is_trusting = sender == Sender::Operator;
+            log.is_trusting = sender == Sender::Operator && !has_restarted;
         }
         if sender == Sender::Operator {
             self.note_resend(id, notice, is_election);

@@ -46,6 +46,11 @@ impl Operator {
         self.process.signal(name);
     }
 
+    /// Whether it has exited by itself.
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.process.child.try_wait(), Ok(None))
+    }
+
     /// Waits for it to exit by itself.
     pub fn exit(self) -> ExitStatus {
         self.process.exit()

@@ -133,6 +133,29 @@ impl Drop for Process {
     }
 }
 
+/// A server that can be started again as it was.
+pub struct Daemon {
+    state: Mutex<(Command, Option<Process>)>,
+    log: PathBuf,
+}
+
+impl Daemon {
+    /// It does not run yet.
+    pub fn new(command: Command, log: PathBuf) -> Self {
+        Self { state: Mutex::new((command, None)), log }
+    }
+
+    #[track_caller]
+    pub fn start(&self, what: &str, is_up: impl FnMut() -> bool) {
+        let (command, process) = &mut *self.state.lock();
+        process.insert(Process::start(command, self.log.clone())).wait_until(what, is_up);
+    }
+
+    pub fn kill(&self) {
+        self.state.lock().1 = None;
+    }
+}
+
 fn append_to(log: &Path) -> File {
     File::options().create(true).append(true).open(log).expect("a log file")
 }

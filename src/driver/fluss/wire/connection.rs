@@ -1,6 +1,6 @@
 //! One socket, with any number of calls in flight. It never reconnects and never retries.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io::ErrorKind, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes};
 use futures::{SinkExt, StreamExt};
@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
 
 use super::{
-    Failure,
+    Failure, bulk,
     messages::{ApiVersionsRequest, ErrorResponse, Request},
 };
 use crate::{
@@ -21,10 +21,13 @@ use crate::{
     model::{Note, Reason},
 };
 
-const MAX_FRAME: usize = 64 << 20;
+const MOST_MEBIBYTES: usize = 64;
 
 /// For a peer that keeps the socket open and will never answer. Well above any log recovery seen.
 const LONGEST_STALL: Duration = Duration::from_secs(30 * 60);
+
+/// A ping can be lost too.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A server serves each connection on one of a few worker threads, in order, and a call that
 /// waits for a recovery holds its thread. Reconnecting would soon tie up all of them. So after a
@@ -49,8 +52,10 @@ struct Calls {
 }
 
 struct Stall {
+    /// The id of the first ping. Nothing but pings has been sent since.
     ping: i32,
     since: Instant,
+    pinged_at: Instant,
 }
 
 impl Connection {
@@ -91,7 +96,11 @@ impl Connection {
             let mut calls = self.calls.lock();
             if calls.closed.is_some() {
                 return Err(self.lost(&calls).into());
-            } else if calls.stall.is_some() {
+            } else if let Some(stall) = &mut calls.stall {
+                if stall.pinged_at.elapsed() >= PING_INTERVAL {
+                    stall.pinged_at = Instant::now();
+                    self.send(&mut calls, &ApiVersionsRequest::ours());
+                }
                 return Err(self.busy().into());
             }
             let id = self.send(&mut calls, request);
@@ -99,7 +108,7 @@ impl Connection {
             id
         };
         match timeout(R::DEADLINE, receiver).await {
-            Ok(Ok(Ok(body))) => R::Reply::decode(body).map_err(|error| {
+            Ok(Ok(Ok(body))) => decode(body).map_err(|error| {
                 let (address, call) = (&self.address, R::NAME);
                 Reason::EngineError
                     .because(format!("{address} sent a bad reply to {call}: {error}"))
@@ -133,7 +142,7 @@ impl Connection {
         calls.waiting.remove(&late);
         if calls.stall.is_none() {
             let ping = self.send(&mut calls, &ApiVersionsRequest::ours());
-            calls.stall = Some(Stall { ping, since: Instant::now() });
+            calls.stall = Some(Stall { ping, since: Instant::now(), pinged_at: Instant::now() });
         }
     }
 
@@ -168,7 +177,7 @@ impl Calls {
             ERROR => Err(error(frame)?),
             _ => return Err(garbage()),
         };
-        if self.stall.take_if(|stall| stall.ping == id).is_some() {
+        if self.stall.take_if(|stall| id.wrapping_sub(stall.ping) >= 0).is_some() {
             self.stall_ended = Some(Instant::now());
         }
         if let Some(caller) = self.waiting.remove(&id) {
@@ -178,13 +187,21 @@ impl Calls {
     }
 }
 
+fn decode<M: Message + Default>(body: Bytes) -> Result<M, String> {
+    if bulk::is_too_many(&body) {
+        return Err(format!("it has more than {} parts", bulk::MOST_PARTS));
+    }
+    M::decode(body).map_err(|error| error.to_string())
+}
+
 /// Moves frames both ways until either direction fails.
 async fn pump(
     stream: Box<dyn Stream>,
     mut outbox: mpsc::UnboundedReceiver<Bytes>,
     calls: Arc<Mutex<Calls>>,
 ) {
-    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_framed(stream);
+    let codec =
+        LengthDelimitedCodec::builder().max_frame_length(MOST_MEBIBYTES << 20).new_framed(stream);
     let (mut sink, mut frames) = codec.split::<Bytes>();
     let write = async {
         while let Some(frame) = outbox.recv().await {
@@ -194,7 +211,12 @@ async fn pump(
     };
     let read = async {
         while let Some(frame) = frames.next().await {
-            let frame = frame.map_err(|error| error.to_string())?;
+            let frame = frame.map_err(|error| match error.kind() {
+                ErrorKind::InvalidData => {
+                    format!("it is not Fluss, or sent more than {MOST_MEBIBYTES} MiB at once")
+                }
+                _ => error.to_string(),
+            })?;
             calls.lock().deliver(frame.freeze())?;
         }
         Ok(())
@@ -212,6 +234,7 @@ mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
     use super::{super::messages::*, *};
+    use crate::simulation::noise;
 
     fn pair() -> (Connection, DuplexStream) {
         let (ours, theirs) = duplex(1 << 16);
@@ -255,14 +278,33 @@ mod tests {
             assert_eq!(failure.note.reason, Reason::EngineBusy);
         }
         assert_eq!(next_request(&mut peer).await.0, ListTablesRequest::API_KEY);
+        assert_eq!(next_request(&mut peer).await.0, ApiVersionsRequest::API_KEY);
+        assert!(timeout(PING_INTERVAL, next_request(&mut peer)).await.is_err());
+        connection.call(&list("a")).await.unwrap_err();
         let (key, ping) = next_request(&mut peer).await;
         assert_eq!(key, ApiVersionsRequest::API_KEY);
-        assert!(timeout(Duration::from_secs(60), next_request(&mut peer)).await.is_err());
 
         reply(&mut peer, ping, "").await;
         tokio::time::sleep(Duration::from_secs(1)).await;
         assert!(connection.stalled_within(Duration::from_secs(2)));
         assert!(!connection.stalled_within(Duration::from_secs(1)));
+    }
+
+    #[test]
+    fn a_damaged_frame_is_refused_or_reaches_only_the_caller_that_it_names() {
+        let body = Names { names: vec!["a".into(), "é".into()] }.encode_to_vec();
+        for seed in noise::rounds(20_000) {
+            let (mut frame, mut calls) = ([&[0, 0, 0, 0, 1], &body[..]].concat(), Calls::default());
+            noise::garble(&mut fastrand::Rng::with_seed(seed), &mut frame);
+            let (caller, mut reply) = oneshot::channel();
+            calls.waiting.insert(1, caller);
+            let is_taken = calls.deliver(frame.clone().into()).is_ok();
+            let reply = reply.try_recv();
+            assert_eq!(reply.is_ok(), is_taken && frame[1..5] == [0, 0, 0, 1], "{frame:?}");
+            if let Ok(Ok(body)) = reply {
+                assert_eq!(decode::<Names>(body.clone()).is_ok(), Names::decode(body).is_ok());
+            }
+        }
     }
 
     #[tokio::test]

@@ -24,6 +24,7 @@ pub struct Peer {
     pub connection: Connection,
     pub release: Release,
     pub is_coordinator: bool,
+    pub opened_at: Instant,
     api_keys: HashSet<i32>,
 }
 
@@ -68,6 +69,7 @@ impl Peer {
             connection,
             release: Release::of(&versions),
             is_coordinator: versions.server_type == Some(COORDINATOR),
+            opened_at: started,
             api_keys: versions.apis.iter().filter(|api| api.min == 0).map(|api| api.key).collect(),
         })
     }

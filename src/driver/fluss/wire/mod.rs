@@ -1,5 +1,6 @@
 //! Fluss's RPC protocol: length-prefixed frames with protobuf bodies, matched by request id.
 
+mod bulk;
 mod connection;
 mod failure;
 mod handshake;

@@ -15,6 +15,8 @@ pub enum Interference {
     LoseRequest,
     /// Delivers it and keeps the reply. It counts as a hit once the server has replied.
     LoseReply,
+    /// Answers with rows until the client hangs up, and then counts a hit.
+    Flood,
     /// Delivers it when the fault ends, even if the client has gone.
     Delay,
     /// Stand-in only: it shows in the process list, and takes effect when the fault ends, even if

@@ -52,7 +52,7 @@ fn pass_commands(caller: &mut Side, server: &mut Side, board: &Switchboard) -> i
     loop {
         let command = caller.read()?;
         let reply = if command.starts_with(&[wire::COM_QUERY]) {
-            pass_query(&command, server, board)?
+            pass_query(&command, (caller, server), board)?
         } else {
             server.send_command(&command)?;
             server.read_reply()?
@@ -62,7 +62,11 @@ fn pass_commands(caller: &mut Side, server: &mut Side, board: &Switchboard) -> i
 }
 
 /// Gives the packets for the caller, which are none if it is to wait in vain.
-fn pass_query(command: &[u8], server: &mut Side, board: &Switchboard) -> io::Result<Vec<Vec<u8>>> {
+fn pass_query(
+    command: &[u8],
+    (caller, server): (&mut Side, &mut Side),
+    board: &Switchboard,
+) -> io::Result<Vec<Vec<u8>>> {
     let (place, fault) = board.route(&wire::text(&command[1..]));
     match fault {
         Some((id, Interference::Refuse(message))) => {
@@ -72,6 +76,16 @@ fn pass_query(command: &[u8], server: &mut Side, board: &Switchboard) -> io::Res
         Some((id, Interference::LoseRequest)) => {
             board.count_hit(id);
             return Ok(Vec::new());
+        }
+        Some((id, Interference::Flood)) => {
+            let row = vec![Some("x".repeat(60_000))];
+            let packets = Reply::Rows(vec!["Flood".into()], vec![row]).encode();
+            let mut written = caller.write(&packets[..3]);
+            while written.is_ok() {
+                written = caller.write(&packets[3..4]);
+            }
+            board.count_hit(id);
+            written?;
         }
         Some((id, Interference::Delay)) => board.sit_out(id),
         Some((id, Interference::Slow)) => board.slow_down(server.stream.local_addr()?.port(), id),

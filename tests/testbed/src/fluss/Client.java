@@ -39,12 +39,13 @@ public class Client {
         for (String line; (line = input.readLine()) != null; ) {
             JsonNode request = JSON.readTree(line);
             Map<String, Object> reply = new HashMap<>();
+            boolean mayFail = request.get("command").asText().equals("offer");
             try {
                 Future<Object> result = THREADS.submit(() -> connectAndRun(request));
-                reply.put("result", result.get(PATIENCE_SECONDS, TimeUnit.SECONDS));
+                reply.put("result", result.get(mayFail ? 10 : PATIENCE_SECONDS, TimeUnit.SECONDS));
             } catch (ExecutionException | TimeoutException error) {
                 error.printStackTrace();
-                reply.put("error", error.toString());
+                reply.put(mayFail ? "result" : "error", mayFail ? null : error.toString());
             }
             System.out.println(JSON.writeValueAsString(reply));
         }
@@ -57,6 +58,9 @@ public class Client {
         String acks = request.path("acks").asText("all");
         settings.setString("client.writer.acks", acks);
         settings.setString("client.writer.enable-idempotence", "" + acks.equals("all"));
+        if (request.has("retries")) {
+            settings.setString("client.writer.retries", request.get("retries").asText());
+        }
         Connection connection = ConnectionFactory.createConnection(settings);
         try {
             return new Client(connection, request).run();
@@ -97,7 +101,8 @@ public class Client {
                     text("name"), DataTypes.STRING(), null, TableChange.ColumnPosition.last()));
             case "setProperty" -> alter(TableChange.set(text("key"), text("value")));
             case "describe" -> admin.tableExists(path).get() ? describe() : null;
-            case "write" -> write(connection.getTable(path));
+            case "write" -> write(connection.getTable(path)).size();
+            case "offer" -> offer(connection.getTable(path));
             case "read" -> read(connection.getTable(path));
             default -> throw new IllegalArgumentException("unknown command");
         };
@@ -180,6 +185,9 @@ public class Client {
     }
 
     List<Long> ids() {
+        if (request.has("ids")) {
+            return List.of(JSON.convertValue(request.get("ids"), Long[].class));
+        }
         long from = request.get("from").asLong();
         return LongStream.range(from, request.get("to").asLong()).boxed().toList();
     }
@@ -198,23 +206,30 @@ public class Client {
         return row;
     }
 
-    long write(Table table) throws Exception {
+    Object offer(Table table) throws Exception {
+        return List.of(table.getTableInfo().getTableId(), write(table));
+    }
+
+    /** Gives the rows that were acknowledged. */
+    List<Long> write(Table table) throws Exception {
         TableInfo info = table.getTableInfo();
         UpsertWriter upserts = info.hasPrimaryKey() ? table.newUpsert().createWriter() : null;
         AppendWriter appends = info.hasPrimaryKey() ? null : table.newAppend().createWriter();
         List<CompletableFuture<?>> writes = new ArrayList<>();
+        Queue<Long> acknowledged = new ConcurrentLinkedQueue<>();
         for (long id : ids()) {
             GenericRow row = row(info, info.getRowType().getFieldNames(), id);
-            writes.add(upserts != null ? upserts.upsert(row) : appends.append(row));
+            CompletableFuture<?> write = upserts != null ? upserts.upsert(row) : appends.append(row);
+            writes.add(write.thenRun(() -> acknowledged.add(id)));
         }
         try {
             int seconds = request.path("seconds").asInt(PATIENCE_SECONDS - 10);
             CompletableFuture.allOf(writes.toArray(CompletableFuture[]::new))
                     .get(seconds, TimeUnit.SECONDS);
-        } catch (TimeoutException expected) {
-            // The count says so.
+        } catch (TimeoutException | ExecutionException error) {
+            error.printStackTrace();
         }
-        return writes.stream().filter(w -> w.isDone() && !w.isCompletedExceptionally()).count();
+        return List.copyOf(acknowledged);
     }
 
     long read(Table table) throws Exception {

@@ -194,6 +194,18 @@ impl JavaClient {
         written
     }
 
+    /// Tries for a few seconds. Gives the table's id and the rows that were acknowledged, if any were.
+    pub fn offer(&self, table: &str, ids: Range<i64>) -> Option<(i64, Vec<i64>)> {
+        let options = json!({"from": ids.start, "to": ids.end, "seconds": 4, "retries": 5});
+        serde_json::from_value(self.call("offer", table, options)).expect("an id and rows")
+    }
+
+    /// As [`Self::read`], of rows that are not a range.
+    #[track_caller]
+    pub fn read_these(&self, table: &str, ids: &[i64]) -> usize {
+        self.call("read", table, json!({"ids": ids})).as_u64().expect("a count") as usize
+    }
+
     /// How many of the rows can be read: by key if the table has one, or else from its log.
     #[track_caller]
     pub fn read(&self, table: &str, ids: Range<i64>) -> usize {

@@ -118,6 +118,11 @@ impl Fluss {
         self.wait_for_servers();
     }
 
+    /// Kills ZooKeeper, and starts it again after `meanwhile`, which must take less than a session.
+    pub fn without_zookeeper(&self, meanwhile: impl FnOnce()) {
+        self.zookeeper.without_server(meanwhile);
+    }
+
     /// Stops the coordinator, and starts one on other ports.
     pub fn move_coordinator(&self) {
         let (node, zookeeper) = (Node::Coordinator, &self.zookeeper.address);

@@ -8,7 +8,7 @@ use zookeeper_client::{Acls, Client, CreateMode, Error};
 use super::{Node, server::java};
 use crate::{
     DATABASE,
-    process::{self, Process, free_port},
+    process::{self, Daemon, free_port},
     tools::tools,
     wait::RUNTIME,
 };
@@ -16,7 +16,7 @@ use crate::{
 pub struct ZooKeeper {
     pub address: String,
     client: Client,
-    _process: Process,
+    server: Daemon,
 }
 
 /// What the coordinator has written down of one bucket.
@@ -48,12 +48,18 @@ impl ZooKeeper {
         );
         let mut command = java(directory, &tools().server_jars);
         command.arg(MAIN).arg(process::write(directory.join("zoo.cfg"), settings));
-        let mut process = Process::start(&mut command, directory.join("zookeeper.log"));
+        let server = Daemon::new(command, directory.join("zookeeper.log"));
         let address = format!("127.0.0.1:{port}");
-        process.wait_until("ZooKeeper listens", || TcpStream::connect(&address).is_ok());
+        server.start("ZooKeeper listens", || TcpStream::connect(&address).is_ok());
         let connector = Client::connector().with_session_timeout(Duration::from_secs(60));
         let client = RUNTIME.block_on(connector.connect(&format!("{address}/fluss")));
-        Self { address, client: client.expect("a ZooKeeper session"), _process: process }
+        Self { address, client: client.expect("a ZooKeeper session"), server }
+    }
+
+    pub fn without_server(&self, meanwhile: impl FnOnce()) {
+        self.server.kill();
+        meanwhile();
+        self.server.start("ZooKeeper is back", || RUNTIME.block_on(self.client.sync("/")).is_ok());
     }
 
     fn read(&self, path: &str) -> Option<Value> {

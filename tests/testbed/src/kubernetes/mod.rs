@@ -20,7 +20,7 @@ pub use self::{
     resource::{History, Resource},
 };
 use crate::{
-    process::{self, Process, free_port, output},
+    process::{self, Daemon, Process, free_port, output},
     tools::tools,
     wait::RUNTIME,
 };
@@ -32,17 +32,16 @@ const OPERATOR: &str = "tablekeeper";
 pub struct ControlPlane {
     directory: PathBuf,
     client: Client,
-    _servers: [Process; 2],
+    api_server: Daemon,
+    _etcd: Process,
 }
 
 impl ControlPlane {
     pub(crate) fn start(directory: &Path) -> Self {
         let (etcd, etcd_url) = start_etcd(directory);
-        let mut server = start_api_server(directory, &etcd_url);
+        let api_server = api_server(directory, &etcd_url);
         let kubeconfig = kubeconfig(directory, ADMIN);
-        server.wait_until("the API server is ready", || {
-            output(kubectl(directory).args(["get", "--raw", "/readyz"])).is_ok()
-        });
+        start_api_server(&api_server, directory);
         let client = RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).expect("our own kubeconfig");
             let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
@@ -50,7 +49,14 @@ impl ControlPlane {
             config.proxy_url = None;
             Client::try_from(config).expect("a client")
         });
-        Self { directory: directory.into(), client, _servers: [server, etcd] }
+        Self { directory: directory.into(), client, api_server, _etcd: etcd }
+    }
+
+    /// Kills the API server, and starts it again after `meanwhile`.
+    pub fn without_api_server(&self, meanwhile: impl FnOnce()) {
+        self.api_server.kill();
+        meanwhile();
+        start_api_server(&self.api_server, &self.directory);
     }
 
     /// The administrator's kubeconfig.
@@ -184,7 +190,13 @@ fn start_etcd(directory: &Path) -> (Process, String) {
     (Process::start(&mut command, directory.join("etcd.log")), url)
 }
 
-fn start_api_server(directory: &Path, etcd_url: &str) -> Process {
+fn start_api_server(server: &Daemon, directory: &Path) {
+    server.start("the API server is ready", || {
+        output(kubectl(directory).args(["get", "--raw", "/readyz"])).is_ok()
+    });
+}
+
+fn api_server(directory: &Path, etcd_url: &str) -> Daemon {
     let port = free_port();
     let token = format!("{:032x}", fastrand::u128(..));
     let cluster = json!({
@@ -235,5 +247,5 @@ fn start_api_server(directory: &Path, etcd_url: &str) -> Process {
         "--audit-policy-file=audit.json",
         "--audit-log-path=audit.log",
     ]);
-    Process::start(&mut command, directory.join("apiserver.log"))
+    Daemon::new(command, directory.join("apiserver.log"))
 }

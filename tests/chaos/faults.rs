@@ -1,0 +1,97 @@
+//! One process is killed at a time, often while one server's requests are being lost.
+
+use std::{collections::BTreeMap, thread::sleep, time::Duration};
+
+use fastrand::Rng;
+use testbed::{Action, Bed, Call, Fault, Node, Operator, When};
+
+use crate::{say, users::Users};
+
+pub struct Faults<'a> {
+    bed: &'a Bed,
+    dice: Rng,
+    operator: Option<Operator>,
+    pub counts: BTreeMap<&'static str, usize>,
+}
+
+impl<'a> Faults<'a> {
+    pub fn new(bed: &'a Bed, dice: Rng) -> Self {
+        Self { bed, dice, operator: Some(bed.another_operator(&[])), counts: BTreeMap::new() }
+    }
+
+    /// Every process runs again when it returns.
+    pub fn strike(&mut self, users: &mut Users) {
+        let (bed, fluss, losses) = (self.bed, self.bed.fluss(), self.lose_requests());
+        match self.dice.u8(..9) {
+            0..3 => {
+                let server = Node::Tablet(self.dice.usize(..3));
+                self.without("tablet server", server, users);
+            }
+            3 => self.without("coordinator", Node::Coordinator, users),
+            4 => {
+                self.note("ZooKeeper", "ZooKeeper is killed".into());
+                fluss.without_zookeeper(|| self.pass_time(Some(users)));
+            }
+            5 => {
+                users.act();
+                self.note("API server", "the API server is killed".into());
+                bed.kubernetes().without_api_server(|| self.pass_time(None));
+            }
+            6 => {
+                users.act();
+                sleep(Duration::from_millis(self.dice.u64(..300)));
+                self.note("operator", "the operator is killed".into());
+                self.operator = None;
+                self.pass_time(Some(users));
+            }
+            _ => {}
+        }
+        self.keep_operator_running();
+        self.pass_time(Some(users));
+        let lost: usize = losses.iter().map(Fault::hits).sum();
+        *self.counts.entry("lost requests").or_default() += lost;
+        drop(losses);
+        self.pass_time(None);
+        self.keep_operator_running();
+    }
+
+    fn lose_requests(&mut self) -> Vec<Fault> {
+        let (server, fluss) = (self.dice.usize(..3), self.bed.fluss());
+        let coordinators = |call| fluss.fault(When::fluss().calls(call).on(server), Action::Lose);
+        let (whose, faults) = match self.dice.u8(..6) {
+            0..3 => {
+                ("coordinator", vec![coordinators(Call::Notify), coordinators(Call::StopReplica)])
+            }
+            3 => ("operator", vec![fluss.fault(When::operator().on(server), Action::Cut)]),
+            _ => return Vec::new(),
+        };
+        say(format!("the {whose}'s requests to server {server} are lost for a time"));
+        faults
+    }
+
+    fn without(&mut self, kind: &'static str, node: Node, users: &mut Users) {
+        self.note(kind, format!("{node} is killed"));
+        self.bed.fluss().kill_server(node);
+        self.pass_time(Some(users));
+        self.bed.fluss().start_server(node);
+    }
+
+    /// As the kubelet would. It exits when it cannot renew its Lease.
+    fn keep_operator_running(&mut self) {
+        if self.operator.as_mut().is_none_or(Operator::has_exited) {
+            self.operator = Some(self.bed.another_operator(&[]));
+        }
+    }
+
+    fn pass_time(&mut self, mut users: Option<&mut Users>) {
+        for _ in 0..self.dice.u8(1..4) {
+            users.iter_mut().for_each(|users| users.act());
+            sleep(Duration::from_millis(self.dice.u64(..6000)));
+        }
+    }
+
+    fn note(&mut self, victim: &'static str, what: String) {
+        say(what);
+        *self.counts.entry(victim).or_default() += 1;
+    }
+}

@@ -1,0 +1,109 @@
+//! Those who apply Tables, and those who write rows.
+
+use std::{
+    collections::BTreeMap,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use testbed::{Bed, DATABASE, Resource};
+
+use crate::say;
+
+/// The names are used again and again.
+const TABLES: [&str; 6] = ["keyed0", "keyed1", "keyed2", "log0", "log1", "log2"];
+/// These are never deleted, so that their rows meet every fault.
+const OLDEST: [&str; 2] = ["keyed0", "log0"];
+const BATCH: i64 = 60;
+/// Each batch has a connection of its own, which takes seconds to close.
+const PAUSE: Duration = Duration::from_millis(300);
+
+/// The acknowledged rows, by table id.
+pub type Rows = BTreeMap<i64, Vec<i64>>;
+
+pub struct Users<'a> {
+    bed: &'a Bed,
+    dice: Rng,
+    /// Of the Tables that have been applied and not deleted.
+    pub specs: BTreeMap<&'static str, Value>,
+    pub counts: BTreeMap<&'static str, usize>,
+}
+
+impl<'a> Users<'a> {
+    pub fn new(bed: &'a Bed, dice: Rng) -> Self {
+        let mut users = Self { bed, dice, specs: BTreeMap::new(), counts: BTreeMap::new() };
+        TABLES.into_iter().for_each(|name| users.create(name));
+        users
+    }
+
+    pub fn table(&self, name: &str) -> Resource {
+        self.bed.kubernetes().resource("Table", "default", name)
+    }
+
+    pub fn act(&mut self) {
+        let (name, choice) = (self.dice.choice(TABLES).unwrap(), self.dice.u8(..4));
+        let exists = self.table(name).try_get().is_some();
+        let deed = match (self.specs.get_mut(name), choice) {
+            (None, _) if exists => return,
+            (None, _) => return self.create(name),
+            (Some(_), 0..2) if !OLDEST.contains(&name) => {
+                self.specs.remove(name);
+                self.table(name).delete();
+                "deleted"
+            }
+            (Some(spec), _) => {
+                let columns = spec["columns"].as_array_mut().unwrap();
+                let count = columns.len();
+                columns.push(json!({"name": format!("c{count}"), "type": "INT"}));
+                spec["properties"] = json!({"version": count});
+                self.bed.apply("Table", name, spec);
+                "changed"
+            }
+        };
+        self.note(name, deed);
+    }
+
+    pub fn create(&mut self, name: &'static str) {
+        let mut spec = json!({
+            "engineRef": {"name": "fluss"},
+            "database": DATABASE,
+            "columns": [{"name": "id", "type": "BIGINT"}, {"name": "note", "type": "STRING"}],
+            "bucketKey": ["id"],
+            "buckets": 3,
+            "replicas": 3,
+            "deletionPolicy": "Drop",
+        });
+        if name.starts_with("keyed") {
+            spec["primaryKey"] = json!(["id"]);
+        }
+        self.bed.apply("Table", name, &spec);
+        self.specs.insert(name, spec);
+        self.note(name, "created");
+    }
+
+    pub fn wait_for_deletions(&self) {
+        let deleted = TABLES.into_iter().filter(|name| !self.specs.contains_key(name));
+        deleted.for_each(|name| self.table(name).wait_gone());
+    }
+
+    fn note(&mut self, name: &str, deed: &'static str) {
+        say(format!("Table {name} is {deed}"));
+        *self.counts.entry(deed).or_default() += 1;
+    }
+}
+
+/// Writes to each name in turn, whatever it stands for.
+pub fn write_until(bed: &Bed, end: Instant) -> Rows {
+    let mut rows = Rows::new();
+    for (batch, name) in (0..).zip(TABLES.iter().cycle()).take_while(|_| Instant::now() < end) {
+        if let Some((id, written)) =
+            bed.fluss().client.offer(name, batch * BATCH..(batch + 1) * BATCH)
+        {
+            rows.entry(id).or_default().extend(written);
+        }
+        sleep(PAUSE);
+    }
+    rows
+}

@@ -1,0 +1,38 @@
+//! Plays many runs, on every core.
+
+use std::{collections::BTreeMap, env, fmt::Debug, thread};
+
+use parking_lot::Mutex;
+
+use super::stage::Run;
+
+/// Gives how often each thing happened. The first failure ends it, unless `KEEP_GOING` is set.
+#[track_caller]
+pub fn play_all<Case: Debug>(
+    cases: impl Iterator<Item = Case> + Send,
+    play: impl Fn(&Case) -> Run + Sync,
+) -> BTreeMap<String, usize> {
+    let keeps_going = env::var_os("KEEP_GOING").is_some();
+    let (cases, totals) = (Mutex::new(cases), Mutex::new(BTreeMap::new()));
+    let failures = Mutex::new(Vec::new());
+    let next = || cases.lock().next().filter(|_| keeps_going || failures.lock().is_empty());
+    let work = || {
+        while let Some(case) = next() {
+            let Run { trace, failure, counts } = play(&case);
+            for (what, count) in counts.into_iter().chain([("(runs)".into(), 1)]) {
+                *totals.lock().entry(what).or_default() += count;
+            }
+            if let Some(why) = failure {
+                println!("{case:?} fails: {why:.400}");
+                failures.lock().push(format!("{}\n{case:?} fails: {why}", trace.join("\n")));
+            }
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    println!("{:?}", totals.lock());
+    if let Some(first) = failures.lock().first() {
+        panic!("{first}");
+    }
+    totals.into_inner()
+}

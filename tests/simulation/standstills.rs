@@ -1,0 +1,77 @@
+//! Where two things could wait for each other, or one for ever.
+
+use serde_json::json;
+
+use super::{
+    stage::{Stage, play},
+    store::is_ready,
+};
+
+impl Stage {
+    fn apply_table(&mut self, is_doris: bool) {
+        let mut world = self.world();
+        world.is_doris = is_doris;
+        world.apply_engine(json!({}));
+        let spec = world.first_spec("a");
+        world.apply("Table", "a", spec);
+    }
+
+    async fn until_ready(&mut self) {
+        self.until("it is Ready", |world| is_ready(&world.object("Table", "a"))).await;
+    }
+}
+
+#[test]
+fn a_list_that_is_never_answered_is_asked_for_again() {
+    let run = play(0, async |stage| {
+        stage.world().to_swallow = Some("GET tables");
+        stage.apply_table(false);
+        stage.start_operator();
+        stage.until_ready().await;
+        assert_eq!(stage.world().to_swallow, None);
+    });
+    run.must_pass();
+}
+
+#[test]
+fn a_table_that_is_stuck_is_freed_so_that_it_can_be_taken_over() {
+    let run = play(0, async |stage| {
+        stage.apply_table(true);
+        {
+            let mut world = stage.world();
+            let statements = "CREATE DATABASE shop; \
+                CREATE TABLE shop.a (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
+                COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]' DISTRIBUTED BY HASH (id) BUCKETS 1";
+            world.run_sql("someone", "a", statements);
+            world.leave_waiting("a", "MODIFY COLUMN n BIGINT");
+            assert_eq!(world.doris.table("a").unwrap().state, "WAITING_STABLE");
+            let table = world.object("Table", "a");
+            world.annotate(&table, "take-over", "true");
+        }
+        stage.start_operator();
+        stage.until_ready().await;
+    });
+    run.must_pass();
+}
+
+#[test]
+fn a_job_that_waits_for_leaders_does_not_hold_up_their_repair() {
+    let run = play(0, async |stage| {
+        stage.world().fluss.is_inattentive = true;
+        stage.apply_table(false);
+        let changes = json!([{"addColumn": {"name": "extra", "type": "INT"}}]);
+        stage.world().apply(
+            "AlterJob",
+            "job",
+            json!({"tableRef": {"name": "a"}, "changes": changes}),
+        );
+        stage.start_operator();
+        stage
+            .until("it waits", |it| {
+                it.object("AlterJob", "job")["status"]["phase"] == "WaitingStable"
+            })
+            .await;
+        stage.until_ready().await;
+    });
+    run.must_pass();
+}

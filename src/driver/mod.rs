@@ -71,8 +71,8 @@ pub trait Driver: Send + Sync {
     /// Sends one of [`Dialect::steps`]. `Reason::TableBusy` means that it was not run.
     async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()>;
 
-    /// Drops the table if it has that id and carries `owner`'s marker.
-    async fn drop(&self, path: &TablePath, id: TableId, owner: &Owner) -> Result<()>;
+    /// Drops the table if it has that id, no other partitions, and `owner`'s marker.
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<()>;
 }
 
 /// For an engine whose coordinator tells its servers of a drop or an election only once.

@@ -46,8 +46,15 @@ impl World {
         let owner = Some((text(&marker["name"]), text(&marker["uid"])));
         let is_redone = self.audit.claims.values().any(|it| it.recreating.contains(&table.id));
         let is_right = self.may_drop(table.id, owner);
-        let buckets = self.fluss.drop_table(name);
+        let mut buckets = self.fluss.drop_table(name);
         if is_right {
+            let is_late = |it: &mut BucketId| {
+                let is_new = it.partition.is_some() && table.disturbed_at + WINDOW >= sent;
+                is_new && !self.audit.is_recorded(*it)
+            };
+            if buckets.extract_if(.., is_late).count() > 0 {
+                self.count("(the window of promise 2)");
+            }
             self.bury(buckets);
         } else if !is_redone || table.has_been_led {
             self.object_to(

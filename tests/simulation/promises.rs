@@ -55,7 +55,7 @@ pub struct Permit {
 pub fn covers(entry: &Value, bucket: BucketId) -> bool {
     let has_partition =
         items(&entry["partitions"]).any(|it| it["id"].as_i64() == bucket.partition.map(|id| id.0));
-    entry["tableId"] == bucket.table.0 && (entry["wholeTable"] == true || has_partition)
+    entry["tableId"] == bucket.table.0 && (bucket.partition.is_none() || has_partition)
 }
 
 impl Audit {

@@ -107,16 +107,43 @@ fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
 
 #[test]
 fn a_restart_between_two_sweeps_makes_the_wait_begin_again() {
+    waits_again_after(|world| world.restart_server(1));
+    waits_again_after(|world| {
+        world.fluss.stop_coordinator();
+        world.fluss.start_coordinator();
+    });
+}
+
+fn waits_again_after(restart: fn(&mut World)) {
     on_fluss(json!({"checkInterval": "10s"}), async |stage| {
         stage.create_table("orders");
         stage.time_of_active(3).await;
         stage.deliver(1, Delivery::Lost);
         stage.world().restart_server(1);
         stage.pass(seconds(28)).await;
-        stage.world().restart_server(1);
+        restart(&mut stage.world());
         let restarted = stage.world().start.elapsed();
         stage.until("it is told", |world| world.fluss.servers[1].load.notices > 0).await;
         assert!(stage.world().start.elapsed() >= restarted + seconds(30));
+    });
+}
+
+#[test]
+fn a_partition_that_comes_just_after_the_ledger_is_written_is_followed_too() {
+    on_fluss(json!({}), async |stage| {
+        let spec = stage.world().first_spec("b");
+        stage.world().apply("Table", "b", spec);
+        stage.until("it serves", |world| has_active(world, "b", 2)).await;
+        stage.world().delete("Table", "b");
+        stage
+            .until("the ledger is written", |it| {
+                it.object("Table", "b")["status"]["ledger"].is_array()
+            })
+            .await;
+        stage.world().fluss.create_partition("b", "late").unwrap();
+        stage.deliver(0, Delivery::Lost);
+        stage.until("it is gone", |world| world.object("Table", "b").is_null()).await;
+        assert!(stage.world().fluss.servers[0].disk.is_empty());
     });
 }
 

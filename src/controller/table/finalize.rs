@@ -144,7 +144,7 @@ impl Pass<'_> {
             return Err(Verdict::Waiting(why));
         }
         self.claim(Reason::DeletingReplicas.because(format!("dropping {target}"))).await?;
-        reach.driver().drop(&target.path, target.table_id, &self.me).await?;
+        reach.driver().drop(target, &self.me).await?;
         let recovery = reach.driver().dialect().recovery(target).map(|how| format!("; {how}"));
         self.announce(
             Reason::Dropped.because(format!("dropped {target}{}", recovery.unwrap_or_default())),

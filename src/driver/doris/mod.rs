@@ -25,8 +25,8 @@ use crate::{
     api,
     decide::script::doomed_partitions,
     model::{
-        Change, Cluster, Definition, Dialect, Inventory, LiveTable, Marker, Note, Owner, Reason,
-        ServerId, Sighting, TableId, TablePath,
+        Change, Cluster, Definition, DeletionTarget, Dialect, Inventory, LiveTable, Marker, Note,
+        Owner, Reason, ServerId, Sighting, TablePath,
     },
 };
 
@@ -164,7 +164,8 @@ impl Driver for Doris {
     }
 
     /// Never with FORCE, so that the table can be recovered.
-    async fn drop(&self, path: &TablePath, id: TableId, owner: &Owner) -> Result<()> {
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<()> {
+        let (path, id) = (&target.path, target.table_id);
         let statement = format!("DROP TABLE {}", quote::table(path).map_err(refused)?);
         self.change(path, &statement, |live| live.id == id && live.marker.naming(owner).is_some())
             .await

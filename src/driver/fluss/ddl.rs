@@ -1,7 +1,7 @@
 //! Changes to the catalog. Fluss takes them by name with no precondition, so each is sent only
 //! just after a read has shown that the name still stands for the table that the caller means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Fluss, ReadAt,
@@ -19,7 +19,9 @@ use super::{
 use crate::{
     decide::script::doomed_partitions,
     driver::{Result, has_changed},
-    model::{Change, Definition, LiveTable, Owner, Reason, Sighting, TableId, TablePath},
+    model::{
+        Change, Definition, DeletionTarget, LiveTable, Owner, Reason, Sighting, TableId, TablePath,
+    },
 };
 
 pub async fn create(
@@ -142,7 +144,19 @@ pub async fn discard(
     Ok(())
 }
 
-pub async fn drop_table(
+/// A partition that has come since the ledger was written would leave replicas that nobody follows.
+pub async fn drop(fluss: &Fluss, target: &DeletionTarget, owner: &Owner) -> Result<()> {
+    let (path, _turn, read) = (&target.path, fluss.tables.take(&target.path).await, ReadAt::now());
+    let live = catalog::describe_with_partitions(&fluss.servers, path).await?;
+    let known: BTreeSet<_> = target.partitions.iter().map(|it| Some(it.id)).collect();
+    let mut partitions = live.iter().flat_map(|live| &live.definition.partitions);
+    if partitions.any(|partition| !known.contains(&partition.id)) {
+        return Err(has_changed());
+    }
+    drop_table(fluss, path, target.table_id, owner, read).await
+}
+
+async fn drop_table(
     fluss: &Fluss,
     path: &TablePath,
     id: TableId,

@@ -33,7 +33,7 @@ use crate::{
     decide::resend::{Outcome, Suspect},
     model::{
         AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, Fate,
-        Inventory, LiveTable, Owner, ServerId, Sighting, Stray, TableId, TablePath,
+        Inventory, LiveTable, Owner, ServerId, Sighting, Stray, TablePath,
     },
 };
 
@@ -110,9 +110,8 @@ impl Driver for Fluss {
         ddl::alter(self, path, seen, step).await
     }
 
-    async fn drop(&self, path: &TablePath, id: TableId, owner: &Owner) -> Result<()> {
-        let _turn = self.tables.take(path).await;
-        ddl::drop_table(self, path, id, owner, ReadAt::now()).await
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<()> {
+        ddl::drop(self, target, owner).await
     }
 }
 

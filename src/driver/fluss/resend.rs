@@ -69,7 +69,7 @@ struct Round<'a> {
 /// One server's socket, and what it has said there.
 struct Witness {
     control: Control,
-    /// It may have restarted between two sweeps, and have its notices on the way.
+    /// It or the coordinator may have restarted between two sweeps, so notices may be on the way.
     is_new: bool,
     held: BTreeSet<BucketId>,
     replicas: BTreeMap<BucketId, Replica>,
@@ -285,9 +285,10 @@ impl Witness {
             (*bucket, Replica { leader_epoch, earlier_epoch, ..Replica::default() })
         };
         let probes = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+        let opened_at = probes.opened_at.max(fluss.servers.coordinator().await?.opened_at);
         Ok(Self {
             control,
-            is_new: probes.opened_at.elapsed() < quiet,
+            is_new: opened_at.elapsed() < quiet,
             replicas: buckets.iter().map(replica).collect(),
             held: held.into_keys().collect(),
         })

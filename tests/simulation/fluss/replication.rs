@@ -31,6 +31,19 @@ impl Fluss {
         }
     }
 
+    /// Removes what a leader that has begun does not have, unless it was acknowledged.
+    pub(super) fn cut_back(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
+        let [follower, leader] =
+            self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
+        if leader.replicas.get(&bucket).is_some_and(|it| it.lead.is_some()) {
+            let rows = &mut follower.disk.get_mut(&bucket).unwrap().rows;
+            let sound = [&leader.disk[&bucket].rows, &self.buckets[&bucket].acknowledged];
+            let common =
+                |other: &Vec<i64>| rows.iter().zip(other).take_while(|(a, b)| a == b).count();
+            rows.truncate(common(sound[0]).max(common(sound[1])));
+        }
+    }
+
     fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
         let [follower, leader] =
             self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();

@@ -92,6 +92,8 @@ impl Fluss {
         }
         if sender == Sender::Operator {
             self.note_resend(id, notice, is_election);
+        } else if is_election && notice.leader != id {
+            self.cut_back(id, notice.leader, bucket);
         }
         Ok(())
     }
@@ -114,7 +116,9 @@ impl Fluss {
         // Followers that were told in time have been waiting, and check nothing now.
         if is_election && leader == id {
             let own = self.server(id).disk[&bucket].rows.clone();
-            for log in self.servers.iter_mut().filter_map(|server| server.disk.get_mut(&bucket)) {
+            let registered =
+                self.servers.iter_mut().filter(|it| !it.is_expired && !it.process.is_down);
+            for log in registered.filter_map(|server| server.disk.get_mut(&bucket)) {
                 log.is_trusting |= log.rows.len() > own.len() && log.rows.starts_with(&own);
             }
         }

@@ -155,8 +155,8 @@ impl World {
         changed: Instant,
         sent: Instant,
     ) -> bool {
-        let permits = self.audit.permits.values_mut().filter(|it| it.statement == statement);
-        let mut permits = Vec::from_iter(permits);
+        let permits = self.audit.permits.iter_mut().filter(|((_, its), _)| its == statement);
+        let mut permits = Vec::from_iter(permits.map(|(_, permit)| permit));
         if let Some(permit) = permits.iter_mut().find(|it| !it.is_spent && it.table_id == table_id)
         {
             permit.is_spent = true;

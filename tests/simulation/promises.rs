@@ -21,7 +21,7 @@ pub struct Audit {
     pub counts: BTreeMap<String, usize>,
     /// By the Table's uid.
     pub claims: BTreeMap<String, Claim>,
-    pub permits: BTreeMap<(String, usize), Permit>,
+    pub permits: BTreeMap<(String, String), Permit>,
     /// The buckets that the operator has dropped.
     pub graves: Vec<BucketId>,
     /// Every ledger entry that has ever been stored.
@@ -45,9 +45,8 @@ pub struct Claim {
     pub is_dropping: bool,
 }
 
-/// One approved step that loses data, under its digest and its place.
+/// One approved step that loses data, under its digest and its statement.
 pub struct Permit {
-    pub statement: String,
     pub table_id: i64,
     pub is_spent: bool,
 }
@@ -210,8 +209,8 @@ impl World {
             if self.audit.approvals.contains(digest) {
                 let (statement, table_id) =
                     (text(&step["statement"]).into(), status["tableId"].as_i64().unwrap());
-                let permit = Permit { statement, table_id, is_spent: false };
-                self.audit.permits.entry((digest.into(), place)).or_insert(permit);
+                let permit = Permit { table_id, is_spent: false };
+                self.audit.permits.entry((digest.into(), statement)).or_insert(permit);
             }
         }
     }
@@ -228,7 +227,11 @@ impl World {
             let log = self.fluss.servers[*server as usize].disk.get(bucket);
             log.is_some_and(|log| !log.rows.is_empty()) && is_forgotten(*bucket)
         });
-        if let Some((server, bucket)) = lost {
+        let Some((server, bucket)) = lost else { return };
+        if self.fluss.server(server).disk[&bucket].is_stranded {
+            self.count("(the window of promise 2)");
+            self.audit.graves.retain(|it| *it != bucket);
+        } else {
             self.break_promise(
                 2,
                 format!(

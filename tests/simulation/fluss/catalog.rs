@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Bucket, Fluss, SERVERS};
+use super::{Bucket, Fluss, SERVERS, Server};
 use crate::{
     driver::{code, messages::Path},
     model::{BucketId, PartitionId, TableId},
@@ -109,6 +109,13 @@ impl Fluss {
     pub fn drop_table(&mut self, name: &str) -> Vec<BucketId> {
         let Some(Table { id, .. }) = self.tables.remove(name) else { return Vec::new() };
         self.tell(format!("table {name} (id {id}) is dropped"));
+        for Server { disk, replicas, .. } in
+            self.servers.iter_mut().filter(|it| !it.process.is_down)
+        {
+            for (bucket, log) in disk.iter_mut().filter(|(it, _)| !replicas.contains_key(it)) {
+                log.is_stranded |= log.table == name && bucket.table.0 != id;
+            }
+        }
         self.begin_deletion(|bucket| bucket.table.0 == id)
     }
 

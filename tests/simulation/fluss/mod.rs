@@ -3,8 +3,8 @@
 //! Fluss can lose rows by itself. Here it cannot: a replica that the coordinator has told of an
 //! election finds where its log parts from the leader's, and gives up no acknowledged row. One that
 //! the operator has told does what a real one does, and keeps its tail. So every lost row is the
-//! operator's doing. A follower that has restarted is told late whoever tells it, so there the two
-//! count as the same.
+//! operator's doing. A follower that has restarted, or has not fetched since the last election, is
+//! no better off with the coordinator's notice, so there the two count as the same.
 
 mod catalog;
 mod coordinator;
@@ -113,8 +113,19 @@ pub struct Record {
 pub struct Log {
     pub rows: Vec<i64>,
     table: String,
-    /// It does not look for where it parts from the leader's.
-    is_trusting: bool,
+    tail: Tail,
+    /// It was not open when a later table of its name was dropped, so no call can reach it.
+    pub is_stranded: bool,
+}
+
+/// How a follower's last rows stand to its leader's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tail {
+    Sound,
+    /// Its next fetch finds where the two part.
+    Unchecked,
+    /// It keeps them, whatever they are.
+    Trusted,
 }
 
 pub struct Replica {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use super::{Fluss, Happening, Mail, Record, SERVERS};
+use super::{Fluss, Happening, Mail, Record, SERVERS, Tail};
 use crate::model::BucketId;
 
 const MAX_LAG: Duration = Duration::from_secs(30);
@@ -31,19 +31,6 @@ impl Fluss {
         }
     }
 
-    /// Removes what a leader that has begun does not have, unless it was acknowledged.
-    pub(super) fn cut_back(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
-        let [follower, leader] =
-            self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
-        if leader.replicas.get(&bucket).is_some_and(|it| it.lead.is_some()) {
-            let rows = &mut follower.disk.get_mut(&bucket).unwrap().rows;
-            let sound = [&leader.disk[&bucket].rows, &self.buckets[&bucket].acknowledged];
-            let common =
-                |other: &Vec<i64>| rows.iter().zip(other).take_while(|(a, b)| a == b).count();
-            rows.truncate(common(sound[0]).max(common(sound[1])));
-        }
-    }
-
     fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
         let [follower, leader] =
             self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
@@ -52,14 +39,14 @@ impl Fluss {
         }
         let (log, source) = (follower.disk.get_mut(&bucket).unwrap(), &leader.disk[&bucket].rows);
         let acknowledged = self.buckets.get(&bucket).map_or(&[][..], |it| &it.acknowledged);
-        if !log.is_trusting
+        if log.tail != Tail::Trusted
             && log.rows.starts_with(acknowledged)
             && !source.starts_with(acknowledged)
         {
             return;
         } else if source.starts_with(&log.rows) {
-            log.is_trusting = false;
-        } else if log.is_trusting {
+            log.tail = Tail::Sound;
+        } else if log.tail == Tail::Trusted {
             log.rows.truncate(source.len());
         } else {
             log.rows.truncate(log.rows.iter().zip(source).take_while(|(a, b)| a == b).count());

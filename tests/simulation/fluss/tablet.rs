@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Fluss, Happening, Lead, Log, Mail, Replica, Sender, label};
+use super::{Fluss, Happening, Lead, Log, Mail, Replica, Sender, Tail, label};
 use crate::{
     driver::{
         code,
@@ -57,7 +57,8 @@ impl Fluss {
             server.disk.entry(bucket).or_insert(Log {
                 rows: Vec::new(),
                 table,
-                is_trusting: false,
+                tail: Tail::Sound,
+                is_stranded: false,
             });
         }
         let fresh = Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None };
@@ -88,12 +89,16 @@ impl Fluss {
             });
         }
         if is_election {
-            log.is_trusting = sender == Sender::Operator && !has_restarted;
+            let is_late =
+                sender == Sender::Operator && !has_restarted && log.tail != Tail::Unchecked;
+            log.tail = match (notice.leader == id, is_late) {
+                (true, _) => Tail::Sound,
+                (false, true) => Tail::Trusted,
+                (false, false) => Tail::Unchecked,
+            };
         }
         if sender == Sender::Operator {
             self.note_resend(id, notice, is_election);
-        } else if is_election && notice.leader != id {
-            self.cut_back(id, notice.leader, bucket);
         }
         Ok(())
     }
@@ -119,7 +124,9 @@ impl Fluss {
             let registered =
                 self.servers.iter_mut().filter(|it| !it.is_expired && !it.process.is_down);
             for log in registered.filter_map(|server| server.disk.get_mut(&bucket)) {
-                log.is_trusting |= log.rows.len() > own.len() && log.rows.starts_with(&own);
+                if log.rows.len() > own.len() && log.rows.starts_with(&own) {
+                    log.tail = Tail::Trusted;
+                }
             }
         }
     }

@@ -47,7 +47,7 @@ leaseDuration: 15s
 
 # docs/install.md has the measurement behind these.
 resources:
-  requests: {cpu: 50m, memory: 64Mi}
+  requests: {cpu: 50m, memory: 96Mi}
   limits: {memory: 512Mi}
 
 podDisruptionBudget:

@@ -2228,7 +2228,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 96Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

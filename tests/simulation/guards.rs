@@ -100,7 +100,8 @@ fn the_removal_of_each_is_caught() {
             |file: &str, text: String| fs::write(copy.join("src").join(file), text).unwrap();
         cuts.iter().for_each(|(file, text, stub)| write(file, source(file).replace(text, stub)));
         let mut cargo = Command::new(env!("CARGO"));
-        let output = cargo.current_dir(&copy).args(["simulate", "seeds"]).output().unwrap();
+        cargo.current_dir(&copy).env("CARGO_TARGET_DIR", Path::new(ROOT).join("target"));
+        let output = cargo.args(["simulate", "seeds"]).output().unwrap();
         cuts.iter().for_each(|(file, ..)| write(file, source(file)));
 
         let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));

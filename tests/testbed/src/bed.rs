@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    ControlPlane, Fluss, Operator, Resource,
+    ControlPlane, Fluss, Operator, RELEASE, Resource,
     installation::Installation,
     process::{scratch_directory, tail},
 };
@@ -205,6 +205,9 @@ impl Servers {
 
     fn reset(&mut self, root: &Path) {
         if !std::mem::replace(&mut self.is_stock, true) {
+            // Helm would keep a grant that it did not make.
+            let ours = format!("--selector=app.kubernetes.io/instance={RELEASE}");
+            self.kubernetes.kubectl(&["delete", "clusterrolebindings", &ours]);
             self.installation = Installation::install(&self.kubernetes, root, &[]);
         }
         for kind in ["AlterJob", "Table", "Engine"] {

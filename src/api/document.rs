@@ -336,5 +336,6 @@ mod tests {
             let (_, error) = result.err().unwrap();
             assert!(error.contains(limit), "{error}");
         }
+        assert!(read("[".repeat(5000).as_bytes()).is_err());
     }
 }

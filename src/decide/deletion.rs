@@ -56,8 +56,7 @@ pub fn hold(
     retired: &[ServerId],
 ) -> Option<(Note, Duration)> {
     let left = timing.hold_drop.min(timing.release_after).saturating_sub(waited);
-    let mut absent = absentees(target, sighting);
-    absent.retain(|server| !retired.contains(server));
+    let absent = awaited(target, sighting, retired);
     (!absent.is_empty() && !left.is_zero()).then(|| {
         let servers = text::named("server", absent);
         let why =
@@ -69,6 +68,17 @@ pub fn hold(
 /// The assigned servers that do not answer. A drop made now would leave files on them.
 fn absentees(target: &DeletionTarget, sighting: &Sighting) -> BTreeSet<ServerId> {
     doomed(target, sighting).flat_map(|bucket| bucket.servers_that(Answer::Silent)).collect()
+}
+
+/// The absentees that may yet come back.
+fn awaited(
+    target: &DeletionTarget,
+    sighting: &Sighting,
+    retired: &[ServerId],
+) -> BTreeSet<ServerId> {
+    let mut absent = absentees(target, sighting);
+    absent.retain(|server| !retired.contains(server));
+    absent
 }
 
 /// The doomed buckets that each answering server may have a log of.
@@ -90,8 +100,7 @@ pub fn unopened_logs(
     sighting: &Sighting,
     retired: &[ServerId],
 ) -> Option<Note> {
-    let mut absent = absentees(target, sighting);
-    absent.retain(|server| !retired.contains(server));
+    let absent = awaited(target, sighting, retired);
     (target.whole_table && !absent.is_empty()).then(|| {
         Reason::FilesMayRemain.because(format!(
             "{target} is dropped without {}, where logs that are not open stay until its next start",

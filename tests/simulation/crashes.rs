@@ -130,8 +130,7 @@ impl Stage {
     }
 
     async fn create(&mut self, name: &str) {
-        let spec = self.world().first_spec(name);
-        self.world().apply("Table", name, spec);
+        self.world().apply_first_spec(name);
         self.until("it is Ready and in sync", |world| {
             let table = world.object("Table", name);
             is_ready(&table) && condition(&table, "ReplicasInSync")["status"] == "True"

@@ -5,9 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{customs::WINDOW, world::World};
-
-const MARKER: &str = "tablekeeper.dev/owner";
+use super::{customs::WINDOW, fluss::MARKER, world::World};
 
 impl World {
     /// Sometimes strikes just after the operator has claimed a call, and keeps it waiting.

@@ -21,6 +21,10 @@ impl World {
         spec
     }
 
+    pub fn apply_first_spec(&mut self, name: &str) {
+        self.apply("Table", name, self.first_spec(name));
+    }
+
     pub fn first_spec(&self, name: &str) -> Value {
         let mut spec = json!({
             "engineRef": {"name": "engine"},

@@ -12,8 +12,7 @@ impl Stage {
         let mut world = self.world();
         world.is_doris = is_doris;
         world.apply_engine(json!({}));
-        let spec = world.first_spec("a");
-        world.apply("Table", "a", spec);
+        world.apply_first_spec("a");
     }
 
     async fn until_ready(&mut self) {

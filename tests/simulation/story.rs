@@ -30,8 +30,7 @@ pub fn begin(stage: &mut Stage) {
         let repair = world.pick(["Managed", "Cluster"]);
         world.apply_engine(json!({"repair": repair, "timing": timing}));
         for name in TABLES {
-            let spec = world.first_spec(name);
-            world.apply("Table", name, spec);
+            world.apply_first_spec(name);
         }
         world.pick([1, 1, 2])
     };
@@ -68,7 +67,7 @@ impl World {
         let jobs = Vec::from_iter(self.store.list("AlterJob").cloned());
         let mut spec = table["spec"].clone();
         match (self.dice.u8(..14), self.dice.choice(&jobs)) {
-            _ if table.is_null() => self.apply("Table", table_name, self.first_spec(table_name)),
+            _ if table.is_null() => self.apply_first_spec(table_name),
             (0..2, _) => self.delete("Table", table_name),
             (2, _) => self.apply("Table", table_name, earlier.pop().unwrap_or(spec)),
             (3, _) if self.object("Table", "rival").is_null() => self.apply("Table", "rival", spec),

@@ -81,7 +81,7 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
         assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
         let versions =
             Vec::from_iter(world.store.log.iter().filter(|(_, it)| name(it) == "orders"));
-        assert!(versions.len() <= 10, "{}", versions.len());
+        assert!(versions.len() <= 7, "{}", versions.len());
         let mut conditions = versions.iter().flat_map(|(_, it)| items(&it["status"]["conditions"]));
         assert!(conditions.all(|it| it["type"] != "Stalled" || it["status"] == "False"));
     });
@@ -101,7 +101,7 @@ fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
         }
         let (time, load) = (stage.time_of_active(3).await, stage.world().fluss.servers[1].load);
         assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
-        assert_eq!(load.connections, 2);
+        assert_eq!((load.notices, load.connections), (1, 2));
     });
 }
 
@@ -131,8 +131,7 @@ fn waits_again_after(restart: fn(&mut World)) {
 #[test]
 fn a_partition_that_comes_just_after_the_ledger_is_written_is_followed_too() {
     on_fluss(json!({}), async |stage| {
-        let spec = stage.world().first_spec("b");
-        stage.world().apply("Table", "b", spec);
+        stage.world().apply_first_spec("b");
         stage.until("it serves", |world| has_active(world, "b", 2)).await;
         stage.world().delete("Table", "b");
         stage
@@ -152,9 +151,11 @@ fn a_converged_table_is_not_written_to_in_a_day() {
     on_fluss(json!({"checkInterval": "1m"}), async |stage| {
         stage.create_table("orders");
         stage.time_of_active(3).await;
+        stage.pass(seconds(1)).await;
+        let settled = stage.world().last_write;
         stage.pass(seconds(24 * 3600)).await;
         let world = stage.world();
-        assert!(world.last_write < world.start + seconds(120));
+        assert_eq!(world.last_write, settled);
         assert_eq!(world.fluss.servers[0].load.control_calls, 0);
     });
 }
@@ -163,7 +164,7 @@ fn a_converged_table_is_not_written_to_in_a_day() {
 fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
     on_fluss(json!({}), async |stage| {
         (0..1100).for_each(|number| stage.create_table(&format!("t{number}")));
-        stage.pass(seconds(20)).await;
+        stage.pass(seconds(10)).await;
         for number in 0..1100 {
             assert!(has_active(&stage.world(), &format!("t{number}"), 3), "{number}");
         }

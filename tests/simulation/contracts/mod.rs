@@ -5,7 +5,6 @@ mod fluss;
 mod kubernetes;
 mod subjects;
 
-use kube::{Client, Config, config::Kubeconfig};
 use testbed::{Bed, Product, scratch_directory};
 use tokio::runtime::Runtime;
 
@@ -29,10 +28,7 @@ fn the_real_servers_keep_them() {
     let bed = Bed::lease(Product { binary: "", root: env!("CARGO_MANIFEST_DIR"), logs });
     let mut real = Real::new(bed.fluss());
     Runtime::new().unwrap().block_on(async {
-        let file = Kubeconfig::read_from(bed.kubernetes().kubeconfig()).unwrap();
-        let mut config = Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
-        config.proxy_url = None;
-        kubernetes::all(Client::try_from(config).unwrap()).await;
+        kubernetes::all(bed.kubernetes().client()).await;
         fluss::all(&mut real).await;
     });
 }

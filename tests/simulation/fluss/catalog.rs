@@ -22,6 +22,8 @@ pub struct Table {
     pub has_been_led: bool,
 }
 
+pub const MARKER: &str = "tablekeeper.dev/owner";
+
 const TABLE_EXISTS: i32 = 8;
 
 impl Table {
@@ -30,7 +32,7 @@ impl Table {
     }
 
     pub fn marker(&self) -> Option<Value> {
-        let text = self.descriptor["custom_properties"]["tablekeeper.dev/owner"].as_str()?;
+        let text = self.descriptor["custom_properties"][MARKER].as_str()?;
         serde_json::from_str(text).ok()
     }
 }

@@ -21,7 +21,10 @@ use std::{
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-pub use self::{catalog::Table, wire::Node};
+pub use self::{
+    catalog::{MARKER, Table},
+    wire::Node,
+};
 use crate::{
     driver::messages::{Notice, Path},
     model::BucketId,

@@ -67,6 +67,7 @@ impl Fluss {
         })
     }
 
+    /// Drops do not come here, since `customs.rs` makes them.
     fn change(&mut self, key: i16, body: Bytes) -> Result<(), i32> {
         match key {
             CreateDatabaseRequest::API_KEY => self.create_database(),
@@ -78,16 +79,9 @@ impl Fluss {
                     ignore_if_exists,
                 )?;
             }
-            DropTableRequest::API_KEY => {
-                _ = self.drop_table(&read::<DropTableRequest>(body).path.table)
-            }
             CreatePartitionRequest::API_KEY => {
                 let CreatePartitionRequest { path, spec, .. } = read(body);
                 self.create_partition(&path.table, &spec.values[0].value)?;
-            }
-            DropPartitionRequest::API_KEY => {
-                let DropPartitionRequest { path, spec, .. } = read(body);
-                self.drop_partition(&path.table, &spec.values[0].value)?;
             }
             AlterTableRequest::API_KEY => {
                 let AlterTableRequest { path, properties, columns, .. } = read(body);

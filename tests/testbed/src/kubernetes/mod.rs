@@ -64,7 +64,8 @@ impl ControlPlane {
         kubeconfig(&self.directory, ADMIN)
     }
 
-    pub(crate) fn client(&self) -> Client {
+    /// The administrator's client.
+    pub fn client(&self) -> Client {
         self.client.clone()
     }
 

@@ -165,3 +165,6 @@ fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
 fn missing(kind: &str, name: &str) -> String {
     format!("the table has no {kind} {name:?}")
 }
+
+#[cfg(test)]
+mod tests;

@@ -36,3 +36,30 @@ impl Backlog {
         newest_first.find(|(pending_since, _)| *pending_since <= since).map(|(_, at)| *at)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_admission_is_kept_until_an_older_one_replaces_it_or_it_is_out_of_date() {
+        let (start, server) = (Instant::now(), ServerId(0));
+        let at = |second| start + Duration::from_secs(second);
+        // Each is when it began to wait, and when it was admitted.
+        let kept = |admissions: [(u64, u64); 2]| {
+            let mut backlog = Backlog::default();
+            for (since, now) in admissions {
+                backlog.record(
+                    Admission { server, pending_since: at(since) },
+                    at(now),
+                    Duration::from_secs(30),
+                );
+            }
+            backlog.0[&server].len()
+        };
+        assert_eq!(
+            [kept([(1, 5), (2, 34)]), kept([(1, 5), (2, 35)]), kept([(1, 5), (1, 6)])],
+            [2, 1, 1]
+        );
+    }
+}

@@ -135,3 +135,6 @@ pub fn mirror(job: &AlterJob) -> Verdict {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

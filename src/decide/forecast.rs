@@ -202,3 +202,6 @@ fn column(column: &Column, dialect: &dyn Dialect) -> String {
     ];
     Vec::from_iter(words.into_iter().flatten()).join(" ")
 }
+
+#[cfg(test)]
+mod tests;

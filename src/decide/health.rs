@@ -210,3 +210,6 @@ fn findings<'a>(faults: impl Iterator<Item = &'a Fault<'a>>) -> Vec<Note> {
     }
     findings
 }
+
+#[cfg(test)]
+mod tests;

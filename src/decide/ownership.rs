@@ -92,3 +92,6 @@ pub fn may_drop(table: &Table, me: &Owner, live: &LiveTable) -> Result<(), Strin
         _ => Err("this Table never recorded its id".into()),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -173,3 +173,6 @@ fn recreation_obstacle(situation: &Situation<'_>, held: &Held<'_>) -> Option<Str
     };
     Some(obstacle.into())
 }
+
+#[cfg(test)]
+mod tests;

@@ -127,3 +127,6 @@ pub fn contradiction(
     };
     Some(format!("the job contradicts its Table in {subject}; {edit} instead"))
 }
+
+#[cfg(test)]
+mod tests;

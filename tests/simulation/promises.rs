@@ -127,6 +127,15 @@ impl World {
                     ),
                 );
             }
+            Happening::Outdated(server, bucket) => {
+                self.break_promise(
+                    6,
+                    format!(
+                        "server {server} is told of {} as it was before its start",
+                        label(bucket)
+                    ),
+                );
+            }
             Happening::Overwrote(server, bucket) => {
                 self.break_promise(
                     6,

@@ -165,8 +165,7 @@ impl World {
             }
             (_, 0) => {
                 self.note(format!("server {id}'s session ends"));
-                self.fluss.server(id).is_expired = true;
-                self.fluss.count_servers();
+                self.fluss.end_session(id);
             }
             (_, 1) => {}
             (_, 2) => self.restart_server(id),
@@ -184,7 +183,7 @@ impl World {
     }
 
     /// What comes back may still miss its first notice.
-    fn calm_down(&mut self) {
+    pub fn calm_down(&mut self) {
         self.note("the faults stop");
         (self.bad_luck, self.crash_at, self.fluss.is_inattentive) = (0.0, None, false);
         self.doris.set_backend_down(false);

@@ -22,6 +22,8 @@ use super::{
 
 pub type Shared = Arc<Mutex<World>>;
 
+type Strike = fn(&mut World);
+
 pub struct World {
     pub store: Store,
     pub fluss: Fluss,
@@ -46,6 +48,8 @@ pub struct World {
     pub moments: Vec<bool>,
     pub crash_at: Option<usize>,
     pub crashed: BTreeSet<usize>,
+    /// What is to happen at one of those moments.
+    pub strike: Option<(usize, Strike)>,
 
     pub audit: Audit,
     pub trace: Vec<String>,
@@ -81,6 +85,7 @@ impl World {
             moments: Vec::new(),
             crash_at: None,
             crashed: BTreeSet::new(),
+            strike: None,
             audit: Audit::default(),
             trace: Vec::new(),
             start: Instant::now(),
@@ -121,6 +126,10 @@ impl World {
     /// Whether the operator lives through this moment.
     pub fn survives(&mut self, operator: usize, when: &str, call: &Call) -> bool {
         self.moments.push(call.is_write);
+        if let Some((_, strike)) = self.strike.take_if(|(at, _)| *at < self.moments.len()) {
+            self.note(format!("the trap is sprung {when} its {}", call.what));
+            strike(self);
+        }
         if self.crash_at.take_if(|at| *at < self.moments.len()).is_some()
             && self.crashed.insert(operator)
         {

@@ -2,17 +2,14 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    api::{AlterJob, Table},
-    decide::script::{self, Script},
+    api::AlterJob,
+    decide::{
+        fixtures::{created, furnished, merged, table},
+        script::{self, Script},
+    },
     driver::{DorisDialect, FlussDialect},
-    model::{LiveTable, Marker, PartitionId, TableId, TableState},
+    model::{LiveTable, PartitionId, TableId},
 };
-
-fn table(spec: &Value) -> Table {
-    let mut whole = json!({"engineRef": {"name": "e"}, "database": "shop"});
-    json_patch::merge(&mut whole, spec);
-    serde_json::from_value(json!({"metadata": {"name": "t", "uid": "u"}, "spec": whole})).unwrap()
-}
 
 /// A table that goes wherever its plans take it.
 struct Subject {
@@ -23,22 +20,7 @@ struct Subject {
 
 impl Subject {
     fn created(spec: &Value, dialect: &'static dyn Dialect) -> Self {
-        let declared = table(spec).declaration(dialect).unwrap();
-        let mut definition = dialect.align(declared, &Definition::default()).definition;
-        (1..)
-            .zip(&mut definition.partitions)
-            .for_each(|(id, partition)| partition.id = Some(PartitionId(id)));
-        let (marker, state, schema_version) = (Marker::None, TableState::Normal, "1".into());
-        let live = LiveTable {
-            id: TableId(7),
-            definition,
-            marker,
-            state,
-            schema_version,
-            in_lake: false,
-            unmodelled: Vec::new(),
-        };
-        let mut subject = Self { live, past: Past::default(), dialect };
+        let mut subject = Self { live: created(spec, dialect), past: Past::default(), dialect };
         assert_eq!(subject.diff(spec), Diff::default());
         subject
     }
@@ -206,4 +188,143 @@ fn retention_that_the_spec_stops_naming_is_reported_and_auto_buckets_stay() {
     assert_eq!(diff.drift, [r#"property "dynamic_partition.start" is not in the spec"#]);
     let refusal = script::write(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
     assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
+}
+
+/// From the furnished table to a spec with these changes.
+fn diff_to(changes: Value) -> Diff {
+    Subject::created(&furnished(json!({})), &DorisDialect).diff(&furnished(changes))
+}
+
+fn subjects(diff: &Diff) -> Vec<String> {
+    diff.changes.iter().flat_map(Change::subjects).collect()
+}
+
+fn ints(names: &[&str]) -> Value {
+    names.iter().map(|name| json!({"name": name, "type": "INT"})).collect()
+}
+
+#[test]
+fn what_the_spec_does_not_name_is_reported_and_kept() {
+    let partitioning = json!({"partitions": [{"name": "a", "to": 10}]});
+    let diff = diff_to(json!({
+        "columns": ints(&["id", "shop", "n"]),
+        "indexes": [], "rollups": [], "properties": null, "partitioning": partitioning,
+    }));
+    let drift = [
+        r#"rollup "r" is not in the spec"#,
+        r#"index "i" is not in the spec"#,
+        r#"column "m" is not in the spec"#,
+        r#"property "disable_auto_compaction" is not in the spec"#,
+        "the spec does not name partition b",
+    ];
+    assert_eq!(diff, Diff { drift: drift.map(String::from).into(), ..Diff::default() });
+    assert_eq!(diff_to(json!({"partitioning": {"partitions": []}})), Diff::default());
+}
+
+#[test]
+fn what_it_calls_absent_is_dropped_after_whatever_rests_on_it() {
+    let absent = |name| json!({"name": name, "absent": true});
+    let mut columns = ints(&["id", "shop"]);
+    columns.as_array_mut().unwrap().extend([absent("n"), absent("m"), absent("never")]);
+    let diff = diff_to(json!({
+        "columns": columns, "indexes": [absent("i")], "rollups": [absent("r")],
+        "properties": null, "unsetProperties": ["disable_auto_compaction"],
+        "partitioning": {"partitions": [{"name": "a", "to": 10}, absent("b")]},
+    }));
+    let order = r#"rollup "r", index "i", property "disable_auto_compaction", column "n", column "m", partition "b""#;
+    assert_eq!((subjects(&diff).join(", "), diff.drift), (order.into(), vec![]));
+}
+
+#[test]
+fn settings_change_and_an_index_is_rebuilt_for_more_than_its_comment() {
+    let diff = diff_to(json!({"comment": "new", "buckets": 3, "replicas": 2}));
+    assert_eq!(subjects(&diff), ["the comment", "the bucket count", "the replica count"]);
+    assert_eq!(
+        diff_to(json!({"comment": null, "buckets": null, "replicas": null})),
+        Diff::default()
+    );
+
+    let diff = diff_to(json!({"indexes": [{"name": "i", "columns": ["n"], "comment": "why"}]}));
+    assert_eq!(
+        (diff.changes, diff.drift),
+        (vec![], vec![r#"index "i" has another comment"#.into()])
+    );
+    let diff = diff_to(json!({"indexes": [{"name": "i", "columns": ["m"]}]}));
+    assert!(matches!(diff.changes[..], [Change::DropIndex(_), Change::AddIndex(_)]));
+    let diff = diff_to(json!({"rollups": [{"name": "r", "columns": ["n", "id"]}]}));
+    assert!(matches!(diff.changes[..], [Change::DropRollup(_), Change::AddRollup(_)]));
+}
+
+#[test]
+fn a_layout_that_no_change_can_give_is_named() {
+    let other_way = "it is partitioned in another way";
+    for (changes, why) in [
+        (
+            json!({"duplicateKey": ["shop", "id"]}),
+            r#"the key is ["id", "shop"], not ["shop", "id"]"#,
+        ),
+        (
+            json!({"duplicateKey": null, "primaryKey": ["id"]}),
+            "it has no primary or aggregate key, and the spec has a primary key",
+        ),
+        (json!({"bucketKey": ["shop"]}), r#"the bucket key is ["id"], not ["shop"]"#),
+        (json!({"partitioning": null}), r#"the partition key is ["id"], not []"#),
+        (
+            json!({"partitioning": {"partitions": [{"name": "a", "to": 9}]}}),
+            r#"partition "a" has other bounds"#,
+        ),
+        (json!({"partitioning": {"type": "List", "partitions": []}}), other_way),
+        (
+            json!({"columns": ints(&["new", "id", "shop", "n", "m"]), "duplicateKey": ["new", "id", "shop"]}),
+            r#"column "new" cannot be added first in the key"#,
+        ),
+    ] {
+        assert_eq!(diff_to(changes).impossible, [why]);
+    }
+    let by = |auto: Value| json!({"columns": [{"name": "d", "type": "DATE"}], "partitioning": {"columns": ["d"], "auto": auto}});
+    let daily = by(json!({"onWrite": true, "unit": "Day"}));
+    for live in [by(json!({"onWrite": true, "unit": "Month"})), by(json!({"unit": "Day"}))] {
+        assert_eq!(Subject::created(&live, &DorisDialect).diff(&daily).impossible, [other_way]);
+    }
+}
+
+#[test]
+fn a_spec_without_columns_is_held_only_to_what_it_names() {
+    let live = json!({"columns": ints(&["id", "n"]), "primaryKey": ["id"], "partitioning": {"columns": ["id"]}});
+    let impossible = |spec| {
+        let spec = merged(json!({"management": "Adopt"}), &spec);
+        Subject::created(&live, &DorisDialect).diff(&spec).impossible.len()
+    };
+    assert_eq!(impossible(json!({})), 0);
+    assert_eq!(impossible(json!({"primaryKey": ["id"]})), 0);
+    assert_eq!(impossible(json!({"primaryKey": ["id", "n"]})), 1);
+    assert_eq!(impossible(json!({"duplicateKey": ["id"]})), 1);
+    assert_eq!(impossible(json!({"partitioning": {"columns": ["n"]}})), 1);
+    assert_eq!(
+        impossible(json!({"columns": ints(&["id", "n"]), "partitioning": {"columns": ["id"]}})),
+        1
+    );
+}
+
+#[test]
+fn a_column_that_another_client_widened_is_only_reported() {
+    let with = |n: Value| json!({"columns": [{"name": "id", "type": "INT"}, merged(json!({"name": "n"}), &n)]});
+    let mut subject = Subject::created(&with(json!({"type": "BIGINT"})), &DorisDialect);
+    let diff = subject.diff(&with(json!({"type": "INT", "nullable": false})));
+    assert_eq!(
+        diff.drift,
+        [r#"column "n" is BIGINT, which is wider than INT"#, r#"column "n" is nullable"#]
+    );
+    assert_eq!(diff.changes, []);
+    assert_eq!(subjects(&subject.diff(&with(json!({"type": "LARGEINT"})))), [r#"column "n""#]);
+}
+
+#[test]
+fn a_previous_name_is_not_taken_from_a_column_that_the_spec_still_names() {
+    let mut subject = Subject::created(&json!({"columns": ints(&["id", "a"])}), &DorisDialect);
+    subject.converge(&json!({"columns": [{"name": "id", "type": "INT"}, {"name": "b", "type": "INT", "previousName": "a"}]}));
+    let reverted = subject.diff(&json!({"columns": ints(&["id", "a"])}));
+    assert!(matches!(reverted.changes[..], [Change::RenameColumn(_)]));
+    let both = subject.diff(&json!({"columns": ints(&["id", "a", "b"])}));
+    assert!(matches!(both.changes[..], [Change::AddColumn { .. }]));
 }

@@ -117,3 +117,29 @@ fn a_restarted_follower_is_judged_by_what_it_will_keep_and_whom_it_followed() {
     assert_eq!(with(140, Some(2)), held(Reason::FollowerAhead));
     assert_eq!(with(101, None), held(Reason::FollowerAhead));
 }
+
+#[test]
+fn logs_are_read_only_if_some_replica_has_missed_something() {
+    let needs =
+        |replica| needs_logs(&suspect(&[0]).record, &Evidence::from([(ServerId(0), replica)]));
+    assert_eq!([serving(5), at(3, 0), serving(4), at(2, 0)].map(needs), [false, false, true, true]);
+}
+
+#[test]
+fn a_look_is_conclusive_if_it_sent_nothing_and_nothing_will_change_by_itself() {
+    let held = |reason: Reason| Outcome::held(suspect(&[0]).bucket, reason.because(""));
+    let reasons = [Reason::NeedsRestart, Reason::IsrShort, Reason::EngineBusy];
+    assert_eq!(reasons.map(|it| held(it).is_conclusive()), [true, true, false]);
+    assert!(
+        !Outcome { sends: vec![(ServerId(0), Resend::Follower)], ..held(Reason::IsrShort) }
+            .is_conclusive()
+    );
+}
+
+#[test]
+fn a_follower_that_is_ahead_is_a_finding_unless_it_is_in_sync_and_does_not_lead() {
+    let all = suspect(&[0, 1, 2]);
+    assert_eq!(verdict(&all, [serving(5), at(3, 150), at(2, 101)]), (vec![], None));
+    let usurper = Ok(Replica { leads: true, ..at(2, 101).unwrap() });
+    assert_eq!(verdict(&all, [serving(5), at(3, 150), usurper]), held(Reason::FollowerAhead));
+}

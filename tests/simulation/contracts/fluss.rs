@@ -1,4 +1,4 @@
-//! The catalog, the probes, and what lost calls and restarts leave. Each table has one bucket.
+//! The catalog, the probes, replication, and what lost calls and restarts leave. Each table has one bucket.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,6 +13,8 @@ use crate::{
 
 const TABLE_EXISTS: i32 = 8;
 const STORAGE_ERROR: i32 = 26;
+const LOG_END: i32 = 1;
+const LEADER_START: i32 = 3;
 
 pub async fn all(subject: &mut impl Subject) {
     let (spec, network) = (subject.spec(), subject.network());
@@ -22,7 +24,8 @@ pub async fn all(subject: &mut impl Subject) {
     fluss.the_catalog_refuses_with_these_codes().await;
     fluss.a_lost_notice_stays_lost_and_anyone_may_send_it().await;
     fluss.a_lost_stop_leaves_the_log_and_anyone_may_send_it().await;
-    fluss.a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached().await;
+    let notice = fluss.rows_reach_every_replica().await;
+    fluss.a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(notice).await;
 }
 
 struct Client<'a, S> {
@@ -110,20 +113,39 @@ impl<S: Subject> Client<'_, S> {
         self.subject.lose_control_calls(false);
     }
 
-    async fn a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(&mut self) {
+    async fn rows_reach_every_replica(&mut self) -> Notice {
         let notice = self.serving("d").await;
+        self.subject.write("d", 5);
+        for id in SERVERS {
+            let server = self.server(id, &notice).await;
+            until(async || server.offset(LOG_END).await == Some(5)).await;
+        }
+        assert_eq!(self.server(notice.leader, &notice).await.offset(LEADER_START).await, Some(0));
+        notice
+    }
+
+    async fn a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(
+        &mut self,
+        notice: Notice,
+    ) {
         let (id, table) = (notice.leader, notice.bucket.table_id);
         self.subject.stop_server(id);
         until(async || self.elected("d").await.leader != id).await;
         let next = self.elected("d").await;
         assert!(next.leader_epoch == 1 && !next.isr.contains(&id), "{next:?}");
-        until(async || self.server(next.leader, &next).await.leads().await).await;
+        let leader = self.server(next.leader, &next).await;
+        until(async || leader.leads().await).await;
+        self.subject.write("d", 2);
+        assert_eq!(
+            (leader.offset(LEADER_START).await, leader.offset(LOG_END).await),
+            (Some(5), Some(7))
+        );
 
         self.subject.lose_control_calls(true);
         self.subject.start_server(id);
         self.subject.await_loss();
         let server = self.server(id, &notice).await;
-        assert_eq!((server.epoch().await, server.log_end().await), (None, None));
+        assert_eq!((server.epoch().await, server.offset(LOG_END).await), (None, None));
         server.stop(i32::MAX, true).await;
         assert!(self.subject.has_log(id, table));
         let attach = Notice {
@@ -134,7 +156,7 @@ impl<S: Subject> Client<'_, S> {
             ..notice.clone()
         };
         assert_eq!(server.notify(attach.clone()).await, Some(UNKNOWN_BUCKET));
-        assert_eq!((server.epoch().await, server.log_end().await), (Some(-1), Some(0)));
+        assert_eq!((server.epoch().await, server.offset(LOG_END).await), (Some(-1), Some(5)));
 
         // Once the name is gone, only a start removes a log that is not open.
         self.restart(id);
@@ -246,10 +268,10 @@ impl Replica {
         Some(rest.split([' ', '\n']).next().unwrap().parse().unwrap())
     }
 
-    async fn log_end(&self) -> Option<i64> {
+    async fn offset(&self, offset_type: i32) -> Option<i64> {
         let table_id = self.bucket.table_id;
         let request =
-            ListOffsetsRequest { offset_type: 1, table_id, buckets: vec![0], ..Default::default() };
+            ListOffsetsRequest { offset_type, table_id, buckets: vec![0], ..Default::default() };
         let reply = self.peer.call(&request).await.unwrap().buckets.remove(0);
         reply.offset.filter(|_| reply.code.is_none())
     }

@@ -7,7 +7,7 @@ use tokio::task::block_in_place;
 use crate::{
     driver::{Network, Sockets},
     simulation::{
-        fluss::{Delivery, Fluss},
+        fluss::{Delivery, Fluss, SERVERS},
         line::Line,
     },
 };
@@ -23,6 +23,8 @@ pub trait Subject {
     fn stop_server(&self, id: i32);
     fn start_server(&self, id: i32);
     fn has_log(&self, server: i32, table: i64) -> bool;
+    /// It may write to other tables too.
+    fn write(&self, table: &str, rows: usize);
 }
 
 pub struct Real<'a> {
@@ -66,6 +68,10 @@ impl Subject for Real<'_> {
     fn has_log(&self, server: i32, table: i64) -> bool {
         !self.fluss.files(server as usize, table).is_empty()
     }
+
+    fn write(&self, table: &str, rows: usize) {
+        block_in_place(|| self.fluss.client.write(table, 0..rows as i64));
+    }
 }
 
 impl Subject for Line {
@@ -95,5 +101,9 @@ impl Subject for Line {
 
     fn has_log(&self, server: i32, table: i64) -> bool {
         self.world.lock().fluss.server(server).disk.keys().any(|log| log.table.0 == table)
+    }
+
+    fn write(&self, _: &str, rows: usize) {
+        SERVERS.into_iter().for_each(|id| self.world.lock().fluss.take_rows(id, rows));
     }
 }

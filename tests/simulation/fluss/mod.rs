@@ -62,7 +62,7 @@ pub struct Process {
 pub struct Server {
     pub process: Process,
     /// It runs, but its ZooKeeper session has ended.
-    pub is_expired: bool,
+    is_expired: bool,
     pub delivery: Delivery,
     pub load: Load,
     pub replicas: BTreeMap<BucketId, Replica>,
@@ -70,6 +70,8 @@ pub struct Server {
     /// Control calls wait for a recovery to end.
     pub locked_until: Option<Instant>,
     last_mail: Option<Instant>,
+    /// The leader epochs that ZooKeeper had when it last started.
+    epochs_at_start: BTreeMap<BucketId, i32>,
 }
 
 /// What becomes of the coordinator's control calls to one server.
@@ -168,6 +170,8 @@ pub enum Happening {
     Stopped(i32, BucketId),
     /// The operator's notice came before the coordinator's, which was only late.
     Overtook(i32, BucketId),
+    /// The operator's notice was of an election that had been superseded before the server started.
+    Outdated(i32, BucketId),
     Overwrote(i32, BucketId),
     Other(String),
 }

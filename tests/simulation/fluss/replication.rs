@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use super::{Fluss, Happening, Mail, Record, SERVERS, Tail};
+use super::{Fluss, Happening, Mail, Record, SERVERS, Server, Tail};
 use crate::model::BucketId;
 
 const MAX_LAG: Duration = Duration::from_secs(30);
@@ -28,6 +28,15 @@ impl Fluss {
                 }
             }
             self.acknowledge(leader, bucket);
+        }
+    }
+
+    /// Writes to every bucket that the server leads. Nobody has copied the rows yet.
+    pub fn take_rows(&mut self, id: i32, count: usize) {
+        let rows = Vec::from_iter((0..count).map(|_| self.next_number()));
+        let Server { replicas, disk, .. } = self.server(id);
+        for (bucket, _) in replicas.iter().filter(|(_, it)| it.lead.is_some()) {
+            disk.get_mut(bucket).unwrap().rows.extend(&rows);
         }
     }
 

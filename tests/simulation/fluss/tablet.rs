@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Fluss, Happening, Lead, Log, Mail, Replica, Sender, Tail, label};
+use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Tail, label};
 use crate::{
     driver::{
         code,
@@ -32,12 +32,22 @@ impl Fluss {
         self.count_servers();
     }
 
+    /// It goes on running, and the coordinator writes it off.
+    pub fn end_session(&mut self, id: i32) {
+        self.server(id).is_expired = true;
+        self.count_servers();
+    }
+
     /// At its start it removes the logs of tables whose name is not in use.
     pub fn start_server(&mut self, id: i32) {
         let server = &mut self.servers[id as usize];
         server.is_expired = false;
         if std::mem::take(&mut server.process.is_down) {
             server.disk.retain(|_, log| self.tables.contains_key(&log.table));
+            let epoch = |(id, bucket): (&BucketId, &Bucket)| {
+                Some((*id, bucket.record.as_ref()?.leader_epoch))
+            };
+            server.epochs_at_start = self.buckets.iter().filter_map(epoch).collect();
         }
         self.count_servers();
     }
@@ -117,6 +127,9 @@ impl Fluss {
         let is_on_its_way = |mail: &Mail| matches!(mail, Mail::Notices(to, notices) if *to == id && notices.iter().any(is_same));
         if self.mail.values().any(is_on_its_way) {
             self.happenings.push(Happening::Overtook(id, bucket));
+        }
+        if self.server(id).epochs_at_start.get(&bucket).is_some_and(|known| epoch < *known) {
+            self.happenings.push(Happening::Outdated(id, bucket));
         }
         // Followers that were told in time have been waiting, and check nothing now.
         if is_election && leader == id {

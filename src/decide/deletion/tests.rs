@@ -1,0 +1,180 @@
+use serde_json::json;
+
+use super::{super::fixtures, *};
+use crate::{
+    decide::fixtures::path,
+    driver::FlussDialect,
+    model::{PartitionId, TableId},
+};
+
+const EARLY: Timestamp = Timestamp::UNIX_EPOCH;
+const LATE: Timestamp = Timestamp::MAX;
+
+fn partitioned(ids: &[i64]) -> Sighting {
+    let mut sighting = fixtures::sighting(Vec::new());
+    for id in ids.iter().copied().map(PartitionId) {
+        let mut bucket = fixtures::bucket(0, [Answer::Leads, Answer::DoesNotLead, Answer::Silent]);
+        bucket.id.partition = Some(id);
+        sighting.buckets.push(bucket);
+        sighting.partitions.push(Partition { id, name: format!("p{id}") });
+    }
+    sighting
+}
+
+fn ledger_dropping_1_and_2() -> Vec<Deletion> {
+    let (mut ledger, table) = (Vec::new(), partitioned(&[1, 2, 3]));
+    let target = target(&path(), &table, Some(table.partitions[..2].to_vec()));
+    intend(&mut ledger, &target, &table, EARLY);
+    assert_eq!(intend(&mut ledger, &target, &table, LATE), EARLY);
+    ledger
+}
+
+#[test]
+fn an_intent_counts_only_the_doomed_replicas_and_remembers_who_was_away() {
+    let rows = by_server(&ledger_dropping_1_and_2());
+    let rows: Vec<_> = rows.iter().map(|row| (row.replicas, row.was_away)).collect();
+    assert_eq!(rows, [(2, false), (2, false), (2, true)]);
+}
+
+#[test]
+fn a_drop_that_stopped_halfway_keeps_what_went_even_if_the_rest_is_withdrawn() {
+    let mut ledger = ledger_dropping_1_and_2();
+    confirm(&mut ledger, &path(), Some(&partitioned(&[1, 2, 3])), LATE);
+    assert_eq!(ledger, ledger_dropping_1_and_2());
+
+    confirm(&mut ledger, &path(), Some(&partitioned(&[2, 3])), LATE);
+    withdraw(&mut ledger);
+    assert_eq!(ledger.len(), 1);
+    assert_eq!(ledger[0].target.partitions, partitioned(&[1]).partitions);
+}
+
+#[test]
+fn an_error_is_never_proof_and_always_has_a_way_out() {
+    let mut row = ledger_dropping_1_and_2()[0].servers[0].clone();
+    for failure in [Event::Failed("no".into()), Event::Away("gone".into())] {
+        apply(&mut row, failure);
+        assert_eq!((row.state, row.replicas), (DeletionState::DeletionIneligible, 2));
+    }
+    apply(&mut row, Event::Holds(0));
+    assert_eq!((row.state, row.last_error), (DeletionState::DeletionSuccessful, None));
+}
+
+#[test]
+fn not_held_is_proof_only_where_no_file_can_hide() {
+    let rows = &ledger_dropping_1_and_2()[0].servers;
+    let (present, away, ban) = (&rows[0], &rows[2], Reason::RepairDisabled.because("no"));
+    let hiding = Fate::GoneUnderLiveName;
+    assert_eq!(next_move(away, 0, Fate::Gone, true, None), Move::Proven);
+    assert_eq!(next_move(present, 0, hiding, true, None), Move::Purge);
+    assert_eq!(next_move(present, 0, hiding, true, Some(&ban)), Move::Proven);
+    assert!(matches!(next_move(away, 0, hiding, true, Some(&ban)), Move::Report(_)));
+}
+
+fn whole(table: &Sighting) -> DeletionTarget {
+    target(&path(), table, None)
+}
+
+#[test]
+fn a_drop_is_held_for_a_silent_server_but_not_for_ever_nor_for_a_retired_one() {
+    let table = partitioned(&[1]);
+    let held = |waited, retired: &[ServerId]| {
+        let hold = hold(
+            &whole(&table),
+            &table,
+            Duration::from_millis(waited),
+            &Timing::default(),
+            retired,
+        );
+        hold.map(|(_, again)| again.as_millis())
+    };
+    assert_eq!(
+        [0, 119_900, 120_000].map(|waited| held(waited, &[])),
+        [Some(1000), Some(100), None]
+    );
+    assert_eq!(held(0, &[ServerId(2)]), None);
+}
+
+#[test]
+fn logs_are_opened_on_each_answering_server_for_each_bucket_that_may_have_one() {
+    let mut table = partitioned(&[1, 2]);
+    table.buckets[1].record = None;
+    let counts = |table: &Sighting| {
+        Vec::from_iter(
+            logs(&whole(table), table).iter().map(|(server, logs)| (server.0, logs.len())),
+        )
+    };
+    assert_eq!(counts(&table), [(0, 1), (1, 1)]);
+    table.records_unread = Some(Reason::NoZooKeeper.because(""));
+    assert_eq!(counts(&table), [(0, 2), (1, 2)]);
+    assert!(
+        has_replicas(&whole(&table), &table) && !has_replicas(&whole(&partitioned(&[])), &table)
+    );
+}
+
+#[test]
+fn a_warning_says_where_files_may_remain() {
+    let (table, mut ledger) = (partitioned(&[1]), Vec::new());
+    let warns = |target, retired| unopened_logs(&target, &table, retired).is_some();
+    assert!(warns(whole(&table), &[]) && !warns(whole(&table), &[ServerId(2)]));
+    assert!(!warns(target(&path(), &table, Some(table.partitions.clone())), &[]));
+
+    intend(&mut ledger, &whole(&table), &table, EARLY);
+    let mut back = table.clone();
+    back.buckets[0].replicas.insert(ServerId(2), Answer::DoesNotLead);
+    let stranded = |key: &[&str], seen| {
+        let live = fixtures::created(
+            &json!({"columns": [{"name": "id", "type": "INT"}], "primaryKey": key}),
+            &FlussDialect,
+        );
+        stranded_files(&ledger, &live, seen).map(|note| note.message[..11].to_owned())
+    };
+    assert_eq!(
+        [stranded(&["id"], &back), stranded(&["id"], &table), stranded(&[], &back)],
+        [Some("if server 2".into()), None, None]
+    );
+}
+
+#[test]
+fn a_table_is_dropped_once_its_own_name_has_no_table_or_another() {
+    let table = partitioned(&[1]);
+    let states = |path: TablePath, live: Option<Sighting>| {
+        let mut ledger = Vec::new();
+        intend(&mut ledger, &whole(&table), &table, EARLY);
+        confirm(&mut ledger, &path, live.as_ref(), LATE);
+        Vec::from_iter(ledger.iter().map(|entry| (entry.dropped_at, entry.servers[0].state)))
+    };
+    let (intended, dropped) =
+        ([(None, DeletionState::Online)], [(Some(LATE), DeletionState::Offline)]);
+    assert_eq!(states(path(), None), dropped);
+    assert_eq!(states(path(), Some(Sighting { id: TableId(8), ..table.clone() })), dropped);
+    assert_eq!(states(path(), Some(partitioned(&[]))), intended);
+    assert_eq!(states(TablePath::default(), None), intended);
+}
+
+#[test]
+fn what_is_held_is_purged_only_after_the_coordinators_time_and_if_allowed() {
+    let (row, ban) = (&ledger_dropping_1_and_2()[0].servers[2], Reason::RepairDisabled.because(""));
+    assert_eq!(next_move(row, 1, Fate::Gone, false, None), Move::Wait);
+    assert_eq!(next_move(row, 1, Fate::Gone, true, None), Move::Purge);
+    assert!(matches!(next_move(row, 1, Fate::Gone, true, Some(&ban)), Move::Report(_)));
+    assert_eq!(next_move(row, 0, Fate::Gone, true, Some(&ban)), Move::Proven);
+}
+
+#[test]
+fn a_servers_row_shows_its_first_worst_state_and_that_it_was_ever_away() {
+    let mut ledger = [(); 4].map(|()| ledger_dropping_1_and_2().remove(0));
+    let events = [
+        Event::Holds(1),
+        Event::Away("first".into()),
+        Event::Failed("second".into()),
+        Event::Holds(0),
+    ];
+    ledger.iter_mut().zip(events).for_each(|(entry, event)| apply(&mut entry.servers[0], event));
+    let ServerDeletion { replicas, state, last_error, was_away, .. } = by_server(&ledger).remove(0);
+    assert_eq!(
+        (replicas, state, last_error, was_away),
+        (5, DeletionState::DeletionIneligible, Some("first".into()), true)
+    );
+    apply(&mut ledger[1].servers[0], Event::Away("again".into()));
+    assert!(ledger[1].servers[0].was_away && by_server(&ledger)[2].was_away);
+}

@@ -177,16 +177,16 @@ pub fn open(endpoint: &Endpoint, secrets: Secrets, network: Arc<dyn Network>) ->
 
 /// The moment before a read on which a call without a precondition depends.
 #[derive(Clone, Copy)]
-struct ReadAt(Instant);
+pub struct ReadAt(Instant);
 
 impl ReadAt {
     const GOOD_FOR: Duration = Duration::from_secs(3);
 
-    fn now() -> Self {
+    pub fn now() -> Self {
         Self(Instant::now())
     }
 
-    fn check(self) -> Result<()> {
+    pub fn check(self) -> Result<()> {
         if self.0.elapsed() <= Self::GOOD_FOR {
             return Ok(());
         }

@@ -194,7 +194,7 @@ impl Stage {
         self.job_in("Finished").await;
     }
 
-    async fn job_in(&mut self, phase: &str) -> Value {
+    pub async fn job_in(&mut self, phase: &str) -> Value {
         let find = |world: &World| {
             world.store.list("AlterJob").find(|job| job["status"]["phase"] == phase).cloned()
         };

@@ -55,6 +55,7 @@ impl World {
             if buckets.extract_if(.., is_late).count() > 0 {
                 self.count("(the window of promise 2)");
             }
+            self.excuse_closed_logs(&buckets, sent);
             self.bury(buckets);
         } else if !is_redone || table.has_been_led {
             self.object_to(
@@ -63,6 +64,16 @@ impl World {
                 table.disturbed_at,
                 sent,
             );
+        }
+    }
+
+    /// The operator finds the logs open, claims the drop, reads the table, and only then sends it.
+    fn excuse_closed_logs(&mut self, buckets: &[BucketId], sent: Instant) {
+        for server in &mut self.fluss.servers {
+            for (bucket, log) in server.disk.iter_mut().filter(|(id, _)| buckets.contains(id)) {
+                log.is_stranded |= !server.replicas.contains_key(bucket)
+                    && log.seen_open_at.is_some_and(|at| at + 2 * WINDOW >= sent);
+            }
         }
     }
 

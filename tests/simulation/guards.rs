@@ -9,7 +9,7 @@ const RESEND: &str = "decide/resend.rs";
 const FLUSS_DDL: &str = "driver/fluss/ddl.rs";
 const DORIS: &str = "driver/doris/mod.rs";
 
-const GUARDS: [(&str, &[Cut]); 16] = [
+const GUARDS: [(&str, &[Cut]); 17] = [
     ("the recorded id", &[("decide/ownership.rs", "id == live.id", "true")]),
     ("Fluss's id, just before a drop", &[(FLUSS_DDL, "table.id == id", "true")]),
     ("Doris's id, just before a drop", &[(DORIS, "live.id == id", "true")]),
@@ -28,6 +28,10 @@ const GUARDS: [(&str, &[Cut]); 16] = [
             r#"self.claim(Reason::DeletingReplicas.because(format!("dropping {target}"))).await?"#,
             "",
         )],
+    ),
+    (
+        "logs are open just before a drop",
+        &[("controller/table/finalize.rs", "logs_seen.check().is_err()", "false")],
     ),
     (
         "the pending mark",
@@ -135,8 +139,10 @@ fn copy_with_switches(copy: &Path) {
 fn first_failure(copy: &Path, guard: &str, tests: &str) -> Option<String> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(copy).env("CARGO_TARGET_DIR", Path::new(ROOT).join("target"));
+    // Under the same settings, cargo would take the copy's build for the original's.
+    cargo.args(["--config", "profile.simulation.package.tablekeeper.debug=false"]);
     cargo.args(["test", "--profile", "simulation", "--package", "tablekeeper", "--lib", "--"]);
-    cargo.args(["--include-ignored", "--nocapture", tests]).env("WITHOUT", guard);
+    cargo.args(["--ignored", "--nocapture", tests]).env("WITHOUT", guard);
     let output = cargo.output().unwrap();
     let [out, err] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     assert!(out.contains("test result:"), "without {guard}: {err}");

@@ -12,7 +12,23 @@ impl World {
     pub fn lie_in_wait(&mut self, table: &str) {
         if table != "engine" && self.is_unlucky(2.0) {
             self.meddle(table);
-            self.held_reply = Some(WINDOW + Duration::from_secs(1));
+            self.outlast_window();
+        }
+    }
+
+    /// Keeps the reply in hand back, so that the operator has no excuse for missing what just happened.
+    pub fn outlast_window(&mut self) {
+        self.held_reply = Some(WINDOW + Duration::from_secs(1));
+    }
+
+    /// The copy has the same marker, and another id.
+    pub fn replace_with_copy(&mut self, name: &str) {
+        if let Some(table) = self.doris.table(name) {
+            self.run_sql("someone", name, &replacement(name, &table.comment));
+        } else if let Ok(table) = self.fluss.table(name).cloned() {
+            self.note(format!("someone copies table {name}"));
+            self.fluss.drop_table(name);
+            self.fluss.create_table(name, table.descriptor, false).unwrap();
         }
     }
 
@@ -82,18 +98,11 @@ impl World {
 
     fn meddle_in_doris(&mut self, name: &str) {
         let comment = self.doris.table(name).map(|table| table.comment).unwrap_or_default();
-        let replace = |comment: &str| {
-            format!(
-                "CREATE DATABASE IF NOT EXISTS shop; DROP TABLE IF EXISTS shop.{name} FORCE; \
-                 CREATE TABLE shop.{name} (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
-                 COMMENT '{comment}' DISTRIBUTED BY HASH (id) BUCKETS 1"
-            )
-        };
         let alter = |clause: &str| format!("ALTER TABLE shop.{name} {clause}");
         let statement = self.pick([
             format!("DROP TABLE shop.{name}"),
-            replace(""),
-            replace(&comment),
+            replacement(name, ""),
+            replacement(name, &comment),
             alter("MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'"),
             alter("MODIFY COLUMN n BIGINT"),
             alter("ADD ROLLUP theirs (n, id)"),
@@ -103,4 +112,12 @@ impl World {
         ]);
         self.run_sql("someone", name, &statement);
     }
+}
+
+fn replacement(name: &str, comment: &str) -> String {
+    format!(
+        "CREATE DATABASE IF NOT EXISTS shop; DROP TABLE IF EXISTS shop.{name} FORCE; \
+         CREATE TABLE shop.{name} (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
+         COMMENT '{comment}' DISTRIBUTED BY HASH (id) BUCKETS 1"
+    )
 }

@@ -185,7 +185,8 @@ impl World {
     /// What comes back may still miss its first notice.
     pub fn calm_down(&mut self) {
         self.note("the faults stop");
-        (self.bad_luck, self.crash_at, self.fluss.is_inattentive) = (0.0, None, false);
+        (self.bad_luck, self.crash_at, self.strike) = (0.0, None, None);
+        self.fluss.is_inattentive = false;
         self.doris.set_backend_down(false);
         self.doris.set_jobs_held(false);
         self.fluss.start_coordinator();

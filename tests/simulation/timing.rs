@@ -170,3 +170,20 @@ fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
         }
     });
 }
+
+#[test]
+fn a_table_that_takes_anothers_place_does_not_inherit_its_leaders() {
+    on_fluss(json!({}), async |stage| {
+        stage.create_table("orders");
+        stage.time_of_active(3).await;
+        {
+            let mut world = stage.world();
+            // To clear this state, the status is written in mid-pass.
+            let stale = |table: &mut Value| table["status"]["state"] = "Rollup".into();
+            world.store.update("Table", "orders", true, stale).unwrap();
+            world.fluss.server(1).delivery = Delivery::Lost;
+            world.replace_with_copy("orders");
+        }
+        stage.time_of_active(2).await;
+    });
+}

@@ -1,4 +1,4 @@
-//! The situations in which a careless re-send loses rows. Some are too rare for a story to meet.
+//! The situations that the guards are for. Some are too rare for a story to meet.
 
 use std::time::Duration;
 
@@ -26,32 +26,58 @@ enum Trap {
     Usurper(usize),
     /// The idle leader restarts, and so is deposed, at that moment of the repair.
     Restart(usize),
+    /// A copy, marker and all, takes the table's place at that moment of its drop.
+    Copy { is_doris: bool, at: usize },
+    /// A server restarts and hears nothing, at that moment of a drop.
+    ClosedLogs(usize),
+    /// Someone frees an orphaned table and starts a rollup, at that moment of its reset.
+    NewJob(usize),
+    /// A truncate that has run is applied again, with its approval.
+    Replay,
 }
 
 use Trap::*;
 
-const UNTIMED: [Trap; 4] = [IdleLeader, DeafFollower, TwoElections, IsrInFlight];
+fn all(at: usize) -> [Trap; 11] {
+    let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
+    [
+        IdleLeader,
+        DeafFollower,
+        TwoElections,
+        IsrInFlight,
+        Usurper(at),
+        Restart(at),
+        fluss,
+        doris,
+        ClosedLogs(at),
+        NewJob(at),
+        Replay,
+    ]
+}
 
 #[test]
-fn none_costs_a_row() {
-    play_all(UNTIMED.into_iter().chain([Usurper(0), Restart(0)]).zip(0..), run);
+fn none_breaks_a_promise() {
+    play_all(all(10).into_iter().zip(0..), run);
 }
 
 #[test]
 #[ignore = "`cargo simulate traps` runs it"]
 fn nor_with_any_logs_or_at_any_moment() {
-    let traps = (0..250).flat_map(|at| UNTIMED.into_iter().chain([Usurper(at), Restart(at)]));
-    let totals = play_all(traps.zip(0..), run);
-    for guard in ["FollowerAhead", "MissedElections", "LeaderResent"] {
-        assert!(totals.contains_key(guard), "no trap comes to {guard}");
+    let totals = play_all((0..150).flat_map(all).zip(0..), run);
+    for outcome in ["FollowerAhead", "MissedElections", "LeaderResent", "Retained", "StateReset"] {
+        assert!(totals.contains_key(outcome), "no trap comes to {outcome}");
     }
 }
 
 fn run(&(trap, seed): &(Trap, u64)) -> Run {
     play(seed, async |stage| {
-        stage.world().is_loaded = !matches!(trap, Usurper(_) | Restart(_));
-        stage.world().apply_engine(json!({}));
-        stage.world().apply_first_spec("a");
+        {
+            let mut world = stage.world();
+            world.is_doris = matches!(trap, Copy { is_doris: true, .. } | NewJob(_) | Replay);
+            world.is_loaded = !matches!(trap, Usurper(_) | Restart(_));
+            world.apply_engine(json!({}));
+            world.apply_first_spec("a");
+        }
         stage.start_operator();
         stage.until("it is Ready", |world| is_ready(&world.object("Table", "a"))).await;
         stage.seconds(5).await;
@@ -60,6 +86,12 @@ fn run(&(trap, seed): &(Trap, u64)) -> Run {
         stage.world().calm_down();
         stage.conclude().await;
     })
+}
+
+impl World {
+    fn strike_at(&mut self, moment: usize, strike: fn(&mut Self)) {
+        self.strike = Some((self.moments.len() + moment, strike));
+    }
 }
 
 impl Stage {
@@ -92,6 +124,31 @@ impl Stage {
                 self.fail_over(&[1]);
                 self.strike_during_repair(moment, |world| world.restart_server(1)).await;
             }
+            Copy { at, .. } => {
+                self.world().delete("Table", "a");
+                self.world().strike_at(at, |world| {
+                    world.replace_with_copy("a");
+                    world.outlast_window();
+                });
+            }
+            ClosedLogs(moment) => {
+                self.deliver_to(&[1], Delivery::Lost);
+                self.world().delete("Table", "a");
+                self.world().strike_at(moment, |world| {
+                    world.restart_server(1);
+                    world.held_reply = Some(Duration::from_secs(10));
+                });
+            }
+            NewJob(moment) => {
+                self.world().leave_waiting("a", "MODIFY COLUMN n BIGINT");
+                self.world().strike_at(moment, |world| {
+                    let free = r#"ADMIN SET TABLE shop.a STATUS PROPERTIES ("state" = "NORMAL")"#;
+                    world.run_sql("someone", "a", free);
+                    world.leave_waiting("a", "ADD ROLLUP theirs (n, id)");
+                    world.outlast_window();
+                });
+            }
+            Replay => self.replay_a_truncate().await,
         }
     }
 
@@ -109,8 +166,18 @@ impl Stage {
         self.until("it is seen", |world| !is_ready(&world.object("Table", "a"))).await;
         // The status is a second behind, and the repair is due after thirty.
         self.pass(Duration::from_millis(28_900)).await;
-        let mut world = self.world();
-        world.strike = Some((world.moments.len() + moment, strike));
+        self.world().strike_at(moment, strike);
+    }
+
+    async fn replay_a_truncate(&mut self) {
+        let spec = json!({"tableRef": {"name": "a"}, "changes": [{"truncate": {}}]});
+        self.world().apply("AlterJob", "job", spec);
+        let job = self.job_in("AwaitingApproval").await;
+        self.world().patch(&job, json!({"spec": {"approve": job["status"]["digest"]}}));
+        let spec = self.job_in("Finished").await["spec"].take();
+        self.seconds(10).await;
+        self.world().delete("AlterJob", "job");
+        self.world().apply("AlterJob", "job", spec);
     }
 
     async fn seconds(&mut self, count: u64) {

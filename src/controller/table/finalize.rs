@@ -11,6 +11,7 @@ use crate::{
         reach::Reach,
     },
     decide::{deletion, ownership},
+    driver::ReadAt,
     model::{Deletion, DeletionTarget, Note, Reason, TableState},
     repair::deletion::{Preparation, prepare},
 };
@@ -133,7 +134,7 @@ impl Pass<'_> {
         Seen { live, sighting }: &Seen,
         target: &DeletionTarget,
     ) -> Stage<()> {
-        let ledger = &mut self.status().ledger;
+        let (ledger, logs_seen) = (&mut self.status().ledger, ReadAt::now());
         let Preparation { notes, hold } =
             prepare(reach.driver(), target, (live, sighting), ledger, &reach.rules).await;
         for note in notes {
@@ -144,6 +145,10 @@ impl Pass<'_> {
             return Err(Verdict::Waiting(why));
         }
         self.claim(Reason::DeletingReplicas.because(format!("dropping {target}"))).await?;
+        // A server that has restarted since has closed its logs again, so the next round looks anew.
+        if reach.driver().replicas().is_some() && logs_seen.check().is_err() {
+            return Ok(());
+        }
         reach.driver().drop(target, &self.me).await?;
         let recovery = reach.driver().dialect().recovery(target).map(|how| format!("; {how}"));
         self.announce(

@@ -115,8 +115,12 @@ impl Pass<'_> {
         let status = self.status();
         let was_expected =
             status.state == Some(TableState::Creating) || status.recreating == status.table_id;
-        let replaced =
-            status.table_id.replace(live.id).filter(|old| *old != live.id && !was_expected);
+        let other = status.table_id.replace(live.id).filter(|old| *old != live.id);
+        if other.is_some() {
+            // What was proven of that table must not be written under this one's id.
+            (status.buckets, status.leaders, status.pending_leaders) = Default::default();
+        }
+        let replaced = other.filter(|_| !was_expected);
         status.table_name = Some(path.table.clone());
         let has_leader = sighting.buckets.iter().any(|bucket| bucket.election.is_some());
         status.recreating.take_if(|id| *id != live.id || has_leader);

@@ -119,8 +119,11 @@ pub struct Log {
     pub rows: Vec<i64>,
     table: String,
     tail: Tail,
-    /// It was not open when a later table of its name was dropped, so no call can reach it.
+    /// No call can reach it: it was not open when a later table of its name was dropped, or it was
+    /// closed between the operator's last look and its own table's drop.
     pub is_stranded: bool,
+    /// When the operator last found it open, or opened it.
+    pub seen_open_at: Option<Instant>,
 }
 
 /// How a follower's last rows stand to its leader's.

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 
-use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Tail, label};
+use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Server, Tail, label};
 use crate::{
     driver::{
         code,
@@ -15,6 +15,12 @@ use crate::{
 pub type Refusal = (i32, String);
 
 const STORAGE_ERROR: i32 = 26;
+
+impl Server {
+    pub(super) fn note_seen(&mut self, bucket: BucketId) {
+        self.disk.entry(bucket).and_modify(|log| log.seen_open_at = Some(Instant::now()));
+    }
+}
 
 impl Fluss {
     /// It forgets all but its disk.
@@ -69,7 +75,11 @@ impl Fluss {
                 table,
                 tail: Tail::Sound,
                 is_stranded: false,
+                seen_open_at: None,
             });
+        }
+        if sender == Sender::Operator {
+            server.note_seen(bucket);
         }
         let fresh = Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None };
         let replica = server.replicas.entry(bucket).or_insert(fresh);

@@ -186,6 +186,7 @@ impl Fluss {
                 LEADER_START => replica.lead.as_ref().map_or(-1, |lead| lead.began_at as i64),
                 _ => server.disk[&asked].rows.len() as i64,
             });
+            offset.inspect(|_| server.note_seen(asked));
             let code = offset.is_none().then_some(code::NOT_LEADER_OR_FOLLOWER);
             BucketOffset { bucket, code, message: None, offset }
         };

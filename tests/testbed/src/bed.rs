@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ControlPlane, Fluss, Operator, RELEASE, Resource,
+    fluss::Tuning,
     installation::Installation,
     process::{scratch_directory, tail},
 };
@@ -57,6 +58,7 @@ struct Servers {
     /// Started for the first test that needs it.
     fluss: OnceLock<Fluss>,
     directory: PathBuf,
+    tuning: Tuning,
     installation: Installation,
     is_stock: bool,
 }
@@ -68,8 +70,19 @@ impl Bed {
     pub fn lease(product: Product) -> Self {
         let idle = IDLE.lock().pop();
         let root = Path::new(product.root);
-        let mut servers = idle.unwrap_or_else(|| Servers::start(root));
+        let mut servers = idle.unwrap_or_else(|| Servers::start(root, Tuning::ForTests));
         servers.reset(root);
+        Self::of(product, servers)
+    }
+
+    /// New servers that are set up for load, and are not handed on. The operator logs as shipped.
+    pub fn for_load(product: Product) -> Self {
+        let mut bed = Self::of(product, Servers::start(Path::new(product.root), Tuning::ForLoad));
+        bed.install(&["log.format=json", "log.level=info"]);
+        bed
+    }
+
+    fn of(product: Product, servers: Servers) -> Self {
         Self {
             product,
             servers: Some(servers),
@@ -89,8 +102,8 @@ impl Bed {
 
     /// The Fluss cluster.
     pub fn fluss(&self) -> &Fluss {
-        let Servers { fluss, directory, .. } = self.servers();
-        let fluss = fluss.get_or_init(|| Fluss::start(directory));
+        let Servers { fluss, directory, tuning, .. } = self.servers();
+        let fluss = fluss.get_or_init(|| Fluss::start(directory, *tuning));
         self.fluss_reset.call_once(|| fluss.reset());
         fluss
     }
@@ -190,17 +203,17 @@ impl Drop for Bed {
         if thread::panicking() {
             self.report_failure();
         } else {
-            IDLE.lock().extend(self.servers.take());
+            IDLE.lock().extend(self.servers.take().filter(|it| it.tuning == Tuning::ForTests));
         }
     }
 }
 
 impl Servers {
-    fn start(root: &Path) -> Self {
+    fn start(root: &Path, tuning: Tuning) -> Self {
         let directory = scratch_directory();
         let kubernetes = ControlPlane::start(&directory);
         let installation = Installation::install(&kubernetes, root, &[]);
-        Self { kubernetes, fluss: OnceLock::new(), directory, installation, is_stock: true }
+        Self { kubernetes, fluss: OnceLock::new(), directory, tuning, installation, is_stock: true }
     }
 
     fn reset(&mut self, root: &Path) {

@@ -20,13 +20,13 @@ pub use doris::{
     Statement,
 };
 pub use fluss::{
-    Acks, Action, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request, Sender,
-    Traffic, When,
+    Acks, Action, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request,
+    Sender, Traffic, When,
 };
 pub use installation::RELEASE;
 pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};
 pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
-pub use operator::Operator;
+pub use operator::{Operator, Usage};
 pub use process::{free_port, scratch_directory};
 pub use tools::{run_helm, run_lua};
 pub use wait::{eventually, until};

@@ -1,10 +1,12 @@
 //! The operator, as its own process.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::TcpStream,
     path::PathBuf,
     process::{Command, ExitStatus},
+    time::Duration,
 };
 
 use crate::process::{Process, free_port};
@@ -13,6 +15,15 @@ use crate::process::{Process, free_port};
 pub struct Operator {
     process: Process,
     port: u16,
+}
+
+/// What a process has used, as Linux counts it.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// In the kernel and outside it.
+    pub cpu: Duration,
+    /// The most that was ever resident, with the pages of the binary, in MiB.
+    pub peak_memory: f64,
 }
 
 impl Operator {
@@ -39,6 +50,19 @@ impl Operator {
     pub fn metric(&self, series: &str) -> Option<f64> {
         let (_, text) = self.get("/metrics")?;
         text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    /// Since it started.
+    pub fn usage(&self) -> Usage {
+        const TICK: Duration = Duration::from_millis(10);
+        let number = |file: &str, label: &str, skip: usize| {
+            let text =
+                fs::read_to_string(format!("/proc/{}/{file}", self.process.child.id())).ok()?;
+            text.rsplit_once(label)?.1.split_whitespace().nth(skip)?.parse::<u32>().ok()
+        };
+        let [user, kernel, peak] = [("stat", ")", 11), ("stat", ")", 12), ("status", "VmHWM:", 0)]
+            .map(|(file, label, skip)| number(file, label, skip).expect("Linux's /proc"));
+        Usage { cpu: TICK * (user + kernel), peak_memory: f64::from(peak) / 1024.0 }
     }
 
     /// Sends a signal, such as STOP.

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::server::java;
+use super::server::{Tuning, java};
 use crate::{
     DATABASE,
     process::{self, Process},
@@ -247,7 +247,7 @@ impl JavaClient {
 }
 
 fn launch(directory: &Path) -> Process {
-    let mut command = java(directory, &tools().client_jars);
+    let mut command = java(directory, Tuning::ForTests, &tools().client_jars);
     Process::converse(
         command.args(["-Dfile.encoding=UTF-8", "Client.java"]),
         directory.join("client.log"),

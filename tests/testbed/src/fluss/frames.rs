@@ -178,6 +178,20 @@ pub fn listed_servers(port: u16) -> Option<Vec<usize>> {
     Some(ids)
 }
 
+/// The ids of those tables of which the server holds any of the first `buckets`.
+pub fn held(server: &mut TcpStream, tables: &[i64], buckets: i32) -> Option<Vec<i64>> {
+    const IMPOSSIBLE: i32 = -2;
+    let stop = |table_id, number| Stop {
+        bucket: Bucket { table_id, partition_id: None, number },
+        leader_epoch: IMPOSSIBLE,
+        ..Stop::default()
+    };
+    let stops = tables.iter().flat_map(|id| (0..buckets).map(|number| stop(*id, number)));
+    let request = StopReplica { coordinator_epoch: 0, stops: stops.collect() };
+    let results = call::<BucketResults>(server, STOP_REPLICA, &request)?.results.into_iter();
+    Some(results.filter(|result| result.code != 0).map(|result| result.bucket.table_id).collect())
+}
+
 /// Where a replica's log ends on the tablet server on `port`.
 pub fn log_end(port: u16, table_id: i64, bucket: i32) -> Option<i64> {
     const LATEST: i32 = 1;
@@ -188,9 +202,18 @@ pub fn log_end(port: u16, table_id: i64, bucket: i32) -> Option<i64> {
 fn ask<Reply: Message + Default>(port: u16, key: i16, request: &impl Message) -> Option<Reply> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
     stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
+    call(&mut stream, key, request)
+}
+
+/// `None` for any failure.
+pub fn call<Reply: Message + Default>(
+    stream: &mut TcpStream,
+    key: i16,
+    request: &impl Message,
+) -> Option<Reply> {
     let frame = [&key.to_be_bytes()[..], &[0; 6], &request.encode_to_vec()].concat();
-    write_frame(&mut stream, &frame).ok()?;
-    Reply::decode(read_frame(&mut stream).ok()?.strip_prefix(&[0; 5])?).ok()
+    write_frame(stream, &frame).ok()?;
+    Reply::decode(read_frame(stream).ok()?.strip_prefix(&[0; 5])?).ok()
 }
 
 pub fn read_frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
@@ -219,6 +242,7 @@ macro_rules! messages {
         struct $name { $(#[$wire] $field: $type),* }
     )*};
 }
+pub(super) use messages;
 
 messages! {
     Greeting { #[prost(string, required, tag = "1")] software: String }
@@ -250,10 +274,15 @@ messages! {
         #[prost(int32, repeated, tag = "5")] replicas: Vec<i32>,
         #[prost(int32, required, tag = "7")] bucket_epoch: i32,
     }
-    StopReplica { #[prost(message, repeated, tag = "2")] stops: Vec<Stop> }
+    StopReplica {
+        #[prost(int32, required, tag = "1")] coordinator_epoch: i32,
+        #[prost(message, repeated, tag = "2")] stops: Vec<Stop>,
+    }
     Stop {
         #[prost(message, required, tag = "1")] bucket: Bucket,
         #[prost(int32, required, tag = "2")] leader_epoch: i32,
+        #[prost(bool, required, tag = "3")] delete: bool,
+        #[prost(bool, required, tag = "4")] delete_remote: bool,
     }
     BucketResults { #[prost(message, repeated, tag = "1")] results: Vec<BucketResult> }
     BucketResult {

@@ -1,5 +1,6 @@
 //! One ZooKeeper, one coordinator and three tablet servers.
 
+mod bare;
 mod client;
 mod faults;
 mod frames;
@@ -18,7 +19,9 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+pub(crate) use self::server::Tuning;
 pub use self::{
+    bare::BareClient,
     client::{Acks, JavaClient, LiveTable, Traffic},
     faults::{Action, Fault, When},
     frames::{Call, Node, Request, Sender},
@@ -32,6 +35,7 @@ pub struct Fluss {
     /// Fluss's own client, which reaches the cluster as any application would.
     pub client: JavaClient,
     directory: PathBuf,
+    tuning: Tuning,
     switchboard: Arc<Switchboard>,
     servers: Mutex<BTreeMap<Node, Server>>,
     zookeeper: ZooKeeper,
@@ -43,16 +47,18 @@ impl Fluss {
     /// The user and password that [`Self::secure_address`] accepts.
     pub const LOGIN: (&str, &str) = ("admin", "testbed-password");
 
-    pub(crate) fn start(directory: &Path) -> Self {
-        let (zookeeper, switchboard) = (ZooKeeper::start(directory), Arc::default());
+    pub(crate) fn start(directory: &Path, tuning: Tuning) -> Self {
+        let (zookeeper, switchboard) = (ZooKeeper::start(directory, tuning), Arc::default());
         let nodes = [Node::Coordinator].into_iter().chain(Self::SERVERS.map(Node::Tablet));
-        let server = |node| (node, Server::new(node, directory, &zookeeper.address, &switchboard));
+        let server =
+            |node| (node, Server::new(node, directory, tuning, &zookeeper.address, &switchboard));
         let mut servers: BTreeMap<Node, Server> = nodes.map(server).collect();
         servers.values_mut().for_each(Server::start);
         let bootstrap = servers[&Node::Coordinator].client_address();
         Self {
             client: JavaClient::start(directory, bootstrap),
             directory: directory.into(),
+            tuning,
             switchboard,
             servers: Mutex::new(servers),
             zookeeper,
@@ -127,7 +133,7 @@ impl Fluss {
     pub fn move_coordinator(&self) {
         let (node, zookeeper) = (Node::Coordinator, &self.zookeeper.address);
         self.stop_server(node);
-        let moved = Server::new(node, &self.directory, zookeeper, &self.switchboard);
+        let moved = Server::new(node, &self.directory, self.tuning, zookeeper, &self.switchboard);
         self.client.bootstrap_from(moved.client_address());
         self.servers.lock().insert(node, moved);
         self.start_server(node);

@@ -26,20 +26,32 @@ appender.console.layout.pattern = %d{HH:mm:ss.SSS} %p %c{1} %m%ex{3}%n
 pub struct Server {
     node: Node,
     directory: PathBuf,
+    tuning: Tuning,
     process: Option<Process>,
     client: Proxy,
     _internal: Proxy,
     secure_port: u16,
 }
 
-/// A JVM that starts fast and stays small.
-pub fn java(directory: &Path, jars: &[PathBuf]) -> Command {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tuning {
+    /// JVMs that start fast and stay small, and short waits.
+    ForTests,
+    /// The full JIT, heaps of 1 GB, and Fluss's own waits.
+    ForLoad,
+}
+
+pub fn java(directory: &Path, tuning: Tuning, jars: &[PathBuf]) -> Command {
     let logging = directory.join("log4j2.properties");
     if !logging.exists() {
         process::write(logging.clone(), LOGGING);
     }
     let mut command = tools().command("java", directory);
-    command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]);
+    match tuning {
+        Tuning::ForTests => command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1"]),
+        Tuning::ForLoad => command.arg("-Xmx1g"),
+    };
+    command.args(["-XX:+UseSerialGC", "-XX:-UsePerfData"]);
     command.args(["--add-opens=java.base/java.nio=ALL-UNNAMED", "-Dlog4j2.disableJmx=true"]);
     command.arg(format!("-Dlog4j.configurationFile={}", logging.display()));
     command.arg(format!("-Djava.io.tmpdir={}", directory.display()));
@@ -52,7 +64,13 @@ pub fn data_directory(directory: &Path, node: Node) -> PathBuf {
 }
 
 impl Server {
-    pub fn new(node: Node, directory: &Path, zookeeper: &str, board: &Arc<Switchboard>) -> Self {
+    pub fn new(
+        node: Node,
+        directory: &Path,
+        tuning: Tuning,
+        zookeeper: &str,
+        board: &Arc<Switchboard>,
+    ) -> Self {
         let [internal, client] =
             [Sender::Fluss, Sender::Application].map(|sender| Proxy::start(node, sender, board));
         let (secure_port, (user, password)) = (free_port(), Fluss::LOGIN);
@@ -75,9 +93,11 @@ impl Server {
             ("security.sasl.enabled.mechanisms", "PLAIN".into()),
             ("security.sasl.plain.jaas.config", format!("{login} user_{user}=\"{password}\";")),
             ("server.buffer.memory-size", "32mb".into()),
-            // From 30 s, so that a follower that is left behind leaves the ISR soon.
-            ("log.replica.max-lag-time", "6s".into()),
         ];
+        if tuning == Tuning::ForTests {
+            // From 30 s, so that a follower that is left behind leaves the ISR soon.
+            settings.push(("log.replica.max-lag-time", "6s".into()));
+        }
         settings.push(match node {
             Node::Coordinator => ("metrics.reporters", "files".into()),
             Node::Tablet(id) => ("tablet-server.id", id.to_string()),
@@ -87,7 +107,7 @@ impl Server {
             settings.iter().map(|(key, value)| format!("{key}: {value}")).collect();
         process::write(data.with_file_name("server.yaml"), lines.join("\n"));
         let directory = directory.into();
-        Self { node, directory, process: None, client, _internal: internal, secure_port }
+        Self { node, directory, tuning, process: None, client, _internal: internal, secure_port }
     }
 
     pub fn client_address(&self) -> String {
@@ -114,7 +134,7 @@ impl Server {
             Node::Tablet(_) => "org.apache.fluss.server.tablet.TabletServer",
         };
         self.process.get_or_insert_with(|| {
-            let mut command = java(&self.directory, &tools().server_jars);
+            let mut command = java(&self.directory, self.tuning, &tools().server_jars);
             command.args([main, "--configDir", &self.node.to_string()]);
             Process::start(&mut command, self.directory.join(format!("{}.log", self.node)))
         });

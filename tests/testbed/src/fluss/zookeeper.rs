@@ -5,7 +5,10 @@ use std::{net::TcpStream, path::Path, time::Duration};
 use serde_json::{Value, json};
 use zookeeper_client::{Acls, Client, CreateMode, Error};
 
-use super::{Node, server::java};
+use super::{
+    Node,
+    server::{Tuning, java},
+};
 use crate::{
     DATABASE,
     process::{self, Daemon, free_port},
@@ -37,7 +40,7 @@ impl Record {
 }
 
 impl ZooKeeper {
-    pub fn start(directory: &Path) -> Self {
+    pub fn start(directory: &Path, tuning: Tuning) -> Self {
         const MAIN: &str =
             "org.apache.fluss.shaded.zookeeper3.org.apache.zookeeper.server.quorum.QuorumPeerMain";
         let port = free_port();
@@ -46,7 +49,7 @@ impl ZooKeeper {
              admin.enableServer=false\nforceSync=no\n",
             directory.join("zookeeper").display()
         );
-        let mut command = java(directory, &tools().server_jars);
+        let mut command = java(directory, tuning, &tools().server_jars);
         command.arg(MAIN).arg(process::write(directory.join("zoo.cfg"), settings));
         let server = Daemon::new(command, directory.join("zookeeper.log"));
         let address = format!("127.0.0.1:{port}");

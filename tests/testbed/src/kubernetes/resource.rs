@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Event;
 use kube::{
     Api, Client,
@@ -10,6 +10,7 @@ use kube::{
         ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent,
         WatchParams,
     },
+    runtime::{WatchStreamExt, watcher},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -54,6 +55,24 @@ impl ControlPlane {
         self.all("AlterJob")
     }
 
+    /// Until the result is dropped, tells `seen` of each version of each Table, and whether it is gone.
+    pub fn watch_tables<F>(&self, mut seen: F) -> impl Sized + use<F>
+    where
+        F: FnMut(Object, bool) + Send + 'static,
+    {
+        use watcher::Event::{Apply, Delete, InitApply};
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &api_resource("Table"));
+        let events = watcher(api, watcher::Config::default()).default_backoff();
+        AbortOnDropHandle::new(RUNTIME.spawn(events.for_each(move |event| {
+            match event {
+                Ok(Apply(table) | InitApply(table)) => seen(Object(json!(table)), false),
+                Ok(Delete(table)) => seen(Object(json!(table)), true),
+                _ => {}
+            }
+            std::future::ready(())
+        })))
+    }
+
     fn all(&self, kind: &str) -> Vec<Resource> {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &api_resource(kind));
         let objects = RUNTIME.block_on(api.list(&ListParams::default())).expect("a list");
@@ -86,6 +105,14 @@ impl ControlPlane {
 }
 
 impl Resource {
+    /// In one request, with no kubectl to start.
+    #[track_caller]
+    pub fn create(&self, spec: &Value) {
+        let object = DynamicObject::new(&self.name, &api_resource(&self.kind));
+        let object = object.data(json!({"spec": spec}));
+        RUNTIME.block_on(self.api.create(&Default::default(), &object)).expect("a creation");
+    }
+
     /// `None` if it does not exist.
     pub fn try_get(&self) -> Option<Object> {
         let object = RUNTIME.block_on(self.api.get_opt(&self.name)).expect("a read");

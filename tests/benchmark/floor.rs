@@ -1,0 +1,128 @@
+//! The same work with no operator: for each table, a bare client's calls to Fluss, one write of
+//! the object and one of its status.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use testbed::BareClient;
+
+use crate::{
+    rig::{CLIENTS, Rig, Shape, share},
+    stopwatch::{Laps, Mark},
+};
+
+/// A table that does not serve so long after every other is one that Fluss never noticed.
+const SILENCE: Duration = Duration::from_secs(8);
+
+/// Names, by id.
+pub type Tables = BTreeMap<i64, String>;
+
+pub struct Floor<'a> {
+    rig: &'a Rig,
+    clients: Mutex<Vec<BareClient>>,
+}
+
+const SHAPE: Shape = Shape::REPLICATED;
+
+impl<'a> Floor<'a> {
+    pub fn new(rig: &'a Rig) -> Self {
+        let clients = (0..=CLIENTS).map(|_| BareClient::connect(rig.fluss())).collect();
+        Self { rig, clients: Mutex::new(clients) }
+    }
+
+    /// Gives the tables that came to serve. It clears the others away.
+    pub fn create(&self, names: &[String]) -> (Laps, Tables) {
+        let (spec, descriptor, start) = (SHAPE.spec("fluss"), SHAPE.descriptor(), Instant::now());
+        let send = |client: &mut BareClient, name: &String| {
+            self.rig.table(name).create(&spec);
+            (client.create(name, &descriptor), name.clone())
+        };
+        let (served, unnoticed) =
+            self.follow(names, send, BareClient::serving, |name| self.write_status(name));
+        let laps = self.laps(&served, Mark::Ready(1), start);
+        for name in unnoticed.values() {
+            self.with_client(|client| client.drop_table(name));
+            self.rig.table(name).delete();
+        }
+        (laps, served)
+    }
+
+    pub fn delete(&self, tables: &Tables) -> Laps {
+        let start = Instant::now();
+        let send = |client: &mut BareClient, &(id, name): &(&i64, &String)| {
+            self.write_status(name);
+            client.drop_table(name);
+            (*id, name.clone())
+        };
+        let delete = |name: &str| self.rig.table(name).delete();
+        let (gone, left) = self.follow(&Vec::from_iter(tables), send, BareClient::gone, delete);
+        assert_eq!(left, Tables::new(), "Fluss has left replicas");
+        self.laps(&gone, Mark::Gone, start)
+    }
+
+    /// The clients `send` without waiting, while one more asks the servers about all that is open.
+    /// Gives the tables that were proven, and those that never were.
+    fn follow<T: Sync>(
+        &self,
+        items: &[T],
+        send: impl Fn(&mut BareClient, &T) -> (i64, String) + Sync,
+        prove: fn(&mut BareClient, &[i64], i32) -> HashSet<i64>,
+        conclude: impl Fn(&str) + Sync,
+    ) -> (Tables, Tables) {
+        let (open, mut proven) = (Mutex::new(Tables::new()), Tables::new());
+        let send_each = |items: &[T]| {
+            for item in items {
+                let sent = self.with_client(|client| send(client, item));
+                open.lock().extend([sent]);
+            }
+        };
+        thread::scope(|scope| {
+            let (senders, mut last_news) =
+                (scope.spawn(|| share(items, send_each)), Instant::now());
+            while proven.len() < items.len()
+                && (!senders.is_finished() || last_news.elapsed() < SILENCE)
+            {
+                let ids = Vec::from_iter(open.lock().keys().copied());
+                let mut done = HashSet::new();
+                if !ids.is_empty() {
+                    done = self.with_client(|client| prove(client, &ids, SHAPE.buckets));
+                }
+                let done = Vec::from_iter(open.lock().extract_if(.., |id, _| done.contains(id)));
+                share(&done, |done| done.iter().for_each(|(_, name)| conclude(name)));
+                last_news = if done.is_empty() { last_news } else { Instant::now() };
+                proven.extend(done);
+                // The more there are to ask about, the more the asking would slow Fluss down.
+                let pause = open.lock().len().clamp(2, 200);
+                thread::sleep(Duration::from_millis(pause as u64));
+            }
+        });
+        (proven, open.into_inner())
+    }
+
+    fn with_client<T>(&self, work: impl FnOnce(&mut BareClient) -> T) -> T {
+        let mut client = self.clients.lock().pop().unwrap();
+        let result = work(&mut client);
+        self.clients.lock().push(client);
+        result
+    }
+
+    fn write_status(&self, name: &str) {
+        self.rig.table(name).restore_status(&json!({"observedGeneration": 1, "conditions": [{
+            "type": "Ready",
+            "status": "True",
+            "reason": "Serving",
+            "message": format!("written at {:?}", Instant::now()),
+            "observedGeneration": 1,
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        }]}));
+    }
+
+    fn laps(&self, tables: &Tables, mark: Mark, start: Instant) -> Laps {
+        self.rig.stopwatch.laps(&Vec::from_iter(tables.values().cloned()), mark, start)
+    }
+}

@@ -1,0 +1,53 @@
+//! Each size against a tenth of it, with an operator of its own.
+
+use std::{thread, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::{
+    figure,
+    rig::{Rig, Shape, names},
+    stopwatch::Mark,
+};
+
+const SIZES: [usize; 2] = [100, 1000];
+const SWEEPS: u32 = 3;
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+pub fn run() {
+    let rig = Rig::new();
+    let one = |prefix: &str, size| [format!("{prefix}{size}")];
+    measure(&rig, "A plain table", &one("plain", 1), &Shape::SINGLE.spec("fluss"), || {});
+    for columns in SIZES {
+        let spec = Shape { columns, ..Shape::SINGLE }.spec("fluss");
+        measure(&rig, &format!("{columns} columns"), &one("wide", columns), &spec, || {});
+    }
+    for count in SIZES {
+        let partitions = names("", count).into_iter().map(|name| json!({"name": name}));
+        let mut spec = Shape::SINGLE.spec("fluss");
+        spec["partitioning"] =
+            json!({"columns": ["column0"], "partitions": Vec::from_iter(partitions)});
+        measure(&rig, &format!("{count} partitions"), &one("split", count), &spec, || {});
+    }
+    for count in SIZES {
+        let engine = format!("doris{count}");
+        let (doris, spec) = (rig.add_doris(&engine), Shape::SINGLE.doris_spec(&engine));
+        let (what, names) = (format!("{count} Doris tables"), names(&format!("{engine}x"), count));
+        measure(&rig, &what, &names, &spec, || {
+            let before = doris.statements().len();
+            thread::sleep(SWEEPS * CHECK_INTERVAL);
+            let each = (doris.statements().len() - before) / SWEEPS as usize;
+            figure!(format!("{what}: statements for each sweep"), "{each}");
+        });
+    }
+}
+
+fn measure(rig: &Rig, what: &str, names: &[String], spec: &Value, meanwhile: impl FnOnce()) {
+    let operator = rig.operator();
+    let idle = operator.usage();
+    let (time, used) = (rig.create(names, spec).0.last(), operator.usage());
+    let (cpu, memory) = ((used.cpu - idle.cpu).as_secs_f64(), used.peak_memory - idle.peak_memory);
+    figure!(what, "Ready in {time:.2} s, for {cpu:.2} s of CPU and {memory:.1} MiB more");
+    meanwhile();
+    rig.time(names, Mark::Gone, |table| table.delete());
+}

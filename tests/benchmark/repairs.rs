@@ -1,0 +1,73 @@
+//! From each fault to its mending, with the default timing.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
+use testbed::{Action, Call, Node, When, until};
+
+use crate::{
+    figure,
+    rig::{Rig, Shape, names},
+    stopwatch::{Laps, Mark},
+};
+
+const TRIALS: u32 = 5;
+
+pub fn run() {
+    let rig = Rig::new();
+    let _operator = rig.operator();
+    figure!("Lost StopReplica, to proven gone, worst of 5", "{:.1} s", lost_stop(&rig).last());
+    figure!("Orphaned Doris table, to NORMAL, worst of 5", "{:.1} s", orphan(&rig).last());
+    let (at_creation, at_election) = lost_notice(&rig);
+    figure!("Notice lost at a creation, to Ready", "{at_creation:.1?}");
+    figure!("Notice lost at an election, to Ready", "{at_election:.1?}");
+}
+
+fn lost_stop(rig: &Rig) -> Laps {
+    let names = names("dropped", TRIALS as usize);
+    rig.create(&names, &Shape::REPLICATED.spec("fluss"));
+    let _lost = rig.fluss().fault(When::fluss().calls(Call::StopReplica).on(1), Action::Lose);
+    let trial = |name: &String| {
+        let start = Instant::now();
+        rig.table(name).delete();
+        rig.stopwatch.wait(name, Mark::Gone) - start
+    };
+    names.iter().map(trial).collect()
+}
+
+fn orphan(rig: &Rig) -> Laps {
+    let doris = rig.add_doris("doris");
+    rig.create(&["orders".into()], &Shape::REPLICATED.doris_spec("doris"));
+    let trial = |number: u32| {
+        // The last repair followed a sweep, so this finds the next one at another distance.
+        thread::sleep(Duration::from_secs(number.into()));
+        let start = Instant::now();
+        doris.sql(r#"ADMIN SET TABLE shop.orders STATUS PROPERTIES ("state" = "WAITING_STABLE")"#);
+        until("it is mended", || doris.state("orders") == "NORMAL");
+        start.elapsed()
+    };
+    (0..TRIALS).map(trial).collect()
+}
+
+fn lost_notice(rig: &Rig) -> (Duration, Duration) {
+    let lost = rig.fluss().fault(When::fluss().calls(Call::Notify).on(1), Action::Lose);
+    let (table, mut spec) = (rig.table("led"), Shape::REPLICATED.spec("fluss"));
+    spec["buckets"] = json!(12);
+    let start = Instant::now();
+    table.create(&spec);
+    let at_creation = rig.stopwatch.wait("led", Mark::Ready(1)) - start;
+
+    rig.fluss().wait_in_sync(table.get().table_id());
+    let hits = lost.hits();
+    thread::scope(|scope| {
+        scope.spawn(|| rig.fluss().stop_server(Node::Tablet(0)));
+        lost.wait_for_hits(hits + 1);
+        let start = Instant::now();
+        table.wait("is not Ready", |table| !table.is("Ready"));
+        table.wait_ready();
+        (at_creation, start.elapsed())
+    })
+}

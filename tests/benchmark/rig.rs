@@ -1,0 +1,145 @@
+//! What every part starts from: new servers, and Engines with the default timing.
+
+use std::{ops::Deref, thread, time::Instant};
+
+use serde_json::{Value, json};
+use testbed::{Bed, Call, DATABASE, Doris, Operator, Product, Resource, When};
+
+use crate::stopwatch::{Laps, Mark, Stopwatch};
+
+pub const PRODUCT: Product = testbed::product!();
+/// How many requests the user has under way at once.
+pub const CLIENTS: usize = 8;
+
+pub struct Rig {
+    pub stopwatch: Stopwatch,
+    bed: Bed,
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let bed = Bed::for_load(PRODUCT);
+        bed.apply("Engine", "fluss", &json!({"fluss": bed.fluss().spec()}));
+        Self { stopwatch: Stopwatch::start(bed.kubernetes()), bed }
+    }
+
+    /// A stand-in, and an Engine of that name for it.
+    pub fn add_doris(&self, name: &str) -> Doris {
+        let doris = Doris::stand_in();
+        let (username, password) = doris.login();
+        self.kubernetes().apply_secret(name, json!({"username": username, "password": password}));
+        let spec = json!({"doris": {"endpoints": [doris.address()]}, "credentialsSecret": name});
+        self.apply("Engine", name, &spec);
+        doris
+    }
+
+    /// It runs until it is dropped.
+    pub fn operator(&self) -> Operator {
+        let operator = self.another_operator(&[]);
+        testbed::until("it is active", || operator.metric("tablekeeper_active") == Some(1.0));
+        operator
+    }
+
+    pub fn table(&self, name: &str) -> Resource {
+        self.kubernetes().resource("Table", "default", name)
+    }
+
+    /// Does `deed` to each Table, and waits until all have that mark.
+    pub fn time(&self, names: &[String], mark: Mark, deed: impl Fn(Resource) + Sync) -> Laps {
+        let start = Instant::now();
+        share(names, |names| names.iter().for_each(|name| deed(self.table(name))));
+        self.stopwatch.laps(names, mark, start)
+    }
+
+    /// The laps of the tables that Fluss noticed, and those of the others.
+    pub fn create(&self, names: &[String], spec: &Value) -> (Laps, Laps) {
+        let start = Instant::now();
+        self.time(names, Mark::Ready(1), |table| table.create(spec));
+        let (unnoticed, noticed): (Vec<_>, Vec<_>) =
+            names.iter().cloned().partition(|name| self.stopwatch.has(name, Mark::Recreated));
+        [noticed, unnoticed].map(|names| self.stopwatch.laps(&names, Mark::Ready(1), start)).into()
+    }
+
+    /// The operator's, so far, to Tables. Those that lost to another writer count too.
+    pub fn writes(&self) -> usize {
+        self.kubernetes().operator_writes().iter().filter(|it| it.contains("/tables/")).count()
+    }
+
+    /// The operator's, so far.
+    pub fn resends(&self) -> String {
+        let sent = |call| self.fluss().requests(When::operator().calls(call)).len();
+        format!("{} leader notices, {} stops", sent(Call::Notify), sent(Call::StopReplica))
+    }
+}
+
+impl Deref for Rig {
+    type Target = Bed;
+
+    fn deref(&self) -> &Bed {
+        &self.bed
+    }
+}
+
+/// Splits `items` among the clients.
+pub fn share<T: Sync>(items: &[T], work: impl Fn(&[T]) + Sync) {
+    thread::scope(|scope| {
+        for items in items.chunks(items.len().div_ceil(CLIENTS).max(1)) {
+            scope.spawn(|| work(items));
+        }
+    });
+}
+
+pub fn names(prefix: &str, count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("{prefix}{number}")).collect()
+}
+
+/// A log table, with as many replicas as buckets.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub columns: usize,
+    pub buckets: i32,
+}
+
+impl Shape {
+    pub const REPLICATED: Self = Self { columns: 10, buckets: 3 };
+    pub const SINGLE: Self = Self { columns: 10, buckets: 1 };
+
+    pub fn spec(self, engine: &str) -> Value {
+        let column = |name| json!({"name": name, "type": "BIGINT"});
+        json!({
+            "engineRef": {"name": engine},
+            "database": DATABASE,
+            "columns": Vec::from_iter(names("column", self.columns).into_iter().map(column)),
+            "buckets": self.buckets,
+            "replicas": self.buckets,
+            "deletionPolicy": "Drop",
+        })
+    }
+
+    /// The same, in Fluss's JSON.
+    pub fn descriptor(self) -> Value {
+        let column = |name| json!({"name": name, "data_type": {"type": "BIGINT"}});
+        let columns = Vec::from_iter(names("column", self.columns).into_iter().map(column));
+        json!({
+            "version": 1,
+            "schema": {"version": 1, "columns": columns},
+            "partition_key": [],
+            "bucket_key": [],
+            "bucket_count": self.buckets,
+            "properties": {"table.replication.factor": self.buckets.to_string()},
+            "custom_properties": {},
+        })
+    }
+
+    pub fn doris_spec(self, engine: &str) -> Value {
+        let mut spec = self.spec(engine);
+        (spec["duplicateKey"], spec["bucketKey"]) = (json!(["column0"]), json!(["column0"]));
+        spec
+    }
+}
+
+/// Prints one figure.
+#[macro_export]
+macro_rules! figure {
+    ($what:expr, $($value:tt)*) => { println!("  {:<58} {}", $what, format!($($value)*)) };
+}

@@ -83,6 +83,7 @@ mod tests {
         let digest = asked.rsplit('=').next();
         assert_eq!(brake.check(&extent(0..40, 40), given(digest)), None);
         assert_eq!(brake.check(&extent(16..40, 24), given(digest)), None);
+        assert_eq!(brake.check(&extent(39..49, 10), given(None)), None);
         assert!(brake.check(&extent(40..80, 40), given(digest)).is_some());
     }
 }

@@ -78,7 +78,11 @@ fn keys_and_indexes_follow_their_columns() {
         after(json!({"addColumn": {"name": "k", "type": "INT", "key": true, "after": place}})).key
     };
     assert_eq!([key_with(Some("id")), key_with(None)], [["id", "k", "shop"], ["id", "shop", "k"]]);
+    let widened = after(json!({"modifyColumn": {"name": "n", "type": "BIGINT"}})).columns;
+    let is_same = table().columns.into_iter().zip(widened).map(|(old, new)| old == new);
+    assert_eq!(Vec::from_iter(is_same), [true, true, false, true]);
     let without_shop = after(json!({"dropColumn": {"name": "shop"}}));
+    assert_eq!(Vec::from_iter(without_shop.columns.iter().map(|it| &it.name)), ["id", "n", "m"]);
     assert_eq!((without_shop.key, without_shop.indexes.len()), (vec!["id".into()], 1));
     assert_eq!(after(json!({"dropColumn": {"name": "n"}})).indexes, []);
     assert_eq!(after(json!({"renameColumn": {"from": "id", "to": "k"}})).key, ["k", "shop"]);

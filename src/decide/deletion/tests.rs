@@ -43,6 +43,10 @@ fn a_drop_that_stopped_halfway_keeps_what_went_even_if_the_rest_is_withdrawn() {
     assert_eq!(ledger, ledger_dropping_1_and_2());
 
     confirm(&mut ledger, &path(), Some(&partitioned(&[2, 3])), LATE);
+    assert_eq!(
+        (ledger[1].dropped_at, &ledger[1].target.partitions),
+        (None, &partitioned(&[2]).partitions)
+    );
     withdraw(&mut ledger);
     assert_eq!(ledger.len(), 1);
     assert_eq!(ledger[0].target.partitions, partitioned(&[1]).partitions);

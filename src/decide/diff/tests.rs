@@ -281,6 +281,14 @@ fn a_layout_that_no_change_can_give_is_named() {
     ] {
         assert_eq!(diff_to(changes).impossible, [why]);
     }
+    let clustered =
+        |key| json!({"columns": ints(&["id", "n", "m"]), "primaryKey": ["id"], "clusterKey": key});
+    let mut subject = Subject::created(&clustered(json!(["n"])), &DorisDialect);
+    assert_eq!(subject.diff(&clustered(json!([]))).impossible, [""; 0]);
+    assert_eq!(
+        subject.diff(&clustered(json!(["m"]))).impossible,
+        [r#"the cluster key is ["n"], not ["m"]"#]
+    );
     let by = |auto: Value| json!({"columns": [{"name": "d", "type": "DATE"}], "partitioning": {"columns": ["d"], "auto": auto}});
     let daily = by(json!({"onWrite": true, "unit": "Day"}));
     for live in [by(json!({"onWrite": true, "unit": "Month"})), by(json!({"unit": "Day"}))] {

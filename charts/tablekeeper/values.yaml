@@ -45,9 +45,9 @@ log:
 # How long a replica that has died keeps the lease.
 leaseDuration: 15s
 
-# docs/install.md has the measurement behind these.
+# The requests suit 1,000 Tables, and the limit 10,000. docs/performance.md has the measurements.
 resources:
-  requests: {cpu: 50m, memory: 96Mi}
+  requests: {cpu: 20m, memory: 48Mi}
   limits: {memory: 512Mi}
 
 podDisruptionBudget:

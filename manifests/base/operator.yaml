@@ -2212,9 +2212,6 @@ spec:
                 fieldRef: {apiVersion: v1, fieldPath: metadata.name}
             - name: RUST_LOG
               value: tablekeeper=info
-            # Otherwise there is a thread for each of the node's cores.
-            - name: TOKIO_WORKER_THREADS
-              value: "2"
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
           livenessProbe:
@@ -2227,8 +2224,8 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 50m
-              memory: 96Mi
+              cpu: 20m
+              memory: 48Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,5 +1,7 @@
 //! What an Engine lets a namespace do.
 
+use kube::api::ObjectMeta;
+
 use super::{Engine, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,10 +12,13 @@ pub enum Grant {
 }
 
 impl Engine {
-    /// The Engine's own namespace may do everything. Others get the best rule that matches.
     pub fn grant(&self, table: &Table) -> Grant {
-        let (namespace, database) =
-            (table.metadata.namespace.as_deref().unwrap_or_default(), &table.spec.database);
+        self.grant_to(&table.metadata, &table.spec.database)
+    }
+
+    /// The Engine's own namespace may do everything. Others get the best rule that matches.
+    pub fn grant_to(&self, table: &ObjectMeta, database: &str) -> Grant {
+        let namespace = table.namespace.as_deref().unwrap_or_default();
         if self.metadata.namespace.as_deref() == Some(namespace) {
             return Grant::UseAndDrop;
         }

@@ -46,6 +46,7 @@ pub const API_VERSION: &str = "tablekeeper.dev/v1alpha1";
 pub const FINALIZER: &str = "tablekeeper.dev/deletion";
 
 pub mod annotation {
+    pub const PREFIX: &str = "tablekeeper.dev/";
     /// On an AlterJob that a Table made: the Table's generation at the time.
     pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
     /// On an Engine: any new value asks for a sweep, and then comes back in `status.checked`.

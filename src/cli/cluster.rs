@@ -101,7 +101,12 @@ impl Cluster {
         let listed =
             kubernetes::call(&what, api.list(&params)).await.map_err(|why| self.blame(why))?;
         let decoded = listed.into_iter().filter_map(|object| {
-            object.0.inspect_err(|object| screen::warn(kubernetes::undecodable::<K>(object))).ok()
+            object
+                .0
+                .inspect_err(|object| {
+                    screen::warn(kubernetes::undecodable::<K>(&object.metadata, object))
+                })
+                .ok()
         });
         Ok(decoded.collect())
     }

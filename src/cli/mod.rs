@@ -19,6 +19,7 @@ use std::{env, ffi::OsString, path::Path, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
+use tokio::runtime::Builder;
 
 use self::screen::{PLAIN, RED, Text};
 use crate::api;
@@ -124,7 +125,7 @@ impl Outcome {
 pub fn main() -> ExitCode {
     let command = parse(env::args_os().collect());
     let on_error = if matches!(command, Command::Run(_)) { 1 } else { Outcome::Error as u8 };
-    let code = dispatch(command).map(|outcome| outcome as u8).unwrap_or_else(|error| {
+    let code = execute(command).map(|outcome| outcome as u8).unwrap_or_else(|error| {
         Text::default()
             .spans([(RED, "error: ".into()), (PLAIN, format!("{error:#}"))])
             .print_aside();
@@ -155,7 +156,16 @@ fn parse(mut arguments: Vec<OsString>) -> Command {
         .command
 }
 
-#[tokio::main]
+/// The operator mostly waits, and a second thread would spend more on wake-ups than it saves. A
+/// command needs one, to keep its connections alive while it asks a question.
+fn execute(command: Command) -> anyhow::Result<Outcome> {
+    let mut runtime = match command {
+        Command::Run(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
+    };
+    runtime.enable_all().build()?.block_on(dispatch(command))
+}
+
 async fn dispatch(command: Command) -> anyhow::Result<Outcome> {
     match command {
         Command::Import(options) => import::run(options).await,

@@ -4,11 +4,12 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::Timestamp;
+use kube::Resource;
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
-use super::{alter_job, context::Context, kubernetes::Key, reach::engine_key};
+use super::{context::Context, kubernetes::Key};
 use crate::{
-    api::{ConditionType, Conditions, Table},
+    api::{ConditionType, Conditions, TableStatus},
     model::Deletion,
 };
 
@@ -46,8 +47,8 @@ impl Tally<'_> {
     }
 
     /// Empty for an Engine that does not exist, since anyone can make up a name.
-    fn engine_of(&self, table: Option<&Table>) -> Labels {
-        let key = table.map(engine_key).filter(|key| self.context.engines.get(key).is_some());
+    fn label(&self, engine: Option<&Key>) -> Labels {
+        let key = engine.filter(|key| self.context.engines.get(key).is_some());
         vec![("engine", key.map(|key| key.to_string()).unwrap_or_default())]
     }
 
@@ -71,9 +72,8 @@ impl Tally<'_> {
         );
     }
 
-    fn count(&mut self) {
-        let Context { engines, tables, jobs, .. } = self.context;
-        engines.for_each(|engine| {
+    fn count_engines(&mut self) {
+        self.context.engines.for_each(|_, engine| {
             let labels = vec![("engine", Key::of(&engine.metadata).to_string())];
             let status = engine.status.clone().unwrap_or_default();
             self.conditions("engines", &labels, &status.conditions);
@@ -93,39 +93,52 @@ impl Tally<'_> {
             }
             self.ledger(&labels, &status.deletions);
         });
-        tables.for_each(|table| {
-            let (labels, status) =
-                (self.engine_of(Some(table)), table.status.clone().unwrap_or_default());
-            let leaders = status
-                .conditions
-                .get(ConditionType::LeadersActive)
-                .filter(|it| it.status == "False");
-            let pending = leaders
-                .and(status.buckets)
-                .map_or(0, |count| count.total.saturating_sub(count.active));
-            self.conditions("tables", &labels, &status.conditions);
-            self.add("pending_leaders", labels.clone(), pending);
-            self.age(
-                "pending_leader_age_seconds",
-                labels.clone(),
-                leaders.map(|it| it.last_transition_time.0),
-            );
-            self.ledger(&labels, &status.ledger);
+    }
+
+    fn count_tables(&mut self) {
+        let mut at_rest = BTreeMap::<Key, usize>::new();
+        self.context.tables.for_each(|table, brief| match at_rest.get_mut(&brief.engine) {
+            // The first has made their series, and the others add only to one.
+            Some(count) if brief.is_at_rest => *count += 1,
+            _ => {
+                at_rest.entry(brief.engine.clone()).or_default();
+                let status = table.decode().ok().and_then(|table| table.status);
+                self.table(&self.label(Some(&brief.engine)), &status.unwrap_or_default());
+            }
         });
-        jobs.for_each(|job| {
-            let table = tables.get(&alter_job::table_key(job));
-            let labels = with(
-                &self.engine_of(table.as_ref().and_then(|table| table.0.as_ref().ok())),
-                "phase",
-                job.phase(),
+        for (engine, count) in at_rest {
+            self.add(
+                "tables",
+                with(&self.label(Some(&engine)), "condition", ConditionType::Ready),
+                count,
             );
+        }
+    }
+
+    fn table(&mut self, engine: &Labels, status: &TableStatus) {
+        let leaders =
+            status.conditions.get(ConditionType::LeadersActive).filter(|it| it.status == "False");
+        let pending =
+            leaders.and(status.buckets).map_or(0, |count| count.total.saturating_sub(count.active));
+        self.conditions("tables", engine, &status.conditions);
+        self.add("pending_leaders", engine.clone(), pending);
+        self.age(
+            "pending_leader_age_seconds",
+            engine.clone(),
+            leaders.map(|it| it.last_transition_time.0),
+        );
+        self.ledger(engine, &status.ledger);
+    }
+
+    fn count_jobs(&mut self) {
+        self.context.jobs.for_each(|job, brief| {
+            let table = self.context.tables.get(&brief.table);
+            let engine = table.as_ref().and_then(|table| Some(&table.brief()?.engine));
+            let labels = with(&self.label(engine), "phase", brief.phase);
             self.add("jobs", labels.clone(), 1);
-            if !job.phase().is_final() {
-                self.age(
-                    "job_age_seconds",
-                    labels,
-                    job.metadata.creation_timestamp.as_ref().map(|time| time.0),
-                );
+            if !brief.phase.is_final() {
+                let created = job.meta().creation_timestamp.as_ref();
+                self.age("job_age_seconds", labels, created.map(|time| time.0));
             }
         });
     }
@@ -138,7 +151,9 @@ fn with(labels: &Labels, name: &'static str, value: impl fmt::Debug) -> Labels {
 impl Collector for Census {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let mut tally = Tally { context: &self.0, series: BTreeMap::new() };
-        tally.count();
+        tally.count_engines();
+        tally.count_tables();
+        tally.count_jobs();
         for (name, help) in GAUGES {
             let mut gauge = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             for ((_, labels), value) in tally.series.iter().filter(|((gauge, _), _)| *gauge == name)

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use kube::{Client, runtime::controller::Action};
+use kube::{Client, Resource, api::ObjectMeta, runtime::controller::Action};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -10,10 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::{
     alter_job,
     cache::Cache,
+    cached::Cached,
     engine,
+    kinds::TableBrief,
     kubernetes::{self, Key},
+    lanes::Lanes,
     links::Links,
-    reach::engine_key,
     table,
 };
 use crate::{
@@ -30,6 +32,9 @@ pub struct Context {
     /// Once it is cancelled, no new step is begun.
     pub shutdown: CancellationToken,
     pub links: Links,
+    pub lanes: Lanes,
+    /// When the last read began that found it in place.
+    pub table_crd_found: Mutex<Option<Instant>>,
     pub tables: Cache<Table>,
     pub engines: Cache<Engine>,
     pub jobs: Cache<AlterJob>,
@@ -67,6 +72,16 @@ impl Context {
         result.ok()
     }
 
+    /// An Engine's finalizer follows those of its Tables. It is in no hurry to drop one.
+    pub fn table_finalizer_changed(&self, key: &Key) {
+        let is_settled = |meta: &ObjectMeta| {
+            kubernetes::has_finalizer(meta) && meta.deletion_timestamp.is_none()
+        };
+        if !self.engines.get(key).is_some_and(|engine| is_settled(engine.meta())) {
+            self.engines.wake(key);
+        }
+    }
+
     pub fn retry(&self, failures: &mut u32) -> Action {
         Action::requeue(self.ambient.next_backoff(failures))
     }
@@ -82,20 +97,14 @@ impl Context {
 
     /// The cached jobs that name `table`.
     pub fn jobs_of(&self, table: &Key) -> Jobs {
-        let mut jobs = Jobs::default();
-        self.jobs.for_each(|job| {
-            if job.spec.table_ref.name == table.name && alter_job::table_key(job) == *table {
-                jobs.0.push(job.clone());
-            }
-        });
-        jobs
+        Jobs(self.jobs.children_of(table).iter().filter_map(|job| job.decode().ok()).collect())
     }
 
     /// Calls `visit` with each cached Table that refers to `engine`.
-    pub fn for_tables_of(&self, engine: &Key, mut visit: impl FnMut(&Table)) {
-        self.tables.for_each(|table| {
-            if table.spec.engine_ref.name == engine.name && engine_key(table) == *engine {
-                visit(table);
+    pub fn for_tables_of(&self, engine: &Key, mut visit: impl FnMut(&Cached<Table>, &TableBrief)) {
+        self.tables.for_each(|table, brief| {
+            if brief.engine == *engine {
+                visit(table, brief);
             }
         });
     }
@@ -124,6 +133,11 @@ impl<M: Default> Memos<M> {
             (*known_uid, *memo) = (uid.clone(), Memo::default());
         }
         memo.clone()
+    }
+
+    /// `None` before its first pass, and during any.
+    pub fn peek<T>(&self, key: &Key, read: impl FnOnce(&M) -> T) -> Option<T> {
+        Some(read(&*self.0.lock().get(key)?.1.try_lock().ok()?))
     }
 
     pub fn forget(&self, key: &Key) {

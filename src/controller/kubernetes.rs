@@ -3,58 +3,35 @@
 
 use std::{fmt, time::Duration};
 
-use k8s_openapi::{
-    NamespaceResourceScope,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use json_patch::{AddOperation, PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
-    Api, Client, CustomResourceExt, Resource,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams,
-        Preconditions,
-    },
-    core::{DeserializeGuard, error_boundary::InvalidObject},
+    Api, Client,
+    api::{DeleteParams, GetParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+    core::{Request, request},
     runtime::{controller::Action, reflector::ObjectRef},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{context::Context, events};
+pub use super::kinds::Kind;
+use super::{
+    cached::{Cached, Sent},
+    context::Context,
+    events,
+};
 use crate::{
-    api::{AlterJob, Conditions, Engine, FINALIZER, Table, Verdict},
+    api::{Conditions, FINALIZER, Verdict},
     model::{Note, Reason},
 };
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
-/// One of our resources.
-pub trait Kind:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + CustomResourceExt
-    + Clone
-    + fmt::Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-    /// The job that has locked it.
-    fn holder(&self) -> Option<&String> {
-        None
-    }
-}
-
-impl Kind for Engine {}
-impl Kind for AlterJob {}
-
-impl Kind for Table {
-    fn holder(&self) -> Option<&String> {
-        self.status.as_ref()?.active_job.as_ref()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: String,
     pub name: String,
@@ -76,12 +53,8 @@ impl Key {
         })
     }
 
-    pub fn reference<K: Kind>(&self) -> ObjectRef<DeserializeGuard<K>> {
+    pub fn reference<K: Kind>(&self) -> ObjectRef<Cached<K>> {
         ObjectRef::new(&self.name).within(&self.namespace)
-    }
-
-    fn api<K: Kind>(&self, client: &Client) -> Api<DeserializeGuard<K>> {
-        Api::namespaced(client.clone(), &self.namespace)
     }
 }
 
@@ -108,18 +81,34 @@ pub async fn call<T>(
     }
 }
 
+/// Begins a request for the objects of one kind in one namespace.
+fn to<K: Kind>(namespace: &str) -> Request {
+    Request::new(K::url_path(&(), Some(namespace)))
+}
+
+/// Decodes only as much of the reply as `T` asks for.
+async fn send<T: DeserializeOwned>(
+    client: &Client,
+    request: Result<axum::http::Request<Vec<u8>>, request::Error>,
+) -> kube::Result<T> {
+    client.request(request.map_err(kube::Error::BuildRequest)?).await
+}
+
 /// Reads past the cache. `None` only if the API server says that there is no such object.
 pub async fn fetch<K: Kind>(client: &Client, key: &Key) -> Result<Option<Result<K, Note>>, Note> {
-    let object =
-        call(&format!("read {} {key}", K::kind(&())), key.api::<K>(client).get_opt(&key.name))
-            .await?;
-    Ok(object.map(|guard| guard.0.map_err(|object| undecodable::<K>(&object))))
+    let read = async {
+        match send(client, to::<K>(&key.namespace).get(&key.name, &GetParams::default())).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            read => read.map(Some),
+        }
+    };
+    Ok(call(&format!("read {} {key}", K::kind(&())), read).await?.map(Sent::decode))
 }
 
 /// The object as it is now, unless it is gone or has been created again.
-pub async fn refresh<K: Kind>(client: &Client, cached: &K) -> Result<Option<K>, Note> {
-    let live = fetch::<K>(client, &Key::of(cached.meta())).await?.transpose()?;
-    Ok(live.filter(|live| live.meta().uid == cached.meta().uid))
+pub async fn refresh<K: Kind>(client: &Client, cached: &ObjectMeta) -> Result<Option<K>, Note> {
+    let live = fetch::<K>(client, &Key::of(cached)).await?.transpose()?;
+    Ok(live.filter(|live| live.meta().uid == cached.uid))
 }
 
 /// Replaces the whole status, and moves `meta` on to the new version.
@@ -128,10 +117,10 @@ pub async fn write_status<K: Kind>(
     meta: &mut ObjectMeta,
     status: &impl Serialize,
 ) -> Result<(), Note> {
-    let (key, patch) = (Key::of(meta), conditional(meta, "/status", json!(status))?);
-    let (api, params) = (key.api::<K>(client), params());
-    let written = call("write the status", api.patch_status(&key.name, &params, &patch)).await?;
-    meta.resource_version.clone_from(&written.meta().resource_version);
+    let (Key { namespace, name }, patch) =
+        (Key::of(meta), conditional(meta, &["status"], json!(status)));
+    let request = to::<K>(&namespace).patch_subresource("status", &name, &params(), &patch);
+    call("write the status", send::<Written>(client, request)).await?.advance(meta);
     Ok(())
 }
 
@@ -141,17 +130,13 @@ pub async fn create<K: Kind>(
     namespace: &str,
     manifest: &Value,
 ) -> Result<bool, Note> {
-    let object = serde_json::from_value(manifest.clone())
-        .map_err(|error| Reason::KubernetesError.because(error))?;
-    let api = Api::<DynamicObject>::namespaced_with(
-        client.clone(),
-        namespace,
-        &ApiResource::erase::<K>(&()),
-    );
+    let params = PostParams { field_manager: params().field_manager, dry_run: false };
     let created = async {
-        match api
-            .create(&PostParams { field_manager: params().field_manager, dry_run: false }, &object)
-            .await
+        match send::<IgnoredAny>(
+            client,
+            to::<K>(namespace).create(&params, manifest.to_string().into()),
+        )
+        .await
         {
             Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(false),
             created => created.map(|_| true),
@@ -166,7 +151,7 @@ pub async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<(), N
         (Key::of(meta), meta.uid.clone(), meta.resource_version.clone());
     let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
     let deleted = async {
-        match key.api::<K>(client).delete(&key.name, &params).await {
+        match send::<IgnoredAny>(client, to::<K>(&key.namespace).delete(&key.name, &params)).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
             deleted => deleted.map(|_| ()),
         }
@@ -190,39 +175,60 @@ pub async fn set_finalizer<K: Kind>(
     let others = meta.finalizers.iter().flatten().filter(|name| *name != FINALIZER).cloned();
     let finalizers: Vec<String> = others.chain(held.then(|| FINALIZER.into())).collect();
     let (key, patch) =
-        (Key::of(meta), conditional(meta, "/metadata/finalizers", json!(finalizers))?);
-    let written =
-        call("set the finalizer", key.api::<K>(client).patch(&key.name, &params(), &patch)).await?;
-    meta.resource_version.clone_from(&written.meta().resource_version);
+        (Key::of(meta), conditional(meta, &["metadata", "finalizers"], json!(finalizers)));
+    let request = to::<K>(&key.namespace).patch(&key.name, &params(), &patch);
+    call("set the finalizer", send::<Written>(client, request)).await?.advance(meta);
     meta.finalizers = Some(finalizers);
     Ok(())
 }
 
-fn conditional(meta: &ObjectMeta, path: &str, value: Value) -> Result<Patch<()>, Note> {
-    let operations = json!([
-        {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.resource_version},
-        {"op": "add", "path": path, "value": value},
-    ]);
-    serde_json::from_value(operations)
-        .map(Patch::Json)
-        .map_err(|error| Reason::KubernetesError.because(error))
+fn conditional(meta: &ObjectMeta, path: &[&str], value: Value) -> Patch<()> {
+    let version = PointerBuf::from_tokens(["metadata", "resourceVersion"]);
+    Patch::Json(json_patch::Patch(vec![
+        PatchOperation::Replace(ReplaceOperation {
+            path: version,
+            value: json!(meta.resource_version),
+        }),
+        PatchOperation::Add(AddOperation {
+            path: PointerBuf::from_tokens(path.iter().copied()),
+            value,
+        }),
+    ]))
+}
+
+#[derive(Deserialize)]
+struct Written {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: Option<String>,
+}
+
+impl Written {
+    fn advance(self, meta: &mut ObjectMeta) {
+        meta.resource_version = self.metadata.resource_version;
+    }
 }
 
 fn params() -> PatchParams {
     PatchParams { field_manager: Some(env!("CARGO_PKG_NAME").into()), ..PatchParams::default() }
 }
 
-pub fn undecodable<K: Kind>(object: &InvalidObject) -> Note {
-    let (kind, key) = (K::kind(&()), Key::of(&object.metadata));
-    Reason::Undecodable.because(format!("this release cannot read {kind} {key}: {}", object.error))
+pub fn undecodable<K: Kind>(meta: &ObjectMeta, why: &dyn fmt::Display) -> Note {
+    let (kind, key) = (K::kind(&()), Key::of(meta));
+    Reason::Undecodable.because(format!("this release cannot read {kind} {key}: {why}"))
 }
 
 /// Stalls an object that does not decode. The rest of its status, ledger included, is kept.
 pub(super) async fn report_undecodable<K: Kind>(
     context: &Context,
-    object: &InvalidObject,
+    meta: &ObjectMeta,
+    why: Note,
 ) -> Result<Action, Note> {
-    let (meta, verdict) = (&object.metadata, Verdict::Stalled(undecodable::<K>(object)));
+    let verdict = Verdict::Stalled(why);
     let (key, generation, mut conditions) =
         (Key::of(meta), meta.generation.unwrap_or_default(), Conditions::default());
     conditions.conclude(&verdict, generation, context.ambient.now());
@@ -230,11 +236,8 @@ pub(super) async fn report_undecodable<K: Kind>(
         "metadata": {"resourceVersion": meta.resource_version},
         "status": {"observedGeneration": generation, "conditions": conditions},
     }));
-    call(
-        "write the status",
-        key.api::<K>(&context.client).patch_status(&key.name, &params(), &patch),
-    )
-    .await?;
+    let request = to::<K>(&key.namespace).patch_subresource("status", &key.name, &params(), &patch);
+    call("write the status", send::<IgnoredAny>(&context.client, request)).await?;
     events::verdict::<K>(context, meta, &verdict).await;
     Ok(Action::await_change())
 }

@@ -4,7 +4,6 @@ use std::{collections::HashMap, sync::Arc};
 
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use super::{kubernetes::Key, secrets};
 use crate::{
@@ -13,12 +12,10 @@ use crate::{
     repair::Observer,
 };
 
-/// Counted for each Engine, so that a dead one holds up only its own Tables.
-const RECONCILES_AT_ONCE: usize = 16;
-
 pub struct Link {
     pub observer: Observer,
-    pub slots: Semaphore,
+    /// The Engine's, when this was opened.
+    pub generation: Option<i64>,
     endpoint: Endpoint,
     secret: Option<String>,
     secrets: Secrets,
@@ -75,9 +72,9 @@ impl Links {
             (Err(note), None) => return Err(note.into()),
             (Ok(secrets), _) => {
                 let driver = driver::open(&endpoint, secrets.clone(), self.network.clone());
-                let (observer, slots) =
-                    (Observer::start(driver, interval), Semaphore::new(RECONCILES_AT_ONCE));
-                Arc::new(Link { observer, slots, endpoint, secret: secret.clone(), secrets })
+                let observer = Observer::start(driver, interval);
+                let (generation, secret) = (meta.generation, secret.clone());
+                Arc::new(Link { observer, generation, endpoint, secret, secrets })
             }
         };
         link.observer.set_interval(interval);

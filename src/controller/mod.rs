@@ -2,11 +2,14 @@
 
 mod alter_job;
 mod cache;
+mod cached;
 mod census;
 mod context;
 mod engine;
 mod events;
+mod kinds;
 pub mod kubernetes;
+mod lanes;
 mod lease;
 mod links;
 mod reach;
@@ -23,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::{census::Census, lease::Lease, reach::engine_key};
 use self::{
     context::{Context, Memos},
+    lanes::Lanes,
     links::Links,
     triggers::{Hooks, Watches},
 };
@@ -56,6 +60,8 @@ pub async fn run(
         installation,
         shutdown: shutdown.clone(),
         links: Links::new(network),
+        lanes: Lanes::default(),
+        table_crd_found: Default::default(),
         tables,
         engines,
         jobs,

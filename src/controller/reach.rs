@@ -1,14 +1,14 @@
 //! The way from a Table to its engine, and what the Table may do there.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use super::{
     context::Context,
-    kubernetes::{self, Key},
+    kubernetes::Key,
     links::{Freshness, Link},
 };
 use crate::{
-    api::{Engine, Grant, Table, Verdict},
+    api::{Grant, Table, Verdict},
     driver::Driver,
     model::{Note, Owner, Reason, Timing},
     repair::Rules,
@@ -43,7 +43,7 @@ impl Context {
     /// The Engine's waits, which hold even while it cannot be reached.
     pub fn timing(&self, table: &Table) -> Timing {
         let engine = self.engines.get(&engine_key(table));
-        engine.and_then(|engine| engine.0.as_ref().ok()?.spec.timing().ok()).unwrap_or_default()
+        engine.and_then(|engine| engine.brief()?.spec.timing().ok()).unwrap_or_default()
     }
 
     pub async fn reach(&self, table: &Table) -> Result<Reach, Verdict> {
@@ -56,7 +56,10 @@ impl Context {
         let missing =
             || Verdict::Waiting(Reason::EngineNotFound.because(format!("Engine {key} {problem}")));
         let engine = self.engines.get(&key).ok_or_else(missing)?;
-        let engine = engine.0.as_ref().map_err(kubernetes::undecodable::<Engine>)?;
+        let engine = &match engine.brief() {
+            Some(engine) => Cow::Borrowed(engine),
+            None => Cow::Owned(engine.decode()?),
+        };
         let grant = engine.grant(table);
         if grant == Grant::Nothing {
             let (namespace, database) = (Key::of(&table.metadata).namespace, &table.spec.database);

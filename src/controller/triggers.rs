@@ -1,12 +1,6 @@
 //! What starts a reconcile: an edit, a wake-up or a timer, but never our own status write.
 
-use std::{
-    convert::Infallible,
-    future::ready,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
 
 use futures::{
     Stream, StreamExt, TryStreamExt,
@@ -15,41 +9,44 @@ use futures::{
     stream,
 };
 use kube::{
-    Api, Resource,
-    core::DeserializeGuard,
+    Api,
     runtime::{
         Controller, WatchStreamExt,
-        controller::{Action, Error},
+        controller::{Action, Config, Error},
         reflector::{self, ObjectRef, store::Writer},
         watcher::{self, Event},
     },
 };
-
 use tokio::time::timeout;
 
 use super::{
     cache::{Cache, Shard},
+    cached::Cached,
     context::Context,
     kubernetes::{Key, Kind},
 };
 
+/// Objects in one reply, which is held whole while it is decoded.
+const PAGE: u32 = 100;
+/// Bounds the burst after a list. The [lanes](super::lanes) keep each Engine far below it.
+const RECONCILES_AT_ONCE: u16 = 1024;
 /// For one page. The API server gives up on it after a minute.
 const LIST_DEADLINE: Duration = Duration::from_secs(70);
 
-pub struct Hooks<K> {
+pub struct Hooks<K: Kind> {
     /// Drops what is remembered of a deleted object.
     pub forget: fn(&Context, &Key),
     /// Called for every version of an object, to wake the objects that depend on it.
-    pub changed: fn(&Context, &K),
+    pub changed: fn(&Context, &Cached<K>),
 }
 
 /// The other end of a [`Cache`]: a watch for each namespace.
-pub struct Watches<K: Kind>(Vec<Watch<K>>);
+pub struct Watches<K: Kind>(Vec<Watch<K>>, Cache<K>);
 
 struct Watch<K: Kind> {
     namespace: Option<String>,
-    writer: Writer<DeserializeGuard<K>>,
-    wakes: UnboundedReceiver<ObjectRef<DeserializeGuard<K>>>,
+    writer: Writer<Cached<K>>,
+    wakes: UnboundedReceiver<ObjectRef<Cached<K>>>,
 }
 
 impl<K: Kind> Watches<K> {
@@ -64,20 +61,22 @@ impl<K: Kind> Watches<K> {
         let all = namespaces.is_empty().then_some(None);
         let (watches, shards): (Vec<_>, Vec<_>) =
             namespaces.iter().cloned().map(Some).chain(all).map(ends).unzip();
-        (Self(watches), Cache(shards.into()))
+        let cache = Cache::new(shards);
+        (Self(watches, cache.clone()), cache)
     }
 
     /// A reconcile reports its own failures and chooses its own backoff.
     pub async fn run<Pass>(
         self,
         context: &Arc<Context>,
-        reconcile: fn(Arc<DeserializeGuard<K>>, Arc<Context>) -> Pass,
+        reconcile: fn(Arc<Cached<K>>, Arc<Context>) -> Pass,
         hooks: Hooks<K>,
     ) where
         Pass: Future<Output = Result<Action, Infallible>> + Send + 'static,
     {
+        let Self(watches, cache) = self;
         let run = |watch: Watch<K>| {
-            let results = watch.controller(context, &hooks).run(
+            let results = watch.controller(context, cache.clone(), &hooks).run(
                 reconcile,
                 |_, never, _| match *never {},
                 context.clone(),
@@ -98,7 +97,7 @@ impl<K: Kind> Watches<K> {
                 ready(())
             })
         };
-        join_all(self.0.into_iter().map(run)).await;
+        join_all(watches.into_iter().map(run)).await;
     }
 }
 
@@ -106,8 +105,9 @@ impl<K: Kind> Watch<K> {
     fn controller(
         self,
         context: &Arc<Context>,
+        cache: Cache<K>,
         &Hooks { forget, changed }: &Hooks<K>,
-    ) -> Controller<DeserializeGuard<K>> {
+    ) -> Controller<Cached<K>> {
         let (store, shutdown, context) =
             (self.writer.as_reader(), context.shutdown.clone(), context.clone());
         let api = match &self.namespace {
@@ -115,31 +115,30 @@ impl<K: Kind> Watch<K> {
             None => Api::all(context.client.clone()),
         };
         let edits = events(api)
-            .modify(|object: &mut DeserializeGuard<K>| object.meta_mut().managed_fields = None)
             .reflect(self.writer)
             .inspect_ok(move |event| {
+                cache.index(self.namespace.as_ref(), event);
                 if let Event::Delete(object) = event {
-                    forget(&context, &Key::of(object.meta()));
+                    forget(&context, &object.key());
                 }
-                if let Event::Apply(DeserializeGuard(Ok(object)))
-                | Event::Delete(DeserializeGuard(Ok(object))) = event
-                {
+                if let Event::Apply(object) | Event::Delete(object) = event {
                     changed(&context, object);
                 }
             })
             .applied_objects()
-            .predicate_filter(intent::<K>, Default::default());
+            .predicate_filter(|object: &Cached<K>| Some(object.intent()), Default::default());
         Controller::for_stream(edits, store)
+            .with_config(Config::default().concurrency(RECONCILES_AT_ONCE))
             .reconcile_on(self.wakes)
             .graceful_shutdown_on(shutdown.cancelled_owned())
     }
 }
 
 /// kube would wait for ever for a list that is never answered, so then the watcher is replaced.
-fn events<K: Kind>(
-    api: Api<DeserializeGuard<K>>,
-) -> impl Stream<Item = watcher::Result<Event<DeserializeGuard<K>>>> {
-    let start = |api| watcher::watcher(api, watcher::Config::default()).default_backoff().boxed();
+fn events<K: Kind>(api: Api<Cached<K>>) -> impl Stream<Item = watcher::Result<Event<Cached<K>>>> {
+    let start = |api| {
+        watcher::watcher(api, watcher::Config::default().page_size(PAGE)).default_backoff().boxed()
+    };
     stream::unfold(
         (start(api.clone()), api, false),
         move |(mut events, api, is_listing)| async move {
@@ -156,12 +155,4 @@ fn events<K: Kind>(
             Some((event, (events, api, is_listing)))
         },
     )
-}
-
-/// Changes with everything that a user can ask for, and with a lock that another has written.
-fn intent<K: Kind>(object: &DeserializeGuard<K>) -> Option<u64> {
-    let (meta, mut hasher) = (object.meta(), DefaultHasher::new());
-    (&meta.uid, meta.generation, &meta.annotations, &meta.finalizers).hash(&mut hasher);
-    (meta.deletion_timestamp.is_some(), object.0.as_ref().ok().map(Kind::holder)).hash(&mut hasher);
-    Some(hasher.finish())
 }

@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
         let path = TablePath { database: "shop".into(), table: "orders".into() };
-        let seen = || (path.clone(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])])));
+        let seen = || (path.clone(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])]).into()));
         let unread = (path.clone(), Err(Reason::EngineBusy.because("slow")));
         let mut roll = Roll::default();
         let mut gone = |sightings| {

@@ -1,6 +1,6 @@
 //! Whether a server can be restarted without an error for any client.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, iter};
 
 use super::activation;
 use crate::model::{Answer, Bucket, Note, Reason, ServerId, Sighting, TablePath, text};
@@ -17,7 +17,7 @@ pub struct Safety {
     pub has_resent: bool,
     leaderless: BTreeSet<String>,
     never_led: BTreeSet<String>,
-    unreplicated: BTreeSet<String>,
+    unreplicated: Sample,
     short: Vec<ShortIsr>,
 }
 
@@ -26,6 +26,28 @@ struct ShortIsr {
     table: String,
     lacks: BTreeSet<ServerId>,
     awaits_restart: bool,
+}
+
+/// Counts tables, and keeps only those that will be named. Every table of a cluster may be one.
+#[derive(Clone, Debug, Default)]
+struct Sample {
+    first: BTreeSet<TablePath>,
+    count: usize,
+}
+
+impl Sample {
+    fn add(&mut self, path: &TablePath) {
+        self.count += 1;
+        self.first.insert(path.clone());
+        if self.count > text::MAX_LISTED {
+            self.first.pop_last();
+        }
+    }
+
+    fn named(&self) -> Option<String> {
+        let unnamed = iter::repeat_n(self.first.first()?, self.count - self.first.len());
+        Some(text::named("table", self.first.iter().chain(unnamed)))
+    }
 }
 
 impl Safety {
@@ -42,10 +64,11 @@ impl Safety {
             } else if activation::leader(bucket).is_err() {
                 self.leaderless.insert(path.to_string());
             }
-            if bucket.replicas.len() < 2 {
-                self.unreplicated.insert(path.to_string());
-            }
+
             self.absent.extend(bucket.servers_that(Answer::Silent));
+        }
+        if sighting.buckets.iter().any(|bucket| bucket.replicas.len() < 2) {
+            self.unreplicated.add(path);
         }
         let lacks: BTreeSet<_> = sighting.buckets.iter().flat_map(Bucket::out_of_sync).collect();
         if !lacks.is_empty() {
@@ -72,7 +95,7 @@ impl Safety {
 
     /// A new coordinator repeats every notice with none of our guards, so none may be missing.
     pub fn allows_coordinator(&self) -> Result<(), Note> {
-        Self { never_led: BTreeSet::new(), unreplicated: BTreeSet::new(), ..self.clone() }.check()
+        Self { never_led: BTreeSet::new(), unreplicated: Sample::default(), ..self.clone() }.check()
     }
 
     fn check(&self) -> Result<(), Note> {
@@ -111,7 +134,10 @@ impl Safety {
                 Reason::LeaderResent,
                 self.has_resent.then(|| "a notice was re-sent within repairAfter".into()),
             ),
-            (Reason::SingleReplica, tables(self.unreplicated.iter().collect(), "only one replica")),
+            (
+                Reason::SingleReplica,
+                self.unreplicated.named().map(|them| format!("only one replica in {them}")),
+            ),
         ];
         let (reasons, phrases): (Vec<Reason>, Vec<String>) =
             obstacles.into_iter().filter_map(|(reason, phrase)| Some((reason, phrase?))).unzip();

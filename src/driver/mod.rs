@@ -6,13 +6,16 @@ mod mysql;
 mod network;
 mod redial;
 mod scanner;
+mod together;
 mod turns;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
+pub use together::Together;
 use tokio::time::Instant;
+pub use turns::{Turn, Turns};
 #[cfg(test)]
 pub use {
     fluss::{Peer, code, messages},
@@ -80,6 +83,13 @@ pub trait Driver: Send + Sync {
 pub trait Replicas: Send + Sync {
     /// Why the records that leader repairs need cannot be read, if so.
     async fn check_records(&self) -> Result<()>;
+
+    /// A survey that also gives each table, in no more calls. That may lag behind [`Driver::describe`].
+    async fn glance(&self, paths: &[TablePath]) -> Vec<Result<(LiveTable, Sighting)>>;
+
+    /// Whether each server's answers and each record are still as in that sighting. It shows
+    /// neither a change to the definition nor a new partition.
+    async fn confirm(&self, sightings: &[&Sighting]) -> Vec<bool>;
 
     /// What each of these assignments stands for. One that has gone is left out.
     async fn explain(&self, ids: &[AssignmentId]) -> Result<BTreeMap<AssignmentId, Stray>>;

@@ -6,26 +6,35 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-pub struct Turns<K>(parking_lot::Mutex<HashMap<K, Weak<Mutex<()>>>>);
+pub struct Turns<K> {
+    at_once: usize,
+    queues: Mutex<HashMap<K, Weak<Semaphore>>>,
+}
 
-impl<K> Default for Turns<K> {
-    fn default() -> Self {
-        Self(parking_lot::Mutex::default())
-    }
+/// It ends when it is dropped.
+pub struct Turn {
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl<K: Clone + Eq + Hash> Turns<K> {
-    /// Waits for everyone who asked for `key` earlier. The turn ends when the guard is dropped.
-    pub async fn take(&self, key: &K) -> OwnedMutexGuard<()> {
+    pub fn new(at_once: usize) -> Self {
+        Self { at_once, queues: Mutex::default() }
+    }
+
+    /// Turns are given in the order in which they were asked for.
+    pub async fn take(&self, key: &K) -> Turn {
         let queue = {
-            let mut queues = self.0.lock();
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let queue = queues.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            queues.insert(key.clone(), Arc::downgrade(&queue));
-            queue
+            let mut queues = self.queues.lock();
+            queues.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let queue = Arc::new(Semaphore::new(self.at_once));
+                queues.retain(|_, queue| queue.strong_count() > 0);
+                queues.insert(key.clone(), Arc::downgrade(&queue));
+                queue
+            })
         };
-        queue.lock_owned().await
+        Turn { _permit: queue.acquire_owned().await.ok() }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{DataType, PartitionId, Rename};
+use super::{DataType, Partition, PartitionId, Rename};
 
 /// The shape of a table. In a declared one, what is empty or `None` is left to the engine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -239,6 +239,12 @@ impl Column {
                 .cloned(),
             on_update: self.on_update.clone().or(live.on_update.clone()),
         }
+    }
+}
+
+impl From<Partition> for PartitionDefinition {
+    fn from(Partition { id, name }: Partition) -> Self {
+        Self { name, id: Some(id), ..Self::default() }
     }
 }
 

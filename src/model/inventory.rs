@@ -1,6 +1,9 @@
 //! What a whole cluster holds, whether or not a Table declares it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use tokio::time::Instant;
 
@@ -38,12 +41,12 @@ pub struct Overview {
     pub ended: Instant,
     pub inventory: Result<Inventory, Note>,
     /// Every table of the inventory, on an engine whose replicas need help.
-    pub sightings: Vec<(TablePath, Result<Sighting, Note>)>,
+    pub sightings: Vec<(TablePath, Result<Arc<Sighting>, Note>)>,
 }
 
 impl Overview {
     pub fn seen(&self) -> impl Iterator<Item = (&TablePath, &Sighting)> {
-        self.sightings.iter().filter_map(|(path, sighting)| Some((path, sighting.as_ref().ok()?)))
+        self.sightings.iter().filter_map(|(path, sighting)| Some((path, sighting.as_deref().ok()?)))
     }
 }
 

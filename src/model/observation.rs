@@ -66,6 +66,7 @@ pub struct Sighting {
     pub id: TableId,
     /// Changes when the definition, the marker or the state does.
     pub revision: u64,
+    /// In order of id.
     pub partitions: Vec<Partition>,
     /// In order of id.
     pub buckets: Vec<Bucket>,
@@ -81,7 +82,7 @@ pub struct Sighting {
 
 impl Sighting {
     pub fn partition(&self, id: Option<PartitionId>) -> Option<&Partition> {
-        self.partitions.iter().find(|partition| Some(partition.id) == id)
+        self.partitions.get(self.partitions.binary_search_by_key(&id?, |it| it.id).ok()?)
     }
 }
 
@@ -97,6 +98,20 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    /// Those that each server is assigned.
+    pub fn by_server<'a>(
+        buckets: impl Iterator<Item = &'a Self>,
+    ) -> BTreeMap<ServerId, Vec<BucketId>> {
+        let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
+        for bucket in buckets {
+            bucket
+                .replicas
+                .keys()
+                .for_each(|server| assigned.entry(*server).or_default().push(bucket.id));
+        }
+        assigned
+    }
+
     pub fn servers_that(&self, answer: Answer) -> impl Iterator<Item = ServerId> {
         let matching = self.replicas.iter().filter(move |(_, given)| **given == answer);
         matching.map(|(server, _)| *server)

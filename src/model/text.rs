@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 /// An Event's note may have 1,024 bytes.
 const MAX_BYTES: usize = 1000;
-const MAX_LISTED: usize = 5;
+pub const MAX_LISTED: usize = 5;
 
 /// Cuts `text` to a length that fits everywhere, and escapes whatever could forge a log line.
 pub fn one_line(text: &str) -> String {

@@ -78,8 +78,8 @@ pub async fn heal(
     }
     if healing.resent.is_some() {
         *observer.last_resend.lock() = Some(Instant::now());
-        let again = driver.survey(std::slice::from_ref(path)).await.pop().transpose()?;
-        if let Some(again) = again.filter(|again| again.id == sighting.id) {
+        let again = observer.survey(path).await?;
+        if again.id == sighting.id {
             // The caller has not read the definition again, so a change to it must stay news.
             *sighting = Sighting { revision: sighting.revision, ..again };
             marks.observe(&sighting.buckets, Instant::now());

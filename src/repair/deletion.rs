@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-const SHORTEST_POLL: Duration = Duration::from_millis(20);
+pub const SHORTEST_POLL: Duration = Duration::from_millis(20);
 
 /// The backoff of one ledger's ineligible servers. Losing it costs one early retry.
 #[derive(Debug, Default)]

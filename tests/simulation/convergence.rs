@@ -12,11 +12,12 @@ use super::{
     world::World,
 };
 
-/// Beyond the longest backoff.
-const PATIENCE: Duration = Duration::from_secs(30 * 60);
+/// Beyond the longest wait, which is 30 minutes for a server that never answers a notice.
+const PATIENCE: Duration = Duration::from_secs(45 * 60);
 /// Beyond the timer of whatever is not Ready.
 const QUIET: Duration = Duration::from_secs(65);
-const MOST_ADVICE: usize = 12;
+/// Together they outlast the four minutes for which a pass may wait on a lost statement.
+const MOST_ADVICE: usize = 24;
 
 const ADVICE: [&str; 11] = [
     "AwaitingApproval",

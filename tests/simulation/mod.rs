@@ -29,6 +29,7 @@ mod crashes;
 mod garbage;
 pub mod guards;
 mod properties;
+mod scale;
 mod seeds;
 mod standstills;
 mod timing;

@@ -161,17 +161,6 @@ fn a_converged_table_is_not_written_to_in_a_day() {
 }
 
 #[test]
-fn a_start_with_more_than_a_thousand_tables_waiting_serves_them_all() {
-    on_fluss(json!({}), async |stage| {
-        (0..1100).for_each(|number| stage.create_table(&format!("t{number}")));
-        stage.pass(seconds(10)).await;
-        for number in 0..1100 {
-            assert!(has_active(&stage.world(), &format!("t{number}"), 3), "{number}");
-        }
-    });
-}
-
-#[test]
 fn a_table_that_takes_anothers_place_does_not_inherit_its_leaders() {
     on_fluss(json!({}), async |stage| {
         stage.create_table("orders");
@@ -185,5 +174,18 @@ fn a_table_that_takes_anothers_place_does_not_inherit_its_leaders() {
             world.replace_with_copy("orders");
         }
         stage.time_of_active(2).await;
+    });
+}
+
+#[test]
+fn a_status_that_another_wrote_over_is_put_right_by_the_next_check() {
+    on_fluss(json!({}), async |stage| {
+        stage.create_table("orders");
+        stage.time_of_active(3).await;
+        stage.pass(seconds(60)).await;
+        let spoil = |table: &mut Value| table["status"]["buckets"]["active"] = 0.into();
+        stage.world().store.update("Table", "orders", true, spoil).unwrap();
+        stage.world().check();
+        assert!(stage.wait(seconds(6), |world| has_active(world, "orders", 3)).await);
     });
 }

@@ -42,9 +42,6 @@ spec:
                 fieldRef: {apiVersion: v1, fieldPath: metadata.name}
             - name: RUST_LOG
               value: tablekeeper={{ .Values.log.level }}
-            # Otherwise there is a thread for each of the node's cores.
-            - name: TOKIO_WORKER_THREADS
-              value: "2"
           ports:
             - {name: http, containerPort: 8080, protocol: TCP}
           livenessProbe:

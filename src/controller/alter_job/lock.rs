@@ -50,7 +50,7 @@ impl Pass<'_> {
 
     pub(super) async fn take(&mut self, table: &mut Table) -> Result<(), Note> {
         kubernetes::set_finalizer::<Table>(&self.context.client, &mut table.metadata, true).await?;
-        self.context.engines.wake(&engine_key(table));
+        self.context.table_finalizer_changed(&engine_key(table));
         let name = self.job.name_any();
         self.write_table(table, |status| status.active_job = Some(name)).await
     }

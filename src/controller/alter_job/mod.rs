@@ -8,15 +8,18 @@ mod step;
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+use kube::{Resource, api::ObjectMeta, runtime::controller::Action};
 
 use super::{
+    cached::Cached,
     context::Context,
     events,
     kubernetes::{self, Key},
+    lanes::Ticket,
 };
 use crate::{
     api::{AlterJob, AlterJobStatus, Phase, Table, Verdict},
+    driver::Turn,
     model::{Change, Invalid, Note, Reason, TableState, Timing},
 };
 
@@ -37,6 +40,7 @@ pub struct Memo {
     acknowledged: Option<Timestamp>,
     failures: u32,
     polls: u32,
+    ticket: Ticket<Turn>,
 }
 
 /// One reconcile of one AlterJob.
@@ -57,14 +61,14 @@ pub fn forget(context: &Context, key: &Key) {
 }
 
 /// Its Table mirrors it, and the Table's other jobs may be next in the queue.
-pub fn changed(context: &Context, job: &AlterJob) {
-    let table = table_key(job);
-    context.tables.wake(&table);
-    for other in
-        context.jobs_of(&table).0.iter().filter(|other| other.metadata.name != job.metadata.name)
-    {
-        if !other.phase().has_started() {
-            context.jobs.wake(&Key::of(&other.metadata));
+pub fn changed(context: &Context, job: &Cached<AlterJob>) {
+    let Some(table) = job.brief().map(|job| &job.table) else { return };
+    context.tables.wake(table);
+    for other in context.jobs.children_of(table) {
+        if other.meta().name != job.meta().name
+            && other.brief().is_some_and(|it| !it.phase.has_started())
+        {
+            context.jobs.wake(&other.key());
         }
     }
 }
@@ -75,29 +79,50 @@ pub fn table_key(job: &AlterJob) -> Key {
 
 #[tracing::instrument(name = "AlterJob", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
-    object: Arc<DeserializeGuard<AlterJob>>,
+    object: Arc<Cached<AlterJob>>,
     context: Arc<Context>,
 ) -> Result<Action, Infallible> {
     let memo = context.job_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
+    if object.brief().is_some_and(|job| job.phase.is_final())
+        && !kubernetes::has_finalizer(object.meta())
+    {
+        forget(&context, &object.key());
+        return Ok(Action::await_change());
+    }
+    let Some(_turn) = take_turn(&context, memo, &object).await else {
+        return Ok(Action::await_change());
+    };
     let pass = async {
-        match &object.0 {
-            Ok(job) if job.phase().is_final() && !kubernetes::has_finalizer(&job.metadata) => {
-                Ok(Action::await_change())
+        match object.decode() {
+            Ok(_) => run(&context, memo, object.meta()).await,
+            Err(why) => {
+                kubernetes::report_undecodable::<AlterJob>(&context, object.meta(), why).await
             }
-            Ok(job) => Box::pin(run(&context, memo, job)).await,
-            Err(object) => kubernetes::report_undecodable::<AlterJob>(&context, object).await,
         }
     };
-    Ok(context
-        .conclude("AlterJob", pass)
-        .await
-        .unwrap_or_else(|| context.retry(&mut memo.failures)))
+    // Boxed, so that the jobs that are over stay small.
+    let action = context.conclude("AlterJob", Box::pin(pass)).await;
+    Ok(action.unwrap_or_else(|| context.retry(&mut memo.failures)))
 }
 
-/// Jobs are few, and each step is too grave for a cache, so the job and its Table are read live.
-async fn run(context: &Context, memo: &mut Memo, cached: &AlterJob) -> Result<Action, Note> {
-    let Some(mut job) = kubernetes::refresh(&context.client, cached).await? else {
+/// Those whose Table is missing share one queue.
+async fn take_turn(
+    context: &Arc<Context>,
+    memo: &mut Memo,
+    job: &Cached<AlterJob>,
+) -> Option<Turn> {
+    context.caches_filled().await.then_some(())?;
+    let table = job.brief().and_then(|job| context.tables.get(&job.table));
+    let engine = table.and_then(|table| Some(table.brief()?.engine.clone())).unwrap_or_default();
+    let (shared, jobs, key) = (context.clone(), context.jobs.clone(), job.key());
+    memo.ticket
+        .redeem(async move { shared.lanes.jobs.take(&engine).await }, move || jobs.wake(&key))
+}
+
+/// Each step is too grave for a cache, so the job and its Table are read live.
+async fn run(context: &Context, memo: &mut Memo, cached: &ObjectMeta) -> Result<Action, Note> {
+    let Some(mut job) = kubernetes::refresh::<AlterJob>(&context.client, cached).await? else {
         return Ok(Action::await_change());
     };
     let is_open = !job.phase().is_final();

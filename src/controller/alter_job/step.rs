@@ -206,13 +206,14 @@ impl Pass<'_> {
         } else if reach.driver().replicas().is_none() {
             return Ok(None);
         }
-        let sighting = reach.driver().survey(std::slice::from_ref(path)).await.pop().transpose()?;
+        let sighting = reach.link.observer.survey(path).await?;
         let behind = || {
             Reason::EngineBusy
                 .because(format!("the coordinator has not caught up with table {path}"))
         };
-        let sighting =
-            turn.sighting.insert(sighting.filter(|seen| seen.id == live.id).ok_or_else(behind)?);
+        let sighting = turn
+            .sighting
+            .insert(Some(sighting).filter(|seen| seen.id == live.id).ok_or_else(behind)?);
         let pending =
             sighting.buckets.iter().filter(|bucket| activation::leader(bucket).is_err()).count();
         let why = || format!("it waits for a proven leader of {}", text::count(pending, "bucket"));

@@ -13,18 +13,20 @@ use std::{
     time::Duration,
 };
 
-use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+use kube::{Resource, runtime::controller::Action};
 use tokio::time::Instant;
 
 use self::restart::Facts;
 use super::{
+    cached::Cached,
     context::Context,
     events,
     kubernetes::{self, Key, has_finalizer},
     links::{Freshness, Link},
+    table,
 };
 use crate::{
-    api::{ConditionType, DeletionPolicy, Engine, EngineStatus, Grant, Verdict},
+    api::{Engine, EngineStatus, Grant, Verdict},
     decide::rollout::Pod,
     model::{Cluster, Note, Reason, TablePath, Timing},
     repair::{
@@ -62,19 +64,19 @@ pub struct Memo {
 pub fn forget(context: &Context, key: &Key) {
     context.engine_memos.forget(key);
     context.links.forget(key);
-    context.for_tables_of(key, |table| context.tables.wake(&Key::of(&table.metadata)));
+    context.tables.wake_all(|table| table.engine == *key);
 }
 
 #[tracing::instrument(name = "Engine", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
-    object: Arc<DeserializeGuard<Engine>>,
+    object: Arc<Cached<Engine>>,
     context: Arc<Context>,
 ) -> Result<Action, Infallible> {
     let key = Key::of(object.meta());
     let memo = context.engine_memos.of(&key, &object.meta().uid);
     let memo = &mut *memo.lock().await;
     let pass = async {
-        match &object.0 {
+        match object.decode() {
             Ok(cached) => {
                 let Some(engine) = current(&context, cached).await? else {
                     return Ok(Action::await_change());
@@ -85,7 +87,9 @@ pub async fn reconcile(
                     .run()
                     .await
             }
-            Err(object) => kubernetes::report_undecodable::<Engine>(&context, object).await,
+            Err(why) => {
+                kubernetes::report_undecodable::<Engine>(&context, object.meta(), why).await
+            }
         }
     };
     Ok(context.conclude("Engine", pass).await.unwrap_or_else(|| context.retry(&mut memo.failures)))
@@ -93,12 +97,12 @@ pub async fn reconcile(
 
 /// A deletion that is over must not be taken up again from the cache: its purge opens logs, and a
 /// crash would leave them with no ledger.
-async fn current(context: &Context, cached: &Engine) -> Result<Option<Engine>, Note> {
+async fn current(context: &Context, cached: Engine) -> Result<Option<Engine>, Note> {
     match &cached.status {
         Some(status) if !status.deletions.is_empty() => {
-            kubernetes::refresh(&context.client, cached).await
+            kubernetes::refresh(&context.client, &cached.metadata).await
         }
-        _ => Ok(Some(cached.clone())),
+        _ => Ok(Some(cached)),
     }
 }
 
@@ -121,6 +125,7 @@ impl Pass<'_> {
             Err(verdict) => Err(verdict.clone()),
         };
         self.wake_tables(link.as_ref().ok(), cluster.as_ref().ok());
+        self.context.for_tables_of(&self.key, |it, _| table::wake_if_overwritten(self.context, it));
         let verdict = match (&link, &cluster) {
             (Ok(link), Ok(cluster)) => match self.heal(link, cluster).await {
                 Err(lost) if lost.reason == Reason::Outdated => return Err(lost),
@@ -145,6 +150,10 @@ impl Pass<'_> {
     /// An edit concerns every Table. A server that comes or goes concerns those that wait.
     fn wake_tables(&mut self, link: Option<&Arc<Link>>, cluster: Option<&Cluster>) {
         let observer = link.map(|link| &link.observer);
+        // After a start, every Table is looked at without being woken.
+        if let Some(link) = link.filter(|_| self.memo.generation.is_none()) {
+            (self.memo.generation, self.memo.link) = (link.generation, Arc::downgrade(link));
+        }
         let link = link.map(Arc::downgrade).unwrap_or_default();
         let is_relinked = !self.memo.link.ptr_eq(&link);
         let is_edited = is_relinked || self.memo.generation != self.engine.metadata.generation;
@@ -157,14 +166,9 @@ impl Pass<'_> {
         (self.memo.generation, self.memo.link) = (self.engine.metadata.generation, link);
         self.memo.cluster = cluster.cloned();
         observer.inspect(|observer| observer.sweep_soon());
-        self.context.for_tables_of(&self.key, |table| {
-            let status = table.status.as_ref();
-            let is_at_rest = status
-                .is_some_and(|s| s.ledger.is_empty() && s.conditions.is_true(ConditionType::Ready));
-            if is_edited || !is_at_rest {
-                self.context.tables.wake(&Key::of(&table.metadata));
-            }
-        });
+        self.context
+            .tables
+            .wake_all(|table| table.engine == self.key && (is_edited || !table.is_at_rest));
     }
 
     async fn heal(&mut self, link: &Link, cluster: &Cluster) -> Result<Verdict, Note> {
@@ -202,13 +206,12 @@ impl Pass<'_> {
     /// Held from before any Table could drop, since the Engine may be deleted together with it.
     async fn keep_finalizer(&mut self) -> Result<(), Note> {
         let (mut may_drop, mut is_dropping) = (false, false);
-        self.context.for_tables_of(&self.key, |table| {
-            let is_live_drop = table.spec.deletion_policy == DeletionPolicy::Drop
-                && table.metadata.deletion_timestamp.is_none();
-            let needs_us = (is_live_drop || has_finalizer(&table.metadata))
-                && self.engine.grant(table) > Grant::Nothing;
+        self.context.for_tables_of(&self.key, |table, brief| {
+            let (meta, is_deleted) = (table.meta(), table.meta().deletion_timestamp.is_some());
+            let needs_us = ((brief.drops && !is_deleted) || has_finalizer(meta))
+                && self.engine.grant_to(meta, &brief.path.database) > Grant::Nothing;
             may_drop |= needs_us;
-            is_dropping |= needs_us && table.metadata.deletion_timestamp.is_some();
+            is_dropping |= needs_us && is_deleted;
         });
         let (meta, owes) = (&mut self.engine.metadata, !self.status.deletions.is_empty());
         if meta.deletion_timestamp.is_none() {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use kube::Resource;
 use tokio::time::{Instant, timeout};
 
 use super::Pass;
@@ -81,14 +82,23 @@ impl Pass<'_> {
             }
         };
         owe(&self.status.deletions);
-        self.context.for_tables_of(&self.key, |table| {
+        self.context.for_tables_of(&self.key, |table, brief| {
+            let is_granted =
+                self.engine.grant_to(table.meta(), &brief.path.database) > Grant::Nothing;
+            if brief.is_at_rest {
+                if is_granted {
+                    kept.entry(brief.path.clone()).or_insert_with(|| rules.ban.clone());
+                }
+                return;
+            }
+            let Ok(table) = &table.decode() else { return };
             let status = table.status.as_ref();
             owe(status.map_or(&[], |status| &status.ledger));
             if is_stalled_by(table, Reason::NeverActivated) {
                 unnoticed
                     .extend(status.and_then(|status| status.table_id).map(AssignmentId::Table));
             }
-            if self.engine.grant(table) > Grant::Nothing && !is_barred(table) {
+            if is_granted && !is_barred(table) {
                 let own = table.suspension();
                 for path in [table.path(), ownership::whereabouts(table)] {
                     let ban: &mut Option<Note> = kept.entry(path).or_insert(rules.ban.clone());

@@ -35,6 +35,7 @@ impl Pass<'_> {
         let table =
             reach.driver().dialect().align(declared.clone(), &Definition::default()).definition;
         reach.driver().create(&path, &table, &Owner { created: true, ..self.me.clone() }).await?;
+        self.keep_turn();
         self.announce(Reason::Created.because(format!("created table {path}"))).await;
         Ok(())
     }

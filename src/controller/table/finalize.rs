@@ -1,9 +1,9 @@
 //! The pass for a Table that is being deleted. It needs no valid spec, and creates nothing.
 
 use kube::runtime::controller::Action;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
-use super::{MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
+use super::{BRIEF_WAIT, MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
 use crate::{
     api::{DeletionPolicy, Grant, Table, Verdict},
     controller::{
@@ -13,7 +13,7 @@ use crate::{
     decide::{deletion, ownership},
     driver::ReadAt,
     model::{Deletion, DeletionTarget, Note, Reason, TableState},
-    repair::deletion::{Preparation, prepare},
+    repair::deletion::{Preparation, SHORTEST_POLL, prepare},
 };
 
 impl Pass<'_> {
@@ -31,7 +31,7 @@ impl Pass<'_> {
 
     /// `Ok` once every server has proven the deletion, or a Warning has said what remains.
     async fn wind_up(&mut self, reach: Stage<Reach>) -> Stage<()> {
-        if kubernetes::crd_is_being_removed::<Table>(&self.context.client).await? {
+        if self.is_crd_being_removed().await? {
             return self.give_up(&Reason::Retained.because("the Table CRD is being removed")).await;
         }
         self.heal_lock().await?;
@@ -65,15 +65,34 @@ impl Pass<'_> {
         }
     }
 
+    /// A CRD is marked before any of its objects, so any recent read that began after this Table's
+    /// mark was seen speaks for it.
+    async fn is_crd_being_removed(&mut self) -> Result<bool, Note> {
+        let (marked, now) =
+            (*self.memo.deletion_seen.get_or_insert_with(Instant::now), Instant::now());
+        let found = &self.context.table_crd_found;
+        if found.lock().is_some_and(|read| read > marked && now - read < BRIEF_WAIT) {
+            return Ok(false);
+        }
+        let is_removed = kubernetes::crd_is_being_removed::<Table>(&self.context.client).await?;
+        *found.lock() = (!is_removed).then_some(now);
+        Ok(is_removed)
+    }
+
     async fn drop_and_prove(&mut self, reach: &Reach) -> Stage<()> {
+        let mut dropped_at = None;
         for _ in 0..MAX_ROUNDS {
             let seen = self.observe(reach).await?;
+            if let Some(at) = dropped_at.filter(|_| seen.is_none()) {
+                self.await_servers(reach, at).await;
+            }
             let no_room = self.heal_deletions(reach).await?;
             let doomed = seen.filter(|_| self.table.spec.deletion_policy == DeletionPolicy::Drop);
             let refusal = match &doomed {
                 Some(seen) => match self.check_right_to_drop(reach, seen) {
                     Ok(()) => {
                         self.drop_table(reach, seen).await?;
+                        dropped_at = Some(Instant::now());
                         continue;
                     }
                     Err(why) => Some(why),
@@ -96,6 +115,21 @@ impl Pass<'_> {
             return Ok(());
         }
         Err(keeps_changing())
+    }
+
+    /// Most drops are proven within moments, and then take no further pass and no write.
+    async fn await_servers(&mut self, reach: &Reach, dropped_at: Instant) {
+        let Some(replicas) = reach.driver().replicas() else { return };
+        self.memo.unready_since.get_or_insert(dropped_at);
+        for Deletion { target, servers, .. } in &self.status().ledger {
+            for row in servers.iter().filter(|_| target.whole_table) {
+                while dropped_at.elapsed() < BRIEF_WAIT
+                    && replicas.held(row.server, target).await.is_ok_and(|held| held > 0)
+                {
+                    sleep((dropped_at.elapsed() / 2).max(SHORTEST_POLL)).await;
+                }
+            }
+        }
     }
 
     fn check_right_to_drop(&self, reach: &Reach, seen: &Seen) -> Result<(), String> {
@@ -131,7 +165,7 @@ impl Pass<'_> {
     async fn drop(
         &mut self,
         reach: &Reach,
-        Seen { live, sighting }: &Seen,
+        Seen { live, sighting, .. }: &Seen,
         target: &DeletionTarget,
     ) -> Stage<()> {
         let (ledger, logs_seen) = (&mut self.status().ledger, ReadAt::now());

@@ -56,7 +56,7 @@ impl Pass<'_> {
     async fn heal_leaders(
         &mut self,
         reach: &Reach,
-        Seen { live, sighting }: &mut Seen,
+        Seen { live, sighting, .. }: &mut Seen,
     ) -> Stage<bool> {
         let (observer, path) = (&reach.link.observer, ownership::whereabouts(&self.table));
         let healing =

@@ -1,10 +1,11 @@
 //! A Table's dealings with its AlterJobs: making them from edits, and outliving them.
 
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::{Pass, Stage};
 use crate::{
-    api::{AlterJob, Verdict},
+    api::{AlterJob, FINALIZER, Verdict},
     controller::{
         kubernetes::{self, Key, Kind},
         reach::Reach,
@@ -12,6 +13,7 @@ use crate::{
     decide::{
         deletion,
         edits::{self, Decision},
+        plan::Plan,
     },
     model::{Change, Note, Reason, text},
 };
@@ -45,9 +47,12 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The verdict while a job is changing the table. A job that waits for leaders must not hide
-    /// the advice that would bring them back.
-    pub(super) fn job_under_way(&self) -> Option<Verdict> {
+    /// The verdict while a job is changing the table. A parked job must not hide the step or the
+    /// advice that would let it go on.
+    pub(super) fn job_under_way(&self, plan: &Plan<'_>) -> Option<Verdict> {
+        if self.jobs.waits_on(plan) {
+            return None;
+        }
         let health = self.health.as_ref().map(|health| &health.verdict);
         if let (Some(stalled @ Verdict::Stalled(_)), true) = (health, self.jobs.is_parked()) {
             return Some(stalled.clone());
@@ -85,10 +90,12 @@ impl Pass<'_> {
             Decision::Create => {
                 // What a revert needs must be stored before anything is changed.
                 self.claim(note.clone()).await?;
-                let job = self.table.job(name, changes, reach.driver().dialect());
+                let mut job = self.table.job(name, changes, reach.driver().dialect());
+                json_patch::merge(&mut job, &json!({"metadata": {"finalizers": [FINALIZER]}}));
                 if kubernetes::create::<AlterJob>(&self.context.client, &self.me.namespace, &job)
                     .await?
                 {
+                    self.keep_turn();
                     self.announce(note.clone()).await;
                 }
             }

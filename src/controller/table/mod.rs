@@ -5,18 +5,21 @@ mod finalize;
 mod heal;
 mod jobs;
 mod observe;
+mod queue;
 mod report;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use kube::{Resource, core::DeserializeGuard, runtime::controller::Action};
+use kube::{Resource, runtime::controller::Action};
 use tokio::time::Instant;
 
-use self::{heal::Healed, observe::Seen};
+use self::{heal::Healed, observe::Seen, queue::Turns};
 use super::{
+    cached::Cached,
     context::Context,
     events,
     kubernetes::{self, Key, Kind},
+    lanes::Ticket,
     reach::Reach,
 };
 use crate::{
@@ -29,12 +32,15 @@ use crate::{
         ownership::Standing,
         plan::{self, Found, Held, Plan, Situation},
     },
+    driver::Turn,
     model::{Declaration, Invalid, Note, Owner, Reason, TableState, Timing},
     repair::{Reservation, Watch, deletion::Pacing},
 };
 
-/// The longest honest run is reset, mark, discard, create and a last look.
-const MAX_ROUNDS: usize = 6;
+/// The longest honest run is a glance, reset, mark, discard, create and a last look.
+const MAX_ROUNDS: usize = 7;
+/// Most waits, for a new table's leaders, a job or a drop's proof, are over before they are worth a write.
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
 
 /// A stage either goes on, or ends the pass with a verdict.
 type Stage<T> = Result<T, Verdict>;
@@ -52,6 +58,16 @@ pub struct Memo {
     unready_since: Option<Instant>,
     /// The version of our last write, until the cache shows it.
     written: Option<String>,
+    /// The version at which its last pass left it Ready.
+    rested: Option<String>,
+    ticket: Ticket<Turns>,
+    /// Since when its pass has been put off for a job.
+    put_off_since: Option<Instant>,
+    deletion_seen: Option<Instant>,
+    /// The turn in which it created its table or a job. It is kept for as long as it is quiet.
+    chore: Option<Turn>,
+    /// The pass left a brief wait unreported.
+    is_quiet: bool,
 }
 
 /// One reconcile of one Table.
@@ -72,60 +88,74 @@ struct Pass<'a> {
     /// Why the engine would not take our marker.
     marker_refusal: Option<Note>,
     wake_at: Option<Instant>,
+    chore: Option<Turn>,
 }
 
 pub fn forget(context: &Context, key: &Key) {
     context.table_memos.forget(key);
 }
 
+/// No write of a status starts a pass, so one by a second operator or a restore would stand.
+pub fn wake_if_overwritten(context: &Context, table: &Cached<Table>) {
+    let (key, now) = (table.key(), &table.meta().resource_version);
+    let has_moved = |memo: &Memo| memo.rested.is_some() && memo.rested != *now;
+    if context.table_memos.peek(&key, has_moved) == Some(true) {
+        context.tables.wake(&key);
+    }
+}
+
 /// Its jobs wait for its lock, its approval and its table.
-pub fn changed(context: &Context, table: &Table) {
-    for job in
-        context.jobs_of(&Key::of(&table.metadata)).0.iter().filter(|job| !job.phase().is_final())
-    {
-        context.jobs.wake(&Key::of(&job.metadata));
+pub fn changed(context: &Context, table: &Cached<Table>) {
+    for job in context.jobs.children_of(&table.key()) {
+        if job.brief().is_some_and(|job| !job.phase.is_final()) {
+            context.jobs.wake(&job.key());
+        }
     }
 }
 
 #[tracing::instrument(name = "Table", skip_all, fields(object = %Key::of(object.meta())))]
 pub async fn reconcile(
-    object: Arc<DeserializeGuard<Table>>,
+    object: Arc<Cached<Table>>,
     context: Arc<Context>,
 ) -> Result<Action, Infallible> {
     let memo = context.table_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
-    let pass = async {
-        match &object.0 {
-            Ok(table) => run(&context, memo, table).await,
-            Err(object) => {
-                memo.watch = None;
-                kubernetes::report_undecodable::<Table>(&context, object).await
-            }
-        }
+    let turns = match queue::admit(&context, memo, &object).await {
+        Ok(turns) => turns,
+        Err(later) => return Ok(later),
     };
-    Ok(context.conclude("Table", pass).await.unwrap_or_else(|| context.retry(&mut memo.failures)))
+    // Boxed, so that the Tables that are not admitted stay small.
+    let action = context.conclude("Table", Box::pin(run(&context, memo, &object, turns))).await;
+    if !std::mem::take(&mut memo.is_quiet) {
+        memo.chore = None;
+    }
+    Ok(action.unwrap_or_else(|| context.retry(&mut memo.failures)))
 }
 
-async fn run(context: &Context, memo: &mut Memo, cached: &Table) -> Result<Action, Note> {
+async fn run(
+    context: &Context,
+    memo: &mut Memo,
+    cached: &Cached<Table>,
+    Turns { chore, _pass }: Turns,
+) -> Result<Action, Note> {
+    memo.rested = None;
+    let cached = match cached.decode() {
+        Ok(table) => table,
+        Err(why) => {
+            memo.watch = None;
+            return kubernetes::report_undecodable::<Table>(context, cached.meta(), why).await;
+        }
+    };
     let Some(table) = observe::current(context, memo, cached).await? else {
         return Ok(Action::await_change());
     };
-    let mut pass = Pass::new(context, memo, table);
+    let mut pass = Pass { chore, ..Pass::new(context, memo, table) };
     let reach = pass.reach().await;
-    let link = reach.as_ref().ok().map(|reach| reach.link.clone());
-    let _slot = match &link {
-        Some(link) => context.shutdown.run_until_cancelled(link.slots.acquire()).await,
-        None => None,
-    };
-    if context.shutdown.is_cancelled() {
-        return Ok(Action::await_change());
-    }
-    // Boxed, so that the Tables that wait for a slot stay small.
     if pass.table.metadata.deletion_timestamp.is_some() {
         return Box::pin(pass.finalize(reach)).await;
     }
     let (Ok(verdict) | Err(verdict)) = Box::pin(pass.converge(reach)).await;
-    Box::pin(pass.report(verdict)).await
+    pass.report(verdict).await
 }
 
 impl<'a> Pass<'a> {
@@ -143,6 +173,7 @@ impl<'a> Pass<'a> {
             drift: None,
             marker_refusal: None,
             wake_at: None,
+            chore: None,
         }
     }
 
@@ -164,13 +195,14 @@ impl<'a> Pass<'a> {
             };
             let declared = declared.as_ref().map_err(Invalid::clone)?;
             let plan = self.plan(&reach, declared, standing, seen.as_ref(), never_activated);
-            let waiting = self.job_under_way().filter(|_| !self.jobs.waits_on(&plan));
+            let waiting = self.job_under_way(&plan);
             match (plan, waiting) {
                 (Plan::Rest(ready @ Verdict::Ready(_)), _)
                     if !self.jobs.has_edit_under_way(&self.table) =>
                 {
                     return self.rest(ready).await;
                 }
+                _ if seen.as_ref().is_some_and(|seen| seen.is_glance) => {}
                 (_, Some(waiting)) => return Ok(waiting),
                 (Plan::Take(step), None) => self.act(&reach, step).await?,
                 (Plan::Alter(name, changes), None) => {
@@ -195,7 +227,7 @@ impl<'a> Pass<'a> {
             (Standing::Barred(verdict), ..) => Found::Barred(verdict),
             (_, None, _) => Found::Nothing,
             (_, Some(Seen { live, .. }), None) => Found::Unowned(live),
-            (_, Some(Seen { live, sighting }), Some(health)) => {
+            (_, Some(Seen { live, sighting, .. }), Some(health)) => {
                 let past = &mut self.table.status.get_or_insert_default().past;
                 past.record(declared, &live.definition, dialect);
                 let diff = diff::compare(declared, &live.definition, past, dialect);
@@ -232,6 +264,11 @@ impl<'a> Pass<'a> {
 
     fn status(&mut self) -> &mut TableStatus {
         self.table.status.get_or_insert_default()
+    }
+
+    /// What was just begun is not over with this pass.
+    fn keep_turn(&mut self) {
+        self.memo.chore = self.chore.take().or(self.memo.chore.take());
     }
 
     fn wake_by(&mut self, at: Option<Instant>) {

@@ -2,7 +2,7 @@
 
 use super::{Memo, Pass, Stage};
 use crate::{
-    api::Table,
+    api::{ConditionType, Table},
     controller::{
         context::Context,
         kubernetes::{self, Key, Kind},
@@ -18,6 +18,8 @@ use crate::{
 pub struct Seen {
     pub live: LiveTable,
     pub sighting: Sighting,
+    /// `live` may be a moment old, so it can show only that all is well.
+    pub is_glance: bool,
 }
 
 /// The cached Table, unless it may predate our last write or a job's, or has a deletion that may
@@ -25,16 +27,16 @@ pub struct Seen {
 pub async fn current(
     context: &Context,
     memo: &mut Memo,
-    cached: &Table,
+    cached: Table,
 ) -> Result<Option<Table>, Note> {
     let is_current = memo.written.is_none() || memo.written == cached.metadata.resource_version;
     let is_deleting = cached.metadata.deletion_timestamp.is_some()
         || cached.status.as_ref().is_some_and(|status| !status.ledger.is_empty());
     if is_current && !is_deleting && cached.holder().is_none() {
         memo.written = None;
-        return Ok(Some(cached.clone()));
+        return Ok(Some(cached));
     }
-    let live = kubernetes::refresh(&context.client, cached).await?;
+    let live: Option<Table> = kubernetes::refresh(&context.client, &cached.metadata).await?;
     memo.written = live.as_ref().and_then(|live| live.metadata.resource_version.clone());
     Ok(live)
 }
@@ -83,21 +85,43 @@ impl Pass<'_> {
 
     async fn look(&mut self, reach: &Reach, path: &TablePath) -> Result<Option<Seen>, Note> {
         let (observer, driver) = (&reach.link.observer, reach.driver());
-        if !self.memo.watch.as_ref().is_some_and(|watch| observer.is_watching(watch, path)) {
-            if driver.describe(path).await?.is_none() {
-                return Ok(None);
-            }
+        let is_watched =
+            self.memo.watch.as_ref().is_some_and(|watch| observer.is_watching(watch, path));
+        let is_dropped = self.stored.ledger.iter().any(|entry| entry.target.whole_table);
+        let is_known = is_watched || self.stored.table_id.is_some() || self.memo.chore.is_some();
+        // A table that is missing makes the survey dear for all who share it.
+        if (is_dropped || !is_known) && driver.describe(path).await?.is_none() {
+            return Ok(None);
+        }
+        if !is_watched {
             let (tables, key) = (self.context.tables.clone(), Key::of(&self.table.metadata));
             self.memo.watch = Some(observer.watch(path.clone(), move || tables.wake(&key)));
+            if let Some(seen) = self.glance(reach, path).await {
+                return Ok(Some(seen));
+            }
         }
         // The definition is read second, so that a change in between is news to the observer.
-        let sighting = driver.survey(std::slice::from_ref(path)).await.pop();
+        let sighting = observer.survey(path).await;
         let Some(live) = driver.describe(path).await? else { return Ok(None) };
-        match sighting.transpose()?.filter(|sighting| sighting.id == live.id) {
-            Some(sighting) => Ok(Some(Seen { live, sighting })),
-            None => Err(Reason::EngineBusy
+        match sighting? {
+            sighting if sighting.id == live.id => {
+                Ok(Some(Seen { live, sighting, is_glance: false }))
+            }
+            _ => Err(Reason::EngineBusy
                 .because(format!("the coordinator has not caught up with table {path}"))),
         }
+    }
+
+    /// After a start, every Table is looked at. Those that were Ready take no call of their own.
+    async fn glance(&self, reach: &Reach, path: &TablePath) -> Option<Seen> {
+        let (meta, status) = (&self.table.metadata, &self.stored);
+        let was_ready = status.conditions.is_true(ConditionType::Ready)
+            && Some(status.observed_generation) == meta.generation;
+        if !was_ready || !status.ledger.is_empty() || meta.deletion_timestamp.is_some() {
+            return None;
+        }
+        let (live, sighting) = reach.link.observer.glance(path).await?;
+        (Some(live.id) == status.table_id).then_some(Seen { live, sighting, is_glance: true })
     }
 
     /// Works out whose table it is, and records the id of one that this Table holds.
@@ -108,7 +132,7 @@ impl Pass<'_> {
             standing => standing,
         };
         let path = ownership::whereabouts(&self.table);
-        let Some(Seen { live, sighting }) = seen.filter(|_| standing == Standing::Held) else {
+        let Some(Seen { live, sighting, .. }) = seen.filter(|_| standing == Standing::Held) else {
             self.status().state = (standing == Standing::Vacant).then_some(TableState::Creating);
             return standing;
         };

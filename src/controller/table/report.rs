@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::runtime::controller::Action;
 use tokio::time::Instant;
 
-use super::Pass;
+use super::{BRIEF_WAIT, Pass};
 use crate::{
     api::{ConditionType, DeletionPolicy, Phase, Table, Verdict},
     controller::{
@@ -14,12 +14,11 @@ use crate::{
     },
     decide::deletion,
     model::{Note, Reason, TableState, text},
+    repair::Watch,
 };
 
-/// Most waits, for a new table's leaders or a drop's proof, are over before they are worth a write.
-const BRIEF_WAIT: Duration = Duration::from_secs(1);
 /// The observer and the watches bring the news. These only bound the cost of a missed wake-up.
-const RECHECK_READY: Duration = Duration::from_secs(20 * 60);
+const RECHECK_READY: Duration = Duration::from_secs(10 * 3600);
 const RECHECK_UNREADY: Duration = Duration::from_secs(60);
 
 impl Pass<'_> {
@@ -29,6 +28,8 @@ impl Pass<'_> {
         }
         if let Some(left) = self.may_keep_quiet(&verdict) {
             self.wake_within(left);
+            self.memo.is_quiet = true;
+            self.memo.watch.iter().for_each(Watch::be_patient);
         } else {
             let is_news = !self.stored.conditions.says(&verdict);
             self.compose(&verdict);
@@ -67,8 +68,7 @@ impl Pass<'_> {
         if kubernetes::has_finalizer(meta) != held {
             kubernetes::set_finalizer::<Table>(&self.context.client, meta, held).await?;
             self.memo.written.clone_from(&meta.resource_version);
-            // The Engine's own finalizer follows those of its Tables.
-            self.context.engines.wake(&self.engine_key());
+            self.context.table_finalizer_changed(&self.engine_key());
         }
         Ok(())
     }
@@ -165,7 +165,10 @@ impl Pass<'_> {
         let ambient = &self.context.ambient;
         let wait = match verdict {
             Verdict::Failed(_) => ambient.next_backoff(&mut self.memo.failures),
-            Verdict::Ready(_) => ambient.jitter(RECHECK_READY),
+            Verdict::Ready(_) => {
+                self.memo.rested.clone_from(&self.table.metadata.resource_version);
+                ambient.jitter(RECHECK_READY)
+            }
             // Nothing else will tell of a table that does not exist yet.
             Verdict::Waiting(note) if note.reason == Reason::TableNotFound => {
                 self.timing.check_interval

@@ -1,6 +1,6 @@
 //! Reads a table. Its id and its state come from the master, and only SHOW PROC gives them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, slice};
 
 use super::{frontends::Session, marker, properties, quote, refused, show_create, types};
 use crate::{
@@ -70,9 +70,29 @@ pub async fn inventory(session: &mut Session<'_>) -> Result<Inventory> {
 }
 
 /// The database's id, and the table's row.
-async fn find(session: &mut Session<'_>, path: &TablePath) -> Result<Option<(i64, Entry)>> {
-    let Some(database) = databases(session).await?.remove(&path.database) else { return Ok(None) };
-    Ok(tables(session, database).await?.remove(&path.table).map(|entry| (database, entry)))
+pub type Listed = (i64, Entry);
+
+/// One result for each path. It takes the list of a whole database to find one table's row.
+pub async fn find_all(
+    session: &mut Session<'_>,
+    paths: &[TablePath],
+) -> Result<Vec<Result<Option<Listed>>>> {
+    let mut lists = BTreeMap::new();
+    for (name, id) in databases(session).await? {
+        if paths.iter().any(|path| path.database == name) {
+            lists.insert(name, (id, tables(session, id).await));
+        }
+    }
+    let find = |path: &TablePath| match lists.get(&path.database) {
+        Some((id, Ok(tables))) => Ok(tables.get(&path.table).map(|entry| (*id, entry.clone()))),
+        Some((_, Err(why))) => Err(why.clone()),
+        None => Ok(None),
+    };
+    Ok(paths.iter().map(find).collect())
+}
+
+pub async fn find(session: &mut Session<'_>, path: &TablePath) -> Result<Option<Listed>> {
+    find_all(session, slice::from_ref(path)).await?.pop().unwrap_or(Ok(None))
 }
 
 pub async fn has_id(session: &mut Session<'_>, path: &TablePath, id: TableId) -> Result<bool> {
@@ -86,12 +106,13 @@ pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<
     Ok(rows.first().map_or("", |row| row.text("Create Table")).into())
 }
 
-/// It takes several statements. The state is read first, so a table that is reported normal has
-/// every change of the job that ended.
-pub async fn describe(session: &mut Session<'_>, path: &TablePath) -> Result<Option<LiveTable>> {
-    let Some((database, Entry { id, state, .. })) = find(session, path).await? else {
-        return Ok(None);
-    };
+/// It takes several statements. The state was read before them, so a table that is reported normal
+/// has every change of the job that ended.
+pub async fn describe(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    (database, Entry { id, state, .. }): Listed,
+) -> Result<LiveTable> {
     let state = state.ok_or_else(|| {
         refused(format!("{path} is a view, or another table that Doris does not store"))
     })?;
@@ -131,7 +152,7 @@ pub async fn describe(session: &mut Session<'_>, path: &TablePath) -> Result<Opt
             format!("the own bucket or replica count of {}", text::named("partition", odd))
         }),
     );
-    Ok(Some(LiveTable {
+    Ok(LiveTable {
         id,
         definition: table,
         marker,
@@ -139,7 +160,7 @@ pub async fn describe(session: &mut Session<'_>, path: &TablePath) -> Result<Opt
         schema_version,
         in_lake: false,
         unmodelled,
-    }))
+    })
 }
 
 fn column(row: &Row, model: KeyModel, created: &str) -> Column {

@@ -19,8 +19,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use self::dialect::DorisDialect;
-use self::{frontends::Frontends, survey::Revisions};
-use super::{Driver, Jobs, Network, ReadAt, Replicas, Result, Secrets, has_changed};
+use self::{catalog::Listed, frontends::Frontends, survey::Revisions};
+use super::{Driver, Jobs, Network, ReadAt, Replicas, Result, Secrets, Together, has_changed};
 use crate::{
     api,
     decide::script::doomed_partitions,
@@ -33,6 +33,7 @@ use crate::{
 pub struct Doris {
     frontends: Frontends,
     revisions: Revisions,
+    listings: Together<Option<Listed>>,
 }
 
 impl Doris {
@@ -40,6 +41,7 @@ impl Doris {
         Self {
             frontends: Frontends::new(spec.clone(), secrets, network),
             revisions: Revisions::default(),
+            listings: Together::default(),
         }
     }
 
@@ -51,10 +53,10 @@ impl Doris {
         is_same: impl FnOnce(&LiveTable) -> bool,
     ) -> Result<()> {
         let mut session = self.frontends.session().await?;
-        let table =
-            catalog::describe(&mut session, path).await?.filter(is_same).ok_or_else(has_changed)?;
+        let listed = catalog::find(&mut session, path).await?.ok_or_else(has_changed)?;
+        let table = catalog::describe(&mut session, path, listed).await?;
         let read = ReadAt::now();
-        if !catalog::has_id(&mut session, path, table.id).await? {
+        if !is_same(&table) || !catalog::has_id(&mut session, path, table.id).await? {
             return Err(has_changed());
         }
         read.check()?;
@@ -105,7 +107,13 @@ impl Driver for Doris {
     }
 
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
-        catalog::describe(&mut self.frontends.session().await?, path).await
+        let find_all = |paths: Vec<TablePath>| async move {
+            let all =
+                async { catalog::find_all(&mut self.frontends.session().await?, &paths).await };
+            all.await.unwrap_or_else(|why| vec![Err(why); paths.len()])
+        };
+        let Some(listed) = self.listings.ask(path, find_all).await? else { return Ok(None) };
+        catalog::describe(&mut self.frontends.session().await?, path, listed).await.map(Some)
     }
 
     async fn survey(&self, paths: &[TablePath]) -> Vec<Result<Sighting>> {

@@ -22,6 +22,8 @@ use crate::{
 
 /// No list shows that a definition has changed, so each survey reads this many of them again.
 const DEFINITIONS_PER_SURVEY: usize = 64;
+/// And any that it has not read for this long, however many those are.
+const READ_AGAIN_AFTER: Duration = Duration::from_secs(90);
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// The hash of each table's definition, and when that was read.
@@ -149,13 +151,17 @@ async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(St
 
 impl Revisions {
     async fn refresh(&self, session: &mut Session<'_>, paths: &[TablePath]) {
-        let mut stalest: Vec<&TablePath> = paths.iter().collect();
-        {
-            let mut known = self.0.lock();
-            known.retain(|_, (read, _)| read.elapsed() < FORGET_AFTER);
-            stalest.sort_by_key(|path| known.get(path).map(|(read, _)| *read));
-        }
-        for path in stalest.into_iter().take(DEFINITIONS_PER_SURVEY) {
+        let mut stalest = {
+            let (mut known, now) = (self.0.lock(), Instant::now());
+            known.retain(|_, (read, _)| now - *read < FORGET_AFTER);
+            Vec::from_iter(paths.iter().map(|path| (known.get(path).map(|(read, _)| *read), path)))
+        };
+        stalest.sort_by_key(|(read, _)| *read);
+        let overdue = stalest
+            .iter()
+            .rposition(|(read, _)| read.is_some_and(|at| at.elapsed() > READ_AGAIN_AFTER));
+        stalest.truncate(DEFINITIONS_PER_SURVEY.max(overdue.map_or(0, |last| last + 1)));
+        for (_, path) in stalest {
             // A failure is a change too, and the Table that it wakes will say what is wrong.
             let definition = catalog::show_create(session, path).await.ok();
             self.0.lock().insert(path.clone(), (Instant::now(), hash(definition)));

@@ -15,13 +15,13 @@ use super::{
 };
 use crate::{
     driver::Result,
-    model::{LiveTable, Partition, PartitionDefinition, PartitionId, Reason, TableId, TablePath},
+    model::{LiveTable, Partition, PartitionId, Reason, TableId, TablePath},
 };
 
 /// Joins a partition's values into its name.
 pub const PARTITION_SEPARATOR: &str = "$";
 
-const TABLES_PER_CALL: usize = 250;
+const TABLES_PER_CALL: usize = 500;
 
 pub async fn describe(servers: &Servers, path: &TablePath) -> Result<Option<LiveTable>> {
     // Fluss would put any name into a ZooKeeper path, unchecked.
@@ -41,13 +41,8 @@ pub async fn describe_with_partitions(
 ) -> Result<Option<LiveTable>> {
     let mut table = describe(servers, path).await?;
     if let Some(table) = table.as_mut().filter(|table| table.definition.is_partitioned()) {
-        let live = |Partition { id, name }| PartitionDefinition {
-            name,
-            id: Some(id),
-            ..PartitionDefinition::default()
-        };
         table.definition.partitions =
-            partitions(servers, path).await?.into_iter().map(live).collect();
+            partitions(servers, path).await?.into_iter().map(Into::into).collect();
     }
     Ok(table)
 }
@@ -107,11 +102,12 @@ pub async fn tables(servers: &Servers) -> Result<Vec<TablePath>> {
 
 /// The live table that has `id`, under whatever name.
 pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
-    let paths = tables(servers).await?;
-    for (path, listed) in paths.iter().zip(metadata(servers, &paths).await) {
-        let is_another = listed.is_ok_and(|table| table.table_id != id.0);
-        if !is_another && describe(servers, path).await?.is_some_and(|table| table.id == id) {
-            return Ok(Some(path.clone()));
+    for paths in tables(servers).await?.chunks(TABLES_PER_CALL) {
+        for (path, listed) in paths.iter().zip(metadata(servers, paths).await) {
+            let is_another = listed.is_ok_and(|table| table.table_id != id.0);
+            if !is_another && describe(servers, path).await?.is_some_and(|table| table.id == id) {
+                return Ok(Some(path.clone()));
+            }
         }
     }
     Ok(None)

@@ -139,7 +139,8 @@ pub async fn discard(
     let has_same_partitions = seen.partitions.is_empty()
         || catalog::partitions(&fluss.servers, path).await? == seen.partitions;
     if has_same_partitions && fluss.records.never_led(&fluss.servers, path, seen).await? {
-        drop_table(fluss, path, seen.id, owner, read).await?;
+        let live = catalog::describe(&fluss.servers, path).await?;
+        drop_table(fluss, path, live, (seen.id, owner), read).await?;
     }
     Ok(())
 }
@@ -153,17 +154,18 @@ pub async fn drop(fluss: &Fluss, target: &DeletionTarget, owner: &Owner) -> Resu
     if partitions.any(|partition| !known.contains(&partition.id)) {
         return Err(has_changed());
     }
-    drop_table(fluss, path, target.table_id, owner, read).await
+    drop_table(fluss, path, live, (target.table_id, owner), read).await
 }
 
+/// Only if the `live` one has that id and owner.
 async fn drop_table(
     fluss: &Fluss,
     path: &TablePath,
-    id: TableId,
-    owner: &Owner,
+    live: Option<LiveTable>,
+    (id, owner): (TableId, &Owner),
     read: ReadAt,
 ) -> Result<()> {
-    if owned(fluss, path, id, owner).await?.is_some() {
+    if live.is_some_and(|table| table.id == id && table.marker.naming(owner).is_some()) {
         read.check()?;
         fluss
             .servers
@@ -171,16 +173,6 @@ async fn drop_table(
             .await?;
     }
     Ok(())
-}
-
-async fn owned(
-    fluss: &Fluss,
-    path: &TablePath,
-    id: TableId,
-    owner: &Owner,
-) -> Result<Option<LiveTable>> {
-    let table = catalog::describe(&fluss.servers, path).await?;
-    Ok(table.filter(|table| table.id == id && table.marker.naming(owner).is_some()))
 }
 
 fn create_partition(path: &TablePath, table: &Definition, name: &str) -> CreatePartitionRequest {

@@ -2,6 +2,7 @@
 
 mod alter;
 mod catalog;
+mod confirm;
 mod control;
 mod ddl;
 mod descriptor;
@@ -55,7 +56,7 @@ impl Fluss {
             records: Records::new(spec, network.clone()),
             servers: Servers::new(spec.bootstrap.0.clone(), credentials, network),
             recoveries: Recoveries::default(),
-            tables: Turns::default(),
+            tables: Turns::new(1),
         }
     }
 }
@@ -119,6 +120,14 @@ impl Driver for Fluss {
 impl Replicas for Fluss {
     async fn check_records(&self) -> Result<()> {
         self.records.of_buckets(&self.servers, &[]).await.map(|_| ())
+    }
+
+    async fn glance(&self, paths: &[TablePath]) -> Vec<Result<(LiveTable, Sighting)>> {
+        survey::glance(self, paths).await
+    }
+
+    async fn confirm(&self, sightings: &[&Sighting]) -> Vec<bool> {
+        confirm::confirm(self, sightings).await
     }
 
     async fn explain(&self, ids: &[AssignmentId]) -> Result<BTreeMap<AssignmentId, Stray>> {

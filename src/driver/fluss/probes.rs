@@ -38,14 +38,15 @@ pub async fn leadership(
             peer.call(&FetchLogRequest { follower: CLIENT, max_bytes: 1, tables }).await?.tables
         {
             for reply in table.buckets {
-                let leads = match Failure::of_bucket(
-                    FetchLogRequest::NAME,
-                    reply.code,
-                    reply.message.as_deref(),
-                ) {
-                    Some(failure) if failure.disowns_bucket() => Ok(false),
-                    Some(failure) if !failure.is(code::OFFSET_OUT_OF_RANGE) => Err(failure.note),
-                    _ => Ok(true),
+                let leads = match reply.code {
+                    None | Some(0 | code::OFFSET_OUT_OF_RANGE) => Ok(true),
+                    Some(code::NOT_LEADER_OR_FOLLOWER | code::UNKNOWN_BUCKET) => Ok(false),
+                    Some(code) => Err(Failure::answered(
+                        FetchLogRequest::NAME,
+                        code,
+                        reply.message.as_deref(),
+                    )
+                    .note),
                 };
                 let id = BucketRef {
                     table_id: table.table_id,

@@ -10,14 +10,14 @@ use std::{
 use futures::{StreamExt, future::join_all, stream};
 
 use super::{
-    Fluss, catalog, probes,
-    wire::messages::{BucketMetadata, MetadataRequest, Path, TableMetadata},
+    Fluss, catalog, descriptor, probes,
+    wire::messages::{BucketMetadata, MetadataRequest, Path, TableInfoResponse, TableMetadata},
 };
 use crate::{
     driver::Result,
     model::{
-        Answer, Bucket, BucketId, Election, Partition, PartitionId, Reason, ServerId, Sighting,
-        TableId, TablePath, text,
+        Answer, Bucket, BucketId, Election, LiveTable, Partition, PartitionId, Reason, ServerId,
+        Sighting, TableId, TablePath, text,
     },
 };
 
@@ -25,7 +25,31 @@ const PARTITIONED_TABLES_AT_ONCE: usize = 8;
 const MOST_REPLICAS: usize = 100;
 
 pub async fn survey(fluss: &Fluss, paths: &[TablePath]) -> Vec<Result<Sighting>> {
+    of_listed(fluss, paths, catalog::metadata(&fluss.servers, paths).await).await
+}
+
+pub async fn glance(fluss: &Fluss, paths: &[TablePath]) -> Vec<Result<(LiveTable, Sighting)>> {
     let tables = catalog::metadata(&fluss.servers, paths).await;
+    let sightings = of_listed(fluss, paths, tables.clone()).await;
+    let both =
+        |((path, table), sighting): ((&TablePath, Result<TableMetadata>), Result<Sighting>)| {
+            let (TableMetadata { table_id, schema_id, json, .. }, sighting) = (table?, sighting?);
+            let mut live = descriptor::decode(
+                path,
+                &TableInfoResponse { table_id, schema_id, json: json.into() },
+            )?;
+            live.definition.partitions =
+                sighting.partitions.iter().cloned().map(Into::into).collect();
+            Ok((live, sighting))
+        };
+    paths.iter().zip(tables).zip(sightings).map(both).collect()
+}
+
+async fn of_listed(
+    fluss: &Fluss,
+    paths: &[TablePath],
+    tables: Vec<Result<TableMetadata>>,
+) -> Vec<Result<Sighting>> {
     let placements: Vec<_> =
         paths.iter().zip(tables).map(|(path, table)| placement(fluss, path, table)).collect();
     let mut sightings: Vec<Result<Sighting>> =
@@ -128,12 +152,7 @@ fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetad
 }
 
 async fn add_answers(fluss: &Fluss, sightings: &mut [&mut Sighting]) {
-    let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
-    for bucket in sightings.iter().flat_map(|sighting| &sighting.buckets) {
-        for server in bucket.replicas.keys() {
-            assigned.entry(*server).or_default().push(bucket.id);
-        }
-    }
+    let assigned = Bucket::by_server(sightings.iter().flat_map(|sighting| &sighting.buckets));
     let asked = assigned
         .into_iter()
         .map(|(server, buckets)| async move { (server, ask(fluss, server, buckets).await) });
@@ -164,7 +183,8 @@ async fn add_answers(fluss: &Fluss, sightings: &mut [&mut Sighting]) {
     }
 }
 
-async fn ask(
+/// The server's address, and whether it leads each bucket.
+pub async fn ask(
     fluss: &Fluss,
     server: ServerId,
     mut buckets: Vec<BucketId>,

@@ -38,7 +38,7 @@ impl Leaders {
         for (path, sighting) in &round.overview.sightings {
             let known = before.remove(path);
             let is_well = sighting.as_ref().is_ok_and(|seen| seen.buckets.iter().all(is_well));
-            if round.orders.kept.contains_key(path) || (is_well && known.is_none()) {
+            if (is_well && known.is_none()) || round.orders.kept.contains_key(path) {
                 continue;
             }
             let mut table =
@@ -48,7 +48,9 @@ impl Leaders {
                 Ok(seen) => {
                     let rules = orders
                         .rules_with(orders.ban(AssignmentId::Table(seen.id)).or(stop.clone()));
-                    table.tend(round, path, seen.clone(), &rules, &mut budget, report).await
+                    table
+                        .tend(round, path, Sighting::clone(seen), &rules, &mut budget, report)
+                        .await
                 }
                 Err(why) => Err(why.clone()),
             };

@@ -115,7 +115,13 @@ impl Fluss {
         let table = |path: Path| {
             let table = self.tables.get(&path.table)?;
             let (table_id, json) = (table.id, table.descriptor.to_string().into());
-            Some(TableMetadata { path, table_id, json, buckets: buckets(table_id, None) })
+            Some(TableMetadata {
+                path,
+                table_id,
+                schema_id: table.schema_id,
+                json,
+                buckets: buckets(table_id, None),
+            })
         };
         let partition = |Path { table, partition, .. }| {
             let (table, name) = (self.tables.get(&table)?, partition?);

@@ -68,7 +68,7 @@ impl Failure {
         self.code == Some(code)
     }
 
-    /// Whether a server said that it does not lead the bucket or, to ListOffsets, does not hold it.
+    /// Whether a server said, to ListOffsets, that it does not hold the bucket.
     pub fn disowns_bucket(&self) -> bool {
         self.is(code::NOT_LEADER_OR_FOLLOWER) || self.is(code::UNKNOWN_BUCKET)
     }

@@ -293,8 +293,10 @@ pub struct TableMetadata {
     pub path: Path,
     #[prost(int64, required, tag = "2")]
     pub table_id: i64,
-    #[prost(bytes, required, tag = "4")]
-    pub json: Vec<u8>,
+    #[prost(int32, required, tag = "3")]
+    pub schema_id: i32,
+    #[prost(bytes = "bytes", required, tag = "4")]
+    pub json: bytes::Bytes,
     #[prost(message, repeated, tag = "5")]
     pub buckets: Vec<BucketMetadata>,
 }

@@ -1,36 +1,33 @@
 //! One observer for each engine. It sweeps all tables together and wakes the watchers of those
 //! that changed, so that nobody polls.
 
+mod memory;
+mod sweep;
+
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    hash::{DefaultHasher, Hash, Hasher},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::{sync::Notify, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::memory::{digest, has_pending_leader};
 use crate::{
-    decide::{activation, backlog::Backlog},
-    driver::Driver,
-    model::{Note, Overview, Sighting, TablePath},
+    decide::backlog::Backlog,
+    driver::{Driver, Result, Together},
+    model::{LiveTable, Note, Overview, Sighting, TablePath},
 };
-
-/// No server announces that it has begun to lead, so tables with a pending leader are asked
-/// between sweeps: soon at first, as most serve within milliseconds, then less often.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Observer {
     pub driver: Arc<dyn Driver>,
     pub(super) backlog: Mutex<Backlog>,
     pub(super) last_resend: Mutex<Option<Instant>>,
     reserved: Mutex<HashMap<TablePath, Weak<()>>>,
+    surveys: Together<Sighting>,
+    glances: Together<(LiveTable, Sighting)>,
     board: Arc<Board>,
     _sweeper: AbortOnDropHandle<()>,
 }
@@ -45,6 +42,8 @@ struct BoardState {
     interval: Duration,
     last_id: u64,
     watched: BTreeMap<u64, Watched>,
+    /// Those of them that have a pending leader.
+    pending: BTreeSet<u64>,
     /// Woken after each sweep of the whole cluster.
     subscriber: Option<Box<dyn Fn() + Send>>,
     overview: Option<Overview>,
@@ -56,7 +55,7 @@ struct Watched {
     wake: Box<dyn Fn() + Send>,
     /// Of the last look by anyone. `None` if that failed.
     digest: Option<u64>,
-    has_pending_leader: bool,
+    is_patient: bool,
     findings: Vec<Note>,
     awaits_restart: bool,
 }
@@ -78,18 +77,21 @@ impl Observer {
             interval,
             last_id: 0,
             watched: BTreeMap::new(),
+            pending: BTreeSet::new(),
             subscriber: None,
             overview: None,
             is_sweep_due: false,
         });
         let board = Arc::new(Board { state, nudge: Notify::new(), swept: Notify::new() });
         let sweeper =
-            AbortOnDropHandle::new(tokio::spawn(sweep_forever(driver.clone(), board.clone())));
+            AbortOnDropHandle::new(tokio::spawn(sweep::forever(driver.clone(), board.clone())));
         Self {
             driver,
             backlog: Mutex::default(),
             last_resend: Mutex::default(),
             reserved: Mutex::default(),
+            surveys: Together::default(),
+            glances: Together::default(),
             board,
             _sweeper: sweeper,
         }
@@ -129,6 +131,17 @@ impl Observer {
         }
     }
 
+    /// A fresh look at one table, in the same calls as any others that are asked for meanwhile.
+    pub async fn survey(&self, path: &TablePath) -> Result<Sighting> {
+        self.surveys.ask(path, |paths| async move { self.driver.survey(&paths).await }).await
+    }
+
+    /// The same for [`Replicas::glance`](crate::driver::Replicas::glance), if the engine has it.
+    pub async fn glance(&self, path: &TablePath) -> Option<(LiveTable, Sighting)> {
+        let replicas = self.driver.replicas()?;
+        self.glances.ask(path, |paths| async move { replicas.glance(&paths).await }).await.ok()
+    }
+
     pub fn watch(&self, path: TablePath, wake: impl Fn() + Send + 'static) -> Watch {
         let mut state = self.board.state.lock();
         state.last_id += 1;
@@ -139,7 +152,7 @@ impl Observer {
                 path,
                 wake,
                 digest: None,
-                has_pending_leader: false,
+                is_patient: false,
                 findings: Vec::new(),
                 awaits_restart: false,
             },
@@ -189,16 +202,21 @@ impl Observer {
 impl Watch {
     /// Tells the observer what the watcher knows, so that it is woken only for news.
     pub fn saw(&self, sighting: Option<&Sighting>) {
-        let has_pending_leader = sighting
-            .iter()
-            .flat_map(|seen| &seen.buckets)
-            .any(|bucket| activation::leader(bucket).is_err());
-        let digest = sighting.map(digest);
+        let (digest, mut state) = (sighting.map(digest), self.board.state.lock());
+        if !sighting.is_some_and(has_pending_leader) {
+            state.pending.remove(&self.id);
+        } else if state.pending.insert(self.id) {
+            self.board.nudge.notify_one();
+        }
+        if let Some(table) = state.watched.get_mut(&self.id) {
+            (table.digest, table.is_patient) = (digest, false);
+        }
+    }
+
+    /// Until its next look, the watcher is woken only if every leader serves. It has its own timer.
+    pub fn be_patient(&self) {
         if let Some(table) = self.board.state.lock().watched.get_mut(&self.id) {
-            if has_pending_leader && !table.has_pending_leader {
-                self.board.nudge.notify_one();
-            }
-            (table.digest, table.has_pending_leader) = (digest, has_pending_leader);
+            table.is_patient = true;
         }
     }
 
@@ -212,81 +230,8 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.board.state.lock().watched.remove(&self.id);
-    }
-}
-
-fn digest(sighting: &Sighting) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    sighting.hash(&mut hasher);
-    hasher.finish()
-}
-
-async fn sweep_forever(driver: Arc<dyn Driver>, board: Arc<Board>) {
-    let (mut last_full, mut pause) = (Instant::now(), SHORTEST_PAUSE);
-    loop {
-        let (next_full, any_pending) = {
-            let state = board.state.lock();
-            (
-                last_full + state.interval,
-                state.watched.values().any(|table| table.has_pending_leader),
-            )
-        };
-        let next = if any_pending { next_full.min(Instant::now() + pause) } else { next_full };
-        tokio::select! {
-            biased;
-            () = board.nudge.notified() => {
-                pause = SHORTEST_PAUSE;
-                sleep(pause).await;
-            }
-            () = sleep_until(next) => pause = LONGEST_PAUSE.min(pause * 2),
-        }
-        let started = Instant::now();
-        let is_full = std::mem::take(&mut board.state.lock().is_sweep_due) || started >= next_full;
-        if is_full {
-            last_full = started;
-        }
-        sweep(&*driver, &board, is_full).await;
-        // A slow engine gets as much rest as it gave work.
-        sleep(started.elapsed().min(LONGEST_PAUSE)).await;
-    }
-}
-
-async fn sweep(driver: &dyn Driver, board: &Board, is_full: bool) {
-    let began = Instant::now();
-    let is_whole = is_full && board.state.lock().subscriber.is_some();
-    let inventory = if is_whole { Some(driver.inventory().await) } else { None };
-    let listed = inventory.iter().flatten().filter(|_| driver.replicas().is_some());
-    let mut paths: Vec<TablePath> = listed.flat_map(|it| it.tables.iter().cloned()).collect();
-    let listed = paths.len();
-
-    // Each watcher, and the place of its table among `paths`.
-    let mut watchers: Vec<(u64, usize)> = Vec::new();
-    {
-        let mut places: HashMap<TablePath, usize> = paths.iter().cloned().zip(0..).collect();
-        let state = board.state.lock();
-        for (id, table) in state.watched.iter().filter(|(_, it)| is_full || it.has_pending_leader) {
-            let place = places.entry(table.path.clone()).or_insert_with(|| {
-                paths.push(table.path.clone());
-                paths.len() - 1
-            });
-            watchers.push((*id, *place));
-        }
-    }
-    let sightings = driver.survey(&paths).await;
-
-    let mut state = board.state.lock();
-    for (id, place) in watchers {
-        let digest = sightings.get(place).and_then(|seen| seen.as_ref().ok()).map(digest);
-        if let Some(table) = state.watched.get_mut(&id).filter(|table| table.digest != digest) {
-            table.digest = digest;
-            (table.wake)();
-        }
-    }
-    if let Some(inventory) = inventory {
-        let sightings = paths.into_iter().zip(sightings).take(listed).collect();
-        state.overview = Some(Overview { began, ended: Instant::now(), inventory, sightings });
-        state.subscriber.iter().for_each(|wake| wake());
-        board.swept.notify_one();
+        let mut state = self.board.state.lock();
+        state.watched.remove(&self.id);
+        state.pending.remove(&self.id);
     }
 }

@@ -1,0 +1,125 @@
+//! Many tables: how many writes and calls they cost, and that no fault hides among them.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{
+    fluss::Delivery,
+    stage::{Stage, play},
+    store::{condition, is_ready, name},
+    world::World,
+};
+
+/// Enough for the observer to sweep from memory.
+const MANY: usize = 260;
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// With that many Ready Tables of one replica, `t0` and so on, and the partitioned `b`.
+fn among(count: usize, script: impl AsyncFnOnce(&mut Stage)) {
+    let run = play(0, async |stage| {
+        {
+            let mut world = stage.world();
+            world.apply_engine(json!({}));
+            world.apply_first_spec("b");
+            for name in (0..count).map(|number| format!("t{number}")) {
+                let mut spec = world.first_spec(&name);
+                let small = json!({"buckets": 1, "replicas": 1, "deletionPolicy": "Retain"});
+                json_patch::merge(&mut spec, &small);
+                world.apply("Table", &name, spec);
+            }
+        }
+        stage.start_operator();
+        while !stage.world().store.list("Table").all(is_ready) {
+            assert!(stage.world().start.elapsed() < Duration::from_secs(60));
+            stage.pass(Duration::from_secs(1)).await;
+        }
+        script(stage).await;
+    });
+    run.must_pass();
+}
+
+impl World {
+    fn calls(&self) -> usize {
+        self.moments.len() / 2
+    }
+
+    fn ready_reason(&self, table: &str) -> String {
+        condition(&self.object("Table", table), "Ready")["reason"].to_string()
+    }
+}
+
+impl Stage {
+    async fn notices(&mut self, limit: Duration, what: &str, holds: impl Fn(&World) -> bool) {
+        assert!(self.wait(limit, holds).await, "{what} is not noticed within {limit:?}");
+    }
+}
+
+#[test]
+fn more_than_a_thousand_at_once_cost_one_write_each_and_no_resend() {
+    among(1100, async |stage| {
+        let world = stage.world();
+        let versions = world.store.log.iter().filter(|(_, it)| name(it).starts_with('t'));
+        assert_eq!(versions.count(), 2 * 1100);
+        assert!(world.fluss.servers.iter().all(|server| server.load.control_calls == 0));
+    });
+}
+
+#[test]
+fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
+    among(MANY, async |stage| {
+        stage.pass(2 * CHECK_INTERVAL).await;
+        let (settled, calls) = {
+            let world = stage.world();
+            (world.last_write, world.calls())
+        };
+        stage.pass(4 * CHECK_INTERVAL).await;
+        let (for_each_sweep, calls) = {
+            let now = stage.world().calls();
+            ((now - calls) / 4, now)
+        };
+        assert!(for_each_sweep <= 25, "{for_each_sweep}");
+
+        stage.start_operator();
+        stage.keep_one_operator();
+        stage.pass(CHECK_INTERVAL).await;
+        let calls = stage.world().calls() - calls;
+        assert!(calls < MANY, "{calls}");
+        assert_eq!(stage.world().last_write, settled);
+        stage.world().fluss.drop_table("t99");
+        stage
+            .notices(2 * CHECK_INTERVAL, "a drop", |world| {
+                world.ready_reason("t99").contains("Vanished")
+            })
+            .await;
+    });
+}
+
+#[test]
+fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
+    among(MANY, async |stage| {
+        stage.pass(2 * CHECK_INTERVAL).await;
+        let soon = CHECK_INTERVAL + Duration::from_secs(2);
+
+        stage.world().fluss.create_partition("b", "theirs").unwrap();
+        let buckets =
+            |world: &World| world.object("Table", "b")["status"]["buckets"]["total"].take();
+        stage.notices(soon, "a new partition", |world| buckets(world) == 4).await;
+
+        for name in (0..MANY).step_by(26).map(|number| format!("t{number}")) {
+            stage.world().fluss.set_property(&name, "theirs", Some("1".into())).unwrap();
+        }
+        stage.pass(Duration::from_secs(120)).await;
+        let has_drifted = |table: &&_| condition(table, "Drifted")["status"] == "True";
+        assert_eq!(stage.world().store.list("Table").filter(has_drifted).count(), 1 + MANY / 26);
+
+        stage.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
+        stage.world().fluss.drop_table("t1");
+        stage.notices(soon, "a drop", |world| world.ready_reason("t1").contains("Vanished")).await;
+
+        stage.world().restart_server(1);
+        stage
+            .notices(soon, "a lost notice", |world| world.ready_reason("b").contains("NotServing"))
+            .await;
+    });
+}

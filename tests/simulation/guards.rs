@@ -9,10 +9,11 @@ const RESEND: &str = "decide/resend.rs";
 const FLUSS_DDL: &str = "driver/fluss/ddl.rs";
 const DORIS: &str = "driver/doris/mod.rs";
 
-const GUARDS: [(&str, &[Cut]); 17] = [
+const GUARDS: [(&str, &[Cut]); 18] = [
     ("the recorded id", &[("decide/ownership.rs", "id == live.id", "true")]),
     ("Fluss's id, just before a drop", &[(FLUSS_DDL, "table.id == id", "true")]),
     ("Doris's id, just before a drop", &[(DORIS, "live.id == id", "true")]),
+    ("a slow read of Doris is not trusted", &[(DORIS, "read.check()?", "")]),
     (
         "the owner",
         &[

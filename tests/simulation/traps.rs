@@ -30,6 +30,10 @@ enum Trap {
     Copy { is_doris: bool, at: usize },
     /// A server restarts and hears nothing, at that moment of a drop.
     ClosedLogs(usize),
+    /// The same, while the reply to the ledger's write is on its way.
+    SlowClaim,
+    /// Another owner marks a Doris table in the middle of the last read before its drop.
+    TakenOver,
     /// Someone frees an orphaned table and starts a rollup, at that moment of its reset.
     NewJob(usize),
     /// A truncate that has run is applied again, with its approval.
@@ -38,7 +42,7 @@ enum Trap {
 
 use Trap::*;
 
-fn all(at: usize) -> [Trap; 11] {
+fn all(at: usize) -> [Trap; 13] {
     let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
     [
         IdleLeader,
@@ -50,6 +54,8 @@ fn all(at: usize) -> [Trap; 11] {
         fluss,
         doris,
         ClosedLogs(at),
+        SlowClaim,
+        TakenOver,
         NewJob(at),
         Replay,
     ]
@@ -73,7 +79,8 @@ fn run(&(trap, seed): &(Trap, u64)) -> Run {
     play(seed, async |stage| {
         {
             let mut world = stage.world();
-            world.is_doris = matches!(trap, Copy { is_doris: true, .. } | NewJob(_) | Replay);
+            world.is_doris =
+                matches!(trap, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
             world.is_loaded = !matches!(trap, Usurper(_) | Restart(_));
             world.apply_engine(json!({}));
             world.apply_first_spec("a");
@@ -91,6 +98,37 @@ fn run(&(trap, seed): &(Trap, u64)) -> Run {
 impl World {
     fn strike_at(&mut self, moment: usize, strike: fn(&mut Self)) {
         self.strike = Some((self.moments.len() + moment, strike));
+    }
+
+    fn is_claimed(&self) -> bool {
+        self.object("Table", "a")["status"]["ledger"].is_array()
+    }
+
+    fn close_logs(&mut self) {
+        self.restart_server(1);
+        self.held_reply = Some(Duration::from_secs(10));
+    }
+
+    fn close_logs_once_claimed(&mut self) {
+        if self.is_claimed() {
+            self.close_logs()
+        } else {
+            self.strike_at(0, Self::close_logs_once_claimed)
+        }
+    }
+
+    fn take_over_once_claimed(&mut self) {
+        /// The marker is in the fourth reply after the claim, and each call is two moments.
+        const MARKER_IS_READ: usize = 9;
+        if !self.is_claimed() {
+            return self.strike_at(0, Self::take_over_once_claimed);
+        }
+        self.strike_at(MARKER_IS_READ, |world| {
+            let mark =
+                "ALTER TABLE shop.a MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'";
+            world.run_sql("someone", "a", mark);
+            world.outlast_window();
+        });
     }
 }
 
@@ -134,10 +172,16 @@ impl Stage {
             ClosedLogs(moment) => {
                 self.deliver_to(&[1], Delivery::Lost);
                 self.world().delete("Table", "a");
-                self.world().strike_at(moment, |world| {
-                    world.restart_server(1);
-                    world.held_reply = Some(Duration::from_secs(10));
-                });
+                self.world().strike_at(moment, World::close_logs);
+            }
+            SlowClaim => {
+                self.deliver_to(&[1], Delivery::Lost);
+                self.world().delete("Table", "a");
+                self.world().close_logs_once_claimed();
+            }
+            TakenOver => {
+                self.world().delete("Table", "a");
+                self.world().take_over_once_claimed();
             }
             NewJob(moment) => {
                 self.world().leave_waiting("a", "MODIFY COLUMN n BIGINT");

@@ -54,8 +54,8 @@ impl Doris {
     ) -> Result<()> {
         let mut session = self.frontends.session().await?;
         let listed = catalog::find(&mut session, path).await?.ok_or_else(has_changed)?;
-        let table = catalog::describe(&mut session, path, listed).await?;
         let read = ReadAt::now();
+        let table = catalog::describe(&mut session, path, listed).await?;
         if !is_same(&table) || !catalog::has_id(&mut session, path, table.id).await? {
             return Err(has_changed());
         }

@@ -220,10 +220,12 @@ pub fn next_move(
 ) -> Move {
     // Any restart can hide files, seen or not, so where purging is allowed it is always done.
     let may_hide_files = fate == Fate::GoneUnderLiveName;
+    // After a failure, a restart is the likeliest reason that the replicas are no longer held.
+    let may_have_restarted = row.was_away || row.state == DeletionState::DeletionIneligible;
     match (held, ban) {
         (0, None) if may_hide_files => Move::Purge,
-        (0, Some(ban)) if may_hide_files && row.was_away => {
-            Move::Report(format!("it was away, and may keep files that no probe shows; {ban}"))
+        (0, Some(ban)) if may_hide_files && may_have_restarted => {
+            Move::Report(format!("it may have restarted with files that no probe shows; {ban}"))
         }
         (0, _) => Move::Proven,
         _ if !coordinator_had_time => Move::Wait,

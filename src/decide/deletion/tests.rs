@@ -74,6 +74,16 @@ fn not_held_is_proof_only_where_no_file_can_hide() {
     assert!(matches!(next_move(away, 0, hiding, true, Some(&ban)), Move::Report(_)));
 }
 
+#[test]
+fn a_server_that_was_busy_or_missed_its_stop_may_have_restarted_unseen() {
+    let mut row = ledger_dropping_1_and_2()[0].servers[0].clone();
+    let ban = Reason::RepairDisabled.because("no");
+    apply(&mut row, Event::Failed("it is slow to answer".into()));
+    let next = |fate| next_move(&row, 0, fate, true, Some(&ban));
+    assert!(matches!(next(Fate::GoneUnderLiveName), Move::Report(_)));
+    assert_eq!(next(Fate::Gone), Move::Proven);
+}
+
 fn whole(table: &Sighting) -> DeletionTarget {
     target(&path(), table, None)
 }

@@ -118,6 +118,7 @@ impl World {
             Happening::Stopped(server, bucket) => {
                 self.note(format!("Fluss: server {server} deletes {}", label(bucket)))
             }
+            Happening::Window => self.count("(a window of promise 6)"),
             Happening::Overtook(server, bucket) => {
                 self.break_promise(
                     6,

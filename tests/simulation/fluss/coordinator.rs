@@ -25,6 +25,7 @@ impl Fluss {
     /// It repeats every notice, and every deletion whose assignment is left.
     pub fn start_coordinator(&mut self) {
         if std::mem::take(&mut self.coordinator.is_down) {
+            self.coordinator_started_at = Some(Instant::now());
             self.buckets.values_mut().for_each(|bucket| bucket.is_noticed = true);
             self.written_off = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
             self.coordinate(|_| true, &SERVERS);

@@ -44,6 +44,7 @@ pub struct Fluss {
     /// What has happened since the promises were last checked.
     pub happenings: Vec<Happening>,
     has_database: bool,
+    coordinator_started_at: Option<Instant>,
     /// The servers that the coordinator believes to be down.
     written_off: BTreeSet<i32>,
     mail: BTreeMap<(Instant, i64), Mail>,
@@ -124,6 +125,8 @@ pub struct Log {
     pub is_stranded: bool,
     /// When the operator last found it open, or opened it.
     pub seen_open_at: Option<Instant>,
+    /// Its length then.
+    seen_length: usize,
 }
 
 /// How a follower's last rows stand to its leader's.
@@ -134,6 +137,8 @@ enum Tail {
     Unchecked,
     /// It keeps them, whatever they are.
     Trusted,
+    /// As `Unchecked`, whoever is told later: it has rows from a window of promise 6.
+    Excused,
 }
 
 pub struct Replica {
@@ -173,6 +178,8 @@ pub enum Happening {
     Stopped(i32, BucketId),
     /// The operator's notice came before the coordinator's, which was only late.
     Overtook(i32, BucketId),
+    /// The operator has met one of the stated windows of promise 6.
+    Window,
     /// The operator's notice was of an election that had been superseded before the server started.
     Outdated(i32, BucketId),
     Overwrote(i32, BucketId),

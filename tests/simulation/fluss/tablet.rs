@@ -9,6 +9,7 @@ use crate::{
         messages::{Notice, Stop},
     },
     model::BucketId,
+    simulation::customs::WINDOW,
 };
 
 /// A code, and its text.
@@ -18,7 +19,10 @@ const STORAGE_ERROR: i32 = 26;
 
 impl Server {
     pub(super) fn note_seen(&mut self, bucket: BucketId) {
-        self.disk.entry(bucket).and_modify(|log| log.seen_open_at = Some(Instant::now()));
+        let seen = |log: &mut Log| {
+            (log.seen_open_at, log.seen_length) = (Some(Instant::now()), log.rows.len())
+        };
+        self.disk.entry(bucket).and_modify(seen);
     }
 }
 
@@ -64,7 +68,9 @@ impl Fluss {
         notice: &Notice,
         sender: Sender,
     ) -> Result<(), Refusal> {
-        let (bucket, server) = (notice.bucket.clone().into(), &mut self.servers[id as usize]);
+        let bucket = notice.bucket.clone().into();
+        let is_excused = self.has_grown_unseen(id, bucket);
+        let server = &mut self.servers[id as usize];
         if !server.replicas.contains_key(&bucket) {
             let table = notice.path.table.clone();
             if !self.tables.contains_key(&table) {
@@ -76,6 +82,7 @@ impl Fluss {
                 tail: Tail::Sound,
                 is_stranded: false,
                 seen_open_at: None,
+                seen_length: 0,
             });
         }
         if sender == Sender::Operator {
@@ -113,6 +120,10 @@ impl Fluss {
                 sender == Sender::Operator && !has_restarted && log.tail != Tail::Unchecked;
             log.tail = match (notice.leader == id, is_late) {
                 (true, _) => Tail::Sound,
+                (false, true) if is_excused => {
+                    self.happenings.push(Happening::Window);
+                    Tail::Excused
+                }
                 (false, true) => Tail::Trusted,
                 (false, false) => Tail::Unchecked,
             };
@@ -121,6 +132,17 @@ impl Fluss {
             self.note_resend(id, notice, is_election);
         }
         Ok(())
+    }
+
+    /// A window of promise 6: since it was just read, it has copied from a leader that is cut off.
+    fn has_grown_unseen(&self, id: i32, bucket: BucketId) -> bool {
+        let Server { replicas, disk, .. } = &self.servers[id as usize];
+        let source = replicas.get(&bucket).and_then(|it| self.servers.get(it.leader as usize));
+        let is_just_read = |log: &Log| log.seen_open_at.is_some_and(|at| at.elapsed() <= WINDOW);
+        source.is_some_and(|it| it.is_expired)
+            && disk
+                .get(&bucket)
+                .is_some_and(|log| log.rows.len() > log.seen_length && is_just_read(log))
     }
 
     fn note_resend(&mut self, id: i32, notice: &Notice, is_election: bool) {
@@ -136,7 +158,12 @@ impl Fluss {
         };
         let is_on_its_way = |mail: &Mail| matches!(mail, Mail::Notices(to, notices) if *to == id && notices.iter().any(is_same));
         if self.mail.values().any(is_on_its_way) {
-            self.happenings.push(Happening::Overtook(id, bucket));
+            let is_new = self.coordinator_started_at.is_some_and(|at| at.elapsed() <= 2 * WINDOW);
+            self.happenings.push(if is_new {
+                Happening::Window
+            } else {
+                Happening::Overtook(id, bucket)
+            });
         }
         if self.server(id).epochs_at_start.get(&bucket).is_some_and(|known| epoch < *known) {
             self.happenings.push(Happening::Outdated(id, bucket));
@@ -147,7 +174,8 @@ impl Fluss {
             let registered =
                 self.servers.iter_mut().filter(|it| !it.is_expired && !it.process.is_down);
             for log in registered.filter_map(|server| server.disk.get_mut(&bucket)) {
-                if log.rows.len() > own.len() && log.rows.starts_with(&own) {
+                let is_ahead = log.rows.len() > own.len() && log.rows.starts_with(&own);
+                if is_ahead && log.tail != Tail::Excused {
                     log.tail = Tail::Trusted;
                 }
             }

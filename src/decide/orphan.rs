@@ -90,6 +90,21 @@ mod tests {
     }
 
     #[test]
+    fn only_rollups_can_share_a_table() {
+        let with = |jobs: &[(&str, bool)]| is_orphan(&look(WaitingStable, SchemaChange, jobs));
+        assert!(with(&[("other", false)]));
+        assert!(!with(&[("other", false), ("other", true)]));
+    }
+
+    #[test]
+    fn a_job_that_ends_between_the_two_reads_is_explained_by_either() {
+        let mut look = look(WaitingStable, Rollup, &[("other", true), ("third", false)]);
+        look.before.insert("third".into(), (TableId(3), SchemaChange));
+        look.after.insert("third".into(), (TableId(3), Normal));
+        assert!(is_orphan(&look));
+    }
+
+    #[test]
     fn a_live_job_another_state_or_another_id_is_never_an_orphan() {
         assert!(!is_orphan(&look(WaitingStable, Normal, &[("t", true)])));
         assert!(!is_orphan(&look(SchemaChange, Normal, &[])));

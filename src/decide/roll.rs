@@ -45,13 +45,20 @@ fn placement(path: &TablePath, sighting: &Sighting, buckets: &[Bucket]) -> Place
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use tokio::time::Instant;
 
     use super::*;
     use crate::{
         decide::fixtures::{bucket, sighting},
-        model::{Answer, Reason, TableId},
+        model::{Answer, Note, PartitionId, Reason, TableId},
     };
+
+    fn overview(sightings: Vec<(TablePath, Result<Arc<Sighting>, Note>)>) -> Overview {
+        let (now, inventory) = (Instant::now(), Err(Reason::EngineBusy.because("unused")));
+        Overview { began: now, ended: now, inventory, sightings }
+    }
 
     #[test]
     fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
@@ -59,13 +66,29 @@ mod tests {
         let seen = || (path.clone(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])]).into()));
         let unread = (path.clone(), Err(Reason::EngineBusy.because("slow")));
         let mut roll = Roll::default();
-        let mut gone = |sightings| {
-            let (now, inventory) = (Instant::now(), Err(Reason::EngineBusy.because("unused")));
-            Vec::from_iter(roll.call(&Overview { began: now, ended: now, inventory, sightings }))
-        };
+        let mut gone = |sightings| Vec::from_iter(roll.call(&overview(sightings)));
         assert_eq!([gone(vec![seen()]), gone(vec![seen()]), gone(vec![unread])], [[], [], []]);
         let (id, placement) = gone(vec![]).remove(0);
         assert_eq!((id, placement.replicas.len()), (AssignmentId::Table(TableId(7)), 3));
         assert_eq!(gone(vec![]), []);
+    }
+
+    #[test]
+    fn each_partition_is_known_apart_and_under_its_latest_name() {
+        let in_partition = |id| {
+            let mut bucket = bucket(0, [Answer::Leads; 3]);
+            bucket.id.partition = Some(PartitionId(id));
+            bucket
+        };
+        let seen = |table: &str| {
+            let path = TablePath { database: "shop".into(), table: table.into() };
+            overview(vec![(path, Ok(sighting(vec![in_partition(1), in_partition(2)]).into()))])
+        };
+        let mut roll = Roll::default();
+        assert!(roll.call(&seen("old")).is_empty() && roll.call(&seen("new")).is_empty());
+        let has = [1, 2, 3].map(|id| roll.has(AssignmentId::Partition(PartitionId(id))));
+        assert_eq!((has, roll.count()), ([true, true, false], 2));
+        let gone = roll.call(&overview(vec![]));
+        assert_eq!(Vec::from_iter(gone.values().map(|it| &it.target.path.table)), ["new", "new"]);
     }
 }

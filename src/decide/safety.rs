@@ -149,9 +149,39 @@ impl Safety {
 mod tests {
     use super::*;
     use crate::{
-        decide::fixtures::{lacking, safety_of},
-        model::Answer::DoesNotLead,
+        decide::fixtures::{bucket, lacking, safety_of, sighting},
+        model::Answer::{DoesNotLead, Leads},
     };
+
+    /// Of healthy tables `t1`, `t2` and so on, seen from the last to the first.
+    fn tables_of(replicas: i64, tables: usize) -> Safety {
+        let mut bucket = bucket(0, [Leads, DoesNotLead, DoesNotLead]);
+        bucket.replicas.retain(|server, _| server.0 < replicas);
+        let (sighting, mut safety) = (sighting(vec![bucket]), Safety::default());
+        for number in (1..=tables).rev() {
+            let path = TablePath { database: "d".into(), table: format!("t{number}") };
+            safety.add(&path, &sighting, false);
+        }
+        safety
+    }
+
+    #[test]
+    fn a_single_replica_holds_up_every_server_but_not_the_coordinator() {
+        let refusal = tables_of(1, 1).allows_server(ServerId(0)).unwrap_err();
+        assert_eq!(refusal, Reason::SingleReplica.because("only one replica in table d.t1"));
+        assert_eq!(tables_of(1, 1).allows_coordinator(), Ok(()));
+        assert_eq!(tables_of(2, 1).allows_server(ServerId(0)), Ok(()));
+    }
+
+    #[test]
+    fn the_first_such_tables_are_named_and_the_rest_counted() {
+        let safety = tables_of(1, 8);
+        assert_eq!(
+            safety.condition().1.message,
+            "only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more"
+        );
+        assert_eq!(safety.unreplicated.first.len(), text::MAX_LISTED);
+    }
 
     #[test]
     fn only_the_one_server_that_a_stuck_isr_lacks_may_go() {

@@ -56,8 +56,14 @@ fn the_smallest_part_that_would_be_refused_is_left_out_and_named() {
     let twice =
         left_out(&|it| it.columns[2..].iter_mut().for_each(|column| column.comment = unquotable()));
     assert_eq!(twice, [r#"spec.columns["n"].comment"#, r#"spec.columns["m"].comment"#]);
-    assert_eq!(
-        left_out(&|it| it.columns[1].data_type.kind = TypeKind::Unknown),
-        [r#"spec.columns["shop"]"#, "spec.columns"]
-    );
+    let unknown = left_out(&|it| {
+        it.columns[1].data_type.kind = TypeKind::Unknown;
+        it.columns[1].comment = Some("harmless".into());
+    });
+    assert_eq!(unknown, [r#"spec.columns["shop"]"#, "spec.columns"]);
+}
+
+#[test]
+fn what_is_not_there_cannot_be_left_out() {
+    assert_eq!(without(&json!({"spec": {"columns": ["a"]}}), "/spec/columns/1"), None);
 }

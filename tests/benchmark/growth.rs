@@ -34,6 +34,8 @@ pub fn run() {
         let (doris, spec) = (rig.add_doris(&engine), Shape::SINGLE.doris_spec(&engine));
         let (what, names) = (format!("{count} Doris tables"), names(&format!("{engine}x"), count));
         measure(&rig, &what, &names, &spec, || {
+            // The sweep that was under way has woken the Tables that it missed.
+            thread::sleep(2 * CHECK_INTERVAL);
             let before = doris.statements().len();
             thread::sleep(SWEEPS * CHECK_INTERVAL);
             let each = (doris.statements().len() - before) / SWEEPS as usize;

@@ -51,7 +51,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        decide::fixtures::{bucket, sighting},
+        decide::fixtures::{bucket, path, sighting},
         model::{Answer, Note, PartitionId, Reason, TableId},
     };
 
@@ -62,9 +62,8 @@ mod tests {
 
     #[test]
     fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
-        let path = TablePath { database: "shop".into(), table: "orders".into() };
-        let seen = || (path.clone(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])]).into()));
-        let unread = (path.clone(), Err(Reason::EngineBusy.because("slow")));
+        let seen = || (path(), Ok(sighting(vec![bucket(0, [Answer::Leads; 3])]).into()));
+        let unread = (path(), Err(Reason::EngineBusy.because("slow")));
         let mut roll = Roll::default();
         let mut gone = |sightings| Vec::from_iter(roll.call(&overview(sightings)));
         assert_eq!([gone(vec![seen()]), gone(vec![seen()]), gone(vec![unread])], [[], [], []]);
@@ -81,7 +80,7 @@ mod tests {
             bucket
         };
         let seen = |table: &str| {
-            let path = TablePath { database: "shop".into(), table: table.into() };
+            let path = TablePath { table: table.into(), ..path() };
             overview(vec![(path, Ok(sighting(vec![in_partition(1), in_partition(2)]).into()))])
         };
         let mut roll = Roll::default();

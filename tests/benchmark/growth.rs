@@ -1,18 +1,17 @@
 //! Each size against a tenth of it, with an operator of its own.
 
-use std::{thread, time::Duration};
+use std::thread;
 
 use serde_json::{Value, json};
 
 use crate::{
     figure,
-    rig::{Rig, Shape, names},
+    rig::{CHECK_INTERVAL, Rig, Shape, names},
     stopwatch::Mark,
 };
 
 const SIZES: [usize; 2] = [100, 1000];
 const SWEEPS: u32 = 3;
-const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub fn run() {
     let rig = Rig::new();

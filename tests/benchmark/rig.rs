@@ -1,6 +1,10 @@
 //! What every part starts from: new servers, and Engines with the default timing.
 
-use std::{ops::Deref, thread, time::Instant};
+use std::{
+    ops::Deref,
+    thread,
+    time::{Duration, Instant},
+};
 
 use serde_json::{Value, json};
 use testbed::{Bed, Call, DATABASE, Doris, Operator, Product, Resource, When};
@@ -10,6 +14,8 @@ use crate::stopwatch::{Laps, Mark, Stopwatch};
 pub const PRODUCT: Product = testbed::product!();
 /// How many requests the user has under way at once.
 pub const CLIENTS: usize = 8;
+/// The default, which its Engines keep.
+pub const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Rig {
     pub stopwatch: Stopwatch,

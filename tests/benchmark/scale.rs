@@ -9,13 +9,12 @@ use testbed::{Fluss, Node, Operator, When};
 
 use crate::{
     figure,
-    rig::{Rig, Shape, names},
+    rig::{CHECK_INTERVAL, Rig, Shape, names},
     stopwatch::Mark,
 };
 
 const COUNT: usize = 10_000;
 const SWEEPS: u32 = 12;
-const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_AFTERMATH: Duration = Duration::from_secs(300);
 
 pub fn run() {

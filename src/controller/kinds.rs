@@ -1,6 +1,6 @@
 //! Our three resources, and what is kept at hand of each for those who go through them all.
 
-use std::fmt::Debug;
+use std::{fmt::Debug, sync::Arc};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::{CustomResourceExt, Resource};
@@ -73,7 +73,7 @@ impl Kind for AlterJob {
 #[derive(Clone, Debug)]
 pub struct TableBrief {
     pub engine: Key,
-    pub path: TablePath,
+    pub path: Arc<TablePath>,
     pub drops: bool,
     /// It is Ready, with no open deletion, suspension or rename: the rest of it can be taken as read.
     pub is_at_rest: bool,
@@ -96,7 +96,7 @@ impl Kind for Table {
                 && !self.spec.suspend
                 && ownership::whereabouts(&self) == path,
             chore: next_chore(&self),
-            path,
+            path: path.into(),
         }
     }
 

@@ -8,7 +8,7 @@ pub mod deletion;
 pub mod diff;
 pub mod edits;
 #[cfg(test)]
-mod fixtures;
+pub mod fixtures;
 pub mod forecast;
 pub mod health;
 pub mod import;

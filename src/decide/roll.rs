@@ -1,12 +1,22 @@
 //! The ids that have been seen alive, and which of them the catalog no longer has.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
 
 use super::deletion;
 use crate::model::{AssignmentId, Bucket, Overview, Placement, Sighting, TablePath};
 
 #[derive(Debug, Default)]
-pub struct Roll(HashMap<AssignmentId, Placement>);
+pub struct Roll(HashMap<AssignmentId, Entry>);
+
+#[derive(Debug)]
+struct Entry {
+    placement: Placement,
+    /// In the call that is under way.
+    has_answered: bool,
+}
 
 impl Roll {
     pub fn has(&self, id: AssignmentId) -> bool {
@@ -20,19 +30,26 @@ impl Roll {
     /// Takes in a sweep whose inventory is whole, and gives what has gone since the last. A table
     /// that could not be read has not gone.
     pub fn call(&mut self, overview: &Overview) -> HashMap<AssignmentId, Placement> {
-        let unread = overview.sightings.iter().filter(|(_, sighting)| sighting.is_err());
+        let unread = overview.tables().filter(|(_, sighting)| sighting.is_err());
         let unread: HashSet<&TablePath> = unread.map(|(path, _)| path).collect();
-        let mut missing = std::mem::take(&mut self.0);
         for (path, sighting) in overview.seen() {
             for buckets in sighting.buckets.chunk_by(|a, b| a.id.partition == b.id.partition) {
                 let Some(first) = buckets.first() else { continue };
-                let known = missing.remove(&first.id.into()).filter(|old| old.target.path == *path);
-                let placement = known.unwrap_or_else(|| placement(path, sighting, buckets));
-                self.0.insert(first.id.into(), placement);
+                match self.0.get_mut(&first.id.into()) {
+                    Some(known) if known.placement.target.path == *path => {
+                        known.has_answered = true
+                    }
+                    _ => {
+                        let placement = placement(path, sighting, buckets);
+                        self.0.insert(first.id.into(), Entry { placement, has_answered: true });
+                    }
+                }
             }
         }
-        self.0.extend(missing.extract_if(|_, old| unread.contains(&old.target.path)));
-        missing
+        let gone = self.0.extract_if(|_, Entry { placement, has_answered }| {
+            !mem::take(has_answered) && !unread.contains(&placement.target.path)
+        });
+        gone.map(|(id, entry)| (id, entry.placement)).collect()
     }
 }
 
@@ -52,11 +69,13 @@ mod tests {
     use super::*;
     use crate::{
         decide::fixtures::{bucket, path, sighting},
-        model::{Answer, Note, PartitionId, Reason, TableId},
+        model::{Answer, Inventory, Note, PartitionId, Reason, TableId},
     };
 
     fn overview(sightings: Vec<(TablePath, Result<Arc<Sighting>, Note>)>) -> Overview {
-        let (now, inventory) = (Instant::now(), Err(Reason::EngineBusy.because("unused")));
+        let (now, (tables, sightings)) = (Instant::now(), sightings.into_iter().unzip());
+        let assignments = Ok(Default::default());
+        let inventory = Ok(Inventory { tables, unstored: vec![], waiting: vec![], assignments });
         Overview { began: now, ended: now, inventory, sightings }
     }
 

@@ -38,9 +38,11 @@ struct Sample {
 impl Sample {
     fn add(&mut self, path: &TablePath) {
         self.count += 1;
-        self.first.insert(path.clone());
-        if self.count > text::MAX_LISTED {
+        if self.count <= text::MAX_LISTED {
+            self.first.insert(path.clone());
+        } else if self.first.last().is_some_and(|last| path < last) {
             self.first.pop_last();
+            self.first.insert(path.clone());
         }
     }
 
@@ -153,12 +155,12 @@ mod tests {
         model::Answer::{DoesNotLead, Leads},
     };
 
-    /// Of healthy tables `t1`, `t2` and so on, seen from the last to the first.
-    fn tables_of(replicas: i64, tables: usize) -> Safety {
+    /// Of healthy tables `t1`, `t2` and so on, seen in that order.
+    fn tables_of(replicas: i64, numbers: &[u8]) -> Safety {
         let mut bucket = bucket(0, [Leads, DoesNotLead, DoesNotLead]);
         bucket.replicas.retain(|server, _| server.0 < replicas);
         let (sighting, mut safety) = (sighting(vec![bucket]), Safety::default());
-        for number in (1..=tables).rev() {
+        for number in numbers {
             let path = TablePath { database: "d".into(), table: format!("t{number}") };
             safety.add(&path, &sighting, false);
         }
@@ -167,15 +169,15 @@ mod tests {
 
     #[test]
     fn a_single_replica_holds_up_every_server_but_not_the_coordinator() {
-        let refusal = tables_of(1, 1).allows_server(ServerId(0)).unwrap_err();
+        let refusal = tables_of(1, &[1]).allows_server(ServerId(0)).unwrap_err();
         assert_eq!(refusal, Reason::SingleReplica.because("only one replica in table d.t1"));
-        assert_eq!(tables_of(1, 1).allows_coordinator(), Ok(()));
-        assert_eq!(tables_of(2, 1).allows_server(ServerId(0)), Ok(()));
+        assert_eq!(tables_of(1, &[1]).allows_coordinator(), Ok(()));
+        assert_eq!(tables_of(2, &[1]).allows_server(ServerId(0)), Ok(()));
     }
 
     #[test]
     fn the_first_such_tables_are_named_and_the_rest_counted() {
-        let safety = tables_of(1, 8);
+        let safety = tables_of(1, &[7, 6, 5, 4, 3, 2, 1, 8]);
         assert_eq!(
             safety.condition().1.message,
             "only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more"

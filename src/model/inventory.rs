@@ -40,13 +40,17 @@ pub struct Overview {
     pub began: Instant,
     pub ended: Instant,
     pub inventory: Result<Inventory, Note>,
-    /// Every table of the inventory, on an engine whose replicas need help.
-    pub sightings: Vec<(TablePath, Result<Arc<Sighting>, Note>)>,
+    /// One for each table of the inventory, on an engine whose replicas need help.
+    pub sightings: Vec<Result<Arc<Sighting>, Note>>,
 }
 
 impl Overview {
+    pub fn tables(&self) -> impl Iterator<Item = (&TablePath, &Result<Arc<Sighting>, Note>)> {
+        self.inventory.as_ref().map_or(&[][..], |it| &it.tables).iter().zip(&self.sightings)
+    }
+
     pub fn seen(&self) -> impl Iterator<Item = (&TablePath, &Sighting)> {
-        self.sightings.iter().filter_map(|(path, sighting)| Some((path, sighting.as_deref().ok()?)))
+        self.tables().filter_map(|(path, sighting)| Some((path, sighting.as_deref().ok()?)))
     }
 }
 

@@ -75,7 +75,8 @@ impl Pass<'_> {
 
     /// Also gives the tables that the coordinator never noticed, and their Tables may not redo.
     fn orders<'a>(&self, rules: &Rules, approval: Approval<'a>) -> (Orders<'a>, Vec<AssignmentId>) {
-        let (mut kept, mut owed, mut unnoticed) = (HashMap::new(), BTreeMap::new(), Vec::new());
+        let mut kept = HashMap::with_capacity(self.memo.report.tables);
+        let (mut owed, mut unnoticed) = (BTreeMap::new(), Vec::new());
         let mut owe = |ledger: &[Deletion]| {
             for Deletion { target, .. } in ledger {
                 owed.extend(target.assignments().map(|id| (id, target.to_string())));
@@ -101,7 +102,8 @@ impl Pass<'_> {
             if is_granted && !is_barred(table) {
                 let own = table.suspension();
                 for path in [table.path(), ownership::whereabouts(table)] {
-                    let ban: &mut Option<Note> = kept.entry(path).or_insert(rules.ban.clone());
+                    let ban: &mut Option<Note> =
+                        kept.entry(path.into()).or_insert(rules.ban.clone());
                     *ban = own.clone().or(ban.take());
                 }
             }

@@ -93,7 +93,8 @@ impl Pass<'_> {
         let needs_proof = next != Next::EvictDown(pod);
         let proof = needs_proof.then(|| fresh(facts, pod, Some(steady_since))).transpose()?;
         if let Some((proof, replicas)) = proof.zip(facts.link.observer.driver.replicas()) {
-            replicas.prepare_restart(pod.server, &patrol::in_sync_on(proof, pod.server)).await?;
+            let in_sync = patrol::in_sync(proof).remove(&pod.server).unwrap_or_default();
+            replicas.prepare_restart(pod.server, &in_sync).await?;
         }
         self.pods().evict(pod, true).await?;
         let cures = (next == Next::EvictStuck(pod)).then(|| Reason::IsrShort.to_string());

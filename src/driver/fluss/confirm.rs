@@ -47,11 +47,11 @@ async fn same_answers(fluss: &Fluss, sightings: &[&Sighting]) -> Vec<bool> {
 
 async fn same_records(fluss: &Fluss, sightings: &[&Sighting]) -> Vec<bool> {
     let ids = Vec::from_iter(buckets(sightings).map(|bucket| bucket.id));
-    let mut records = fluss.records.of_buckets(&fluss.servers, &ids).await.map(Vec::into_iter);
-    let holds = |seen: &&Sighting| match &mut records {
-        Ok(records) => {
-            let changed =
-                seen.buckets.iter().zip(records).filter(|(bucket, now)| bucket.record != *now);
+    let mut versions = fluss.records.versions(&fluss.servers, &ids).await.map(Vec::into_iter);
+    let holds = |seen: &&Sighting| match &mut versions {
+        Ok(versions) => {
+            let known = seen.buckets.iter().map(|it| it.record.as_ref().map(|it| it.version));
+            let changed = known.zip(versions).filter(|(known, now)| known != now);
             changed.count() == 0 && seen.records_unread.is_none()
         }
         Err(why) => seen.records_unread.as_ref() == Some(why),

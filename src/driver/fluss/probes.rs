@@ -23,17 +23,9 @@ pub async fn leadership(
     peer: &Peer,
     buckets: &[BucketId],
 ) -> Result<BTreeMap<BucketId, Result<bool>>> {
-    let mut answers = BTreeMap::new();
+    let mut answers = Vec::with_capacity(buckets.len());
     for chunk in buckets.chunks(BUCKETS_PER_CALL) {
-        let mut tables = BTreeMap::<i64, Vec<FetchBucket>>::new();
-        for BucketRef { table_id, partition_id, bucket } in
-            chunk.iter().copied().map(BucketRef::from)
-        {
-            let fetch = FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1 };
-            tables.entry(table_id).or_default().push(fetch);
-        }
-        let table = |(table_id, buckets)| FetchTable { table_id, projection: false, buckets };
-        let tables = tables.into_iter().map(table).collect();
+        let tables = chunk.chunk_by(|a, b| a.table == b.table).filter_map(fetch_of).collect();
         for table in
             peer.call(&FetchLogRequest { follower: CLIENT, max_bytes: 1, tables }).await?.tables
         {
@@ -53,11 +45,21 @@ pub async fn leadership(
                     partition_id: reply.partition_id,
                     bucket: reply.bucket,
                 };
-                answers.insert(id.into(), leads);
+                answers.push((id.into(), leads));
             }
         }
     }
-    complete(answers, buckets)
+    complete(answers.into_iter().collect(), buckets)
+}
+
+/// For buckets of one table.
+fn fetch_of(buckets: &[BucketId]) -> Option<FetchTable> {
+    let fetch = |id: &BucketId| {
+        let BucketRef { partition_id, bucket, .. } = (*id).into();
+        FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1 }
+    };
+    let table_id = buckets.first()?.table.0;
+    Some(FetchTable { table_id, projection: false, buckets: buckets.iter().map(fetch).collect() })
 }
 
 #[derive(Clone, Copy)]
@@ -112,6 +114,9 @@ pub fn complete<T>(
     mut answers: BTreeMap<BucketId, T>,
     asked: &[BucketId],
 ) -> Result<BTreeMap<BucketId, T>> {
+    if answers.keys().eq(asked) {
+        return Ok(answers);
+    }
     asked.iter().map(|bucket| answers.remove_entry(bucket).ok_or_else(incomplete)).collect()
 }
 

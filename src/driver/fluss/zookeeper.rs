@@ -92,17 +92,24 @@ impl Records {
         servers: &Servers,
         buckets: &[BucketId],
     ) -> Result<Vec<Option<Record>>> {
-        let path = |bucket: &BucketId| {
-            format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
-        };
         let record = |node: Node| {
             let LeaderAndIsr { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
             let election =
                 (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
             Ok(Record { election, isr, bucket_epoch, version: node.version })
         };
-        let nodes = self.read(servers, buckets.iter().map(path).collect()).await?;
+        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
         nodes.into_iter().map(|node| node.map(record).transpose()).collect()
+    }
+
+    /// The same, but only each record's version.
+    pub async fn versions(
+        &self,
+        servers: &Servers,
+        buckets: &[BucketId],
+    ) -> Result<Vec<Option<i64>>> {
+        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
+        Ok(nodes.into_iter().map(|node| Some(node?.version)).collect())
     }
 
     /// Everything that a notice holds, for those of `buckets` whose ids are still registered.
@@ -199,7 +206,7 @@ impl Records {
     pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
         let connect = self.connect()?;
         let all = ["/coordinators/active".to_owned()].into_iter().chain(paths);
-        let paths: Vec<String> = all.map(|path| format!("{}{path}", self.root)).collect();
+        let paths: Vec<String> = all.map(|path| [self.root.as_str(), &path].concat()).collect();
         let mut nodes = Vec::with_capacity(paths.len());
         for chunk in paths.chunks(NODES_PER_CALL) {
             nodes.extend(self.read_chunk(connect, chunk).await?);
@@ -263,6 +270,10 @@ pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
         AssignmentId::Table(table) => format!("{TABLES}/{table}"),
         AssignmentId::Partition(partition) => format!("{PARTITIONS}/{partition}"),
     }
+}
+
+fn record_path(bucket: &BucketId) -> String {
+    format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
 }
 
 pub fn parse<T: DeserializeOwned>(node: &Node) -> Result<T> {

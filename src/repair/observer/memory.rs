@@ -4,6 +4,7 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
+    mem,
     sync::Arc,
     time::Duration,
 };
@@ -28,11 +29,24 @@ pub struct Known {
     pub sighting: Arc<Sighting>,
     pub digest: u64,
     read_at: Instant,
+    is_well: bool,
 }
 
-/// The tables that were well in the last sweep, and when that was.
+impl Known {
+    fn new(seen: Sighting, read_at: Instant) -> Self {
+        let is_well = seen.silences.is_empty() && !has_pending_leader(&seen);
+        Self { digest: digest(&seen), sighting: seen.into(), read_at, is_well }
+    }
+}
+
+/// The last sweep.
 #[derive(Default)]
-pub struct Memory(HashMap<TablePath, Known>, Option<Instant>);
+pub struct Memory {
+    listed: Vec<TablePath>,
+    /// One for each of those. `None` unless it was well.
+    known: Vec<Option<Known>>,
+    swept: Option<Instant>,
+}
 
 pub fn digest(sighting: &Sighting) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -50,30 +64,28 @@ pub async fn survey(driver: &dyn Driver, paths: &[TablePath]) -> Vec<Result<Know
     let most = if driver.replicas().is_some() { TABLES_PER_SURVEY } else { usize::MAX };
     for paths in paths.chunks(most) {
         let read_at = Instant::now();
-        let known =
-            |seen: Sighting| Known { digest: digest(&seen), sighting: seen.into(), read_at };
+        let known = |seen: Sighting| Known::new(seen, read_at);
         all.extend(driver.survey(paths).await.into_iter().map(|seen| seen.map(known)));
     }
     all
 }
 
 impl Memory {
-    /// As [`survey`]. `paths` begin with the inventory's tables. `last_seen` has the places of those
-    /// that someone watches, each with the digest that they last saw.
+    /// As [`survey`], of the inventory's tables and then the `unlisted`. `last_seen` has the places
+    /// of those that someone watches, each with the digest that they last saw.
     pub async fn survey(
         &mut self,
         driver: &dyn Driver,
         inventory: &Inventory,
-        paths: &[TablePath],
+        unlisted: &[TablePath],
         last_seen: impl Iterator<Item = (usize, Option<u64>)>,
     ) -> Vec<Result<Known>> {
+        let paths = inventory.tables.iter().chain(unlisted);
         let Some(replicas) = driver.replicas().filter(|_| inventory.tables.len() > FEW) else {
             *self = Self::default();
-            return survey(driver, paths).await;
+            return survey(driver, &Vec::from_iter(paths.cloned())).await;
         };
-        let mut recalled =
-            Vec::from_iter(inventory.tables.iter().map(|path| self.0.get(path).cloned()));
-        self.0.clear();
+        let mut recalled = self.recall(&inventory.tables);
         for (place, digest) in last_seen {
             recalled
                 .get_mut(place)
@@ -86,27 +98,33 @@ impl Memory {
         for known in &mut recalled {
             known.take_if(|_| verdicts.next() != Some(true));
         }
-        recalled.resize(paths.len(), None);
+        recalled.resize(inventory.tables.len() + unlisted.len(), None);
 
-        let unknown = paths.iter().zip(&recalled).filter(|(_, known)| known.is_none());
+        let unknown = paths.zip(&recalled).filter(|(_, known)| known.is_none());
         let unknown = Vec::from_iter(unknown.map(|(path, _)| path.clone()));
         let mut read = survey(driver, &unknown).await.into_iter();
         let all = Vec::from_iter(
             recalled.into_iter().map_while(|known| known.map(Ok).or_else(|| read.next())),
         );
-        for (path, known) in paths.iter().zip(&all) {
-            if let Ok(known) = known
-                && known.sighting.silences.is_empty()
-                && !has_pending_leader(&known.sighting)
-            {
-                self.0.insert(path.clone(), known.clone());
-            }
-        }
+        let if_well = |known: &Result<Known>| known.as_ref().ok().filter(|it| it.is_well).cloned();
+        self.known = all.iter().take(self.listed.len()).map(if_well).collect();
         all
     }
 
+    /// Takes out what is known of each table. The list is usually the last one, in the same order.
+    fn recall(&mut self, listed: &[TablePath]) -> Vec<Option<Known>> {
+        let known = mem::take(&mut self.known);
+        if self.listed == listed {
+            return known;
+        }
+        let before = mem::replace(&mut self.listed, listed.to_vec());
+        let mut by_path: HashMap<_, _> = before.into_iter().zip(known).collect();
+        listed.iter().map(|path| by_path.remove(path).flatten()).collect()
+    }
+
     fn doubt_oldest(&mut self, recalled: &mut [Option<Known>]) {
-        let passed = self.1.replace(Instant::now()).map(|last| last.elapsed()).unwrap_or_default();
+        let passed =
+            self.swept.replace(Instant::now()).map(|last| last.elapsed()).unwrap_or_default();
         let count = recalled.len() as f64 * passed.div_duration_f64(READ_AGAIN_WITHIN);
         let mut known = Vec::from_iter(recalled.iter_mut().filter(|known| known.is_some()));
         known.sort_by_key(|known| known.as_ref().map(|known| known.read_at));
@@ -126,5 +144,33 @@ fn doubt_partitions(recalled: &mut [Option<Known>], inventory: &Inventory) {
                 it.sighting.buckets.iter().all(|bucket| bucket.id.partition.is_some())
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{decide::fixtures::sighting, model::TableId};
+
+    #[test]
+    fn each_table_is_recalled_by_its_name_wherever_the_list_has_it() {
+        let list = |ids: &[i64]| {
+            Vec::from_iter(
+                ids.iter().map(|id| TablePath { database: "d".into(), table: format!("t{id}") }),
+            )
+        };
+        let recall = |ids: &[i64]| {
+            let known =
+                |id| Known::new(Sighting { id: TableId(id), ..sighting(vec![]) }, Instant::now());
+            let known = vec![Some(known(1)), None, Some(known(3))];
+            let mut memory = Memory { listed: list(&[1, 2, 3]), known, swept: None };
+            let recalled = memory.recall(&list(ids));
+            assert_eq!(memory.listed, list(ids));
+            Vec::from_iter(recalled.into_iter().map(|known| Some(known?.sighting.id.0)))
+        };
+        assert_eq!(recall(&[1, 2, 3]), [Some(1), None, Some(3)]);
+        assert_eq!(recall(&[3, 2, 1]), [Some(3), None, Some(1)]);
+        assert_eq!(recall(&[4, 1, 2]), [None, Some(1), None]);
+        assert_eq!(recall(&[3]), [Some(3)]);
     }
 }

@@ -52,6 +52,8 @@ struct BoardState {
 
 struct Watched {
     path: TablePath,
+    /// Where it stood in the last sweep, and most likely will in the next.
+    last_place: usize,
     wake: Box<dyn Fn() + Send>,
     /// Of the last look by anyone. `None` if that failed.
     digest: Option<u64>,
@@ -150,6 +152,7 @@ impl Observer {
             id,
             Watched {
                 path,
+                last_place: 0,
                 wake,
                 digest: None,
                 is_patient: false,

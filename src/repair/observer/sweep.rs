@@ -1,11 +1,11 @@
 //! The observer's own task: when to sweep, and whom to wake.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{cell::LazyCell, collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Board,
+    Board, Watched,
     memory::{self, Memory, has_pending_leader},
 };
 use crate::{
@@ -58,19 +58,22 @@ async fn sweep(driver: &dyn Driver, board: &Board, memory: &mut Memory, is_full:
     let is_whole = is_full && board.state.lock().subscriber.is_some();
     let inventory = if is_whole { Some(driver.inventory().await) } else { None };
     let whole = inventory.as_ref().and_then(|it| it.as_ref().ok());
-    let listed = whole.filter(|_| driver.replicas().is_some()).map_or(&[][..], |it| &it.tables);
-    let (paths, watchers) = agenda(board, listed, is_full);
+    let whole = whole.filter(|_| driver.replicas().is_some());
+    let listed = whole.map_or(&[][..], |it| &it.tables);
+    let (unlisted, watchers) = agenda(board, listed, is_full);
     let (listed, last_seen) = (listed.len(), watchers.iter().map(|it| (it.place, it.digest)));
     let results = match whole {
-        Some(inventory) => memory.survey(driver, inventory, &paths, last_seen).await,
-        None => memory::survey(driver, &paths).await,
+        Some(inventory) => memory.survey(driver, inventory, &unlisted, last_seen).await,
+        None => memory::survey(driver, &unlisted).await,
     };
 
     let mut state = board.state.lock();
     for Watcher { id, place, .. } in watchers {
+        let Some(table) = state.watched.get_mut(&id) else { continue };
         let known = results.get(place).and_then(|known| known.as_ref().ok());
         let digest = known.map(|known| known.digest);
-        if let Some(table) = state.watched.get_mut(&id).filter(|table| table.digest != digest)
+        table.last_place = place;
+        if table.digest != digest
             && !(table.is_patient && known.is_none_or(|known| has_pending_leader(&known.sighting)))
         {
             table.digest = digest;
@@ -79,27 +82,33 @@ async fn sweep(driver: &dyn Driver, board: &Board, memory: &mut Memory, is_full:
     }
     if let Some(inventory) = inventory {
         let sightings = results.into_iter().map(|known| known.map(|known| known.sighting));
-        let sightings = paths.into_iter().zip(sightings).take(listed).collect();
+        let sightings = sightings.take(listed).collect();
         state.overview = Some(Overview { began, ended: Instant::now(), inventory, sightings });
         state.subscriber.iter().for_each(|wake| wake());
         board.swept.notify_one();
     }
 }
 
-/// The `listed` tables, then any others that are to be swept for their watchers.
+/// Also gives the tables that are not `listed`, and are swept after those for their watchers.
 fn agenda(board: &Board, listed: &[TablePath], is_full: bool) -> (Vec<TablePath>, Vec<Watcher>) {
-    let (state, mut paths) = (board.state.lock(), listed.to_vec());
-    let mut places: HashMap<&TablePath, usize> = listed.iter().zip(0..).collect();
-    let ids: Vec<&u64> =
-        if is_full { state.watched.keys().collect() } else { state.pending.iter().collect() };
-    let watcher = |id: &u64| {
-        let table = state.watched.get(id)?;
-        let place = *places.entry(&table.path).or_insert_with(|| {
-            paths.push(table.path.clone());
-            paths.len() - 1
-        });
-        Some(Watcher { id: *id, place, digest: table.digest })
+    let (state, mut unlisted) = (board.state.lock(), Vec::new());
+    let mut places = LazyCell::new(|| listed.iter().zip(0..).collect::<HashMap<_, usize>>());
+    let tables: Vec<(&u64, &Watched)> = if is_full {
+        state.watched.iter().collect()
+    } else {
+        state.pending.iter().filter_map(|id| state.watched.get_key_value(id)).collect()
     };
-    let watchers = ids.into_iter().filter_map(watcher).collect();
-    (paths, watchers)
+    let mut watchers = Vec::with_capacity(tables.len());
+    for (&id, Watched { path, last_place, digest, .. }) in tables {
+        let place = if listed.get(*last_place) == Some(path) {
+            *last_place
+        } else {
+            *places.entry(path).or_insert_with(|| {
+                unlisted.push(path.clone());
+                listed.len() + unlisted.len() - 1
+            })
+        };
+        watchers.push(Watcher { id, place, digest: *digest });
+    }
+    (unlisted, watchers)
 }

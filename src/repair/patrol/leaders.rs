@@ -35,14 +35,14 @@ impl Leaders {
         report.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
 
         let (mut before, mut budget) = (std::mem::take(&mut self.unwell), REPAIRS_PER_ROUND);
-        for (path, sighting) in &round.overview.sightings {
-            let known = before.remove(path);
+        for (path, sighting) in round.overview.tables() {
             let is_well = sighting.as_ref().is_ok_and(|seen| seen.buckets.iter().all(is_well));
-            if (is_well && known.is_none()) || round.orders.kept.contains_key(path) {
+            if (is_well && !before.contains_key(path)) || round.orders.kept.contains_key(path) {
                 continue;
             }
-            let mut table =
-                known.unwrap_or(Unwell { since: Instant::now(), marks: Marks::default() });
+            let mut table = before
+                .remove(path)
+                .unwrap_or(Unwell { since: Instant::now(), marks: Marks::default() });
             let findings_before = report.findings.len();
             let trouble = match sighting {
                 Ok(seen) => {

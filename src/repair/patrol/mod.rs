@@ -5,7 +5,10 @@
 mod graves;
 mod leaders;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use futures::future::join_all;
 
@@ -41,7 +44,7 @@ pub struct Orders<'a> {
     /// For a table that has no Table.
     pub rules: Rules,
     /// The tables that have one, each with its own ban. Their leaders and states are left alone.
-    pub kept: HashMap<TablePath, Option<Note>>,
+    pub kept: HashMap<Arc<TablePath>, Option<Note>>,
     /// The deletions that some ledger holds, each with its name.
     pub owed: BTreeMap<AssignmentId, String>,
     /// What may be mended whatever `rules` bans.
@@ -181,7 +184,7 @@ impl Round<'_> {
         let last_resend = *self.observer.last_resend.lock();
         safety.has_resent =
             last_resend.is_some_and(|at| at.elapsed() < self.orders.rules.timing.repair_after);
-        for (path, sighting) in &self.overview.sightings {
+        for (path, sighting) in self.overview.tables() {
             match sighting {
                 Ok(sighting) => safety.add(path, sighting, awaiting_restart.contains(path)),
                 Err(why) => {
@@ -194,9 +197,10 @@ impl Round<'_> {
         let worth_asking =
             self.cluster.servers.keys().filter(|id| safety.allows_server(**id).is_ok());
         if worth_asking.count() > 0 {
+            let in_sync = &in_sync(self.overview);
             let ask = |&server: &ServerId| async move {
-                let in_sync = in_sync_on(self.overview, server);
-                (self.replicas.has_recovered(server, &in_sync).await != Ok(true)).then_some(server)
+                let buckets = in_sync.get(&server).map_or(&[][..], Vec::as_slice);
+                (self.replicas.has_recovered(server, buckets).await != Ok(true)).then_some(server)
             };
             let absent = join_all(self.cluster.servers.keys().map(ask)).await;
             safety.absent.extend(absent.into_iter().flatten());
@@ -204,11 +208,13 @@ impl Round<'_> {
     }
 }
 
-/// The buckets whose records count `server` as in sync.
-pub fn in_sync_on(overview: &Overview, server: ServerId) -> Vec<BucketId> {
-    let buckets = overview.seen().flat_map(|(_, sighting)| &sighting.buckets);
-    buckets
-        .filter(|bucket| bucket.record.as_ref().is_some_and(|record| record.isr.contains(&server)))
-        .map(|bucket| bucket.id)
-        .collect()
+/// For each server, the buckets whose records count it as in sync.
+pub fn in_sync(overview: &Overview) -> BTreeMap<ServerId, Vec<BucketId>> {
+    let mut by_server = BTreeMap::<ServerId, Vec<BucketId>>::new();
+    for bucket in overview.seen().flat_map(|(_, sighting)| &sighting.buckets) {
+        for server in bucket.record.iter().flat_map(|record| &record.isr) {
+            by_server.entry(*server).or_default().push(bucket.id);
+        }
+    }
+    by_server
 }

@@ -53,7 +53,7 @@ impl World {
                 is_new && !self.audit.is_recorded(*it)
             };
             if buckets.extract_if(.., is_late).count() > 0 {
-                self.count("(the window of promise 2)");
+                self.count_window(2);
             }
             self.excuse_closed_logs(&buckets, sent);
             self.bury(buckets);
@@ -185,6 +185,6 @@ impl World {
             return self.break_promise(promise, what);
         }
         self.note(format!("within the window: {what}"));
-        self.count(&format!("(the window of promise {promise})"));
+        self.count_window(promise);
     }
 }

@@ -75,6 +75,10 @@ impl World {
         *self.audit.counts.entry(what.into()).or_default() += 1;
     }
 
+    pub fn count_window(&mut self, promise: u8) {
+        self.count(&format!("(a window of promise {promise})"));
+    }
+
     pub fn check(&mut self) {
         for happening in std::mem::take(&mut self.fluss.happenings) {
             self.check_happening(happening);
@@ -118,7 +122,7 @@ impl World {
             Happening::Stopped(server, bucket) => {
                 self.note(format!("Fluss: server {server} deletes {}", label(bucket)))
             }
-            Happening::Window => self.count("(a window of promise 6)"),
+            Happening::Window => self.count_window(6),
             Happening::Overtook(server, bucket) => {
                 self.break_promise(
                     6,
@@ -239,7 +243,7 @@ impl World {
         });
         let Some((server, bucket)) = lost else { return };
         if self.fluss.server(server).disk[&bucket].is_stranded {
-            self.count("(the window of promise 2)");
+            self.count_window(2);
             self.audit.graves.retain(|it| *it != bucket);
         } else {
             self.break_promise(

@@ -15,8 +15,9 @@ const COUNT: usize = 1000;
 
 pub fn run() {
     let rig = Rig::new();
-    let floor = Floor::new(&rig);
     let bare = |prefix| {
+        // Fluss closes a connection that has been idle for ten minutes.
+        let floor = Floor::new(&rig);
         let (created, tables) = floor.create(&names(prefix, COUNT));
         [created, floor.delete(&tables)]
     };

@@ -15,7 +15,7 @@ const BUCKETS_PER_CALL: usize = 5000;
 /// With any other id, a fetch would count as replication.
 const CLIENT: i32 = -1;
 
-/// Whether the server leads each bucket.
+/// Whether the server leads each bucket. `buckets` are in order, so that a call names a table once.
 ///
 /// A leader answers a fetch beyond its log with "out of range", and any other server with "not
 /// here". ListOffsets would not do: followers answer it too.

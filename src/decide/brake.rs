@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::script::digest;
-
+use super::digest;
 use crate::model::{AssignmentId, Note, Reason};
 
 /// In a small cluster, one lost request can honestly cover everything.
@@ -43,7 +42,7 @@ impl Brake {
         if ids.len() - self.approved.len() < FEWEST || 2 * share <= *total {
             return None;
         }
-        let digest = digest(&format!("{fault} {ids:?}"));
+        let digest = digest::of_finding(fault, &ids);
         if approval.given == Some(&digest) {
             self.approved = ids;
             return None;

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{diff, script::digest};
+use super::{diff, digest::digest};
 use crate::{
     api::{self, Admission, Flaw, Table},
     model::{Change, Dialect, LiveTable, Past, TablePath, text},

@@ -6,6 +6,7 @@ pub mod backlog;
 pub mod brake;
 pub mod deletion;
 pub mod diff;
+pub mod digest;
 pub mod edits;
 #[cfg(test)]
 pub mod fixtures;

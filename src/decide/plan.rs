@@ -1,10 +1,6 @@
 //! The next step for a Table, or the reason why there is none.
 
-use super::{
-    diff::Diff,
-    ownership,
-    script::{self, digest},
-};
+use super::{diff::Diff, digest, ownership, script};
 use crate::{
     api::{DeletionPolicy, Grant, MAX_CHANGES, Management, Table, Verdict},
     model::{
@@ -152,7 +148,7 @@ fn job_name(table: &Table, changes: &[Change]) -> String {
         table.metadata.generation.unwrap_or_default(),
     );
     let stem = format!("{:.200}", table.metadata.name.as_deref().unwrap_or_default());
-    let hash = digest(&format!("{uid} {generation} {changes:?}"));
+    let hash = digest::of_plan(uid, generation, changes);
     format!("{}-{generation}-{hash:.7}", stem.trim_end_matches('.'))
 }
 

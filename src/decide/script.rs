@@ -1,8 +1,6 @@
 //! Turns a list of changes into statements, and refuses the whole list if one cannot be made.
 
-use sha2::{Digest, Sha256};
-
-use super::{apply::apply, diff};
+use super::{apply::apply, diff, digest::digest};
 use crate::model::{
     Change, Declaration, Definition, Dialect, Effect, LiveTable, PartitionId, Past, TablePath, text,
 };
@@ -92,12 +90,6 @@ fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) 
         }
         other => format!("{schema} {}\n", other.subjects().concat()),
     }
-}
-
-/// Twelve hex digits. The first is `d`, so that YAML never reads it as a number.
-pub fn digest(text: &str) -> String {
-    let hex: String = Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("d{hex:.11}")
 }
 
 /// Why the Table would undo these changes, with the edit to make instead.

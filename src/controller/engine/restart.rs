@@ -9,9 +9,9 @@ use crate::{
     api::{ConditionType, Eviction, Restarts},
     controller::links::Link,
     decide::{
+        digest,
         rollout::{self, Last, Next, Pod},
         safety::Safety,
-        script,
     },
     model::{Cluster, Note, Overview, Reason},
     repair::patrol,
@@ -114,8 +114,7 @@ impl Pass<'_> {
         let interval =
             self.engine.spec.coordinator_interval().map_err(|why| held(why.to_string()))?;
         let leftovers = &self.memo.report.leftovers;
-        let ids: Vec<_> = leftovers.keys().collect();
-        let digest = script::digest(&format!("{ids:?}"));
+        let digest = digest::of_leftovers(leftovers.keys());
         if let Some(last) = &self.status.coordinator_eviction {
             let (age, took_place) =
                 (self.context.ambient.elapsed_since(last.at), pod.uid.as_ref() != Some(&last.uid));

@@ -1,12 +1,12 @@
 //! The transports beneath the drivers. A simulation replaces these and runs everything above.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::{TcpStream, lookup_host},
 };
 use zookeeper_client::MultiReadResult;
 
@@ -116,7 +116,10 @@ pub struct Sockets;
 #[async_trait]
 impl Network for Sockets {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
-        let stream = TcpStream::connect(address).await?;
+        let stream = match TcpStream::connect(address).await {
+            Ok(stream) => stream,
+            Err(error) => return Err(io::Error::new(error.kind(), advise(address, error).await)),
+        };
         stream.set_nodelay(true)?;
         // A connection to a slow server is kept, so TCP must be the one to find a dead peer.
         let (idle, interval) = (Duration::from_secs(10), Duration::from_secs(3));
@@ -129,12 +132,34 @@ impl Network for Sockets {
 
     async fn zookeeper(&self, connect: &str) -> io::Result<Arc<dyn ZooKeeper>> {
         let connector = zookeeper_client::Client::connector().with_fail_eagerly();
-        Ok(Arc::new(connector.connect(connect).await.map_err(io::Error::other)?))
+        match connector.connect(connect).await {
+            Ok(session) => Ok(Arc::new(session)),
+            Err(error) => Err(io::Error::other(advise(connect, error).await)),
+        }
     }
 
     async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
-        Ok(Box::new(mysql::connect(target).await?))
+        let address = target.address;
+        match mysql::connect(target).await {
+            Ok(connection) => Ok(Box::new(connection)),
+            Err(SqlError::Connection(why)) => Err(SqlError::Connection(advise(address, why).await)),
+            Err(refusal) => Err(refusal),
+        }
     }
+}
+
+/// Says why a connection failed. A Service's short name resolves only in its own namespace, and
+/// the operator usually runs in another, so one that is not found gets the qualified form.
+async fn advise(addresses: &str, error: impl Display) -> String {
+    for (host, _) in addresses.split(',').filter_map(|address| address.rsplit_once(':')) {
+        if !host.contains(['.', ':']) && lookup_host((host, 0)).await.is_err() {
+            return format!(
+                "{error}; a short name is looked up in the operator's namespace, so write \
+                 {host}.<its namespace>.svc.cluster.local"
+            );
+        }
+    }
+    error.to_string()
 }
 
 #[async_trait]

@@ -112,3 +112,16 @@ fn an_unknown_version_gets_ddl_and_probes_but_no_control_message() {
         assert_eq!(scene.fluss().requests(When::operator().calls(call)), []);
     }
 }
+
+#[test]
+fn a_short_name_that_is_not_found_gets_the_qualified_one() {
+    // No DNS label is this long, so the lookup fails without a query.
+    let host = "a".repeat(64);
+    let (address, advice) = (format!("{host}:9124"), format!("{host}.<its namespace>.svc"));
+    let scene = Scene::with(json!({"fluss": {"zookeeper": {"connect": address}}}));
+    let fluss = scene.apply("Engine", "short", &json!({"fluss": {"bootstrap": [address]}}));
+    let doris = scene.apply("Engine", "doris", &json!({"doris": {"endpoints": [address]}}));
+    for engine in [&scene.engine, &fluss, &doris] {
+        engine.wait("advises", |it| it["status"]["conditions"].to_string().contains(&advice));
+    }
+}

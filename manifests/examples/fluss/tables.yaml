@@ -1,4 +1,4 @@
-# A primary-key table. Deleting this resource drops it.
+# A primary-key table. Deleting this resource leaves the table as it is.
 apiVersion: tablekeeper.dev/v1alpha1
 kind: Table
 metadata:
@@ -14,7 +14,6 @@ spec:
   primaryKey: [id]
   buckets: 12
   replicas: 3
-  deletionPolicy: Drop
 ---
 # A log table, with a partition for each day. Fluss makes and expires them.
 apiVersion: tablekeeper.dev/v1alpha1

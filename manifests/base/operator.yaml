@@ -606,10 +606,8 @@ spec:
                 maxLength: 16
                 maximum: 1000000
                 minimum: 1
+                pattern: ^Auto$
                 x-kubernetes-int-or-string: true
-                x-kubernetes-validations:
-                - message: must be a number without quotes, or Auto
-                  rule: self == 'Auto' || string(self) != self
               clusterKey:
                 description: 'Doris: the sort order of a primary-key table.'
                 items:
@@ -1739,10 +1737,8 @@ spec:
                       maxLength: 16
                       maximum: 1000000
                       minimum: 1
+                      pattern: ^Auto$
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: must be a number without quotes, or Auto
-                        rule: self == 'Auto' || string(self) != self
                     setComment:
                       description: Sets the table's comment.
                       maxLength: 4096

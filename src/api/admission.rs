@@ -187,7 +187,11 @@ fn out_of_bounds(schema: &Value, value: &Value, field: &str) -> Option<Flaw> {
     let pattern = schema.get("pattern")?.as_str().filter(|pattern| !matches(pattern, given))?;
     let flaw = Flaw::new(field, format!("{given:?} does not have the form {pattern}"));
     let name_rule = "use lower-case letters, digits and -; a Table can give its table another name in spec.name";
-    Some(if pattern == NAME { flaw.suggesting(name_rule) } else { flaw })
+    Some(match pattern {
+        NAME => flaw.suggesting(name_rule),
+        "^Auto$" => Flaw::new(field, "must be a number without quotes, or Auto"),
+        _ => flaw,
+    })
 }
 
 fn matches(pattern: &str, text: &str) -> bool {

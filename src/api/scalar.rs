@@ -107,10 +107,7 @@ schema!(
         "minimum": 1,
         "maximum": 1_000_000,
         "maxLength": 16,
-        "x-kubernetes-validations": [{
-            // Only a number differs from its own text. `validate`'s CEL has no `type`.
-            "rule": "self == 'Auto' || string(self) != self",
-            "message": "must be a number without quotes, or Auto",
-        }],
+        // A pattern applies to text only. Before Kubernetes 1.34, a rule here costs too much in a list.
+        "pattern": "^Auto$",
     })
 );

@@ -28,6 +28,23 @@ fn a_wrong_value_fails_the_install_by_name() {
 }
 
 #[test]
+fn the_readmes_install_succeeds_after_its_crds_were_applied_by_hand() {
+    let mut bed = Bed::lease(PRODUCT);
+    bed.will_change_installation();
+    bed.kubernetes().try_helm(&["uninstall", RELEASE, "-n", RELEASE]).unwrap();
+    bed.kubernetes().kubectl(&["delete", "-f", &path("crds")]);
+
+    let readme = fs::read_to_string(path("README.md")).unwrap();
+    let by_hand = readme.split('`').find(|code| code.starts_with("tablekeeper crds")).unwrap();
+    let install = readme.split("```sh").find(|code| code.contains("helm install")).unwrap();
+    let install = install.split("```").next().unwrap();
+    let (root, binary) = (PRODUCT.root, PRODUCT.binary);
+    let preamble = format!("cd '{root}'; REGISTRY=ours; tablekeeper() {{ '{binary}' \"$@\"; }}");
+    let listed = bed.kubernetes().run_script(&format!("{preamble}\n{by_hand}\n{install}"));
+    assert_says(listed, "customer-totals");
+}
+
+#[test]
 fn an_upgrade_brings_newer_crds_and_every_optional_part() {
     let mut bed = Bed::lease(PRODUCT);
     let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/ledger";

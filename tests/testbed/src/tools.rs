@@ -14,9 +14,11 @@ use sha2::{Digest, Sha256};
 
 use crate::process::{output, scratch_directory};
 
-const PACKAGES: [&str; 8] = [
+/// The version of the control plane, unless `TABLEKEEPER_TEST_KUBERNETES` names another.
+const KUBERNETES: &str = "1.34.3";
+
+const PACKAGES: [&str; 7] = [
     "etcd=3.4.16",
-    "kubernetes-server=1.34.3",
     "kubernetes-client=1.34.3",
     "kubernetes-helm=4.2.0",
     "openjdk=17.0.18",
@@ -57,6 +59,7 @@ const LOGGING: [Jar; 4] = [
 
 pub struct Tools {
     programs: PathBuf,
+    control_plane: PathBuf,
     pub server_jars: Vec<PathBuf>,
     pub client_jars: Vec<PathBuf>,
 }
@@ -80,7 +83,9 @@ pub fn run_lua(program: &str) -> String {
 
 impl Tools {
     pub fn path(&self, program: &str) -> PathBuf {
-        self.programs.join("bin").join(program)
+        let prefix =
+            if program.starts_with("kube-") { &self.control_plane } else { &self.programs };
+        prefix.join("bin").join(program)
     }
 
     /// Gets none of our environment, so it can find no kubeconfig, proxy or option of the user's.
@@ -96,14 +101,16 @@ impl Tools {
         let lock = File::create(cache.join("lock"))?;
         lock.lock()?;
 
-        let programs = install_programs(&cache)?;
+        let programs = install_programs(&cache, &PACKAGES)?;
+        let version = env::var("TABLEKEEPER_TEST_KUBERNETES").unwrap_or(KUBERNETES.into());
+        let control_plane = install_programs(&cache, &[&format!("kubernetes-server={version}")])?;
         let jar = |jar: &Jar| install_jar(*jar, &cache, &programs);
         let logging: Vec<PathBuf> = LOGGING.iter().map(jar).collect::<Result<_>>()?;
         let server = jar(&SERVER)?;
         let reporter = build_reporter(&cache, &programs, &server)?;
         let server_jars = [vec![server, reporter], logging.clone()].concat();
         let client_jars = [vec![jar(&CLIENT)?], logging].concat();
-        Ok(Self { programs, server_jars, client_jars })
+        Ok(Self { programs, control_plane, server_jars, client_jars })
     }
 }
 
@@ -114,17 +121,17 @@ fn cache_directory() -> Result<PathBuf> {
     Ok(std::path::absolute(cache.context("set HOME or TABLEKEEPER_TESTBED_CACHE")?)?)
 }
 
-fn install_programs(cache: &Path) -> Result<PathBuf> {
-    let prefix = cache.join(format!("programs-{}", &sha256(PACKAGES.join(" "))[..8]));
+fn install_programs(cache: &Path, packages: &[&str]) -> Result<PathBuf> {
+    let prefix = cache.join(format!("programs-{}", &sha256(packages.join(" "))[..8]));
     let complete = prefix.join("complete");
     if !complete.exists() {
         let installer = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
         let installer = installer.context("one of micromamba, mamba and conda must be on PATH")?;
-        announce(&format!("Installing {} into {}", PACKAGES.join(", "), cache.display()));
+        announce(&format!("Installing {} into {}", packages.join(", "), cache.display()));
         fs::remove_dir_all(&prefix).ok();
         let mut create = Command::new(installer);
         create.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
-        output(create.arg("--prefix").arg(&prefix).args(PACKAGES)).map_err(|why| anyhow!(why))?;
+        output(create.arg("--prefix").arg(&prefix).args(packages)).map_err(|why| anyhow!(why))?;
         File::create(complete)?;
     }
     Ok(prefix)

@@ -22,7 +22,8 @@ const REPAIRS: [Reason; 7] = [
     Reason::StateCleared,
     Reason::Resubmitted,
 ];
-const LEFTOVERS: [Reason; 3] = [Reason::Abandoned, Reason::FilesMayRemain, Reason::Retained];
+const LEFTOVERS: [Reason; 4] =
+    [Reason::Abandoned, Reason::DeletionObsolete, Reason::FilesMayRemain, Reason::Retained];
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 

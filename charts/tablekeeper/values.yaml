@@ -9,7 +9,7 @@ image:
 # One replica works, and the others stand by.
 replicas: 2
 
-# The name in owner markers. Give each Kubernetes cluster that shares an engine its own, and never change it.
+# The name in owner markers. `default` stands for the uid of the namespace kube-system, which no two clusters share.
 installation: default
 
 # The namespaces to watch, which must exist. With none, it is all of them.

@@ -337,10 +337,29 @@ spec:
                       description: The database.
                       maxLength: 256
                       type: string
+                    databaseCreatedAt:
+                      description: When its database was created. A cluster that gives another time is not the one it was in.
+                      maxLength: 64
+                      type: string
                     droppedAt:
                       description: When the target was seen gone from the catalog. Absent until then.
                       maxLength: 64
                       type: string
+                    isSent:
+                      description: Whether Tablekeeper went on to send the drop.
+                      type: boolean
+                    origin:
+                      description: What tells it from another table with that id.
+                      properties:
+                        clusterId:
+                          description: The id of the Doris cluster that holds the table.
+                          format: int64
+                          type: integer
+                        createdAt:
+                          description: When Fluss created the table.
+                          maxLength: 64
+                          type: string
+                      type: object
                     partitions:
                       description: The partitions that go.
                       items:
@@ -825,7 +844,7 @@ spec:
                         minimum: 0
                         type: integer
                       retention:
-                        description: How many past partitions to keep. The engine drops older ones; Fluss keeps 7 by default.
+                        description: How many past partitions to keep. The engine drops older ones. Without it, a new table keeps all.
                         format: int64
                         maximum: 1000000
                         minimum: 0
@@ -1138,10 +1157,29 @@ spec:
                       description: The database.
                       maxLength: 256
                       type: string
+                    databaseCreatedAt:
+                      description: When its database was created. A cluster that gives another time is not the one it was in.
+                      maxLength: 64
+                      type: string
                     droppedAt:
                       description: When the target was seen gone from the catalog. Absent until then.
                       maxLength: 64
                       type: string
+                    isSent:
+                      description: Whether Tablekeeper went on to send the drop.
+                      type: boolean
+                    origin:
+                      description: What tells it from another table with that id.
+                      properties:
+                        clusterId:
+                          description: The id of the Doris cluster that holds the table.
+                          format: int64
+                          type: integer
+                        createdAt:
+                          description: When Fluss created the table.
+                          maxLength: 64
+                          type: string
+                      type: object
                     partitions:
                       description: The partitions that go.
                       items:
@@ -1227,9 +1265,25 @@ spec:
                 description: The generation that this status describes; -1 before the first reconcile.
                 format: int64
                 type: integer
-              past:
-                description: What reverting an edit needs to know of earlier specs.
+              origin:
+                description: What tells that table from another with its id.
                 properties:
+                  clusterId:
+                    description: The id of the Doris cluster that holds the table.
+                    format: int64
+                    type: integer
+                  createdAt:
+                    description: When Fluss created the table.
+                    maxLength: 64
+                    type: string
+                type: object
+              past:
+                description: What the table has had, what earlier specs asked for, and which consent has been used.
+                properties:
+                  forgotten:
+                    description: The value of the annotation tablekeeper.dev/forget that was last heeded.
+                    maxLength: 64
+                    type: string
                   renames:
                     description: The column renames that the spec has asked for, oldest first.
                     items:
@@ -1249,6 +1303,34 @@ spec:
                       - to
                       type: object
                     maxItems: 256
+                    type: array
+                  retention:
+                    description: The retention properties that the spec has set. One that leaves the spec is lifted.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 16
+                    type: array
+                  seen:
+                    description: The declared columns and partitions that the table has had, as eight hex digits each.
+                    maxLength: 262144
+                    type: string
+                  spent:
+                    description: The latest approvals that have been used, oldest first.
+                    items:
+                      properties:
+                        digest:
+                          description: What was approved.
+                          maxLength: 64
+                          type: string
+                        job:
+                          description: The uid of the AlterJob that used it. Absent if it lapsed, since nothing needed it.
+                          maxLength: 128
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                    maxItems: 64
                     type: array
                   types:
                     additionalProperties:
@@ -1315,6 +1397,25 @@ spec:
                 description: The name of that table.
                 maxLength: 256
                 type: string
+              vanished:
+                description: The loss that stalls the Table.
+                properties:
+                  forget:
+                    description: The value for the annotation tablekeeper.dev/forget.
+                    maxLength: 64
+                    type: string
+                  parts:
+                    description: The columns and partitions that have gone, as in past.seen. Absent if the whole table has.
+                    maxLength: 262144
+                    type: string
+                  since:
+                    description: When it was noticed.
+                    maxLength: 64
+                    type: string
+                required:
+                - forget
+                - since
+                type: object
             type: object
         required:
         - spec
@@ -1871,6 +1972,18 @@ spec:
                 description: The generation that this status describes; -1 before the first reconcile.
                 format: int64
                 type: integer
+              origin:
+                description: What tells that table from another with its id.
+                properties:
+                  clusterId:
+                    description: The id of the Doris cluster that holds the table.
+                    format: int64
+                    type: integer
+                  createdAt:
+                    description: When Fluss created the table.
+                    maxLength: 64
+                    type: string
+                type: object
               phase:
                 description: Where the job is in its life.
                 enum:
@@ -1977,6 +2090,10 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [engines.tablekeeper.dev, tables.tablekeeper.dev, alterjobs.tablekeeper.dev]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
     verbs: [get]
 ---
 # Source: tablekeeper/templates/rbac.yaml

@@ -6,7 +6,7 @@ metadata:
   annotations:
     # Before the pipelines, which are in wave 0.
     argocd.argoproj.io/sync-wave: "-1"
-    # Neither tool may delete it unasked, since its policy is Drop.
+    # Neither tool may delete it unasked, which matters if its policy is ever Drop.
     argocd.argoproj.io/sync-options: Prune=confirm,Delete=confirm
     kustomize.toolkit.fluxcd.io/prune: disabled
     # A second commit adds this, from status.digest. It can stay.
@@ -22,4 +22,3 @@ spec:
     partitions:
       - {name: eu}
       - {name: us, absent: true}
-  deletionPolicy: Drop

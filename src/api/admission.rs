@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::{
     crds,
-    document::{Flaw, child},
+    document::{Document, Flaw, child},
+    spelling,
 };
 use crate::model::text;
 
@@ -47,6 +48,15 @@ impl Admission {
 
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// What kubectl would send otherwise than it was written.
+    pub fn misreadings(&self, kind: &str, document: &Document) -> Vec<Flaw> {
+        let mut flaws = document.flaws.clone();
+        if let Some((schema, _)) = self.0.get(kind) {
+            spelling::check(schema, &document.value, &document.written, "", &mut flaws);
+        }
+        flaws
     }
 
     pub fn flaws(&self, kind: &str, manifest: &Value) -> Vec<Flaw> {
@@ -144,7 +154,9 @@ fn wrong_type(schema: &Value, value: &Value, field: &str) -> Option<Flaw> {
     };
     let flaw = Flaw::new(field, format!("must be {wanted}, and is {actual}"));
     let is_apt = suggestion != QUOTE_IT || wanted.starts_with("text");
-    Some(if is_apt && (wanted != "a mapping" || !value.is_string()) {
+    Some(if is_apt && suggestion == QUOTE_IT {
+        flaw.suggesting(format!("write \"{value}\""))
+    } else if is_apt && (wanted != "a mapping" || !value.is_string()) {
         flaw.suggesting(suggestion)
     } else {
         flaw

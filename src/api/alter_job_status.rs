@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Conditions;
-use crate::model::{PartitionId, TableId};
+use crate::model::{Origin, PartitionId, TableId, text};
 
 /// How far the job has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,9 @@ pub struct AlterJobStatus {
     /// The id of the table that the job is for. It changes no other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table_id: Option<TableId>,
+    /// What tells that table from another with its id.
+    #[serde(skip_serializing_if = "Origin::is_unknown")]
+    pub origin: Origin,
     /// The value for spec.approve, if the job can lose data.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
@@ -127,6 +130,15 @@ impl AlterJobStatus {
     /// Whether the engine may be working for this job.
     pub fn is_in_flight(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.state, StepState::Sent | StepState::Running))
+    }
+
+    /// Each statement that can lose data, with what it loses.
+    pub fn losses(&self) -> String {
+        let destructive = self.steps.iter().filter(|step| step.destructive);
+        text::list(destructive.map(|JobStep { statement, note, .. }| match note {
+            Some(loss) => format!("{statement} ({loss})"),
+            None => statement.clone(),
+        }))
     }
 
     pub fn has_sent_anything(&self) -> bool {

@@ -14,6 +14,8 @@ const DEEPEST: usize = 100;
 #[derive(Clone, Debug, Default)]
 pub struct Document {
     pub value: Value,
+    /// The same with each value as its text, if YAML has changed any. Otherwise null.
+    pub written: Value,
     /// By field, as in `spec.columns[2].type`.
     lines: HashMap<String, usize>,
     /// What would be misread without a word.
@@ -63,6 +65,8 @@ impl Document {
         };
         let mut documents: Vec<Self> =
             items.iter().map(|item| Self { value: item.clone(), ..Self::default() }).collect();
+        let written = self.written.get("items").and_then(Value::as_array).into_iter().flatten();
+        documents.iter_mut().zip(written).for_each(|(item, text)| item.written = text.clone());
         let within = |field: &str| {
             let (index, rest) = field.strip_prefix("items[")?.split_once(']')?;
             Some((index.parse::<usize>().ok()?, rest.trim_start_matches('.').to_owned()))
@@ -87,12 +91,22 @@ impl Document {
 pub fn read(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
     // Files that were joined keep their byte-order marks.
     let text = decode(bytes)?.replace("\n\u{feff}", "\n");
+    let mut reader = Reader::default();
+    let mut documents = read_with(&mut reader, &text)?;
+    if reader.has_respelled {
+        let written = read_with(&mut Reader { keeps_text: true, ..Reader::default() }, &text)?;
+        documents.iter_mut().zip(written).for_each(|(it, text)| it.written = text.value);
+    }
+    Ok(documents)
+}
+
+fn read_with(reader: &mut Reader, text: &str) -> Result<Vec<Document>, SyntaxError> {
     let mut events =
         Parser::new_from_str(text.trim_start_matches('\u{feff}')).map(|event| match event {
             Ok((event, span)) => Ok((event, span.start.line())),
             Err(error) => Err((error.marker().line(), error.info())),
         });
-    let (mut documents, mut reader) = (Vec::new(), Reader::default());
+    let mut documents = Vec::new();
     while let Some((event, line)) = events.next().transpose()? {
         if event.is_node() {
             reader.document.lines.insert(String::new(), line);
@@ -131,6 +145,8 @@ struct Reader {
     anchors: HashMap<usize, (Value, usize, usize)>,
     size: usize,
     deepest: usize,
+    keeps_text: bool,
+    has_respelled: bool,
 }
 
 impl Reader {
@@ -224,19 +240,29 @@ impl Reader {
     }
 
     fn plain(&mut self, text: &str, field: &str) -> Value {
+        if self.keeps_text && !text.is_empty() {
+            return json!(text);
+        }
         let value = resolve(text);
-        if value.is_number()
-            && text.len() > 1
-            && text.starts_with('0')
-            && text.bytes().all(|it| it.is_ascii_digit())
-        {
+        self.has_respelled |= is_respelled(text, &value);
+        if value.is_number() && has_leading_zero(text) {
             let flaw = Flaw::new(field, format!("kubectl reads {text} as the number {value}"));
             self.document
                 .flaws
-                .push(flaw.suggesting("put it in quotes, or remove the leading zero"));
+                .push(flaw.suggesting(format!("write \"{text}\", or remove the leading zero")));
         }
         value
     }
+}
+
+pub fn has_leading_zero(text: &str) -> bool {
+    text.len() > 1 && text.starts_with('0') && text.bytes().all(|it| it.is_ascii_digit())
+}
+
+/// Whether the operator would get other text than was written.
+pub fn is_respelled(text: &str, value: &Value) -> bool {
+    let arrives_as = value.as_str().map_or_else(|| value.to_string(), String::from);
+    !text.is_empty() && (value.is_null() || arrives_as != text)
 }
 
 /// `None` at the end of a list or a mapping.

@@ -193,6 +193,16 @@ impl EngineSpec {
         }
     }
 
+    /// Whether two Engines are known to be one cluster.
+    pub fn shares_an_address_with(&self, other: &Self) -> bool {
+        self.addresses().any(|ours| other.addresses().any(|theirs| theirs == ours))
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = &String> {
+        let fluss = self.fluss.iter().flat_map(|fluss| &fluss.bootstrap.0);
+        fluss.chain(self.doris.iter().flat_map(|doris| &doris.endpoints.0))
+    }
+
     pub fn timing(&self) -> Result<Timing, Invalid> {
         const SHORTEST_WAIT: Duration = Duration::from_millis(100);
         let (spec, default) = (&self.timing, Timing::default());

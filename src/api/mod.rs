@@ -20,6 +20,7 @@ mod export;
 mod locate;
 mod parts;
 mod scalar;
+mod spelling;
 mod table;
 mod table_status;
 mod yaml;
@@ -32,12 +33,15 @@ pub use changes::remove_blanks;
 pub use conditions::{ConditionType, Conditions, Verdict};
 pub use crds::{crds, crds_yaml};
 pub use document::{Document, Flaw};
-pub use engine::{Doris, Endpoint, Engine, EngineSpec, Fluss, Repair, Restarts};
+pub use engine::{Doris, Endpoint, Engine, Fluss, Repair, Restarts};
 pub use engine_status::{EngineStatus, Eviction, Finding, MAX_CHECK_LENGTH, MAX_DELETIONS, Server};
 pub use export::spec as export;
 pub use locate::locate;
+pub use spelling::require_quotes;
 pub use table::{DeletionPolicy, Management, Table};
-pub use table_status::{BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus};
+pub use table_status::{
+    BucketCount, Leader, MAX_LEDGER_ENTRIES, PendingLeader, TableStatus, Vanished,
+};
 pub use yaml::by_hand as yaml;
 
 pub const API_VERSION: &str = "tablekeeper.dev/v1alpha1";
@@ -51,10 +55,15 @@ pub mod annotation {
     pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
     /// On an Engine: any new value asks for a sweep, and then comes back in `status.checked`.
     pub const CHECK: &str = "tablekeeper.dev/check";
-    /// Holds the digest of the destructive change, or the implausible repair, that may be made.
+    /// Holds the digest of the destructive change, or the doubtful repair, that may be made.
     pub const APPROVE: &str = "tablekeeper.dev/approve";
-    /// `"true"` takes a table that carries another Table's marker.
+    /// On a Table, `"true"` takes a table that carries another Table's marker. On an Engine, it names
+    /// the installation from whose Tables the Tables of the same names take over.
     pub const TAKE_OVER: &str = "tablekeeper.dev/take-over";
-    /// Holds the id of a vanished or replaced table that the Table may go on without.
+    /// On a Table, it names a loss that the Table may go on without. On an Engine, it holds a time,
+    /// and does so for every loss that its Tables had noticed by then.
     pub const FORGET: &str = "tablekeeper.dev/forget";
+    /// Written by the operator: what a Table or an AlterJob must still know after a restore from a
+    /// backup, which keeps no status.
+    pub const RECORD: &str = "tablekeeper.dev/record";
 }

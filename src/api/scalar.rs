@@ -63,6 +63,11 @@ impl Scalar {
     pub fn text(&self) -> Result<String, &'static str> {
         text(&self.0)
     }
+
+    /// The value, unless it came as text.
+    pub fn unquoted(&self) -> Option<&Value> {
+        Some(&self.0).filter(|value| !value.is_string())
+    }
 }
 
 impl Tuple {
@@ -71,6 +76,12 @@ impl Tuple {
             Value::Array(values) => values.iter().map(text).collect(),
             value => Ok(vec![text(value)?]),
         }
+    }
+
+    /// The values that did not come as text, each with its place.
+    pub fn unquoted(&self) -> impl Iterator<Item = (usize, &Value)> {
+        let values = self.0.as_array().map_or(std::slice::from_ref(&self.0), Vec::as_slice);
+        values.iter().enumerate().filter(|(_, value)| !value.is_string())
     }
 }
 

@@ -1,10 +1,11 @@
 //! The status of a Table. It holds counts and exceptions, never a row for each bucket.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Conditions;
-use crate::model::{Deletion, Past, ServerDeletion, ServerId, TableId, TableState};
+use crate::model::{Deletion, Origin, Parts, Past, ServerDeletion, ServerId, TableId, TableState};
 
 /// Partition drops wait while a ledger is this long. The table's own drop always has room.
 pub const MAX_LEDGER_ENTRIES: usize = 16;
@@ -20,6 +21,9 @@ pub struct TableStatus {
     /// The id of the table that this resource stands for. No other is ever dropped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table_id: Option<TableId>,
+    /// What tells that table from another with its id.
+    #[serde(skip_serializing_if = "Origin::is_unknown")]
+    pub origin: Origin,
     /// The name of that table.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
@@ -31,7 +35,10 @@ pub struct TableStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub active_job: Option<String>,
-    /// What reverting an edit needs to know of earlier specs.
+    /// The loss that stalls the Table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vanished: Option<Vanished>,
+    /// What the table has had, what earlier specs asked for, and which consent has been used.
     #[serde(skip_serializing_if = "Past::is_empty")]
     pub past: Past,
     /// How many buckets there are, and how many have a proven leader.
@@ -60,6 +67,20 @@ pub struct TableStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_LEDGER_ENTRIES + 1))]
     pub ledger: Vec<Deletion>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Vanished {
+    /// When it was noticed.
+    #[schemars(with = "String", length(max = 64))]
+    pub since: Timestamp,
+    /// The value for the annotation tablekeeper.dev/forget.
+    #[schemars(length(max = 64))]
+    pub forget: String,
+    /// The columns and partitions that have gone, as in past.seen. Absent if the whole table has.
+    #[serde(default, skip_serializing_if = "Parts::is_empty")]
+    #[schemars(with = "String", length(max = 262_144))]
+    pub parts: Parts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

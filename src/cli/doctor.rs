@@ -115,8 +115,7 @@ async fn spared(target: &Target, cluster: Option<&Cluster>) -> anyhow::Result<Ve
 
 impl<'a> Doctor<'a> {
     fn new(options: &'a Options, target: &Target) -> Self {
-        let rules =
-            Rules::of(&target.engine.spec, &Ambient::new(Timestamp::now, fastrand::u64(..)));
+        let rules = Rules::of(&target.engine, &Ambient::new(Timestamp::now, fastrand::u64(..)));
         let repair_after = options.repair_after.unwrap_or(rules.timing.repair_after);
         let timing = Timing { check_interval: SWEEP_INTERVAL, repair_after, ..rules.timing };
         let observer = Observer::start(target.driver.clone(), SWEEP_INTERVAL);

@@ -1,7 +1,7 @@
 //! Finds Tablekeeper's resources in files and folders, and checks them as the API server would.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -174,7 +174,7 @@ impl Manifests {
         let is_our_kind = admission.kinds().any(|ours| ours == kind);
         let looks_ours =
             strsim::levenshtein(version, API_VERSION) <= 3 || version.starts_with("tablekeeper");
-        let mut flaws = source.document.flaws.clone();
+        let mut flaws = admission.misreadings(&kind, &source.document);
         if !(looks_ours || (is_our_kind && version.is_empty())) {
             return;
         } else if version != API_VERSION {
@@ -184,7 +184,10 @@ impl Manifests {
             flaws.push(Flaw { suggestion: api::guess(&kind, admission.kinds()), ..flaw });
         }
         value.as_object_mut().and_then(|fields| fields.remove("status"));
-        flaws.extend(admission.flaws(&kind, &value));
+        // A value that is misread is not also blamed for its type.
+        let misread: HashSet<String> = flaws.iter().map(|flaw| flaw.field.clone()).collect();
+        let refused = admission.flaws(&kind, &value).into_iter();
+        flaws.extend(refused.filter(|flaw| !misread.contains(&flaw.field)));
         let identity = format!("{kind} {}/{}", text("/metadata/namespace"), text("/metadata/name"));
         let place = format!("{}:{}", source.file, source.document.line(""));
         if let Some(first) = self.declared.insert(identity, place).filter(|_| flaws.is_empty()) {

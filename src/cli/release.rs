@@ -138,7 +138,7 @@ async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyh
     let target = targets.get(Some(cluster), &engine_key(table)).await?;
     let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
     let Marker::Owner(owner) = &live.marker else { return Ok(()) };
-    let is_held = table.status.as_ref().and_then(|status| status.table_id) == Some(live.id);
+    let is_held = table.status.as_ref().is_some_and(|status| ownership::is_recorded(status, &live));
     if (&owner.namespace, &owner.name) == (&key.namespace, &key.name)
         && (is_held || Some(&owner.uid) == table.metadata.uid.as_ref())
     {

@@ -22,7 +22,7 @@ use crate::{
     controller::{self, Lease, Surroundings, setup},
     driver::Sockets,
     metrics::METRICS,
-    model::{Ambient, Note, Reason},
+    model::{Ambient, DEFAULT_INSTALLATION, Note, Reason},
 };
 
 const SETUP_RETRY: Duration = Duration::from_secs(2);
@@ -34,8 +34,8 @@ pub struct Options {
     /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080 or :8080
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// The name in this operator's owner markers; give each cluster that shares an engine its own
-    #[arg(long, value_name = "NAME", default_value = "default", value_parser = word)]
+    /// The name in this operator's owner markers; the default stands for the cluster's own id
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_INSTALLATION, value_parser = word)]
     installation: String,
     /// Watch only this namespace; may be repeated
     #[arg(long = "namespace", value_name = "NAME", value_parser = word)]
@@ -83,7 +83,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let client = ClusterFlags::default().connect().await?.client;
     let shutdown = shutdown_on_signal().context("cannot listen for signals")?;
-    let Some(namespaces) =
+    let Some(Scope { installation, namespaces }) =
         shutdown.run_until_cancelled(wait_for_setup(&client, &options, &routes)).await
     else {
         return Ok(());
@@ -97,13 +97,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let lease = options.lease.map(|name| {
         Lease::new(client.clone(), name, identity, options.lease_duration, ambient.clone())
     });
-    let surroundings = Surroundings {
-        client,
-        network: Arc::new(Sockets),
-        ambient,
-        installation: options.installation,
-        namespaces,
-    };
+    let surroundings =
+        Surroundings { client, network: Arc::new(Sockets), ambient, installation, namespaces };
     let work = controller::run(surroundings, shutdown.clone(), |census| {
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
@@ -142,11 +137,17 @@ fn start_logging(format: LogFormat) {
     }
 }
 
-/// Says once what is missing, and stays unready until it is there. Gives the namespaces to watch.
-async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> Vec<String> {
+/// Who the operator is, and the namespaces that it watches.
+struct Scope {
+    installation: String,
+    namespaces: Vec<String>,
+}
+
+/// Says once what is missing, and stays unready until it is there.
+async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> Scope {
     loop {
         match check_setup(client, options).await {
-            Ok(namespaces) => return namespaces,
+            Ok(scope) => return scope,
             Err(why) if routes.set_obstacle(Some(why.to_string())) => {
                 tracing::error!("cannot start yet: {why}")
             }
@@ -157,7 +158,7 @@ async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> 
 }
 
 /// One listed namespace that was deleted, with its RoleBinding, does not stop work in the others.
-async fn check_setup(client: &Client, options: &Options) -> Result<Vec<String>, Note> {
+async fn check_setup(client: &Client, options: &Options) -> Result<Scope, Note> {
     setup::check_crds(client).await?;
     if let Some(lease) = &options.lease {
         setup::check_lease_rights(client, lease).await?;
@@ -177,8 +178,12 @@ async fn check_setup(client: &Client, options: &Options) -> Result<Vec<String>, 
     if let Some(why) = barred.first().filter(|_| allowed.is_empty()) {
         return Err(why.clone());
     }
+    let installation = match &*options.installation {
+        DEFAULT_INSTALLATION => setup::cluster_id(client).await?,
+        given => given.into(),
+    };
     barred.iter().for_each(|why| tracing::error!("a namespace is not watched: {why}"));
-    Ok(allowed)
+    Ok(Scope { installation, namespaces: allowed })
 }
 
 async fn restart_once_allowed(client: Client, namespace: String, shutdown: CancellationToken) {

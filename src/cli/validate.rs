@@ -10,7 +10,7 @@ use super::{
     screen::{self, Format, GREEN, RED},
 };
 use crate::{
-    api::{AlterJob, Table},
+    api::{AlterJob, Table, require_quotes},
     driver::{DorisDialect, FlussDialect},
     model::{Dialect, Invalid, text},
 };
@@ -54,15 +54,23 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
     for table in &manifests.tables {
         let kind = kind_of(&manifests, &table.resource).or(options.dialect);
         problems.extend(check(kind, &table.source, |dialect| {
-            table.resource.declaration(dialect).err()
+            let unquoted = table.resource.unquoted();
+            let declared = table.resource.declaration(dialect);
+            declared.and_then(|it| require_quotes(&unquoted, None, &it.definition)).err()
         }));
     }
     for job in &manifests.jobs {
-        let kind = table_of(&manifests, &job.resource).and_then(|table| kind_of(&manifests, table));
+        let (source, job) = (&job.source, &job.resource);
+        let table = table_of(&manifests, job);
+        let kind = table.and_then(|table| kind_of(&manifests, table));
         let invalid = |dialect: &dyn Dialect| {
-            job.resource.changes(dialect).err().or(job.resource.timeout().err())
+            let declared = table.and_then(|table| table.declaration(dialect).ok());
+            let table = declared.unwrap_or_default().definition;
+            let is_quoted =
+                |changes: Vec<_>| require_quotes(&job.unquoted(), Some(&changes), &table);
+            job.changes(dialect).and_then(is_quoted).err().or(job.timeout().err())
         };
-        problems.extend(check(kind.or(options.dialect), &job.source, invalid));
+        problems.extend(check(kind.or(options.dialect), source, invalid));
     }
     problems.sort();
     screen::show(

@@ -106,7 +106,9 @@ impl<'de, K: Kind> Deserialize<'de> for Cached<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let ((mut meta, body), mut intent) =
             (Sent::deserialize(deserializer)?.split(), DefaultHasher::new());
-        (&meta.uid, meta.generation, &meta.annotations, &meta.finalizers).hash(&mut intent);
+        (&meta.uid, meta.generation, &meta.finalizers).hash(&mut intent);
+        let asked = meta.annotations.iter().flatten().filter(|(key, _)| *key != annotation::RECORD);
+        asked.for_each(|pair| pair.hash(&mut intent));
         // Among the others is kubectl's copy of the whole manifest.
         meta.annotations = meta.annotations.and_then(|mut all| {
             all.retain(|key, _| key.starts_with(annotation::PREFIX));

@@ -16,13 +16,14 @@ use super::{
     kubernetes::{self, Key},
     lanes::Lanes,
     links::Links,
+    reach::engine_key,
     table,
 };
 use crate::{
-    api::{AlterJob, Engine, Table},
+    api::{AlterJob, Engine, Grant, Table},
     decide::edits::Jobs,
     metrics::METRICS,
-    model::{Ambient, Note, Reason},
+    model::{Ambient, Note, Reason, TablePath},
 };
 
 pub struct Context {
@@ -98,6 +99,26 @@ impl Context {
     /// The cached jobs that name `table`.
     pub fn jobs_of(&self, table: &Key) -> Jobs {
         Jobs(self.jobs.children_of(table).iter().filter_map(|job| job.decode().ok()).collect())
+    }
+
+    /// Another Table that may use that table of the same cluster, and is not being deleted.
+    pub fn other_table_naming(&self, table: &Table, path: &TablePath) -> Option<Key> {
+        let mut namesakes = Vec::new();
+        self.tables.for_each(|other, brief| {
+            if *brief.path == *path && other.meta().deletion_timestamp.is_none() {
+                namesakes.push((other.meta().clone(), brief.engine.clone()));
+            }
+        });
+        let ours = self.engines.get(&engine_key(table))?;
+        let may_use = |(meta, engine): &(ObjectMeta, Key)| {
+            let cached = self.engines.get(engine);
+            let engines = cached.as_ref().and_then(|it| it.brief()).zip(ours.brief());
+            engines.is_some_and(|(theirs, ours)| {
+                theirs.spec.shares_an_address_with(&ours.spec)
+                    && theirs.grant_to(meta, &path.database) > Grant::Nothing
+            })
+        };
+        namesakes.iter().filter(|it| may_use(it)).map(|(meta, _)| Key::of(meta)).min()
     }
 
     /// Calls `visit` with each cached Table that refers to `engine`.

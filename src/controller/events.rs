@@ -18,9 +18,17 @@ use crate::{
 
 /// Something was done, or given up.
 pub async fn action<K: Kind>(context: &Context, meta: &ObjectMeta, note: &Note) {
-    use Reason::{Abandoned, FilesMayRemain, HandedOver, Retained, TableReplaced};
-    let is_warning =
-        matches!(note.reason, Abandoned | FilesMayRemain | HandedOver | Retained | TableReplaced);
+    use Reason::*;
+    let is_warning = matches!(
+        note.reason,
+        Abandoned
+            | DeletionObsolete
+            | FilesMayRemain
+            | Forgotten
+            | HandedOver
+            | Retained
+            | TableReplaced
+    );
     publish::<K>(context, meta, note, is_warning).await;
 }
 

@@ -75,6 +75,8 @@ pub struct TableBrief {
     pub engine: Key,
     pub path: Arc<TablePath>,
     pub drops: bool,
+    /// Its table or a part of it has vanished.
+    pub has_loss: bool,
     /// It is Ready, with no open deletion, suspension or rename: the rest of it can be taken as read.
     pub is_at_rest: bool,
     /// What its next pass is likely to do.
@@ -91,6 +93,7 @@ impl Kind for Table {
         TableBrief {
             engine: engine_key(&self),
             drops,
+            has_loss: status.is_some_and(|status| status.vanished.is_some()),
             is_at_rest: status.is_some_and(|it| it.conditions.is_true(ConditionType::Ready))
                 && ledger.is_empty()
                 && !self.spec.suspend

@@ -25,7 +25,7 @@ use super::{
     events,
 };
 use crate::{
-    api::{Conditions, FINALIZER, Verdict},
+    api::{Conditions, FINALIZER, Verdict, annotation},
     model::{Note, Reason},
 };
 
@@ -179,6 +179,29 @@ pub async fn set_finalizer<K: Kind>(
     let request = to::<K>(&key.namespace).patch(&key.name, &params(), &patch);
     call("set the finalizer", send::<Written>(client, request)).await?.advance(meta);
     meta.finalizers = Some(finalizers);
+    Ok(())
+}
+
+/// Sets or removes the annotation that outlives the status, unless it already is so.
+pub async fn write_record<K: Kind>(
+    client: &Client,
+    meta: &mut ObjectMeta,
+    record: Option<String>,
+) -> Result<(), Note> {
+    let annotations = meta.annotations.get_or_insert_default();
+    if annotations.get(annotation::RECORD) == record.as_ref() {
+        return Ok(());
+    }
+    let patch = Patch::Merge(json!({"metadata": {
+        "resourceVersion": meta.resource_version,
+        "annotations": {annotation::RECORD: record},
+    }}));
+    let key = Key::of(meta);
+    let request = to::<K>(&key.namespace).patch(&key.name, &params(), &patch);
+    call("write the record", send::<Written>(client, request)).await?.advance(meta);
+    let annotations = meta.annotations.get_or_insert_default();
+    annotations.remove(annotation::RECORD);
+    annotations.extend(record.map(|text| (annotation::RECORD.into(), text)));
     Ok(())
 }
 

@@ -2,23 +2,32 @@
 
 use std::{borrow::Cow, sync::Arc};
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{
     context::Context,
     kubernetes::Key,
     links::{Freshness, Link},
 };
 use crate::{
-    api::{Grant, Table, Verdict},
+    api::{Grant, Table, Verdict, annotation},
     driver::Driver,
     model::{Note, Owner, Reason, Timing},
     repair::Rules,
 };
+
+/// That of the person who writes a time, and the operator's.
+const CLOCKS_AGREE_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct Reach {
     pub link: Arc<Link>,
     pub grant: Grant,
     pub suspension: Option<Note>,
     pub rules: Rules,
+    /// The installation whose tables the Engine's Tables take over.
+    pub predecessor: Option<String>,
+    /// Losses that were noticed by then are forgotten.
+    pub forget_until: Option<Timestamp>,
 }
 
 impl Reach {
@@ -76,8 +85,17 @@ impl Context {
         };
         let link =
             self.links.get(&self.client, engine, Freshness::Cached).await.map_err(blame_engine)?;
-        let (own, rules) = (table.suspension(), Rules::of(&engine.spec, &self.ambient));
+        let (own, rules) = (table.suspension(), Rules::of(engine, &self.ambient));
         let rules = Rules { ban: own.clone().or(rules.ban), ..rules };
-        Ok(Reach { link, grant, suspension: own.or(engine.spec.suspension()), rules })
+        // A time that is yet to come would also release what nobody has looked at.
+        let until = engine.annotation(annotation::FORGET).and_then(|time| time.parse().ok());
+        Ok(Reach {
+            link,
+            grant,
+            suspension: own.or(engine.spec.suspension()),
+            rules,
+            predecessor: engine.annotation(annotation::TAKE_OVER).map(String::from),
+            forget_until: until.filter(|until| *until <= self.ambient.now() + CLOCKS_AGREE_WITHIN),
+        })
     }
 }

@@ -1,8 +1,11 @@
 //! Finds, in one clear sentence, what would otherwise fail for ever: CRDs and permissions.
 
 use k8s_openapi::{
-    api::authorization::v1::{
-        ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+    api::{
+        authorization::v1::{
+            ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+        },
+        core::v1::Namespace,
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -60,6 +63,14 @@ fn missing_field(ours: &Value, installed: Option<&Value>) -> Option<String> {
     fields
         .find_map(|(name, field)| Some(format!(".{name}{}", missing_field(field, theirs(name))?)))
         .or_else(in_items)
+}
+
+/// The uid of the one namespace that every cluster has and never deletes.
+pub async fn cluster_id(client: &Client) -> Result<String, Note> {
+    let namespaces = Api::<Namespace>::all(client.clone());
+    let what = "read namespace kube-system, whose uid names this installation";
+    let uid = call(what, namespaces.get_metadata("kube-system")).await?.metadata.uid;
+    uid.ok_or_else(|| Reason::KubernetesError.because("namespace kube-system has no uid"))
 }
 
 /// `None` is every namespace.

@@ -62,7 +62,10 @@ pub fn apply(
             let same = table.rollup(&rollup.name).map(|live| live == rollup);
             add(&mut table.rollups, rollup, same, change)?
         }
-        Change::DropRollup(name) => remove(&mut table.rollups, |rollup| rollup.name == *name),
+        Change::DropRollup(name) => {
+            table.filtered_views.remove(name);
+            remove(&mut table.rollups, |rollup| rollup.name == *name)
+        }
         Change::Truncate(names) => truncate(table, names)?,
         Change::Rename(name) => replace(&mut table.name, name.clone()),
     })

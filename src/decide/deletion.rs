@@ -9,9 +9,10 @@ use std::{
 
 use jiff::Timestamp;
 
+use super::digest;
 use crate::model::{
-    Answer, Bucket, BucketId, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note,
-    Partition, Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
+    Answer, Bucket, BucketId, Deletion, DeletionState, DeletionTarget, Fate, Ground, LiveTable,
+    Note, Partition, Reason, ServerDeletion, ServerId, Sighting, TablePath, Timing, text,
 };
 
 /// Without ZooKeeper, no sweep shows that a server has opened its logs.
@@ -27,6 +28,8 @@ pub fn target(
     DeletionTarget {
         path: path.clone(),
         table_id: sighting.id,
+        origin: sighting.origin,
+        database_created_at: None,
         whole_table: partitions.is_none(),
         partitions: partitions.unwrap_or_else(|| sighting.partitions.clone()),
         buckets: highest_bucket.map_or(0, |number| number.saturating_add(1)),
@@ -119,7 +122,7 @@ pub fn replica_counts<'a>(
     counts
 }
 
-/// Writes down a drop that is about to be sent, in place of any earlier intent, and returns
+/// Writes down a drop that is intended, in place of any earlier intent, and returns
 /// since when a drop has been intended.
 pub fn intend(
     ledger: &mut Vec<Deletion>,
@@ -140,7 +143,8 @@ pub fn intend(
         was_away: absent.contains(&server),
     };
     let servers = replicas.into_iter().map(row).collect();
-    ledger.push(Deletion { target: target.clone(), since, dropped_at: None, servers });
+    let target = target.clone();
+    ledger.push(Deletion { target, since, is_sent: false, dropped_at: None, servers });
     since
 }
 
@@ -165,7 +169,7 @@ pub fn withdraw(ledger: &mut Vec<Deletion>) {
     ledger.retain(|entry| entry.dropped_at.is_some());
 }
 
-/// Notes which intended drops have happened, whoever sent them. `live` is the table that has
+/// Notes which intended drops' targets have gone, whatever took them. `live` is the table that has
 /// the name `path` now. An entry of which only some partitions are gone is split.
 pub fn confirm(
     ledger: &mut Vec<Deletion>,
@@ -176,7 +180,10 @@ pub fn confirm(
     let mut still_intended = Vec::new();
     let intents = ledger.iter_mut().filter(|entry| entry.dropped_at.is_none());
     for entry in intents.filter(|entry| entry.target.path == *path) {
-        if let Some(table) = live.filter(|table| table.id == entry.target.table_id) {
+        let is_target = |table: &&Sighting| {
+            table.id == entry.target.table_id && !table.origin.contradicts(&entry.target.origin)
+        };
+        if let Some(table) = live.filter(is_target) {
             let partitions = entry.target.partitions.iter().cloned();
             let (alive, gone): (Vec<_>, Vec<_>) =
                 partitions.partition(|p| table.partitions.contains(p));
@@ -201,6 +208,22 @@ pub fn mark_dropped(entry: &mut Deletion, now: Timestamp) {
     }
 }
 
+/// The best reason there is to delete the entry's replicas.
+pub fn ground(entry: &Deletion, approval: Option<&str>) -> Ground {
+    if entry.is_sent && entry.target.database_created_at.is_some() {
+        Ground::OurDrop
+    } else if approval == Some(&digest::of_replicas(entry)) {
+        Ground::Approval
+    } else {
+        Ground::Assignment
+    }
+}
+
+/// After a failure, a restart is the likeliest reason that the replicas are no longer held.
+pub fn may_have_restarted(row: &ServerDeletion) -> bool {
+    row.was_away || row.state == DeletionState::DeletionIneligible
+}
+
 /// What to do about one server, after it has said how many replicas it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Move {
@@ -220,11 +243,9 @@ pub fn next_move(
 ) -> Move {
     // Any restart can hide files, seen or not, so where purging is allowed it is always done.
     let may_hide_files = fate == Fate::GoneUnderLiveName;
-    // After a failure, a restart is the likeliest reason that the replicas are no longer held.
-    let may_have_restarted = row.was_away || row.state == DeletionState::DeletionIneligible;
     match (held, ban) {
         (0, None) if may_hide_files => Move::Purge,
-        (0, Some(ban)) if may_hide_files && may_have_restarted => {
+        (0, Some(ban)) if may_hide_files && may_have_restarted(row) => {
             Move::Report(format!("it may have restarted with files that no probe shows; {ban}"))
         }
         (0, _) => Move::Proven,

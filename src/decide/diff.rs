@@ -3,9 +3,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
+
 use super::apply;
 use crate::model::{
-    Change, Column, Declaration, Definition, Dialect, Feature, KeyModel, Past, Rename, text,
+    Change, Column, Declaration, Definition, Dialect, Feature, KeyModel, Part, Past, Rename, text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +16,8 @@ pub struct Diff {
     /// Differences that no change could mend.
     pub impossible: Vec<String>,
     pub drift: Vec<String>,
+    /// What the table has had and the spec still names. An empty one would hide the loss.
+    pub vanished: Vec<Part>,
 }
 
 pub fn compare(
@@ -35,6 +39,20 @@ pub fn compare(
     planner.partitions();
     planner.add_derived();
     planner.diff
+}
+
+/// Leaves out the partitions that are gone because the table's retention has expired them.
+pub fn without_expired(
+    declared: &Declaration,
+    live: &Definition,
+    dialect: &dyn Dialect,
+    now: Timestamp,
+) -> Declaration {
+    let present: HashSet<&String> = live.partitions.iter().map(|it| &it.name).collect();
+    let mut declared = declared.clone();
+    let partitions = &mut declared.definition.partitions;
+    partitions.retain(|it| present.contains(&it.name) || !dialect.has_expired(it, live, now));
+    declared
 }
 
 struct Planner<'a> {
@@ -64,12 +82,17 @@ impl Planner<'_> {
     }
 
     fn rename_columns(&mut self) {
-        for Column { name, .. } in &self.declared.definition.columns {
+        for Column { name, data_type, .. } in &self.declared.definition.columns {
             if self.live.column(name).is_some() {
                 continue;
             }
             let previous = self.declared.renames.iter().filter(|rename| rename.to == *name);
-            let mut others = previous.map(|rename| &rename.from).chain(self.past.later_names(name));
+            // A revert gives a column the type that it had, so any other type asks for a new column.
+            let fits = |other: &&String| {
+                self.live.column(other).is_some_and(|it| it.data_type.kind.holds(&data_type.kind))
+            };
+            let reverted = self.past.later_names(name).into_iter().filter(fits);
+            let mut others = previous.map(|rename| &rename.from).chain(reverted);
             let is_free =
                 |other: &&String| self.live.column(other).is_some() && !self.is_named(other);
             if let Some(from) = others.find(is_free).cloned() {
@@ -171,6 +194,14 @@ impl Planner<'_> {
     }
 
     fn add_column(&mut self, column: &Column) {
+        let previous = self.declared.renames.iter().filter(|rename| rename.to == column.name);
+        let previous = previous.map(|rename| &rename.from);
+        let missing =
+            previous.filter(|name| self.live.column(name).is_none()).chain([&column.name]);
+        let mut lost = missing.map(|name| Part::Column(name.clone()));
+        if let Some(part) = lost.find(|part| self.past.seen.has(part)) {
+            return self.diff.vanished.push(part);
+        }
         let key = &self.declared.definition.key;
         let place = key.iter().position(|name| *name == column.name);
         let after = place.and_then(|place| key.get(place.checked_sub(1)?)).cloned();
@@ -216,11 +247,19 @@ impl Planner<'_> {
         let (dialect, Declaration { definition: wanted, absent, .. }) =
             (self.dialect, self.declared);
         let mut set = wanted.properties.clone();
+        for (key, never) in dialect.endless_retention() {
+            let key = key.to_string();
+            if self.past.retention.contains(&key) && !absent.properties.contains(&key) {
+                set.entry(key).or_insert(never.to_string());
+            }
+        }
         set.retain(|key, value| !dialect.has_property(&self.live, key, value));
         let mut unset = absent.properties.clone();
         unset.retain(|key| !dialect.lacks_property(&self.live, key));
         for key in self.live.properties.clone().keys() {
-            let is_named = wanted.properties.contains_key(key) || absent.properties.contains(key);
+            let is_named = wanted.properties.contains_key(key)
+                || set.contains_key(key)
+                || absent.properties.contains(key);
             if !is_named && !dialect.is_implicit(key) && !dialect.lacks_property(&self.live, key) {
                 self.undeclared("property", key);
             }
@@ -254,7 +293,9 @@ impl Planner<'_> {
             .changes
             .extend(surplus.map(|partition| Change::DropPartition(partition.name.clone())));
         for partition in &wanted.partitions {
+            let part = Part::Partition(partition.name.clone());
             match unnamed.remove(&partition.name) {
+                None if self.past.seen.has(&part) => self.diff.vanished.push(part),
                 None => self.diff.changes.push(Change::AddPartition(partition.clone())),
                 Some(actual) if partition.bounds.describe(&actual.bounds) => {}
                 Some(_) => self

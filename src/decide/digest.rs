@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 
 use crate::model::{
-    Aggregate, AssignmentId, Bounds, Buckets, Change, Column, ColumnDefault, DataType, Field,
-    Index, PartitionDefinition, PartitionId, Rename, Rollup, TypeKind,
+    Aggregate, AssignmentId, Bounds, Buckets, Change, Column, ColumnDefault, DataType, Deletion,
+    Field, Index, PartitionDefinition, PartitionId, Rename, Rollup, TypeKind,
 };
 
 /// Twelve hex digits. The first is `d`, so that YAML never reads it as a number.
@@ -31,6 +31,13 @@ pub fn of_finding<'a>(fault: &str, ids: impl IntoIterator<Item = &'a AssignmentI
 /// Of the assignments that a coordinator has left behind, which are in order.
 pub fn of_leftovers<'a>(ids: impl IntoIterator<Item = &'a AssignmentId>) -> String {
     digest(&format!("[{}]", join(ids)))
+}
+
+/// Of the replicas that a person may have deleted without evidence of a drop.
+pub fn of_replicas(Deletion { target, since, .. }: &Deletion) -> String {
+    let partitions = join(target.partitions.iter().map(|partition| &partition.id));
+    let born = target.origin.created_at.unwrap_or(*since);
+    digest(&format!("replicas {} {born} {partitions}", target.table_id))
 }
 
 trait Encode {

@@ -33,6 +33,10 @@ impl Jobs {
         self.0.iter().find(|job| job.metadata.name.as_deref() == Some(name))
     }
 
+    pub fn has_open(&self) -> bool {
+        self.0.iter().any(|job| !job.phase().is_final())
+    }
+
     /// A job that is changing the table, so that a diff would be out of date.
     pub fn under_way(&self) -> Option<&AlterJob> {
         self.0.iter().find(|job| job.phase().has_started() && !job.phase().is_final())
@@ -114,7 +118,7 @@ pub fn mirror(job: &AlterJob) -> Verdict {
     let ready = status.conditions.get(ConditionType::Ready);
     let says = ready.map_or("it is about to start", |ready| &ready.message);
     let again = "edit the Table or delete the job to try again";
-    match (job.phase(), status.digest) {
+    match (job.phase(), &status.digest) {
         (Phase::Failed, _) => Verdict::Stalled(
             Reason::JobFailed.because(format!("AlterJob {name} failed; {again}: {says}")),
         ),
@@ -123,7 +127,8 @@ pub fn mirror(job: &AlterJob) -> Verdict {
         ),
         (Phase::AwaitingApproval, Some(digest)) => {
             Verdict::Waiting(Reason::AwaitingApproval.because(format!(
-                "AlterJob {name} can lose data; to approve, annotate the Table with {}={digest}",
+                "AlterJob {name} can lose data by {:.500}; to approve, annotate the Table with {}={digest}",
+                status.losses(),
                 annotation::APPROVE
             )))
         }

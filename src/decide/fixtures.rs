@@ -6,8 +6,8 @@ use super::{plan::Situation, safety::Safety};
 use crate::{
     api::{AlterJob, Grant, Table},
     model::{
-        Answer, Bucket, BucketId, Change, Definition, Dialect, Election, LiveTable, Marker, Owner,
-        PartitionId, Record, ServerId, Sighting, TableId, TablePath, TableState,
+        Answer, Bucket, BucketId, Change, Definition, Dialect, Election, LiveTable, Marker, Origin,
+        Owner, PartitionId, Record, ServerId, Sighting, TableId, TablePath, TableState,
     },
 };
 
@@ -45,6 +45,7 @@ pub fn created(spec: &Value, dialect: &dyn Dialect) -> LiveTable {
     (1..).zip(&mut definition.partitions).for_each(|(id, it)| it.id = Some(PartitionId(id)));
     LiveTable {
         id: TableId(7),
+        origin: Origin { cluster_id: Some(1), created_at: None },
         definition,
         marker: Marker::Owner(me()),
         state: TableState::Normal,
@@ -101,6 +102,7 @@ pub fn bucket(number: i32, answers: [Answer; 3]) -> Bucket {
 
 pub fn sighting(buckets: Vec<Bucket>) -> Sighting {
     Sighting {
+        origin: Origin::default(),
         id: TableId(7),
         revision: 0,
         partitions: Vec::new(),

@@ -1,9 +1,10 @@
 //! What the operator would do about a Table or a job, by its own planner.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    diff,
+    approval, diff,
     ownership::{self, Standing},
     plan::{self, Found, Held, Plan, Situation, Step},
     script,
@@ -12,7 +13,7 @@ use crate::{
     api::{MAX_CHANGES, Verdict},
     model::{
         Buckets, Change, Column, ColumnDefault, Declaration, Definition, Dialect, LiveTable, Note,
-        Reason, text,
+        Past, Reason, text,
     },
 };
 
@@ -59,20 +60,30 @@ pub fn of_table(
     situation: &Situation<'_>,
     declared: &Declaration,
     live: Option<&LiveTable>,
+    now: Timestamp,
 ) -> Forecast {
     let Situation { table, me, dialect, .. } = situation;
+    let status = table.status.clone().unwrap_or_default();
     let (mut drift, mut notes) = (Vec::new(), Vec::new());
-    let standing = ownership::standing(table, me, live);
-    if matches!(standing, Standing::Unmarked | Standing::Contested) {
+    let standing = ownership::standing(table, me, live, *dialect);
+    let adopts = matches!(standing, Standing::Unmarked | Standing::Contested);
+    if adopts {
         notes.push("it is adopted, and gets an owner marker".into());
     }
     let found = match (standing, live) {
         (Standing::Barred(verdict), _) => Found::Barred(verdict),
         (_, None) => Found::Nothing,
         (_, Some(live)) => {
-            let mut past = table.status.clone().unwrap_or_default().past;
+            let mut past = status.past.clone();
+            if !ownership::is_recorded(&status, live) {
+                past.seen = Default::default();
+            }
             past.record(declared, &live.definition, *dialect);
-            let diff = diff::compare(declared, &live.definition, &past, *dialect);
+            let current = diff::without_expired(declared, &live.definition, *dialect, now);
+            let diff = diff::compare(&current, &live.definition, &past, *dialect);
+            if adopts && let Some(why) = plan::refusal_to_adopt(situation, declared, live, &diff) {
+                return Forecast::refusal(why);
+            }
             drift.clone_from(&diff.drift);
             if diff.changes.len() > MAX_CHANGES {
                 notes.push(format!(
@@ -81,13 +92,13 @@ pub fn of_table(
                 ));
             }
             let health = Verdict::Ready(Reason::MatchesSpec.because("it matches"));
-            Found::Held(Held { live, diff, health, never_activated: None })
+            Found::Held(Held { live, diff, health, has_stale_marker: false, never_activated: None })
         }
     };
     let mut forecast = match (plan::plan(situation, declared, found), live) {
         (Plan::Take(Step::Create(declared)), _) => creation(situation, declared),
         (Plan::Alter(_, changes), Some(live)) => {
-            of_changes(&changes, &table.spec.database, live, *dialect)
+            of_changes(&changes, &table.spec.database, live, &status.past, *dialect)
         }
         (Plan::Rest(Verdict::Ready(_)), _) => Forecast::default(),
         (Plan::Rest(verdict), _) => return Forecast::refusal(Note::to_string(verdict.note())),
@@ -112,6 +123,7 @@ pub fn of_changes(
     changes: &[Change],
     database: &str,
     live: &LiveTable,
+    past: &Past,
     dialect: &dyn Dialect,
 ) -> Forecast {
     let script = match script::write(changes, database, live, dialect) {
@@ -124,14 +136,15 @@ pub fn of_changes(
             statement: effect.statement,
             rewrites: effect.rewrites,
             loses_data: effect.is_destructive,
-            note: effect.note.map(String::from),
+            note: effect.note,
         })
         .collect();
     if steps.is_empty() {
         return Forecast::default();
     }
     let diff = changes.iter().flat_map(|change| lines(change, &live.definition, dialect)).collect();
-    Forecast { action: Action::Change, diff, steps, digest: script.digest, ..Forecast::default() }
+    let digest = script.digest.map(|loss| approval::unspent(loss, past, None));
+    Forecast { action: Action::Change, diff, steps, digest, ..Forecast::default() }
 }
 
 fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<String> {

@@ -3,13 +3,12 @@
 //! `Sent` is written before the statement goes out, so after a crash it means "may have run", and
 //! the engine is asked.
 
+use std::collections::HashSet;
+
 use super::{apply::apply, script::doomed_partitions};
 use crate::{
     api::{JobStep, Phase, StepState},
-    model::{
-        Change, Definition, Dialect, EngineJob, EngineJobState, Note, PartitionId, Reason,
-        TableState,
-    },
+    model::{Change, Definition, Dialect, EngineJob, EngineJobState, Note, Reason, TableState},
 };
 
 /// Submissions of one statement. An engine that loses it this often will go on losing it.
@@ -146,12 +145,24 @@ pub fn is_made(
 /// Whether the step would remove rows from a partition that neither its approval covers nor one
 /// of the `earlier` steps made.
 pub fn exceeds_approval<'a>(
-    step: &JobStep,
-    doomed: &[PartitionId],
-    mut earlier: impl Iterator<Item = &'a Change>,
+    (change, step): (&Change, &JobStep),
+    table: &Definition,
+    earlier: impl Iterator<Item = (&'a Change, &'a JobStep)>,
 ) -> bool {
-    doomed.iter().any(|id| !step.partition_ids.contains(id))
-        && !earlier.any(|change| matches!(change, Change::AddPartition(_) | Change::Truncate(_)))
+    let (mut made, mut unnamed) = (HashSet::new(), 0);
+    for (change, step) in earlier.filter(|(_, step)| step.state == StepState::Done) {
+        match change {
+            Change::AddPartition(partition) => _ = made.insert(&partition.name),
+            // Each partition that it emptied has a new id, and only their number is recorded.
+            Change::Truncate(names) if names.is_empty() => unnamed = step.partition_ids.len(),
+            Change::Truncate(names) => made.extend(names),
+            _ => {}
+        }
+    }
+    let doomed = doomed_partitions(change, table);
+    let is_unapproved = |id| doomed.contains(&id) && !step.partition_ids.contains(&id);
+    let others = table.partitions.iter().filter(|it| !made.contains(&it.name));
+    others.filter(|it| it.id.is_some_and(is_unapproved)).count() > unnamed
 }
 
 #[cfg(test)]

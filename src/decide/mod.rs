@@ -2,6 +2,7 @@
 
 pub mod activation;
 mod apply;
+pub mod approval;
 pub mod backlog;
 pub mod brake;
 pub mod deletion;
@@ -14,9 +15,11 @@ pub mod forecast;
 pub mod health;
 pub mod import;
 pub mod job;
+pub mod loss;
 pub mod orphan;
 pub mod ownership;
 pub mod plan;
+pub mod record;
 pub mod resend;
 pub mod roll;
 pub mod rollout;

@@ -1,8 +1,9 @@
 //! Whose table it is.
 
+use super::loss;
 use crate::{
-    api::{DeletionPolicy, Management, Table, Verdict, annotation},
-    model::{LiveTable, Marker, Note, Owner, Reason, TableId, TablePath},
+    api::{DeletionPolicy, Management, Table, TableStatus, Verdict, annotation},
+    model::{DEFAULT_INSTALLATION, Dialect, LiveTable, Marker, Note, Owner, Reason, TablePath},
 };
 
 /// How a Table stands to the table that has its name.
@@ -19,75 +20,125 @@ pub enum Standing {
     Barred(Verdict),
 }
 
-/// The id in status, unless the Table was told to forget it.
-fn remembered(table: &Table) -> Option<TableId> {
-    let id = table.status.as_ref()?.table_id?;
-    (table.annotation(annotation::FORGET) != Some(&id.to_string())).then_some(id)
-}
-
 /// Where the Table's table is. After an edit of `name`, that is not where the spec says.
 pub fn whereabouts(table: &Table) -> TablePath {
-    let is_bound = remembered(table).is_some() || table.metadata.deletion_timestamp.is_some();
-    let recorded = table.status.as_ref().and_then(|status| status.table_name.clone());
-    match recorded.filter(|_| is_bound) {
+    match table.status.as_ref().and_then(|status| status.table_name.clone()) {
         Some(name) => TablePath { table: name, ..table.path() },
         None => table.path(),
     }
 }
 
-pub fn standing(table: &Table, me: &Owner, live: Option<&LiveTable>) -> Standing {
-    let path = whereabouts(table);
-    let recreating = table.status.as_ref().and_then(|status| status.recreating);
-    let expected = remembered(table).filter(|id| Some(*id) != recreating);
+/// Whether nothing in the status shows `live` to be another table than the one that it records.
+pub fn is_recorded(status: &TableStatus, live: &LiveTable) -> bool {
+    status.table_id.is_some_and(|id| id == live.id) && !status.origin.contradicts(&live.origin)
+}
+
+/// Ends the Table's tie to its table. Nothing that was seen or approved of that holds for the next.
+pub fn let_go(table: &mut Table) {
+    let approval = table.annotation(annotation::APPROVE).map(String::from);
+    let status = table.status.get_or_insert_default();
+    (status.table_id, status.origin, status.table_name, status.vanished) = Default::default();
+    (status.buckets, status.leaders, status.pending_leaders, status.past.seen) = Default::default();
+    if let Some(digest) = approval {
+        status.past.spend(&digest, None);
+    }
+}
+
+pub fn standing(
+    table: &Table,
+    me: &Owner,
+    live: Option<&LiveTable>,
+    dialect: &dyn Dialect,
+) -> Standing {
+    let (path, none) = (whereabouts(table), TableStatus::default());
+    let status = table.status.as_ref().unwrap_or(&none);
+    let expected = status.table_id.filter(|id| Some(*id) != status.recreating);
     let stalled = |note: Note| Standing::Barred(Verdict::Stalled(note));
-    let forget = |id: TableId| format!("annotate the Table with {}={id}", annotation::FORGET);
+    let forget =
+        || format!("annotate the Table with {}={}", annotation::FORGET, loss::of_table(status));
     let Some(live) = live else {
         return match (expected, table.spec.management) {
             (Some(id), _) => stalled(Reason::TableVanished.because(format!(
-                "table {path} (id {id}) is gone, and an empty one would hide the loss; to go on, {}",
-                forget(id)
+                "table {path} (id {id}) is gone, and an empty one would hide the loss; {}; to go \
+                 on without it, {}",
+                dialect.way_back(&path, None),
+                forget()
             ))),
             (None, Management::Full) => Standing::Vacant,
-            (None, management) => Standing::Barred(Verdict::Waiting(Reason::TableNotFound.because(
-                format!("table {path} does not exist, and management: {management:?} never creates it"),
-            ))),
+            (None, management) => {
+                Standing::Barred(Verdict::Waiting(Reason::TableNotFound.because(format!(
+                    "table {path} does not exist, and management: {management:?} never creates it"
+                ))))
+            }
         };
     };
-    if let Some(id) = expected.filter(|id| *id != live.id)
-        && table.spec.deletion_policy == DeletionPolicy::Drop
-    {
-        return stalled(Reason::TableReplaced.because(format!(
-            "table {path} has id {} and not {id}, so it is another table; to own it, and drop it \
-             with this Table, {}",
-            live.id,
-            forget(id)
-        )));
+    let drops = table.spec.deletion_policy == DeletionPolicy::Drop;
+    if let Some(id) = expected.filter(|_| drops) {
+        let doubt = if id != live.id {
+            Some(format!("has id {} and not {id}, so it is another table", live.id))
+        } else if status.origin.contradicts(&live.origin) {
+            Some(format!(
+                "has id {id}, but from another life of the cluster, so it is another table"
+            ))
+        } else if status.origin.is_unknown() && live.marker == Marker::None {
+            Some("has no owner marker, and its id alone does not prove it the same table".into())
+        } else {
+            None
+        };
+        if let Some(doubt) = doubt {
+            let message = format!(
+                "table {path} {doubt}; to own it, and drop it with this Table, {}",
+                forget()
+            );
+            return stalled(Reason::TableReplaced.because(message));
+        }
     }
-    let other = match &live.marker {
+    let on_table = format!("annotate this Table with {}=true", annotation::TAKE_OVER);
+    let (other, advice) = match &live.marker {
         _ if table.spec.management == Management::Observe => return Standing::Held,
         Marker::None => return Standing::Unmarked,
         Marker::Owner(owner) if owner.is(me) => return Standing::Held,
-        Marker::Owner(owner) => format!("belongs to {owner}"),
-        Marker::Unreadable(_) => "has an owner marker that this release cannot read".into(),
+        _ if table.annotation(annotation::TAKE_OVER) == Some("true") => return Standing::Contested,
+        // Such a marker may be this cluster's or another's, so it gives no right to lose data.
+        Marker::Owner(owner)
+            if is_inherited(owner, me, DEFAULT_INSTALLATION)
+                && !drops
+                && is_recorded(status, live) =>
+        {
+            return Standing::Held;
+        }
+        Marker::Owner(owner) if owner.is_namesake_of(me) => (
+            format!("belongs to {owner}"),
+            format!(
+                "{on_table}; or if that installation is gone, the Engine with {}={}, for all its Tables",
+                annotation::TAKE_OVER,
+                owner.installation.escape_debug()
+            ),
+        ),
+        Marker::Owner(owner) => (format!("belongs to {owner}"), on_table),
+        Marker::Unreadable(_) => {
+            ("has an owner marker that this release cannot read".into(), on_table)
+        }
     };
-    if table.annotation(annotation::TAKE_OVER) == Some("true") {
-        return Standing::Contested;
-    }
-    stalled(Reason::Conflict.because(format!(
-        "table {path} {other}; to take it, annotate this Table with {}=true",
-        annotation::TAKE_OVER
-    )))
+    stalled(Reason::Conflict.because(format!("table {path} {other}; to take it, {advice}")))
 }
 
-/// Only the recorded owner drops, and only under the recorded id. Until status holds an id, the
+/// Whether the marker is that of this Table's namesake in that installation.
+pub fn is_inherited(marker: &Owner, me: &Owner, installation: &str) -> bool {
+    marker.installation == installation && marker.is_namesake_of(me) && !marker.is(me)
+}
+
+/// Only the recorded owner drops, and only the recorded table. Until status holds an id, the
 /// marker that this very resource wrote is the record.
 pub fn may_drop(table: &Table, me: &Owner, live: &LiveTable) -> Result<(), String> {
     let marker = live.marker.naming(me).ok_or("it does not carry this Table's owner marker")?;
-    let status = table.status.as_ref();
-    let recreating = status.and_then(|status| status.recreating);
-    match status.and_then(|status| status.table_id) {
-        Some(id) if id == live.id => Ok(()),
-        Some(id) if Some(id) != recreating => Err(format!("its id is {}, not {id}", live.id)),
+    let none = TableStatus::default();
+    let status = table.status.as_ref().unwrap_or(&none);
+    match status.table_id {
+        _ if is_recorded(status, live) => Ok(()),
+        Some(id) if Some(id) != status.recreating => {
+            Err(format!("it is not the table with id {id} that this Table recorded"))
+        }
         _ if marker.uid == me.uid => Ok(()),
         _ => Err("this Table never recorded its id".into()),
     }

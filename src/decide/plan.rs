@@ -1,18 +1,22 @@
 //! The next step for a Table, or the reason why there is none.
 
-use super::{diff::Diff, digest, ownership, script};
+use super::{diff::Diff, digest, loss, ownership, script};
 use crate::{
-    api::{DeletionPolicy, Grant, MAX_CHANGES, Management, Table, Verdict},
+    api::{
+        DeletionPolicy, Grant, MAX_CHANGES, Management, Table, Verdict, annotation, require_quotes,
+    },
     model::{
         Change, Declaration, Dialect, LiveTable, Note, Owner, Reason, Sighting, TableState, text,
     },
 };
 
+const CANNOT: &str = "cannot be changed to match the spec";
+
 /// Each step carries the observation that it rests on, for the driver to check again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step<'a> {
     Create(&'a Declaration),
-    /// Write our marker, over none or over another Table's.
+    /// Write our marker: over none, over another Table's, or over our own from another installation.
     Mark(&'a LiveTable),
     /// Drop a table that never had a leader, so that it is created again.
     Discard(&'a Sighting),
@@ -39,7 +43,7 @@ pub struct Situation<'a> {
 /// What stands under the Table's name.
 pub enum Found<'a> {
     Nothing,
-    Unowned(&'a LiveTable),
+    Unowned(&'a LiveTable, Diff),
     Held(Held<'a>),
     Barred(Verdict),
 }
@@ -48,6 +52,8 @@ pub struct Held<'a> {
     pub live: &'a LiveTable,
     pub diff: Diff,
     pub health: Verdict,
+    /// Whether the marker is this Table's, but under another name of the installation.
+    pub has_stale_marker: bool,
     /// The proof that the coordinator never noticed the table, if there is one.
     pub never_activated: Option<&'a Sighting>,
 }
@@ -67,16 +73,24 @@ pub fn plan<'a>(
     }
     let plan = match found {
         Found::Barred(verdict) => Plan::Rest(verdict),
-        Found::Nothing => Plan::Take(Step::Create(declared)),
-        Found::Unowned(live) | Found::Held(Held { live, .. })
+        Found::Nothing => {
+            match require_quotes(&situation.table.unquoted(), None, &declared.definition) {
+                Ok(()) => Plan::Take(Step::Create(declared)),
+                Err(invalid) => Plan::Rest(invalid.into()),
+            }
+        }
+        Found::Unowned(live, _) | Found::Held(Held { live, .. })
             if live.state == TableState::Restoring =>
         {
             busy("the table is being restored")
         }
-        Found::Unowned(live) if live.state != TableState::Normal => {
+        Found::Unowned(live, _) if live.state != TableState::Normal => {
             busy("the table cannot be marked while the engine has a job on it")
         }
-        Found::Unowned(live) => Plan::Take(Step::Mark(live)),
+        Found::Unowned(live, diff) => match refusal_to_adopt(situation, declared, live, &diff) {
+            Some(why) => Plan::Rest(Verdict::Stalled(why)),
+            None => Plan::Take(Step::Mark(live)),
+        },
         Found::Held(held) => converge(situation, held),
     };
     match (plan, situation.suspension) {
@@ -85,6 +99,42 @@ pub fn plan<'a>(
         }
         (plan, _) => plan,
     }
+}
+
+/// A marker gives the right to drop, so a Table writes none on a table that it cannot manage.
+pub fn refusal_to_adopt(
+    Situation { table, dialect, .. }: &Situation<'_>,
+    declared: &Declaration,
+    live: &LiveTable,
+    diff: &Diff,
+) -> Option<Note> {
+    let script = if diff.impossible.is_empty() {
+        script::write(&diff.changes, &table.spec.database, live, *dialect)
+    } else {
+        Err(text::list(&diff.impossible))
+    };
+    let result = match script {
+        Ok(script) => script.result,
+        Err(why) => {
+            let message = format!("the table is not adopted, since it {CANNOT}: {why}");
+            return Some(Reason::SpecDiffers.because(message));
+        }
+    };
+    let is_careless = table.spec.deletion_policy == DeletionPolicy::Drop
+        && table.status.as_ref().is_none_or(|status| status.table_id.is_none())
+        && table.annotation(annotation::TAKE_OVER) != Some("true");
+    let wanted = &dialect.align(declared.clone(), &live.definition).definition;
+    let names = result.columns.iter().map(|column| &column.name);
+    let others: Vec<&String> = names.filter(|name| wanted.column(name).is_none()).collect();
+    (is_careless && !wanted.columns.is_empty() && !others.is_empty()).then(|| {
+        Reason::Conflict.because(format!(
+            "table {} has {} that the spec does not name, so it may be someone else's; to own it, \
+             and drop it with this Table, annotate the Table with {}=true",
+            table.path(),
+            text::named("column", others),
+            annotation::TAKE_OVER
+        ))
+    })
 }
 
 fn stalled(reason: Reason, message: impl std::fmt::Display) -> Plan<'static> {
@@ -96,6 +146,10 @@ fn busy(why: &str) -> Plan<'static> {
 }
 
 fn converge<'a>(situation: &Situation<'_>, held: Held<'a>) -> Plan<'a> {
+    if !held.diff.vanished.is_empty() {
+        let why = loss::of_parts(situation.table, &held.diff.vanished, situation.dialect);
+        return Plan::Rest(Verdict::Stalled(why));
+    }
     if !held.diff.impossible.is_empty() {
         return cannot(text::list(&held.diff.impossible));
     }
@@ -115,7 +169,16 @@ fn converge<'a>(situation: &Situation<'_>, held: Held<'a>) -> Plan<'a> {
             ),
         };
     }
-    if held.diff.changes.is_empty() { Plan::Rest(held.health) } else { alter(situation, held) }
+    let may_mark = situation.suspension.is_none()
+        && situation.table.spec.management != Management::Observe
+        && held.live.state == TableState::Normal;
+    if !held.diff.changes.is_empty() {
+        alter(situation, held)
+    } else if held.has_stale_marker && may_mark {
+        Plan::Take(Step::Mark(held.live))
+    } else {
+        Plan::Rest(held.health)
+    }
 }
 
 fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: Held<'_>) -> Plan<'static> {
@@ -126,6 +189,9 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: Held<'_>) -> Pl
             Reason::SpecDiffers,
             format!("the table differs from the spec in {subjects}"),
         );
+    }
+    if let Err(invalid) = require_quotes(&table.unquoted(), Some(&changes), &held.live.definition) {
+        return Plan::Rest(invalid.into());
     }
     if held.live.state != TableState::Normal {
         return busy("the spec is applied once the engine's job on this table has ended");
@@ -138,7 +204,7 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: Held<'_>) -> Pl
 }
 
 fn cannot(why: String) -> Plan<'static> {
-    stalled(Reason::SpecDiffers, format!("the table cannot be changed to match the spec: {why}"))
+    stalled(Reason::SpecDiffers, format!("the table {CANNOT}: {why}"))
 }
 
 /// The same plan for the same spec has the same name, so it cannot be started twice.

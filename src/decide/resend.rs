@@ -33,6 +33,18 @@ pub struct Replica {
     pub high_watermark: Option<i64>,
     /// The election that it knew, while in sync, before that restart.
     pub earlier_epoch: Option<i32>,
+    /// An election that its log is known to agree with, perhaps not the last.
+    pub settled_epoch: Option<i32>,
+    /// It has been made to stop copying, before its log was read.
+    pub is_halted: bool,
+}
+
+impl Replica {
+    /// Whether its log may grow between being read and its notice. A leader's may, but it gives up
+    /// those rows when it begins to follow.
+    pub fn may_be_copying(&self) -> bool {
+        self.leader_epoch.is_some() && !self.leads && !self.is_halted
+    }
 }
 
 /// Every assigned replica, or why it could not be asked.
@@ -176,12 +188,27 @@ impl<'a> Case<'a> {
                 }
                 Ok(Some(_)) => {}
                 Ok(None) if is_out => {}
-                Err(_) if is_out && down.contains(server) => {}
+                Err(_) if is_out && down.contains(server) => self.require_deposed(*server)?,
                 Ok(None) => return Err(unreadable(*server, "log end")),
                 Err(note) => return Err(note.clone()),
             }
         }
         Ok(())
+    }
+
+    /// A server that the coordinator has written off may still run, with a longer log, and wait to
+    /// copy from the idle leader. If no other has left the ISR, it is the leader that was deposed,
+    /// whose longer log is its own to give up.
+    fn require_deposed(&self, server: ServerId) -> Result<(), Note> {
+        let Election { leader, epoch } = self.election;
+        let outside = self.evidence.keys().filter(|id| !self.suspect.record.isr.contains(id));
+        if self.leader.leads || epoch == 0 || outside.count() == 1 {
+            return Ok(());
+        }
+        Err(Reason::NeedsRestart.because(format!(
+            "server {server} cannot be asked and may be ahead of server {leader}, so a re-send \
+             could lose rows; bring it back, or make sure that it is stopped and restart server {leader}"
+        )))
     }
 
     /// A follower's log must be a prefix of the leader's.
@@ -208,9 +235,13 @@ impl<'a> Case<'a> {
                  re-send could lose rows; {remedy}"
             )));
         }
-        if follower.leader_epoch.is_some_and(|known| known < epoch - 1) {
+        // One that has restarted no longer says what it heard, and its rows show only the first.
+        let heard = follower.leader_epoch.or(follower.earlier_epoch.max(follower.settled_epoch));
+        let known = heard.unwrap_or(0);
+        if known < epoch - 1 {
+            let missed = if follower.leader_epoch.is_some() { "missed" } else { "may have missed" };
             return Err(Reason::MissedElections.because(format!(
-                "server {server} missed several elections, so its log may differ from the \
+                "server {server} {missed} several elections, so its log may differ from the \
                  leader's; {remedy}"
             )));
         }

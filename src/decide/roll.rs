@@ -36,7 +36,10 @@ impl Roll {
             for buckets in sighting.buckets.chunk_by(|a, b| a.id.partition == b.id.partition) {
                 let Some(first) = buckets.first() else { continue };
                 match self.0.get_mut(&first.id.into()) {
-                    Some(known) if known.placement.target.path == *path => {
+                    Some(known)
+                        if known.placement.target.path == *path
+                            && known.placement.target.origin == sighting.origin =>
+                    {
                         known.has_answered = true
                     }
                     _ => {

@@ -14,12 +14,14 @@ pub struct Pod {
     pub uid: Option<String>,
     pub is_outdated: bool,
     pub is_ready: bool,
+    /// Whether its data outlasts an eviction.
+    pub is_durable: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Next<'a> {
     Done,
-    /// It serves nobody, so it needs no proof.
+    /// It serves nobody and keeps its data, so it needs no proof.
     EvictDown(&'a Pod),
     /// If the proof is fresh.
     EvictProven(&'a Pod),
@@ -60,7 +62,7 @@ pub fn next<'a>(
     let candidates: Vec<&Pod> = match pods.iter().filter(|pod| !is_up(pod)).collect::<Vec<_>>()[..]
     {
         [] => pods.iter().rev().filter(|pod| may_go(pod)).collect(),
-        [first, ..] if may_go(first) && is_down(first, alive) => return Ok(Next::EvictDown(first)),
+        [first, ..] if may_go(first) && is_down(first, alive) => return evict_down(first, safety),
         [only] if may_go(only) && alive.contains(&only.server) => vec![only],
         [first, ..] => return Err(waiting(first)),
     };
@@ -78,6 +80,19 @@ pub fn next<'a>(
     )
 }
 
+fn evict_down<'a>(pod: &'a Pod, safety: &Safety) -> Result<Next<'a>, Note> {
+    if pod.is_durable {
+        return Ok(Next::EvictDown(pod));
+    }
+    safety.allows_erasing(pod.server).map(|()| Next::EvictProven(pod)).map_err(|why| {
+        Reason::RestartHeld.because(format!(
+            "pod {} is outdated and down, but has no volume claim, so an eviction would erase its \
+             data: {why}; bring the servers back, or delete the pod yourself",
+            pod.name
+        ))
+    })
+}
+
 /// If no server at all is listed, ZooKeeper may be what failed, and a ready pod may still serve.
 fn is_down(pod: &Pod, alive: &BTreeSet<ServerId>) -> bool {
     !alive.contains(&pod.server) && (!pod.is_ready || !alive.is_empty())
@@ -89,6 +104,7 @@ mod tests {
     use crate::decide::fixtures::lacking;
 
     /// A letter for each pod: `o` outdated or `n` new, in upper case if it is unready, or `-`.
+    /// `E` is as `O`, without a volume.
     fn decide(pods: &str, alive: &[i64], is_safe: bool, claimed: Option<&str>) -> String {
         let unknown = Safety::unknown(Reason::NotProven.because(""));
         let safety = if is_safe { Safety::default() } else { unknown };
@@ -100,7 +116,8 @@ mod tests {
             name: id.to_string(),
             server: ServerId(id),
             uid: (letter != '-').then(|| format!("uid-{id}")),
-            is_outdated: "oO".contains(letter),
+            is_outdated: "oOE".contains(letter),
+            is_durable: letter != 'E',
             is_ready: letter.is_lowercase(),
         };
         let pods: Vec<Pod> = (0..).zip(pods.chars()).map(pod).collect();
@@ -132,6 +149,14 @@ mod tests {
         assert_eq!(decide("ooo", &[0, 2], false, None), "down 1");
         assert_eq!(decide("O-O", &[], false, None), "down 0");
         assert_eq!(decide("NoO", &[1], false, None), "Restarting");
+    }
+
+    #[test]
+    fn a_pod_without_a_volume_goes_only_if_its_replicas_are_in_sync_elsewhere() {
+        let with = |safety| decide_by("oEo", &[0, 2], &safety, Last::default());
+        assert_eq!(with(lacking(&[1], false)), "proven 1");
+        assert_eq!(with(lacking(&[2], false)), "RestartHeld");
+        assert_eq!(decide("EEE", &[], false, None), "RestartHeld");
     }
 
     #[test]

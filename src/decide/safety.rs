@@ -18,6 +18,8 @@ pub struct Safety {
     leaderless: BTreeSet<String>,
     never_led: BTreeSet<String>,
     unreplicated: Sample,
+    /// The servers with a replica that another server is not proven to have in their place.
+    needed: BTreeSet<ServerId>,
     short: Vec<ShortIsr>,
 }
 
@@ -66,7 +68,11 @@ impl Safety {
             } else if activation::leader(bucket).is_err() {
                 self.leaderless.insert(path.to_string());
             }
-
+            match (&bucket.record, activation::leader(bucket)) {
+                (None, _) => {}
+                (Some(record), Ok(_)) => self.needed.extend(&record.isr),
+                (Some(_), Err(_)) => self.needed.extend(bucket.replicas.keys()),
+            }
             self.absent.extend(bucket.servers_that(Answer::Silent));
         }
         if sighting.buckets.iter().any(|bucket| bucket.replicas.len() < 2) {
@@ -93,6 +99,18 @@ impl Safety {
         let mut rest = self.clone();
         rest.short.retain(|isr| !isr.awaits_restart || isr.lacks != [server].into());
         rest.check()
+    }
+
+    /// For a server that is down: each of its buckets has a proven leader that does without it.
+    pub fn allows_erasing(&self, server: ServerId) -> Result<(), Note> {
+        let (unknown, deletions) = (self.unknown.clone(), self.deletions.clone());
+        Self { unknown, deletions, ..Self::default() }.check()?;
+        if self.needed.contains(&server) {
+            let why =
+                format!("not every replica of server {server} is proven to be in sync elsewhere");
+            return Err(Reason::NotProven.because(why));
+        }
+        Ok(())
     }
 
     /// A new coordinator repeats every notice with none of our guards, so none may be missing.

@@ -1,9 +1,14 @@
 //! Turns a list of changes into statements, and refuses the whole list if one cannot be made.
 
+use std::collections::HashSet;
+
 use super::{apply::apply, diff, digest::digest};
 use crate::model::{
     Change, Declaration, Definition, Dialect, Effect, LiveTable, PartitionId, Past, TablePath, text,
 };
+
+const REPLACED: &str =
+    "the table is without it until the new one is built, and for good if that fails";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Script {
@@ -33,12 +38,21 @@ pub fn write(
     dialect: &dyn Dialect,
 ) -> Result<Script, String> {
     let (mut table, mut lines, mut losses) = (live.definition.clone(), Vec::new(), String::new());
-    for step in steps(changes, &live.definition, dialect) {
+    let steps = steps(changes, &live.definition, dialect);
+    let added =
+        steps.iter().filter(|step| matches!(step, Change::AddIndex(_) | Change::AddRollup(_)));
+    let added: HashSet<String> = added.flat_map(Change::subjects).collect();
+    for step in steps {
         let (before, subject) = (table.clone(), text::list(step.subjects()));
         let path = TablePath { database: database.into(), table: before.name.clone() };
         let effect =
             apply(&mut table, &step, dialect)?.then(|| dialect.assess(&path, &step, &before));
         let effect = effect.transpose().map_err(|why| format!("{subject}: {why}"))?;
+        // Nobody has asked for the table to be without it, and that may be the result.
+        let is_replaced = matches!(step, Change::DropIndex(_) | Change::DropRollup(_))
+            && added.contains(&subject);
+        let effect =
+            effect.map(|effect| if is_replaced { effect.losing(REPLACED) } else { effect });
         if effect.as_ref().is_some_and(|effect| effect.is_destructive) {
             losses += &loss(&step, &before, &live.schema_version, dialect);
         }
@@ -88,6 +102,9 @@ fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) 
             };
             changed.map(line).collect()
         }
+        Change::SetReplicas(count) | Change::SetPartitionReplicas(count) => {
+            format!("setReplicas {} {count}\n", table.replicas.unwrap_or_default())
+        }
         other => format!("{schema} {}\n", other.subjects().concat()),
     }
 }
@@ -102,7 +119,9 @@ pub fn contradiction(
 ) -> Option<String> {
     let differences = |table| {
         let diff = diff::compare(declared, table, past, dialect);
-        diff.changes.iter().flat_map(Change::subjects).chain(diff.impossible).collect::<Vec<_>>()
+        let subjects = diff.changes.iter().flat_map(Change::subjects);
+        let vanished = diff.vanished.iter().map(ToString::to_string);
+        subjects.chain(vanished).chain(diff.impossible).collect::<Vec<_>>()
     };
     let (old, new) = (differences(before), differences(after));
     let subject = new.into_iter().find(|subject| !old.contains(subject))?;

@@ -12,6 +12,7 @@ mod turns;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 pub use network::{Certificates, Credentials, Network, Secrets, Sockets};
 pub use together::Together;
 use tokio::time::Instant;
@@ -31,8 +32,8 @@ use crate::{
     },
     model::{
         AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, EngineJob,
-        Fate, Inventory, LiveTable, Note, Owner, Reason, ServerId, Sighting, Stray, TableId,
-        TablePath,
+        Fate, Ground, Inventory, LiveTable, Note, Owner, Reason, ServerId, Sighting, Stray,
+        TableId, TablePath,
     },
 };
 
@@ -100,6 +101,10 @@ pub trait Replicas: Send + Sync {
     /// Notes whom those replicas follow, so that a notice lost after a restart can be re-sent.
     async fn prepare_restart(&self, server: ServerId, in_sync: &[BucketId]) -> Result<()>;
 
+    /// When the database was created, which stands for this life of the cluster. It is the one such
+    /// fact that a user with rights on one database may read. `None` if there is no such database.
+    async fn database_created_at(&self, database: &str) -> Result<Option<Timestamp>>;
+
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate>;
 
     /// How many of `target`'s replicas `server` holds.
@@ -114,8 +119,14 @@ pub trait Replicas: Send + Sync {
         may: bool,
     ) -> Result<bool>;
 
-    /// Deletes `target`'s replicas on `server`, once no live table is found to have their ids.
-    async fn purge(&self, server: ServerId, target: &DeletionTarget) -> Result<Purged>;
+    /// Deletes `target`'s replicas on `server`. It fails with `Reason::DeletionObsolete` if a live
+    /// table has their ids, and with `Reason::DropUnproven` if `ground` does not cover them.
+    async fn purge(
+        &self,
+        server: ServerId,
+        target: &DeletionTarget,
+        ground: Ground,
+    ) -> Result<Purged>;
 
     /// Re-sends the leader notices that are missing and safe. One outcome for each suspect.
     /// A server that was stuck within the last `quiet` is left alone.

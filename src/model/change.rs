@@ -59,7 +59,7 @@ pub struct Effect {
     /// Whether the engine reads and writes every row for it.
     pub rewrites: bool,
     /// What it loses, or how far it reaches.
-    pub note: Option<&'static str>,
+    pub note: Option<String>,
 }
 
 /// Work that goes on in the engine after its statement has returned.
@@ -119,11 +119,18 @@ impl Effect {
         Self { statement, ..Self::default() }
     }
 
-    pub fn losing(self, loss: &'static str) -> Self {
+    pub fn losing(self, loss: impl Into<String>) -> Self {
         Self { is_destructive: true, ..self.noting(loss) }
     }
 
-    pub fn noting(self, note: &'static str) -> Self {
-        Self { note: Some(note), ..self }
+    pub fn perhaps_losing(self, loss: Option<String>) -> Self {
+        match loss {
+            Some(loss) => self.losing(loss),
+            None => self,
+        }
+    }
+
+    pub fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
     }
 }

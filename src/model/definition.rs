@@ -22,6 +22,8 @@ pub struct Definition {
     pub replicas: Option<u32>,
     pub indexes: Vec<Index>,
     pub rollups: Vec<Rollup>,
+    /// Of a live table: for each rollup that has a WHERE clause, the text of all its expressions.
+    pub filtered_views: BTreeMap<String, String>,
     pub properties: BTreeMap<String, String>,
 }
 

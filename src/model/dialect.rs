@@ -1,7 +1,10 @@
 //! One engine's rules for tables, and the errors that they give.
 
+use jiff::Timestamp;
+
 use super::{
-    Change, DataType, Declaration, Definition, DeletionTarget, Effect, TablePath, TypeKind,
+    Change, DataType, Declaration, Definition, DeletionTarget, Effect, Part, PartitionDefinition,
+    TablePath, TypeKind,
 };
 
 /// It needs no connection.
@@ -30,7 +33,7 @@ pub trait Dialect: Send + Sync {
     /// Whether two spellings of a property's value mean the same.
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
 
-    /// The value of a property that is not set, for an engine that cannot unset one.
+    /// The value of a property that is not set, where that matters.
     fn default_value(&self, key: &str) -> Option<&'static str>;
 
     /// Whether the engine sets this property unasked.
@@ -42,6 +45,17 @@ pub trait Dialect: Send + Sync {
     /// Whether the engine itself makes this table's partitions.
     fn manages_partitions(&self, table: &Definition) -> bool;
 
+    /// The properties that make the engine drop old partitions, each with its value for never.
+    fn endless_retention(&self) -> &'static [(&'static str, &'static str)];
+
+    /// Whether the table's retention has no place for that partition any more.
+    fn has_expired(
+        &self,
+        partition: &PartitionDefinition,
+        table: &Definition,
+        now: Timestamp,
+    ) -> bool;
+
     /// Splits a change into changes of one statement each. It looks at nothing that a statement
     /// can alter, so a job that is resumed gets the same steps.
     fn steps(&self, change: Change, table: &Definition) -> Vec<Change>;
@@ -52,6 +66,9 @@ pub trait Dialect: Send + Sync {
 
     /// How a person can undo a drop, if there is a way.
     fn recovery(&self, target: &DeletionTarget) -> Option<String>;
+
+    /// How a person can get back what someone else has removed: a part, or else the whole table.
+    fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String;
 
     fn has_property(&self, table: &Definition, key: &str, value: &str) -> bool {
         let actual = table.properties.get(key).map(String::as_str).or(self.default_value(key));

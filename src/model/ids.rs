@@ -1,4 +1,4 @@
-//! Names and ids. A name can be used again after a drop; an id cannot.
+//! Names and ids. A name can be used again after a drop, and an id in another life of the cluster.
 
 use std::fmt;
 

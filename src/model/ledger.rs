@@ -1,12 +1,12 @@
 //! The deletion ledger: what was dropped, and which servers have yet to prove it.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{AssignmentId, BucketId, Partition, ServerId, TableId, TablePath, text};
+use super::{AssignmentId, BucketId, Origin, Partition, ServerId, TableId, TablePath, text};
 
 /// One drop. It is written down before the drop is sent, and kept until every server is clean.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +17,9 @@ pub struct Deletion {
     /// When the entry was first written.
     #[schemars(with = "String", length(max = 64))]
     pub since: Timestamp,
+    /// Whether Tablekeeper went on to send the drop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sent: bool,
     /// When the target was seen gone from the catalog. Absent until then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
@@ -35,6 +38,13 @@ pub struct DeletionTarget {
     pub path: TablePath,
     /// The id that the table had.
     pub table_id: TableId,
+    /// What tells it from another table with that id.
+    #[serde(default, skip_serializing_if = "Origin::is_unknown")]
+    pub origin: Origin,
+    /// When its database was created. A cluster that gives another time is not the one it was in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub database_created_at: Option<Timestamp>,
     /// False when only the listed partitions go.
     pub whole_table: bool,
     /// The partitions that go.
@@ -44,6 +54,17 @@ pub struct DeletionTarget {
     /// Buckets in the table, or in each partition.
     #[schemars(range(min = 0, max = 1_000_000))]
     pub buckets: i32,
+}
+
+/// Why replicas may be deleted. That a table is absent is no reason: its metadata may be lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ground {
+    /// Tablekeeper dropped it, in this life of the cluster. Only then do remote files go too.
+    OurDrop,
+    /// A person has approved this very deletion.
+    Approval,
+    /// Only those whose assignment ZooKeeper still holds, under an id that is not registered.
+    Assignment,
 }
 
 /// How far one server has come.
@@ -93,9 +114,11 @@ impl Deletion {
         if self.dropped_at.is_none() {
             return format!("{} may not have been dropped", self.target);
         }
+        let mut said = BTreeSet::new();
         let rows = self.unproven().map(|row| {
             let replicas = text::count(row.replicas as usize, "replica");
-            let cause = row.last_error.as_ref().map(|error| format!(" ({error})"));
+            let cause = row.last_error.as_ref().filter(|error| said.insert(*error));
+            let cause = cause.map(|error| format!(" ({error})"));
             format!("{replicas} on server {}{}", row.server, cause.unwrap_or_default())
         });
         format!("{} may still have {}", self.target, text::list(rows))

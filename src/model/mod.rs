@@ -9,6 +9,7 @@ mod ids;
 mod inventory;
 mod ledger;
 mod observation;
+mod origin;
 mod owner;
 mod past;
 mod reason;
@@ -25,10 +26,11 @@ pub use definition::{
 pub use dialect::{Dialect, Feature, Invalid, imply};
 pub use ids::{BucketId, Partition, PartitionId, ServerId, TableId, TablePath};
 pub use inventory::{AssignmentId, Inventory, Overview, Placement, Stray};
-pub use ledger::{Deletion, DeletionState, DeletionTarget, ServerDeletion};
+pub use ledger::{Deletion, DeletionState, DeletionTarget, Ground, ServerDeletion};
 pub use observation::{
     Answer, Bucket, Cluster, Election, Fate, LiveTable, Record, Sighting, TableState, Tablets,
 };
-pub use owner::{Marker, Owner};
-pub use past::Past;
+pub use origin::Origin;
+pub use owner::{DEFAULT_INSTALLATION, Marker, Owner};
+pub use past::{Part, Parts, Past};
 pub use reason::{Note, Reason};

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BucketId, Definition, Marker, Note, Partition, PartitionId, ServerId, TableId};
+use super::{
+    BucketId, Definition, Marker, Note, Origin, Partition, PartitionId, ServerId, TableId,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
@@ -20,6 +22,7 @@ pub struct Cluster {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LiveTable {
     pub id: TableId,
+    pub origin: Origin,
     pub definition: Definition,
     pub marker: Marker,
     pub state: TableState,
@@ -58,12 +61,15 @@ pub enum Fate {
     Gone,
     /// Gone, but a table has the name. A server that starts now keeps the dead files unseen.
     GoneUnderLiveName,
+    /// The cluster was built anew or restored since, or this is another cluster.
+    OtherLife,
 }
 
 /// Where a table's buckets are meant to be, and what the servers there said.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Sighting {
     pub id: TableId,
+    pub origin: Origin,
     /// Changes when the definition, the marker or the state does.
     pub revision: u64,
     /// In order of id.

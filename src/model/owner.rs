@@ -34,11 +34,18 @@ struct Stored {
 
 const FORMAT_VERSION: u32 = 1;
 
+/// As a flag, it stands for the Kubernetes cluster's own id. In a marker it names no one cluster.
+pub const DEFAULT_INSTALLATION: &str = "default";
+
 impl Owner {
+    /// A uid is unique across clusters, so it holds even if the installation was given another name.
     pub fn is(&self, other: &Self) -> bool {
-        self.installation == other.installation
-            && self.namespace == other.namespace
-            && self.name == other.name
+        let is_same_object = !self.uid.is_empty() && self.uid == other.uid;
+        self.is_namesake_of(other) && (self.installation == other.installation || is_same_object)
+    }
+
+    pub fn is_namesake_of(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && self.name == other.name
     }
 
     pub fn encode(&self) -> String {

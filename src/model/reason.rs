@@ -37,6 +37,9 @@ pub enum Reason {
     NameInUse,
     Conflict,
     TableVanished,
+    PartitionVanished,
+    ColumnVanished,
+    Forgotten,
     TableReplaced,
     SpecDiffers,
     Undeclared,
@@ -101,6 +104,8 @@ pub enum Reason {
     LedgerFull,
     Retained,
     Abandoned,
+    DropUnproven,
+    DeletionObsolete,
 
     // The whole cluster.
     ReplicasRemain,

@@ -7,11 +7,15 @@ use tokio::time::Instant;
 
 use super::Rules;
 use crate::{
-    decide::deletion::{self, Event, Move},
+    api::annotation,
+    decide::{
+        deletion::{self, Event, Move},
+        digest,
+    },
     driver::{Driver, Purged, Replicas, Result},
     model::{
-        Answer, BucketId, Cluster, Deletion, DeletionState, DeletionTarget, Fate, LiveTable, Note,
-        Reason, ServerDeletion, ServerId, Sighting, text,
+        Answer, BucketId, Cluster, Deletion, DeletionState, DeletionTarget, Fate, Ground,
+        LiveTable, Note, Reason, ServerDeletion, ServerId, Sighting, text,
     },
 };
 
@@ -22,8 +26,8 @@ pub const SHORTEST_POLL: Duration = Duration::from_millis(20);
 pub struct Pacing {
     failures: u32,
     not_before: Option<Instant>,
-    /// A server that is seen again, or a ban that is lifted, ends the wait.
-    circumstances: (BTreeSet<ServerId>, bool),
+    /// A server that is seen again, a ban that is lifted or a new approval ends the wait.
+    circumstances: (BTreeSet<ServerId>, bool, Option<String>),
 }
 
 #[derive(Debug, Default)]
@@ -35,7 +39,7 @@ pub struct Progress {
 }
 
 /// Asks every unproven server of every dropped entry, re-sends where that is due, and removes the
-/// entries that are proven. A failure is written into its row and holds up no other.
+/// entries that are proven or obsolete. A failure is written into its row and holds up no other.
 pub async fn advance(
     driver: &dyn Driver,
     cluster: &Cluster,
@@ -44,14 +48,18 @@ pub async fn advance(
     rules: &Rules,
 ) -> Progress {
     let ban = rules.ban.as_ref().or(cluster.repair_ban.as_ref());
-    let circumstances = (cluster.servers.keys().copied().collect(), ban.is_some());
+    let circumstances =
+        (cluster.servers.keys().copied().collect(), ban.is_some(), rules.approval.clone());
     if pacing.circumstances != circumstances {
         *pacing = Pacing { circumstances, ..Pacing::default() };
     }
     let may_retry = pacing.not_before.is_none_or(|at| at <= Instant::now());
     let mut progress = Progress::default();
     let mut polls = Vec::new();
-    for Deletion { target, dropped_at, servers, .. } in ledger.iter_mut() {
+    for entry in ledger.iter_mut() {
+        let ground = deletion::ground(entry, rules.approval.as_deref());
+        let (digest, remains) = (digest::of_replicas(entry), entry.remains());
+        let Deletion { target, dropped_at, servers, .. } = entry;
         let Some(age) = dropped_at.map(|at| rules.ambient.elapsed_since(at)) else { continue };
         let is_retired = |row: &mut ServerDeletion| {
             row.state != DeletionState::DeletionSuccessful && rules.is_gone(row.server, cluster)
@@ -70,9 +78,19 @@ pub async fn advance(
         let rows: Vec<&mut ServerDeletion> = servers.iter_mut().filter(is_due).collect();
         if let Some(driver) = driver.replicas().filter(|_| !rows.is_empty()) {
             let fate = driver.fate(target).await;
-            let visit = Visit { driver, target, fate, ban, coordinator_had_time: grace.is_zero() };
+            let coordinator_had_time = grace.is_zero();
+            let visit = Visit { driver, target, fate, ban, ground, digest, coordinator_had_time };
             let notes = join_all(rows.into_iter().map(|row| visit.server(row))).await;
-            progress.notes.extend(notes.into_iter().flatten());
+            let (obsolete, notes): (Vec<Note>, Vec<Note>) = notes
+                .into_iter()
+                .flatten()
+                .partition(|note| note.reason == Reason::DeletionObsolete);
+            progress.notes.extend(notes);
+            if let Some(why) = obsolete.first() {
+                let message = format!("a deletion is closed, since {why}; {remains}");
+                progress.notes.push(Reason::DeletionObsolete.because(message));
+                servers.clear();
+            }
         }
         if servers.iter().any(|row| row.state == DeletionState::DeletionStarted) {
             polls.push(Instant::now() + age.min(grace).max(SHORTEST_POLL));
@@ -108,14 +126,26 @@ pub async fn prepare(
     target: &DeletionTarget,
     (live, sighting): (&LiveTable, &Sighting),
     ledger: &mut Vec<Deletion>,
-    Rules { ambient, timing, retired, ban }: &Rules,
-) -> Preparation {
+    Rules { ambient, timing, retired, ban, .. }: &Rules,
+) -> Result<Preparation> {
+    let database_created_at = match driver.replicas() {
+        None => None,
+        // A user with rights on single tables may not read it, and its drops need other evidence.
+        Some(replicas) => match replicas.database_created_at(&target.path.database).await {
+            Err(why) if why.reason == Reason::NotAuthorized => None,
+            read => read?,
+        },
+    };
+    let target = &DeletionTarget { database_created_at, ..target.clone() };
     let sighting = &open_logs(driver, target, sighting, ban.is_none()).await;
     let mut notes = Vec::from_iter(deletion::stranded_files(ledger, live, sighting));
     let since = deletion::intend(ledger, target, sighting, ambient.now());
     let hold = deletion::hold(target, sighting, ambient.elapsed_since(since), timing, retired);
-    notes.extend(deletion::unopened_logs(target, sighting, retired).filter(|_| hold.is_none()));
-    Preparation { notes, hold }
+    if let Some(entry) = ledger.last_mut().filter(|_| hold.is_none()) {
+        entry.is_sent = true;
+        notes.extend(deletion::unopened_logs(target, sighting, retired));
+    }
+    Ok(Preparation { notes, hold })
 }
 
 /// A stop deletes only what is open, and a server that has restarted opens nothing unasked, nor
@@ -169,6 +199,9 @@ struct Visit<'a> {
     target: &'a DeletionTarget,
     fate: Result<Fate>,
     ban: Option<&'a Note>,
+    ground: Ground,
+    /// What would approve the deletion, if it lacks evidence.
+    digest: String,
     coordinator_had_time: bool,
 }
 
@@ -188,8 +221,14 @@ impl Visit<'_> {
     ) -> std::result::Result<(), Event> {
         let failed = |note: Note| Event::Failed(note.message);
         let fate = self.fate.clone().map_err(failed)?;
-        if fate == Fate::Alive {
-            return Err(Event::Failed("it is in the catalog again, so nothing is deleted".into()));
+        let obsolete = match fate {
+            Fate::Alive => Some("what was dropped is in the catalog again"),
+            Fate::OtherLife => Some("the cluster or its database is not the one of that drop"),
+            Fate::Gone | Fate::GoneUnderLiveName => None,
+        };
+        if let Some(why) = obsolete {
+            notes.push(Reason::DeletionObsolete.because(why));
+            return Ok(());
         }
         let mut held = self.held(row.server).await?;
         match deletion::next_move(row, held, fate, self.coordinator_had_time, self.ban) {
@@ -199,8 +238,23 @@ impl Visit<'_> {
                 return Err(Event::Failed(why));
             }
             Move::Purge => {
-                let purged = self.driver.purge(row.server, self.target).await.map_err(failed)?;
-                notes.extend(self.describe(row.server, purged));
+                match self.driver.purge(row.server, self.target, self.ground).await {
+                    Ok(purged) => notes.extend(self.describe(row.server, purged)),
+                    Err(why) if why.reason == Reason::DeletionObsolete => {
+                        notes.push(why);
+                        return Ok(());
+                    }
+                    Err(why) if why.reason != Reason::DropUnproven => return Err(failed(why)),
+                    // The coordinator has finished, and the server has had no cause to hide files.
+                    Err(_) if held == 0 && !deletion::may_have_restarted(row) => {}
+                    Err(why) => {
+                        return Err(Event::Failed(format!(
+                            "{why}; to delete these for good, annotate the Engine with {}={}",
+                            annotation::APPROVE,
+                            self.digest
+                        )));
+                    }
+                }
                 held = self.held(row.server).await?;
                 if held > 0 {
                     return Err(Event::Failed(

@@ -9,7 +9,7 @@ pub mod patrol;
 pub use observer::{Observer, Reservation, Watch};
 
 use crate::{
-    api::EngineSpec,
+    api::{Engine, annotation},
     model::{Ambient, Cluster, Note, ServerId, Timing},
 };
 
@@ -20,16 +20,19 @@ pub struct Rules {
     /// Why faults are only reported, if so.
     pub ban: Option<Note>,
     pub retired: Vec<ServerId>,
+    /// The digest that the Engine's annotation approves.
+    pub approval: Option<String>,
     pub ambient: Ambient,
 }
 
 impl Rules {
     /// For a table that has a Table.
-    pub fn of(engine: &EngineSpec, ambient: &Ambient) -> Self {
+    pub fn of(engine: &Engine, ambient: &Ambient) -> Self {
         Self {
-            timing: engine.timing().unwrap_or_default(),
-            ban: engine.repair_ban(),
-            retired: engine.retired_servers.clone(),
+            timing: engine.spec.timing().unwrap_or_default(),
+            ban: engine.spec.repair_ban(),
+            retired: engine.spec.retired_servers.clone(),
+            approval: engine.annotation(annotation::APPROVE).map(String::from),
             ambient: ambient.clone(),
         }
     }

@@ -19,15 +19,17 @@ pub fn pass(bed: &Bed, users: &mut Users, rows: &Rows) {
     let resends = fluss.requests(When::operator().calls(Call::Notify));
     let stops = fluss.requests(When::operator().calls(Call::StopReplica));
     say(format!("Tablekeeper sent {} leader notices and {} stops", resends.len(), stops.len()));
+    let control = [Call::Notify, Call::Attach, Call::StopReplica, Call::Halt, Call::EpochProbe];
+    let control = control.map(|call| fluss.requests(When::operator().calls(call))).concat();
     let mut ours = Vec::new();
     for (name, id) in &ids {
         let Some(rows) = rows.get(id) else { continue };
         let lost = rows.len() - fluss.client.read_these(name, rows);
         say(format!("Table {name} (id {id}) has lost {lost} of {} acknowledged rows", rows.len()));
-        let was_repaired = resends.iter().flat_map(|it| &it.buckets).any(|(table, _)| table == id);
+        let was_repaired = control.iter().flat_map(|it| &it.buckets).any(|(table, _)| table == id);
         match (lost, was_repaired) {
             (0, _) => {}
-            (_, false) => say("That is Fluss's own fault: Tablekeeper sent it no notice"),
+            (_, false) => say("That is Fluss's own fault: Tablekeeper sent it no control call"),
             (_, true) => ours.push(format!("{name} has lost rows, and was repaired")),
         }
     }

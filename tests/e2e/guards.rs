@@ -175,3 +175,34 @@ fn a_notice_that_is_only_delayed_is_not_overtaken() {
     bucket.assert_nothing_was_resent();
     bucket.assert_rows_survive(*second, *third);
 }
+
+#[test]
+fn a_follower_copies_nothing_from_a_deposed_leader_once_its_log_is_read_even_across_a_crash() {
+    let bucket = OneBucket::new();
+    let OneBucket { scene, id, first, second, third, .. } = &bucket;
+    let fluss = scene.fluss();
+    // No server learns that the leader has gone, so clients go on writing to it.
+    let stale = fluss.fault(When::fluss().calls(Call::UpdateMetadata), Action::Lose);
+    let lost = notices(scene, *third, Action::Lose);
+    fluss.end_session(*first);
+    lost.wait_for_hits(1);
+    let withheld = resends(scene, *third, Action::Lose);
+    scene.start_repairing();
+    withheld.wait_for_hits(1);
+    scene.kill_operator();
+
+    scene.client().write_to("orders", None, 60..65, Acks::Leader);
+    assert_eq!(fluss.log_end(*first, *id, 0), Some(65));
+    drop((withheld, stale));
+    scene.start_operator();
+    assert_says(bucket.orders.wait_event("LeaderResent"), "1 follower");
+    assert_eq!(fluss.log_end(*third, *id, 0), Some(60));
+
+    drop(lost);
+    fluss.stop_server(Node::Tablet(*first));
+    // A new coordinator tells the servers, and through them the clients, who leads.
+    fluss.stop_server(Node::Coordinator);
+    fluss.start_server(Node::Coordinator);
+    scene.client().write("orders", 100..160);
+    bucket.assert_rows_survive(*second, *third);
+}

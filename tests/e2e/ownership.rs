@@ -1,8 +1,12 @@
 //! Whose table it is, and what its Table may do with it.
 
 use serde_json::json;
+use testbed::Bed;
 
-use crate::scene::{Scene, assert_says, descriptor};
+use crate::{
+    deletion::dropping,
+    scene::{PRODUCT, Scene, assert_says, descriptor, merged, table},
+};
 
 #[test]
 fn adopt_waits_for_the_table_then_marks_it_and_keeps_its_rows() {
@@ -36,6 +40,7 @@ fn a_table_that_takes_no_marker_is_watched_but_never_dropped() {
     let id = scene.client().create("orders", &descriptor());
     scene.client().add_column("orders", "__offset");
     let orders = scene.table("orders", json!({"deletionPolicy": "Drop"}));
+    orders.annotate("take-over", true);
     assert_says(orders.wait_ready().condition("Drifted").message, "no owner marker");
 
     orders.delete();
@@ -75,7 +80,55 @@ fn a_retained_table_returns_to_a_table_of_its_name_but_not_of_another_installati
 
     scene.kill_operator();
     let _standby = scene.another_operator(&["--installation", "standby"]);
-    assert_says(orders.wait_for("Stalled", "Conflict"), r#"installation "default""#);
+    let uid =
+        scene.kubernetes().kubectl(&["get", "ns", "kube-system", "-o=jsonpath={.metadata.uid}"]);
+    assert_says(orders.wait_for("Stalled", "Conflict"), &format!("take-over={uid}"));
+    scene.engine.annotate("take-over", uid);
+    assert_eq!(orders.wait_ready().table_id(), id);
+    assert_eq!(scene.client().table("orders").marker().unwrap()["installation"], "standby");
+}
+
+#[test]
+fn a_second_kubernetes_cluster_with_default_flags_does_not_drop_the_firsts_table() {
+    let (first, second) = (Scene::managed(), Bed::lease(PRODUCT));
+    let (_, id) = first.filled_orders(dropping());
+    second.start_operator();
+    second.apply("Engine", "fluss", &first.engine.get()["spec"]);
+    let namesake = second.apply("Table", "orders", &table(dropping()));
+    namesake.wait_for("Stalled", "Conflict");
+    namesake.delete();
+    namesake.wait_gone();
+    assert_eq!(first.client().table("orders").id, id);
+}
+
+#[test]
+fn a_table_that_is_not_what_the_spec_says_is_neither_marked_nor_dropped() {
+    let scene = Scene::managed();
+    let id = scene.client().create("orders", &descriptor());
+    let only_id = json!([{"name": "id", "type": "BIGINT"}]);
+    let other_type = json!([{"name": "id", "type": "BIGINT"}, {"name": "note", "type": "INT"}]);
+    for (columns, reason) in [(other_type, "SpecDiffers"), (only_id, "Conflict")] {
+        let orders = scene.table("orders", merged(dropping(), json!({"columns": columns})));
+        orders.wait_for("Stalled", reason);
+        orders.delete();
+        orders.wait_gone();
+    }
+    scene.assert_fluss_untouched();
+    assert_eq!(scene.client().table("orders").id, id);
+}
+
+#[test]
+fn a_resource_that_is_renamed_keeps_its_rows() {
+    let scene = Scene::managed();
+    let (old, id) = scene.filled_orders(dropping());
+    let new = scene.table("new", merged(dropping(), json!({"name": "orders"})));
+    old.delete();
+    assert_says(old.wait_for("Reconciling", "DropHeld"), "while Table default/new names it");
+
+    new.annotate("take-over", true);
+    assert_eq!(new.wait_ready().table_id(), id);
+    old.wait_gone();
+    assert_eq!(scene.client().read("orders", 0..60), 60);
 }
 
 #[test]
@@ -106,7 +159,7 @@ fn a_replaced_table_is_never_dropped() {
 
     orders.delete();
     orders.wait_gone();
-    assert_says(orders.wait_event("Retained"), &format!("its id is {id}"));
+    assert_says(orders.wait_event("Retained"), "not the table with id");
     assert_eq!(scene.client().table("orders").id, id);
 }
 

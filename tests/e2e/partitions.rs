@@ -9,7 +9,7 @@ use crate::{
     scene::{Scene, assert_says},
 };
 
-fn by_region(partitioning: Value) -> Value {
+pub fn by_region(partitioning: Value) -> Value {
     json!({
         "columns": [
             {"name": "id", "type": "BIGINT"},
@@ -22,7 +22,7 @@ fn by_region(partitioning: Value) -> Value {
 }
 
 /// A Table with rows in the partitions eu and us, and its id.
-fn two_regions(scene: &Scene) -> (Resource, i64) {
+pub fn two_regions(scene: &Scene) -> (Resource, i64) {
     let orders =
         scene.table("orders", by_region(json!({"partitions": [{"name": "eu"}, {"name": "us"}]})));
     let ready = orders.wait_ready();

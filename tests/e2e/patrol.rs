@@ -49,7 +49,7 @@ pub fn filled(scene: &Scene, name: &str, changes: Value) -> i64 {
     }
 }
 
-fn by_region() -> Value {
+pub fn by_region() -> Value {
     let mut table = merged(descriptor(), json!({"partition_key": ["region"]}));
     let region = json!({"name": "region", "data_type": {"type": "STRING", "nullable": false}});
     table["schema"]["columns"].as_array_mut().unwrap().push(region);
@@ -195,10 +195,6 @@ fn neither_a_creation_in_progress_nor_the_wrong_zookeeper_looks_like_garbage() {
     }
     scene.assert_fluss_untouched();
     assert_eq!(scene.client().read("orders", 0..60), 60);
-
-    let _lost = lose_stop_replica(&scene);
-    scene.client().drop_table("orders");
-    until("the drop is finished without ZooKeeper", || scene.fluss().is_clean_of(id));
 }
 
 #[test]

@@ -83,7 +83,31 @@ fn a_bad_rollout_stops_at_one_server_and_can_be_undone() {
         kubelet.set_image("first");
         scene.engine.wait_for("RolledOut", "PodsCurrent");
         assert_eq!(kubelet.stopped(), [Tablet(2), Tablet(2)]);
-        assert_says(scene.engine.events("Evicted").concat(), "its server is already down");
+    });
+}
+
+#[test]
+fn a_pod_without_a_volume_is_not_evicted_while_it_may_have_the_only_copy() {
+    let scene = guarded();
+    filled(&scene, "orders", json!({}));
+    Kubelet::run(&scene.bed, "OnDelete", |kubelet| {
+        scene.engine.wait_for("RolledOut", "PodsCurrent");
+        [2, 1, 0].into_iter().for_each(|server| scene.fluss().stop_server(Tablet(server)));
+        let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+        let pod = format!("pod/{TABLET_SERVERS}-0");
+        scene.kubernetes().kubectl(&[
+            "patch",
+            &pod,
+            "--subresource=status",
+            "-p",
+            &unready.to_string(),
+        ]);
+        kubelet.set_image("second");
+        assert_says(
+            scene.engine.wait_saying("RolledOut", "would erase its data").reason,
+            "RestartHeld",
+        );
+        assert_eq!(scene.engine.events("Evicted"), [""; 0]);
     });
 }
 

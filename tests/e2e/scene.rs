@@ -23,7 +23,10 @@ impl Scene {
     }
 
     pub fn with(changes: Value) -> Self {
-        let bed = Bed::lease(PRODUCT);
+        Self::on(Bed::lease(PRODUCT), changes)
+    }
+
+    pub fn on(bed: Bed, changes: Value) -> Self {
         bed.start_operator();
         let engine = bed.apply("Engine", "fluss", &engine(&bed, changes));
         Self { bed, engine }
@@ -118,6 +121,13 @@ pub fn path(file: &str) -> String {
 pub fn merged(mut base: Value, changes: Value) -> Value {
     json_patch::merge(&mut base, &changes);
     base
+}
+
+/// The value that a message asks to be put into an annotation.
+#[track_caller]
+pub fn asked_for(message: &str, annotation: &str) -> String {
+    let (_, rest) = message.split_once(&format!("tablekeeper.dev/{annotation}=")).expect(message);
+    rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').collect()
 }
 
 #[track_caller]

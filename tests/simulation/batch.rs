@@ -36,3 +36,17 @@ pub fn play_all<Case: Debug>(
     }
     totals.into_inner()
 }
+
+/// Fails if more than `per_thousand` runs in a thousand, and one more, have met a stated window.
+#[track_caller]
+pub fn assert_few_windows(totals: &BTreeMap<String, usize>, per_thousand: usize) {
+    let met: usize = totals
+        .iter()
+        .filter(|(what, _)| what.starts_with("(a window"))
+        .map(|(_, count)| count)
+        .sum();
+    assert!(
+        met <= 1 + totals["(runs)"] * per_thousand / 1000,
+        "{met} windows are too many: {totals:?}"
+    );
+}

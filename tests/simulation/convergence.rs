@@ -11,6 +11,7 @@ use super::{
     store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
+use crate::model::BucketId;
 
 /// Beyond the longest wait, which is 30 minutes for a server that never answers a notice.
 const PATIENCE: Duration = Duration::from_secs(45 * 60);
@@ -19,9 +20,11 @@ const QUIET: Duration = Duration::from_secs(65);
 /// Together they outlast the four minutes for which a pass may wait on a lost statement.
 const MOST_ADVICE: usize = 24;
 
-const ADVICE: [&str; 11] = [
+const ADVICE: [&str; 13] = [
     "AwaitingApproval",
     "TableVanished",
+    "PartitionVanished",
+    "ColumnVanished",
     "TableReplaced",
     "Conflict",
     "JobFailed",
@@ -50,7 +53,8 @@ impl Stage {
             };
             let has_advice = |world: &World| {
                 world.start.elapsed() >= since + QUIET / 4
-                    && world.unsettled().any(|it| ADVICE.contains(&reason(it)))
+                    && (world.unsettled().any(|it| ADVICE.contains(&reason(it)))
+                        || world.unproven_drop().is_some())
             };
             let is_done = |world: &World| is_quiet(world) && world.complaint().is_none();
             if !self.wait(PATIENCE, |world| has_advice(world) || is_done(world)).await {
@@ -75,15 +79,43 @@ impl World {
         tables.chain(jobs)
     }
 
-    fn follow_advice(&mut self) {
+    /// The first entry of a ledger that asks for an approval, and its digest.
+    fn unproven_drop(&self) -> Option<(Value, String)> {
+        let statuses =
+            self.store.list("Table").chain(self.store.list("Engine")).map(|it| &it["status"]);
+        statuses.flat_map(|it| items(&it["ledger"]).chain(items(&it["deletions"]))).find_map(
+            |entry| {
+                let asked = items(&entry["servers"])
+                    .find_map(|it| text(&it["lastError"]).split_once("approve="));
+                Some((entry.clone(), asked?.1.into()))
+            },
+        )
+    }
+
+    pub fn follow_advice(&mut self) {
+        if let Some((entry, digest)) = self.unproven_drop() {
+            self.audit.written_off.push(entry);
+            self.annotate(&self.object("Engine", "engine"), "approve", &digest);
+        }
         for object in Vec::from_iter(self.unsettled().cloned()) {
             let is_its = |job: &&Value| job["spec"]["tableRef"]["name"] == name(&object);
             let jobs = Vec::from_iter(self.store.list("AlterJob").filter(is_its).cloned());
             match (text(&object["kind"]), reason(&object)) {
                 ("AlterJob", "AwaitingApproval") => self.approve(&object),
                 ("AlterJob", _) => {}
-                (_, "TableVanished" | "TableReplaced") => {
-                    self.annotate(&object, "forget", &object["status"]["tableId"].to_string());
+                (_, "TableVanished" | "PartitionVanished" | "ColumnVanished")
+                    if self.dice.bool() =>
+                {
+                    self.audit.had.values_mut().for_each(|had| had.parts.clear());
+                    self.annotate(
+                        &self.object("Engine", "engine"),
+                        "forget",
+                        &self.now().to_string(),
+                    );
+                }
+                (_, "TableVanished" | "PartitionVanished" | "ColumnVanished" | "TableReplaced") => {
+                    let advice = text(&condition(&object, "Ready")["message"]);
+                    self.annotate(&object, "forget", advice.rsplit_once("forget=").unwrap().1);
                 }
                 (_, "Conflict") => self.annotate(&object, "take-over", "true"),
                 (_, "JobFailed" | "Cancelled" | "PlanRepeats") => {
@@ -156,9 +188,18 @@ impl World {
                 };
                 !bucket.record.iter().map(|it| it.leader).eq(SERVERS.into_iter().filter(leads))
             });
-            let columns =
-                items(&live.descriptor["schema"]["columns"]).map(|it| text(&it["name"]).into());
-            (columns.chain(live.partitions.keys().cloned()).collect(), leaderless)
+            let is_halted = |(id, _): (&BucketId, _)| {
+                let mut replicas = self.fluss.servers.iter().filter_map(|it| it.replicas.get(id));
+                id.table.0 == live.id && replicas.any(|it| it.is_halted)
+            };
+            let is_said = ["FollowerAhead", "MissedElections"]
+                .contains(&text(&condition(table, "ReplicasInSync")["reason"]));
+            if !is_said
+                && self.fluss.buckets.iter().filter(|(_, it)| it.owed.is_none()).any(is_halted)
+            {
+                return Some("a follower is left halted".into());
+            }
+            (live.parts(), leaderless)
         };
         let lists = [&spec["columns"], &spec["rollups"], &spec["partitioning"]["partitions"]];
         let is_wrong =

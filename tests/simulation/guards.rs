@@ -7,11 +7,38 @@ type Cut = (&'static str, &'static str, &'static str);
 
 const RESEND: &str = "decide/resend.rs";
 const FLUSS_DDL: &str = "driver/fluss/ddl.rs";
+const PURGE: &str = "driver/fluss/purge.rs";
 const DORIS: &str = "driver/doris/mod.rs";
 
-const GUARDS: [(&str, &[Cut]); 18] = [
-    ("the recorded id", &[("decide/ownership.rs", "id == live.id", "true")]),
-    ("Fluss's id, just before a drop", &[(FLUSS_DDL, "table.id == id", "true")]),
+const GUARDS: [(&str, &[Cut]); 26] = [
+    (
+        "the recorded table",
+        &[
+            ("decide/ownership.rs", "id == live.id", "true"),
+            ("decide/ownership.rs", "!status.origin.contradicts(&live.origin)", "true"),
+        ],
+    ),
+    ("Fluss's table, just before a drop", &[(FLUSS_DDL, "is_same(&table)", "true")]),
+    (
+        "absence is no evidence",
+        &[(PURGE, "dead_assignments(fluss, target).await?", "target.assignments().collect()")],
+    ),
+    (
+        "ZooKeeper shows a hidden table",
+        &[(PURGE, "tables.contains_key(&target.table_id)", "false")],
+    ),
+    ("a server shows a hidden table", &[(PURGE, "answers.values().any(is_hidden)", "false")]),
+    (
+        "a drop waits for another Table",
+        &[("controller/table/finalize.rs", "self.wait_for_heirs(&path)?", "")],
+    ),
+    (
+        "a record outlasts the status",
+        &[("controller/table/mod.rs", "record::restore_table(&mut table)", "")],
+    ),
+    ("a lost partition is not added", &[("decide/diff.rs", "self.past.seen.has(&part)", "false")]),
+    ("a follower is halted first", &[(RESEND, "!self.is_halted", "false")]),
+    ("a server that is cut off may be ahead", &[(RESEND, "outside.count() == 1", "true")]),
     ("Doris's id, just before a drop", &[(DORIS, "live.id == id", "true")]),
     ("a slow read of Doris is not trusted", &[(DORIS, "read.check()?", "")]),
     (

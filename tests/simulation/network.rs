@@ -14,6 +14,7 @@ use tokio::{
 use tokio_util::codec::LengthDelimitedCodec;
 
 use super::{
+    customs::{ELECTIONS, Sent},
     fluss::{Node, SERVERS},
     line::{Call, Failure, Line},
     noise::{garble, garbled},
@@ -63,7 +64,14 @@ impl Line {
             self.wait_for_lock(node, key).await;
             let deliver = |world: &mut World, sent| {
                 let is_same_process = world.fluss.process(node).restarts == restarts;
-                is_same_process.then(|| world.run_request(node, key, body.clone(), sent))
+                is_same_process.then(|| {
+                    world.run_request(
+                        node,
+                        key,
+                        body.clone(),
+                        Sent { operator: self.operator, at: sent },
+                    )
+                })
             };
             let (kind, body) = match self.carry(describe(node, key, &body), sent, deliver).await {
                 Ok(Some(Ok(body))) => (0, body),
@@ -106,7 +114,7 @@ fn describe(node: Node, key: i16, body: &Bytes) -> Call {
         }
         StopReplicaRequest::API_KEY => (
             StopReplicaRequest::NAME,
-            StopReplicaRequest::decode(body.clone()).unwrap().stops[0].delete,
+            StopReplicaRequest::decode(body.clone()).unwrap().stops[0].leader_epoch >= 0,
         ),
         _ => ("read", false),
     };
@@ -120,8 +128,11 @@ fn zookeeper_read() -> Call {
 #[async_trait]
 impl ZooKeeper for Line {
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<driver::Node>>> {
-        let paths = paths.to_vec();
-        let read = move |world: &mut World, _| {
+        let (paths, operator) = (paths.to_vec(), self.operator);
+        let read = move |world: &mut World, at| {
+            if paths.iter().any(|path| path.ends_with("/buckets")) {
+                world.note_read(ELECTIONS, Sent { operator, at });
+            }
             let node = |path: &String| {
                 let mut node = world.fluss.znode(path)?;
                 world.garbles(false).into_iter().for_each(|dice| garble(dice, &mut node.data));
@@ -153,10 +164,11 @@ impl Sql for Session {
             self.restarts,
             statement.to_owned(),
         );
-        let deliver = move |world: &mut World, sent| match is_write {
+        let operator = self.line.operator;
+        let deliver = move |world: &mut World, at| match is_write {
             _ if world.doris_restarts != restarts => None,
-            true => Some(world.run_statement(&statement, sent)),
-            false => Some(world.doris.query(&statement)),
+            true => Some(world.run_statement(&statement, Sent { operator, at })),
+            false => Some(world.run_query(&statement, Sent { operator, at })),
         };
         match self.line.send(call, deliver).await.flatten() {
             None => Err(SqlError::Connection("it was reset".into())),

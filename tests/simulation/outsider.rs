@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::Instant;
 
-use super::{customs::WINDOW, fluss::MARKER, world::World};
+use super::{
+    customs::WINDOW,
+    fluss::{HIDDEN, MARKER},
+    specs::TABLES,
+    world::World,
+};
 
 impl World {
     /// Sometimes strikes just after the operator has claimed a call, and keeps it waiting.
@@ -24,11 +28,12 @@ impl World {
     /// The copy has the same marker, and another id.
     pub fn replace_with_copy(&mut self, name: &str) {
         if let Some(table) = self.doris.table(name) {
-            self.run_sql("someone", name, &replacement(name, &table.comment));
+            self.run_sql(name, &replacement(name, &table.comment));
         } else if let Ok(table) = self.fluss.table(name).cloned() {
             self.note(format!("someone copies table {name}"));
             self.fluss.drop_table(name);
             self.fluss.create_table(name, table.descriptor, false).unwrap();
+            self.note_change(name, None);
         }
     }
 
@@ -45,14 +50,28 @@ impl World {
     pub fn leave_waiting(&mut self, name: &str, change: &str) {
         self.note("a backend is down");
         self.doris.set_backend_down(true);
-        self.run_sql("someone", name, &format!("ALTER TABLE shop.{name} {change}"));
+        self.run_sql(name, &format!("ALTER TABLE shop.{name} {change}"));
         self.tick();
-        self.run_sql("someone", name, &format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"));
+        self.run_sql(name, &format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"));
     }
 
     fn meddle_in_fluss(&mut self, name: &str) {
-        let deed =
-            self.pick(["drops", "replaces", "copies", "marks", "widens", "changes", "partitions"]);
+        let deed = self.pick([
+            "drops",
+            "replaces",
+            "copies",
+            "marks",
+            "widens",
+            "changes",
+            "partitions",
+            "shrinks",
+            "claims",
+        ]);
+        self.do_in_fluss(deed, name);
+    }
+
+    /// To claim a table is to make it from another Kubernetes cluster, with a Table of the same name.
+    pub fn do_in_fluss(&mut self, deed: &str, name: &str) {
         self.note(format!("someone {deed} table {name}"));
         let (fluss, mut descriptor) = (
             &mut self.fluss,
@@ -71,7 +90,13 @@ impl World {
         );
         match deed {
             "drops" => _ = fluss.drop_table(name),
-            "replaces" | "copies" => {
+            "shrinks" => _ = fluss.drop_partition(name, "p1"),
+            "replaces" | "copies" | "claims" => {
+                if deed == "claims" {
+                    let installation = self.dice.choice(["theirs", "default"]);
+                    let marker = json!({"version": 1, "installation": installation, "namespace": "default", "name": name, "uid": "x", "created": true});
+                    descriptor["custom_properties"][MARKER] = marker.to_string().into();
+                }
                 if let (Ok(old), "copies") = (fluss.table(name), deed) {
                     descriptor = old.descriptor.clone();
                 }
@@ -91,8 +116,21 @@ impl World {
                 _ = fluss.create_partition(name, partition);
             }
         }
-        if let Ok(table) = self.fluss.table(name) {
-            table.disturbed_at = Instant::now();
+        self.note_change(name, None);
+    }
+
+    /// ZooKeeper is emptied or goes back some way, or the cluster is built anew. Then a table that
+    /// the operator may not list may take the next id.
+    pub fn lose_metadata(&mut self) {
+        match self.dice.u8(..4) {
+            _ if self.fluss.lost.backup.is_some() => self.fluss.restore_metadata(),
+            0 => self.fluss.rebuild(),
+            1 => self.fluss.lose_metadata(1),
+            _ => self.fluss.lose_metadata(self.dice.i64(1..=self.fluss.last_id.max(1))),
+        }
+        TABLES.into_iter().for_each(|name| self.note_change(name, None));
+        if self.dice.u8(..3) == 0 {
+            self.do_in_fluss("replaces", HIDDEN);
         }
     }
 
@@ -103,6 +141,11 @@ impl World {
             format!("DROP TABLE shop.{name}"),
             replacement(name, ""),
             replacement(name, &comment),
+            replacement(
+                name,
+                &format!("[tablekeeper.dev/owner 1 theirs default {name} x created]"),
+            ),
+            alter("DROP COLUMN region"),
             alter("MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'"),
             alter("MODIFY COLUMN n BIGINT"),
             alter("ADD ROLLUP theirs (n, id)"),
@@ -110,7 +153,7 @@ impl World {
             format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"),
             format!("TRUNCATE TABLE shop.{name}"),
         ]);
-        self.run_sql("someone", name, &statement);
+        self.run_sql(name, &statement);
     }
 }
 

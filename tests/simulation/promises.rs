@@ -1,13 +1,15 @@
-//! The first six promises, judged after every step from what is true and not from what is said.
+//! Every promise but the seventh, judged after every step from what is true and not from what is said.
 //! It shares no code with the operator's decisions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{
     fluss::{Happening, SERVERS, label},
-    store::{condition, is_terminating, items, name, text},
+    store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
 use crate::model::BucketId;
@@ -26,6 +28,18 @@ pub struct Audit {
     pub graves: Vec<BucketId>,
     /// Every ledger entry that has ever been stored.
     pub once_recorded: Vec<Value>,
+    /// The entries whose deletion the user has approved without evidence of a drop.
+    pub written_off: Vec<Value>,
+    /// By the Table's name.
+    pub had: BTreeMap<String, Had>,
+    /// The table that each Table names, by its uid, until it is deleted.
+    pub names: BTreeMap<String, String>,
+    /// The uids of jobs that had ended before they were restored.
+    pub restored_jobs: BTreeSet<String>,
+    /// When each table was changed, and by which operator if any.
+    pub changes: BTreeMap<String, Vec<(Instant, Option<usize>)>>,
+    /// When each operator read each thing.
+    pub reads: BTreeMap<(usize, String), Vec<Instant>>,
     /// The ledger that each resource has now, by its uid.
     ledgers: BTreeMap<String, Vec<Value>>,
     warnings: Vec<String>,
@@ -39,10 +53,21 @@ pub struct Audit {
 #[derive(Default)]
 pub struct Claim {
     pub name: String,
-    /// Its id before it was deleted.
-    pub recorded: Option<i64>,
+    /// Its table's id and time of creation, before it was deleted.
+    pub recorded: Option<(i64, Option<i64>)>,
+    /// The uids of the other Tables that there were then.
+    pub heirs: Vec<String>,
     pub recreating: BTreeSet<i64>,
     pub is_dropping: bool,
+}
+
+/// What a Table has been Ready with, and nobody has told it to forget.
+#[derive(Clone, Default)]
+pub struct Had {
+    /// Columns and partitions, and the empty name for the table itself.
+    pub parts: BTreeSet<String>,
+    table: Option<(i64, Option<i64>)>,
+    forget: Value,
 }
 
 /// One approved step that loses data, under its digest and its statement.
@@ -55,6 +80,18 @@ pub fn covers(entry: &Value, bucket: BucketId) -> bool {
     let has_partition =
         items(&entry["partitions"]).any(|it| it["id"].as_i64() == bucket.partition.map(|id| id.0));
     entry["tableId"] == bucket.table.0 && (bucket.partition.is_none() || has_partition)
+}
+
+/// The id and the time of creation of the Table's table, from its status or else from its record.
+fn recorded(table: &Value) -> Option<(i64, Option<i64>)> {
+    let record = text(&table["metadata"]["annotations"]["tablekeeper.dev/record"]).parse();
+    let facts = if table["status"].is_null() {
+        record.unwrap_or_default()
+    } else {
+        table["status"].clone()
+    };
+    let created = text(&facts["origin"]["createdAt"]).parse().ok().map(Timestamp::as_millisecond);
+    Some((facts["tableId"].as_i64()?, created))
 }
 
 impl Audit {
@@ -102,7 +139,9 @@ impl World {
         let (kind, name) = (text(&object["kind"]), text(&object["name"]));
         self.note(format!("operator {operator} on {kind} {name}: {reason}: {message}"));
         self.count(reason);
-        if event["type"] == "Warning" && ["Abandoned", "FilesMayRemain"].contains(&reason) {
+        if event["type"] == "Warning"
+            && ["Abandoned", "DeletionObsolete", "FilesMayRemain"].contains(&reason)
+        {
             self.audit.warnings.push(message.into());
         }
     }
@@ -113,16 +152,21 @@ impl World {
             Happening::AnsweredAsLeader(server, bucket) => {
                 _ = self.audit.answered.insert((server, bucket))
             }
-            Happening::Stopped(server, bucket) if self.fluss.is_live(bucket) => {
-                self.break_promise(
-                    1,
-                    format!("server {server}'s live replica {} is stopped", label(bucket)),
-                );
+            Happening::Deleted { server, bucket, had_rows, with_remote_files } => {
+                self.check_deletion(server, bucket, had_rows, with_remote_files)
             }
-            Happening::Stopped(server, bucket) => {
-                self.note(format!("Fluss: server {server} deletes {}", label(bucket)))
+            Happening::IdIssued(id) => {
+                let Audit { graves, once_recorded, written_off, .. } = &mut self.audit;
+                graves.retain(|it| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id));
+                let is_other = |it: &Value| {
+                    it["tableId"] != id && items(&it["partitions"]).all(|it| it["id"] != id)
+                };
+                [once_recorded, written_off]
+                    .into_iter()
+                    .for_each(|entries| entries.retain(is_other));
             }
-            Happening::Window => self.count_window(6),
+            Happening::FirstLed(table) => self.note_change(&table, None),
+            Happening::Crossed => self.count("(a window in which a notice is overtaken)"),
             Happening::Overtook(server, bucket) => {
                 self.break_promise(
                     6,
@@ -153,6 +197,30 @@ impl World {
         }
     }
 
+    fn check_deletion(
+        &mut self,
+        server: i32,
+        bucket: BucketId,
+        had_rows: bool,
+        with_remote_files: bool,
+    ) {
+        let what = format!("server {server}'s replica {}", label(bucket));
+        self.note(format!("Fluss: {what} is deleted"));
+        let Audit { once_recorded, written_off, .. } = &self.audit;
+        let is_our_drop = once_recorded.iter().any(|it| covers(it, bucket) && it["isSent"] == true);
+        let is_wanted = is_our_drop || written_off.iter().any(|it| covers(it, bucket));
+        let is_lost = self.fluss.lost.buckets.get(&bucket).is_some_and(|it| it.owed.is_none());
+        if self.fluss.is_live(bucket) {
+            self.break_promise(1, format!("{what} is deleted alive"));
+        } else if is_lost && had_rows && !is_wanted {
+            self.break_promise(1, format!("{what} is deleted, and only ZooKeeper had lost it"));
+        } else if with_remote_files && !is_our_drop {
+            self.break_promise(1, format!("the remote files of {what} go after another's drop"));
+        } else if is_lost {
+            self.fluss.lost.backup = None;
+        }
+    }
+
     fn check_version(&mut self, event: &str, object: &Value) {
         let (uid, status, is_gone) =
             (text(&object["metadata"]["uid"]), &object["status"], event == "DELETED");
@@ -174,21 +242,53 @@ impl World {
             self.note(format!("{kind} {} is {event}: {reason} {}", name(object), details.trim()));
         }
         match kind {
-            "Table" => self.check_table(uid, object),
+            "Table" => {
+                self.check_table(uid, object, is_gone);
+                self.note_parts(object, is_gone);
+            }
             "AlterJob" => self.check_job(uid, object),
             _ => {}
         }
     }
 
-    fn check_table(&mut self, uid: &str, table: &Value) {
+    fn note_parts(&mut self, table: &Value, is_gone: bool) {
+        let (spec, annotations) = (&table["spec"], &table["metadata"]["annotations"]);
+        let parts = items(&spec["columns"]).chain(items(&spec["partitioning"]["partitions"]));
+        let names = |parts: Vec<&Value>| {
+            BTreeSet::from_iter(
+                parts.iter().map(|it| text(&it["name"]).to_owned()).chain([String::new()]),
+            )
+        };
+        let present = names(parts.clone().filter(|it| it["absent"] != true).collect());
+        let declared = names(parts.collect());
+        let had = self.audit.had.entry(name(table).into()).or_default();
+        let (held, forget) = (recorded(table), annotations["tablekeeper.dev/forget"].clone());
+        if is_gone
+            || had.table != held
+            || had.forget != forget
+            || !table["status"]["recreating"].is_null()
+        {
+            *had = Had { parts: BTreeSet::new(), table: held, forget };
+        } else if is_ready(table) && annotations["tablekeeper.dev/record"].is_string() {
+            had.parts.extend(present);
+        }
+        had.parts.retain(|part| declared.contains(part));
+    }
+
+    fn check_table(&mut self, uid: &str, table: &Value, is_gone: bool) {
+        self.audit.names.remove(uid);
         let (status, claim) = (&table["status"], self.audit.claims.entry(uid.into()).or_default());
         claim.name = name(table).into();
         claim.recreating.extend(status["recreating"].as_i64());
         if is_terminating(table) {
             claim.is_dropping |=
                 table["spec"]["deletionPolicy"] == "Drop" && table["spec"]["suspend"] != true;
-        } else {
-            claim.recorded = status["tableId"].as_i64();
+        } else if !is_gone {
+            claim.recorded = recorded(table);
+            self.audit.names.insert(uid.into(), text(&table["spec"]["name"]).into());
+            let living = Vec::from_iter(self.audit.names.keys().cloned());
+            let claims = self.audit.claims.iter_mut().filter(|(uid, _)| living.contains(uid));
+            claims.for_each(|(_, claim)| claim.heirs.clone_from(&living));
         }
         for leader in items(&status["leaders"]) {
             let is_its = |(server, bucket): &&(i32, BucketId)| {
@@ -219,6 +319,9 @@ impl World {
                     5,
                     format!("AlterJob {} sends while another holds its Table", name(job)),
                 );
+            }
+            if self.audit.restored_jobs.contains(uid) {
+                self.break_promise(5, format!("AlterJob {} runs again after a restore", name(job)));
             }
             if self.audit.approvals.contains(digest) {
                 let (statement, table_id) =

@@ -75,7 +75,7 @@ impl Stage {
         Some(self.meanwhile(driver.describe(&path)).await.unwrap()?.definition)
     }
 
-    /// Approves whatever is asked. The error is why the Table has stalled.
+    /// Approves and forgets whatever is asked. The error is why the Table has stalled.
     async fn settle(&mut self, name: &str, spec: &Value) -> Result<(), String> {
         self.world().apply("Table", name, spec.clone());
         let asking = |world: &World| {
@@ -84,8 +84,12 @@ impl Stage {
             };
             world.store.list("AlterJob").find(is_asking).cloned()
         };
-        let is_over =
-            |table: &Value| is_ready(table) || condition(table, "Stalled")["status"] == "True";
+        let is_over = |table: &Value| {
+            let asked = &table["metadata"]["annotations"]["tablekeeper.dev/forget"];
+            let is_forgetting =
+                asked.is_string() && *asked == table["status"]["vanished"]["forget"];
+            is_ready(table) || (condition(table, "Stalled")["status"] == "True" && !is_forgetting)
+        };
         loop {
             self.until("it settles", |it| {
                 asking(it).is_some() || is_over(&it.object("Table", name))
@@ -98,6 +102,9 @@ impl Stage {
                     world.patch(&job, json!({"spec": {"approve": job["status"]["digest"]}}))
                 }
                 None if is_ready(&table) => return Ok(()),
+                None if table["status"]["vanished"].is_object() => {
+                    world.annotate(&table, "forget", text(&table["status"]["vanished"]["forget"]))
+                }
                 None => return Err(text(&condition(&table, "Stalled")["message"]).into()),
             }
         }

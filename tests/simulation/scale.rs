@@ -56,11 +56,12 @@ impl Stage {
 }
 
 #[test]
-fn more_than_a_thousand_at_once_cost_one_write_each_and_no_resend() {
+fn more_than_a_thousand_at_once_cost_two_writes_each_and_no_resend() {
     among(1100, async |stage| {
         let world = stage.world();
         let versions = world.store.log.iter().filter(|(_, it)| name(it).starts_with('t'));
-        assert_eq!(versions.count(), 2 * 1100);
+        // After the user's own version come the status and the record.
+        assert_eq!(versions.count(), 3 * 1100);
         assert!(world.fluss.servers.iter().all(|server| server.load.control_calls == 0));
     });
 }

@@ -3,10 +3,12 @@
 use std::env;
 
 use super::{
-    batch::play_all,
+    batch::{assert_few_windows, play_all},
     stage::{Run, play},
     story,
 };
+
+const WINDOWS_PER_THOUSAND: usize = 2;
 
 fn run(seed: &u64) -> Run {
     play(*seed, story::tell)
@@ -15,6 +17,7 @@ fn run(seed: &u64) -> Run {
 #[test]
 fn the_promises_hold_in_a_fixed_set_of_stories() {
     let totals = play_all(0..80, run);
+    assert_few_windows(&totals, WINDOWS_PER_THOUSAND);
     for repair in
         ["StopReplicaResent", "LeaderResent", "StateReset", "Recreated", "HandedOver", "Altered"]
     {
@@ -35,7 +38,9 @@ fn the_promises_hold_in_many() {
     let seeds = env::var("SEEDS").unwrap_or("0..10000".into());
     let number = |text: &str| text.parse::<u64>().expect("SEEDS is N or FROM..TO");
     match seeds.split_once("..") {
-        Some((from, to)) => _ = play_all(number(from)..number(to), run),
+        Some((from, to)) => {
+            assert_few_windows(&play_all(number(from)..number(to), run), WINDOWS_PER_THOUSAND)
+        }
         None => {
             let Run { trace, failure, .. } = run(&number(&seeds));
             println!("{}", trace.join("\n"));

@@ -29,6 +29,8 @@ use crate::{
     model::Ambient,
 };
 
+pub const INSTALLATION: &str = "ours";
+
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Stage {
@@ -114,7 +116,7 @@ impl Stage {
             client: line.client(),
             network: Arc::new(line),
             ambient: Ambient::new(move || EPOCH + start.elapsed(), seed),
-            installation: "default".into(),
+            installation: INSTALLATION.into(),
             namespaces: Vec::new(),
         };
         let (operator, handle) =

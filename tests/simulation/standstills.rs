@@ -41,7 +41,7 @@ fn a_table_that_is_stuck_is_freed_so_that_it_can_be_taken_over() {
             let statements = "CREATE DATABASE shop; \
                 CREATE TABLE shop.a (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
                 COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]' DISTRIBUTED BY HASH (id) BUCKETS 1";
-            world.run_sql("someone", "a", statements);
+            world.run_sql("a", statements);
             world.leave_waiting("a", "MODIFY COLUMN n BIGINT");
             assert_eq!(world.doris.table("a").unwrap().state, "WAITING_STABLE");
             let table = world.object("Table", "a");

@@ -66,7 +66,7 @@ impl World {
             (self.object("Table", table_name), history.entry(table_name).or_default());
         let jobs = Vec::from_iter(self.store.list("AlterJob").cloned());
         let mut spec = table["spec"].clone();
-        match (self.dice.u8(..14), self.dice.choice(&jobs)) {
+        match (self.dice.u8(..17), self.dice.choice(&jobs)) {
             _ if table.is_null() => self.apply_first_spec(table_name),
             (0..2, _) => self.delete("Table", table_name),
             (2, _) => self.apply("Table", table_name, earlier.pop().unwrap_or(spec)),
@@ -86,6 +86,13 @@ impl World {
                     self.apply("AlterJob", name(job), job["spec"].clone());
                 }
             }
+            // The resource is renamed in Git.
+            (14, _) if self.object("Table", "rival").is_null() => {
+                self.apply("Table", "rival", spec);
+                self.delete("Table", table_name);
+            }
+            (15, _) => self.restore_without_status(table_name),
+            (16, _) => self.follow_advice(),
             (8..11, Some(_)) => jobs.iter().for_each(|job| self.approve(job)),
             _ => {
                 earlier.push(spec.clone());
@@ -93,6 +100,34 @@ impl World {
                 self.apply("Table", table_name, spec);
             }
         }
+    }
+
+    /// As a backup tool does, with the Table's jobs. An open deletion would be forgotten by hand.
+    pub fn restore_without_status(&mut self, table_name: &str) {
+        let table = self.object("Table", table_name);
+        if is_terminating(&table) || !table["status"]["ledger"].is_null() {
+            return;
+        }
+        self.note(format!("Table {table_name} is restored from a backup"));
+        let is_its =
+            |job: &&Value| job["spec"]["tableRef"]["name"] == table_name && !is_terminating(job);
+        let jobs = Vec::from_iter(self.store.list("AlterJob").filter(is_its).cloned());
+        let (had, now) = (self.audit.had.get(table_name).cloned(), self.now());
+        for mut object in jobs.into_iter().chain([table]) {
+            self.patch(&object, json!({"metadata": {"finalizers": null}}));
+            self.delete(text(&object["kind"]), name(&object));
+            let annotations = object["metadata"]["annotations"].take();
+            let has_ended =
+                object["kind"] == "AlterJob" && annotations["tablekeeper.dev/record"].is_string();
+            object["metadata"] = json!({"name": name(&object)});
+            json_patch::merge(&mut object, &json!({"metadata": {"annotations": annotations}}));
+            let restored = self.store.create(object, now).unwrap();
+            self.audit
+                .restored_jobs
+                .extend(has_ended.then(|| text(&restored["metadata"]["uid"]).into()));
+        }
+        self.check();
+        self.audit.had.extend(had.map(|had| (table_name.into(), had)));
     }
 
     pub fn approve(&mut self, job: &Value) {
@@ -106,7 +141,7 @@ impl World {
     }
 
     fn go_wrong(&mut self) {
-        match (self.dice.u8(..8), self.is_doris) {
+        match (self.dice.u8(..9), self.is_doris) {
             (0, _) => self.crash_at = Some(self.moments.len() + self.dice.usize(..200)),
             (1, true) => {
                 self.note("Doris restarts");
@@ -118,7 +153,7 @@ impl World {
                 let change = self.pick(["ADD ROLLUP theirs (n, id)", "MODIFY COLUMN n BIGINT"]);
                 self.leave_waiting(name, change);
             }
-            (4..7, true) => {
+            (4..=6, true) => {
                 let is_down = self.dice.u8(..3) > 0;
                 self.note(format!("a backend is {}", if is_down { "down" } else { "up" }));
                 self.doris.set_backend_down(is_down);
@@ -133,6 +168,7 @@ impl World {
                 self.note("the coordinator goes down");
                 self.fluss.stop_coordinator();
             }
+            (8, false) => self.lose_metadata(),
             (_, false) => self.trouble_servers(),
         }
     }
@@ -189,6 +225,7 @@ impl World {
         self.fluss.is_inattentive = false;
         self.doris.set_backend_down(false);
         self.doris.set_jobs_held(false);
+        self.fluss.restore_metadata();
         self.fluss.start_coordinator();
         SERVERS.into_iter().for_each(|id| self.fluss.start_server(id));
         SERVERS.into_iter().for_each(|id| self.fluss.server(id).delivery = Delivery::Prompt);

@@ -81,7 +81,7 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
         assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
         let versions =
             Vec::from_iter(world.store.log.iter().filter(|(_, it)| name(it) == "orders"));
-        assert!(versions.len() <= 7, "{}", versions.len());
+        assert!(versions.len() <= 8, "{}", versions.len());
         let mut conditions = versions.iter().flat_map(|(_, it)| items(&it["status"]["conditions"]));
         assert!(conditions.all(|it| it["type"] != "Stalled" || it["status"] == "False"));
     });

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    batch::play_all,
-    fluss::{Delivery, SERVERS},
+    batch::{assert_few_windows, play_all},
+    fluss::{Delivery, HIDDEN, SERVERS},
     stage::{Run, Stage, play},
     store::is_ready,
     world::World,
@@ -38,11 +38,24 @@ enum Trap {
     NewJob(usize),
     /// A truncate that has run is applied again, with its approval.
     Replay,
+    /// A follower hears nothing and copies from a leader that is cut off, which takes rows at that
+    /// moment of the repair.
+    CutOffLeader(usize),
+    /// A follower is told of an election and then cut off, and the new leader hears nothing.
+    CutOffFollower,
+    /// A follower is away for two elections, and misses its notice when it is back.
+    AwayForTwo,
+    /// ZooKeeper is emptied, and restored some minutes later.
+    Amnesia,
+    /// While a deletion is open, its id goes to a table that the operator may not list.
+    HiddenHeir { is_rebuilt: bool, has_zookeeper: bool },
+    /// A table is lost, and its Table is restored from a backup.
+    Restore,
 }
 
 use Trap::*;
 
-fn all(at: usize) -> [Trap; 13] {
+fn all(at: usize) -> [Trap; 21] {
     let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
     [
         IdleLeader,
@@ -58,6 +71,14 @@ fn all(at: usize) -> [Trap; 13] {
         TakenOver,
         NewJob(at),
         Replay,
+        CutOffLeader(at),
+        CutOffFollower,
+        AwayForTwo,
+        Amnesia,
+        HiddenHeir { is_rebuilt: true, has_zookeeper: false },
+        HiddenHeir { is_rebuilt: false, has_zookeeper: false },
+        HiddenHeir { is_rebuilt: false, has_zookeeper: true },
+        Restore,
     ]
 }
 
@@ -70,6 +91,7 @@ fn none_breaks_a_promise() {
 #[ignore = "`cargo simulate traps` runs it"]
 fn nor_with_any_logs_or_at_any_moment() {
     let totals = play_all((0..150).flat_map(all).zip(0..), run);
+    assert_few_windows(&totals, 20);
     for outcome in ["FollowerAhead", "MissedElections", "LeaderResent", "Retained", "StateReset"] {
         assert!(totals.contains_key(outcome), "no trap comes to {outcome}");
     }
@@ -81,8 +103,15 @@ fn run(&(trap, seed): &(Trap, u64)) -> Run {
             let mut world = stage.world();
             world.is_doris =
                 matches!(trap, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
-            world.is_loaded = !matches!(trap, Usurper(_) | Restart(_));
-            world.apply_engine(json!({}));
+            world.is_loaded = !matches!(trap, Usurper(_) | Restart(_) | CutOffLeader(_));
+            world.apply_engine(match trap {
+                HiddenHeir { has_zookeeper: false, .. } => json!({"fluss": {"zookeeper": null}}),
+                _ => json!({}),
+            });
+            if matches!(trap, HiddenHeir { .. }) {
+                // A backup from after this has the database.
+                world.do_in_fluss("replaces", "unmanaged");
+            }
             world.apply_first_spec("a");
         }
         stage.start_operator();
@@ -98,6 +127,23 @@ fn run(&(trap, seed): &(Trap, u64)) -> Run {
 impl World {
     fn strike_at(&mut self, moment: usize, strike: fn(&mut Self)) {
         self.strike = Some((self.moments.len() + moment, strike));
+    }
+
+    /// The cut-off leader takes rows, and they are copied at once, so many moments after the first
+    /// control call to its follower.
+    fn strike_before_notice(&mut self, moment: usize) {
+        let calls = self.fluss.server(2).load.control_calls;
+        self.ambush = Some(Box::new(move |world| {
+            let has_begun = world.fluss.server(2).load.control_calls > calls;
+            if has_begun {
+                world.strike_at(moment, |world| {
+                    world.fluss.take_rows(0, 3);
+                    world.fluss.replicate(None);
+                    world.fluss.take_rows(1, 5);
+                });
+            }
+            has_begun
+        }));
     }
 
     fn is_claimed(&self) -> bool {
@@ -126,7 +172,7 @@ impl World {
         self.strike_at(MARKER_IS_READ, |world| {
             let mark =
                 "ALTER TABLE shop.a MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'";
-            world.run_sql("someone", "a", mark);
+            world.run_sql("a", mark);
             world.outlast_window();
         });
     }
@@ -187,13 +233,55 @@ impl Stage {
                 self.world().leave_waiting("a", "MODIFY COLUMN n BIGINT");
                 self.world().strike_at(moment, |world| {
                     let free = r#"ADMIN SET TABLE shop.a STATUS PROPERTIES ("state" = "NORMAL")"#;
-                    world.run_sql("someone", "a", free);
+                    world.run_sql("a", free);
                     world.leave_waiting("a", "ADD ROLLUP theirs (n, id)");
                     world.outlast_window();
                 });
             }
             Replay => self.replay_a_truncate().await,
+            CutOffLeader(moment) => {
+                self.deliver_to(&[2], Delivery::Lost);
+                self.world().fluss.end_session(0);
+                self.world().strike_before_notice(moment);
+            }
+            CutOffFollower => {
+                self.fail_over(&[1]);
+                self.seconds(5).await;
+                self.world().fluss.end_session(2);
+            }
+            AwayForTwo => {
+                self.world().fluss.take_rows(0, 3);
+                self.fail_over(&[]);
+                self.seconds(45).await;
+                self.world().restart_server(1);
+                self.seconds(45).await;
+                self.deliver_to(&[0], Delivery::Lost);
+                self.world().fluss.start_server(0);
+            }
+            Amnesia => self.world().fluss.lose_metadata(1),
+            HiddenHeir { is_rebuilt, .. } => self.give_id_to_hidden_table(is_rebuilt).await,
+            Restore => {
+                self.world().do_in_fluss("drops", "a");
+                self.world().restore_without_status("a");
+            }
         }
+    }
+
+    async fn give_id_to_hidden_table(&mut self, is_rebuilt: bool) {
+        self.deliver_to(&[1], Delivery::Lost);
+        self.world().delete("Table", "a");
+        self.until("it is dropped", |world| !world.fluss.tables.contains_key("a")).await;
+        self.deliver_to(&[1], Delivery::Prompt);
+        let mut world = self.world();
+        let id = world.fluss.last_id;
+        if is_rebuilt {
+            world.fluss.rebuild();
+            world.do_in_fluss("replaces", "unmanaged");
+        } else {
+            world.fluss.lose_metadata(id);
+        }
+        world.do_in_fluss("replaces", HIDDEN);
+        assert_eq!(world.fluss.tables[HIDDEN].id, id);
     }
 
     /// Server 0 goes down, and server 1 is elected in its place.

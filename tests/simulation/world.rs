@@ -1,10 +1,6 @@
 //! Everything that is true outside the operator, and the one source of chance.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -23,14 +19,13 @@ use super::{
 pub type Shared = Arc<Mutex<World>>;
 
 type Strike = fn(&mut World);
+type Ambush = Box<dyn Fn(&mut World) -> bool + Send>;
 
 pub struct World {
     pub store: Store,
     pub fluss: Fluss,
     pub doris: EmbeddedDoris,
     pub doris_restarts: u32,
-    /// When a statement last changed each Doris table.
-    pub doris_changed_at: BTreeMap<String, Instant>,
     pub is_doris: bool,
     /// Whether clients are writing rows.
     pub is_loaded: bool,
@@ -50,6 +45,8 @@ pub struct World {
     pub crashed: BTreeSet<usize>,
     /// What is to happen at one of those moments.
     pub strike: Option<(usize, Strike)>,
+    /// It is called at each moment, until it returns true.
+    pub ambush: Option<Ambush>,
 
     pub audit: Audit,
     pub trace: Vec<String>,
@@ -74,7 +71,6 @@ impl World {
             fluss: Fluss::default(),
             doris: EmbeddedDoris::new(EPOCH),
             doris_restarts: 0,
-            doris_changed_at: BTreeMap::new(),
             is_doris: false,
             is_loaded: false,
             dice: Rng::with_seed(seed),
@@ -86,6 +82,7 @@ impl World {
             crash_at: None,
             crashed: BTreeSet::new(),
             strike: None,
+            ambush: None,
             audit: Audit::default(),
             trace: Vec::new(),
             start: Instant::now(),
@@ -126,6 +123,7 @@ impl World {
     /// Whether the operator lives through this moment.
     pub fn survives(&mut self, operator: usize, when: &str, call: &Call) -> bool {
         self.moments.push(call.is_write);
+        self.ambush = self.ambush.take().filter(|ambush| !ambush(self));
         if let Some((_, strike)) = self.strike.take_if(|(at, _)| *at < self.moments.len()) {
             self.note(format!("the trap is sprung {when} its {}", call.what));
             strike(self);

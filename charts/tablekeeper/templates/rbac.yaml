@@ -27,6 +27,10 @@
   resources: [customresourcedefinitions]
   resourceNames: [engines.tablekeeper.dev, tables.tablekeeper.dev, alterjobs.tablekeeper.dev]
   verbs: [get]
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
 {{- end }}
 
 {{- define "tablekeeper.rules.lease" -}}

@@ -17,13 +17,13 @@ use super::{
     target::{AddressFlags, Target, Targets},
 };
 use crate::{
-    api::{AlterJob, Grant, Table, annotation},
+    api::{AlterJob, Grant, Table, annotation, require_quotes},
     controller::{engine_key, kubernetes::Key},
     decide::{
         forecast::{self, Action, Forecast},
-        ownership,
+        loss, ownership,
         plan::Situation,
-        script,
+        record, script,
     },
     model::{LiveTable, Marker, Owner, TableState, text},
 };
@@ -146,7 +146,7 @@ impl Planner {
         } else if grant == Grant::Nothing {
             Forecast::refusal("the Engine's access does not let this namespace use this database")
         } else {
-            forecast::of_table(&situation, &declared, live.as_ref())
+            forecast::of_table(&situation, &declared, live.as_ref(), jiff::Timestamp::now())
         };
         if forecast.digest.is_some() && grant < Grant::UseAndDrop {
             forecast = Forecast::refusal("losing data needs allowDrop in the Engine's access");
@@ -224,8 +224,9 @@ impl Planner {
                         dialect,
                     )
                 });
-                contradiction.map_or_else(
-                    || forecast::of_changes(&changes, database, &live, dialect),
+                let unquoted = require_quotes(&job.unquoted(), Some(&changes), &live.definition);
+                unquoted.err().map(|it| it.to_string()).or(contradiction).map_or_else(
+                    || forecast::of_changes(&changes, database, &live, &past, dialect),
                     Forecast::refusal,
                 )
             }
@@ -254,6 +255,8 @@ impl Planner {
             let given = std::mem::replace(table.annotations_mut(), stored.annotations().clone());
             table.annotations_mut().extend(given);
             table.status = stored.status;
+            record::restore_table(&mut table);
+            loss::forget(&mut table, None);
         }
         Ok((table, stored))
     }
@@ -275,9 +278,12 @@ async fn read(
 fn owner(table: &Table, live: Option<&LiveTable>) -> Owner {
     let (name, namespace) = (table.name_any(), table.namespace());
     match live.map(|live| live.marker.clone()) {
-        Some(Marker::Owner(marked)) => {
-            Owner { name, namespace: namespace.unwrap_or(marked.namespace), ..marked }
-        }
+        Some(Marker::Owner(marked)) => Owner {
+            name,
+            namespace: namespace.unwrap_or(marked.namespace),
+            uid: String::new(),
+            ..marked
+        },
         _ => Owner { name, namespace: namespace.unwrap_or_default(), ..Owner::default() },
     }
 }

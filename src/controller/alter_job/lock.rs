@@ -48,11 +48,17 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The write that takes the Table also spends the job's approval.
     pub(super) async fn take(&mut self, table: &mut Table) -> Result<(), Note> {
         kubernetes::set_finalizer::<Table>(&self.context.client, &mut table.metadata, true).await?;
         self.context.table_finalizer_changed(&engine_key(table));
-        let name = self.job.name_any();
-        self.write_table(table, |status| status.active_job = Some(name)).await
+        let (name, uid, approved) =
+            (self.job.name_any(), self.job.uid(), self.status().digest.clone());
+        let take = |status: &mut TableStatus| {
+            status.active_job = Some(name);
+            approved.iter().for_each(|digest| status.past.spend(digest, uid.as_deref()));
+        };
+        self.write_table(table, take).await
     }
 
     /// Comes before the job's own last write, so that the Table is free by the time that is seen.
@@ -106,7 +112,7 @@ impl Pass<'_> {
             return Err(Verdict::Waiting(why).into());
         }
         let Preparation { notes, hold } =
-            prepare(reach.driver(), &target, (live, sighting), &mut ledger, &reach.rules).await;
+            prepare(reach.driver(), &target, (live, sighting), &mut ledger, &reach.rules).await?;
         for note in notes {
             events::action::<Table>(self.context, &table.metadata, &note).await;
         }

@@ -5,7 +5,7 @@ mod report;
 mod start;
 mod step;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::{Resource, api::ObjectMeta, runtime::controller::Action};
@@ -18,7 +18,8 @@ use super::{
     lanes::Ticket,
 };
 use crate::{
-    api::{AlterJob, AlterJobStatus, Phase, Table, Verdict},
+    api::{AlterJob, AlterJobStatus, Phase, Table, Verdict, annotation},
+    decide::record,
     driver::Turn,
     model::{Change, Invalid, Note, Reason, TableState, Timing},
 };
@@ -84,8 +85,10 @@ pub async fn reconcile(
 ) -> Result<Action, Infallible> {
     let memo = context.job_memos.of(&Key::of(object.meta()), &object.meta().uid);
     let memo = &mut *memo.lock().await;
+    let has_record = |all: &BTreeMap<String, String>| all.contains_key(annotation::RECORD);
     if object.brief().is_some_and(|job| job.phase.is_final())
         && !kubernetes::has_finalizer(object.meta())
+        && object.meta().annotations.as_ref().is_some_and(has_record)
     {
         forget(&context, &object.key());
         return Ok(Action::await_change());
@@ -125,12 +128,12 @@ async fn run(context: &Context, memo: &mut Memo, cached: &ObjectMeta) -> Result<
     let Some(mut job) = kubernetes::refresh::<AlterJob>(&context.client, cached).await? else {
         return Ok(Action::await_change());
     };
-    let is_open = !job.phase().is_final();
-    if !is_open || job.metadata.deletion_timestamp.is_none() {
-        kubernetes::set_finalizer::<AlterJob>(&context.client, &mut job.metadata, is_open).await?;
+    if job.phase().is_final() {
+        return report::seal(context, &mut job).await;
     }
-    if !is_open {
-        return Ok(Action::await_change());
+    let earlier_end = record::earlier_end(&job).filter(|_| !job.phase().has_started());
+    if earlier_end.is_none() && job.metadata.deletion_timestamp.is_none() {
+        kubernetes::set_finalizer::<AlterJob>(&context.client, &mut job.metadata, true).await?;
     }
     let mut table = lock::read_table(context, &job).await?;
     let mut pass = Pass {
@@ -143,6 +146,9 @@ async fn run(context: &Context, memo: &mut Memo, cached: &ObjectMeta) -> Result<
         engine_progress: None,
         wake_within: None,
     };
+    if let Some(phase) = earlier_end {
+        return pass.report(Halt::restored(phase)).await;
+    }
     let halt = match &mut table {
         Some(table) => {
             let (Ok(halt) | Err(halt)) = pass.advance(table).await;
@@ -273,6 +279,16 @@ impl Halt {
 
     fn end(phase: Phase, why: Note) -> Self {
         Self { phase: Some(phase), verdict: Verdict::Stalled(why) }
+    }
+
+    fn restored(phase: Phase) -> Self {
+        let why = format!("it was {phase:?} before it was restored, and does not run again");
+        let verdict = match phase {
+            Phase::Finished => Verdict::Ready(Reason::Finished.because(why)),
+            Phase::Cancelled => Verdict::Stalled(Reason::Cancelled.because(why)),
+            _ => Verdict::Stalled(Reason::JobFailed.because(why)),
+        };
+        Self { phase: Some(phase), verdict }
     }
 }
 

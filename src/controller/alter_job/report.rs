@@ -2,17 +2,26 @@
 
 use std::time::Duration;
 
-use kube::runtime::controller::Action;
+use kube::{ResourceExt, runtime::controller::Action};
 
 use super::{Halt, Pass};
 use crate::{
     api::{AlterJob, Phase, StepState, Verdict},
-    controller::{events, kubernetes},
+    controller::{context::Context, events, kubernetes},
+    decide::record,
     model::{Note, Reason, text},
 };
 
 /// A watch brings what these wait for. This only bounds the cost of a missed wake-up.
 const RECHECK: Duration = Duration::from_secs(60);
+
+/// Lets go of a job that has ended, once a backup would show that it has.
+pub async fn seal(context: &Context, job: &mut AlterJob) -> Result<Action, Note> {
+    let record = record::of_job(&job.name_any(), job.phase());
+    kubernetes::write_record::<AlterJob>(&context.client, &mut job.metadata, record).await?;
+    kubernetes::set_finalizer::<AlterJob>(&context.client, &mut job.metadata, false).await?;
+    Ok(Action::await_change())
+}
 
 impl Pass<'_> {
     pub(super) async fn report(mut self, mut halt: Halt) -> Result<Action, Note> {
@@ -32,13 +41,7 @@ impl Pass<'_> {
             events::verdict::<AlterJob>(self.context, &self.job.metadata, &halt.verdict).await;
         }
         if ending.is_some() {
-            kubernetes::set_finalizer::<AlterJob>(
-                &self.context.client,
-                &mut self.job.metadata,
-                false,
-            )
-            .await?;
-            return Ok(Action::await_change());
+            return seal(self.context, &mut self.job).await;
         }
         Ok(Action::requeue(self.next_turn(&halt.verdict)))
     }

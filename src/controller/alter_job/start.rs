@@ -4,9 +4,13 @@ use kube::ResourceExt;
 
 use super::{Halt, Pass, Stage, table_key};
 use crate::{
-    api::{Grant, JobStep, Management, Phase, StepState, Table, Verdict, annotation},
+    api::{
+        AlterJobStatus, Grant, JobStep, Management, Phase, StepState, Table, Verdict, annotation,
+        require_quotes,
+    },
     controller::{kubernetes::Kind, reach::Reach},
     decide::{
+        approval,
         ownership::{self, Standing},
         script::{self, Line},
     },
@@ -21,8 +25,10 @@ impl Pass<'_> {
                 Reason::Impossible.because("its Table has management: Observe, which sends no DDL");
             return Err(Halt::end(Phase::Failed, why));
         }
-        let held = table.status.as_ref().and_then(|status| status.table_id);
-        self.status().table_id = self.stored.table_id.or(held);
+        if let Some(held) = table.status.as_ref().filter(|_| self.stored.table_id.is_none()) {
+            let status = self.status();
+            (status.table_id, status.origin) = (held.table_id, held.origin);
+        }
         let not_yet = || {
             Halt::wait(
                 Phase::Pending,
@@ -71,6 +77,7 @@ impl Pass<'_> {
             ));
         }
         let failed = |reason: Reason, why| Halt::end(Phase::Failed, reason.because(why));
+        require_quotes(&self.job.unquoted(), Some(changes), &live.definition)?;
         let script = script::write(changes, &path.database, &live, dialect)
             .map_err(|why| failed(Reason::Impossible, why))?;
         let declared = table.declaration(dialect).map_err(|invalid| {
@@ -86,20 +93,20 @@ impl Pass<'_> {
         }
 
         self.status().steps = script.lines.into_iter().map(job_step).collect();
-        self.status().digest.clone_from(&script.digest);
-        if let Some(why) = self.missing_right(reach, table, &live, script.digest.is_some()) {
+        let uid = self.job.metadata.uid.as_deref();
+        let digest = script.digest.map(|loss| approval::unspent(loss, &past, uid));
+        self.status().digest.clone_from(&digest);
+        if let Some(why) = self.missing_right(reach, table, &live, digest.is_some()) {
             return Err(Halt { phase: Some(Phase::Pending), verdict: Verdict::Stalled(why) });
         }
         let approvals = [
             self.job.spec.approve.as_deref().map(str::trim),
             table.annotation(annotation::APPROVE),
         ];
-        if let Some(digest) = script.digest.filter(|digest| !approvals.contains(&Some(digest))) {
-            let destructive = self.status().steps.iter().filter(|step| step.destructive);
-            let statements = text::list(destructive.map(|step| &step.statement));
-            let why = format!(
-                "to approve, set spec.approve to {digest}; it can lose data by {statements}"
-            );
+        if let Some(digest) = digest.filter(|digest| !approvals.contains(&Some(digest))) {
+            let losses = self.status().losses();
+            let why =
+                format!("to approve, set spec.approve to {digest}; it can lose data by {losses}");
             return Err(Halt::wait(Phase::AwaitingApproval, Reason::AwaitingApproval.because(why)));
         }
         reach.suspension.clone().map_or(Ok(()), |why| Err(pending(why)))
@@ -114,7 +121,7 @@ impl Pass<'_> {
         destroys: bool,
     ) -> Option<Note> {
         let me = self.context.owner(table);
-        match ownership::standing(table, &me, Some(live)) {
+        match ownership::standing(table, &me, Some(live), reach.driver().dialect()) {
             Standing::Barred(verdict) => Some(verdict.note().clone()),
             Standing::Contested => {
                 Some(Reason::Conflict.because("its Table has not taken the table over yet"))
@@ -143,7 +150,11 @@ impl Pass<'_> {
         });
         for path in [recorded.clone()].into_iter().chain(renamed.collect::<Vec<_>>()) {
             let live = reach.driver().describe(&path).await?;
-            if let Some(live) = live.filter(|live| Some(live.id) == self.status().table_id) {
+            let AlterJobStatus { table_id, origin, .. } = self.status();
+            let is_its_table =
+                |live: &LiveTable| Some(live.id) == *table_id && !origin.contradicts(&live.origin);
+            if let Some(live) = live.filter(is_its_table) {
+                *origin = live.origin;
                 if path != recorded {
                     self.write_table(table, |status| status.table_name = Some(path.table.clone()))
                         .await?;
@@ -166,7 +177,7 @@ fn job_step(Line { effect, subject, partition_ids }: Line) -> JobStep {
         statement: text::one_line(&effect.statement),
         destructive: effect.is_destructive,
         rewrites: effect.rewrites,
-        note: effect.note.map(String::from),
+        note: effect.note.as_deref().map(text::one_line),
         partition_ids,
         ..JobStep::default()
     }

@@ -11,6 +11,7 @@ use crate::{
         job::{self, Facts, Move},
         ownership, script,
     },
+    driver::ReadAt,
     model::{
         Change, EngineJob, EngineJobState, LiveTable, Note, Reason, Sighting, TablePath,
         TableState, text,
@@ -229,13 +230,8 @@ impl Pass<'_> {
             return Err(changed("the table has changed, so that the step would now lose data"));
         }
         let partition_ids = script::doomed_partitions(change, &live.definition);
-        let earlier = self
-            .memo
-            .steps
-            .iter()
-            .flatten()
-            .take(self.stored.current().map_or(0, |(index, _)| index));
-        if job::exceeds_approval(step, &partition_ids, earlier) {
+        let earlier = self.memo.steps.iter().flatten().zip(&self.stored.steps);
+        if job::exceeds_approval((change, step), &live.definition, earlier) {
             return Err(changed("the table has partitions that were made after the approval"));
         }
         if let (Change::DropPartition(name), Some(sighting)) = (change, &turn.sighting) {
@@ -256,7 +252,13 @@ impl Pass<'_> {
             ..step.clone()
         };
         self.edit_step(|step| step.clone_from(&sent));
+        let claimed = ReadAt::now();
         self.claim(Some(Phase::Running), Reason::Altering.because(&sent.statement)).await?;
+        // Meanwhile another operator may have taken the step for lost, and made it.
+        if let Err(late) = claimed.check() {
+            self.edit_step(|unsent| unsent.clone_from(step));
+            return Err(late.into());
+        }
 
         let Err(failure) = driver.alter(path, live, change).await else {
             (self.memo.acknowledged, self.memo.polls) = (sent_at, 0);

@@ -26,7 +26,7 @@ use super::{
     table,
 };
 use crate::{
-    api::{Engine, EngineStatus, Grant, Verdict},
+    api::{Engine, EngineStatus, Grant, Verdict, annotation},
     decide::rollout::Pod,
     model::{Cluster, Note, Reason, TablePath, Timing},
     repair::{
@@ -46,6 +46,7 @@ pub struct Memo {
     terminating_since: Option<Instant>,
     /// What the Tables were last woken for.
     generation: Option<i64>,
+    consent: [Option<String>; 3],
     link: Weak<Link>,
     cluster: Option<Cluster>,
     patrol: Patrol,
@@ -147,7 +148,8 @@ impl Pass<'_> {
         Ok(Action::requeue(wait.min(retry.unwrap_or(wait))))
     }
 
-    /// An edit concerns every Table. A server that comes or goes concerns those that wait.
+    /// An edit concerns every Table. An annotation, or a server that comes or goes, concerns those
+    /// that wait.
     fn wake_tables(&mut self, link: Option<&Arc<Link>>, cluster: Option<&Cluster>) {
         let observer = link.map(|link| &link.observer);
         // After a start, every Table is looked at without being woken.
@@ -160,7 +162,12 @@ impl Pass<'_> {
         if is_relinked {
             (self.memo.patrol, self.memo.report, self.memo.swept) = Default::default();
         }
-        if !is_edited && self.memo.cluster.as_ref() == cluster {
+        let consent = [annotation::TAKE_OVER, annotation::APPROVE, annotation::FORGET]
+            .map(|key| self.engine.annotation(key).map(String::from));
+        let before = std::mem::replace(&mut self.memo.consent, consent.clone());
+        // A Table that is Ready may still have a marker to take over.
+        let is_edited = is_edited || before.first() != consent.first();
+        if !is_edited && before == consent && self.memo.cluster.as_ref() == cluster {
             return;
         }
         (self.memo.generation, self.memo.link) = (self.engine.metadata.generation, link);
@@ -173,7 +180,7 @@ impl Pass<'_> {
 
     async fn heal(&mut self, link: &Link, cluster: &Cluster) -> Result<Verdict, Note> {
         let (driver, ledger) = (&*link.observer.driver, &mut self.status.deletions);
-        let rules = Rules::of(&self.engine.spec, &self.context.ambient);
+        let rules = Rules::of(&self.engine, &self.context.ambient);
         let abandoned = deletion::settle_intents(driver, ledger, &rules).await?;
         let progress =
             deletion::advance(driver, cluster, ledger, &mut self.memo.pacing, &rules).await;

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout};
 use super::Pass;
 use crate::{
     api::{ConditionType, Grant, MAX_CHECK_LENGTH, Table, annotation},
-    controller::links::Link,
+    controller::{kubernetes::Key, links::Link},
     decide::{brake::Approval, ownership, safety::Safety},
     model::{AssignmentId, Cluster, Deletion, Note, Overview, Reason},
     repair::{
@@ -44,6 +44,11 @@ impl Pass<'_> {
             Report::blind(findings, why)
         });
         self.memo.report.leftovers.extend(unnoticed.into_iter().map(|id| (id, Default::default())));
+        if let Some(table) = self.table_with_a_loss() {
+            self.memo.report.safety.unknown.get_or_insert(Reason::NotProven.because(format!(
+                "Table {table} has lost data, and if ZooKeeper lost it, a restart would delete it"
+            )));
+        }
         self.memo.swept = Some(overview.began);
         for note in std::mem::take(&mut self.memo.report.repairs) {
             self.announce(&note).await;
@@ -58,6 +63,15 @@ impl Pass<'_> {
             }
         }
         Ok(Some(overview))
+    }
+
+    /// A tablet server that starts deletes the logs of tables that ZooKeeper does not know.
+    fn table_with_a_loss(&self) -> Option<Key> {
+        let mut keys = Vec::new();
+        self.context.for_tables_of(&self.key, |table, brief| {
+            keys.extend(brief.has_loss.then(|| table.key()))
+        });
+        keys.into_iter().min()
     }
 
     async fn take_overview(&mut self, link: &Link) -> Option<Overview> {

@@ -1,6 +1,10 @@
 //! Reads a StatefulSet's pods, and evicts one. Only ever in the Engine's own namespace.
 
-use k8s_openapi::api::{apps::v1::StatefulSet, core::v1::Pod as PodObject, policy::v1::Eviction};
+use k8s_openapi::api::{
+    apps::v1::StatefulSet,
+    core::v1::{Pod as PodObject, Volume},
+    policy::v1::Eviction,
+};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, ObjectMeta, PostParams},
@@ -60,6 +64,7 @@ impl Pods<'_> {
                     pod.labels().get(REVISION) != status.update_revision.as_ref()
                 }),
                 is_ready: object.is_some_and(is_ready),
+                is_durable: object.is_some_and(is_durable),
                 name,
             }
         };
@@ -95,4 +100,41 @@ impl Pods<'_> {
 fn is_ready(pod: &PodObject) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// A StatefulSet names each pod's own claims after the pod. Fluss's chart calls the volume `data`,
+/// and by default makes it an `emptyDir`.
+fn is_durable(pod: &PodObject) -> bool {
+    let volumes = || pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let is_own_claim = |volume: &Volume| {
+        let claim = volume.persistent_volume_claim.as_ref();
+        claim.is_some_and(|claim| claim.claim_name.ends_with(&pod.name_any()))
+    };
+    match volumes().find(|volume| volume.name == "data") {
+        Some(data) => is_own_claim(data),
+        None => volumes().any(is_own_claim),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_pods_own_claim_for_its_data_is_durable() {
+        let durable = |volumes: Value| {
+            let spec = json!({"containers": [], "volumes": volumes});
+            is_durable(
+                &serde_json::from_value(json!({"metadata": {"name": "ts-0"}, "spec": spec}))
+                    .unwrap(),
+            )
+        };
+        let claim =
+            |name, claim| json!({"name": name, "persistentVolumeClaim": {"claimName": claim}});
+        let empty = |name| json!({"name": name, "emptyDir": {}});
+        assert!(durable(json!([empty("conf"), claim("data", "data-ts-0")])));
+        assert!(durable(json!([claim("disk", "disk-ts-0")])));
+        assert!(!durable(json!([empty("data"), claim("logs", "logs-ts-0")])));
+        assert!(!durable(json!([claim("remote", "shared")])) && !durable(json!([])));
+    }
 }

@@ -92,7 +92,9 @@ impl Pass<'_> {
         self.require_repairs(pod)?;
         let needs_proof = next != Next::EvictDown(pod);
         let proof = needs_proof.then(|| fresh(facts, pod, Some(steady_since))).transpose()?;
-        if let Some((proof, replicas)) = proof.zip(facts.link.observer.driver.replicas()) {
+        if let Some((proof, replicas)) = proof.zip(facts.link.observer.driver.replicas())
+            && alive.contains(&pod.server)
+        {
             let in_sync = patrol::in_sync(proof).remove(&pod.server).unwrap_or_default();
             replicas.prepare_restart(pod.server, &in_sync).await?;
         }

@@ -1,20 +1,26 @@
 //! The pass for a Table that is being deleted. It needs no valid spec, and creates nothing.
 
+use std::time::Duration;
+
 use kube::runtime::controller::Action;
 use tokio::time::{Instant, sleep};
 
 use super::{BRIEF_WAIT, MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
 use crate::{
-    api::{DeletionPolicy, Grant, Table, Verdict},
+    api::{DeletionPolicy, Grant, Table, Verdict, annotation},
     controller::{
         kubernetes::{self, Kind},
         reach::Reach,
     },
-    decide::{deletion, ownership},
+    decide::{deletion, ownership, plan},
     driver::ReadAt,
-    model::{Deletion, DeletionTarget, Note, Reason, TableState},
+    model::{Deletion, DeletionTarget, Note, Reason, TablePath, TableState},
     repair::deletion::{Preparation, SHORTEST_POLL, prepare},
 };
+
+/// Argo CD prunes before it applies, where the other tools apply first.
+const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
+const ARGO_APPLIES_WITHIN: Duration = Duration::from_secs(30);
 
 impl Pass<'_> {
     pub(super) async fn finalize(mut self, reach: Stage<Reach>) -> Result<Action, Note> {
@@ -136,7 +142,40 @@ impl Pass<'_> {
         if reach.grant < Grant::UseAndDrop {
             return Err("the Engine's access has no allowDrop for this namespace".into());
         }
-        ownership::may_drop(&self.table, &self.me, &seen.live)
+        ownership::may_drop(&self.table, &self.me, &seen.live)?;
+        // A marker that was never carried over may be from before only manageable tables got one.
+        let (live, dialect) = (&seen.live, reach.driver().dialect());
+        let is_adopted = live.marker.naming(&self.me).is_some_and(|marker| !marker.created);
+        if is_adopted && self.has_stale_marker(live) {
+            let declared =
+                self.table.declaration(dialect).map_err(|invalid| invalid.to_string())?;
+            let diff = self.first_diff(&declared, live, dialect);
+            if let Some(why) =
+                plan::refusal_to_adopt(&self.situation(reach), &declared, live, &diff)
+            {
+                return Err(why.message);
+            }
+        }
+        Ok(())
+    }
+
+    /// A Table that is renamed in Git is deleted, and its table must outlast that.
+    fn wait_for_heirs(&mut self, path: &TablePath) -> Stage<()> {
+        let held = |why: String| Err(Verdict::Waiting(Reason::DropHeld.because(why)));
+        if let Some(other) = self.context.other_table_naming(&self.table, path) {
+            self.wake_within(self.timing.check_interval);
+            return held(format!(
+                "table {path} is not dropped while Table {other} names it; to keep the table, \
+                 annotate that Table with {}=true, or to drop it, delete that Table too",
+                annotation::TAKE_OVER
+            ));
+        }
+        let waited = self.memo.deletion_seen.map(|at| at.elapsed()).unwrap_or_default();
+        if self.table.annotation(ARGO_TRACKING).is_some() && waited < ARGO_APPLIES_WITHIN {
+            self.wake_within(ARGO_APPLIES_WITHIN - waited);
+            return held(format!("Argo CD may be about to apply another Table for table {path}"));
+        }
+        Ok(())
     }
 
     async fn drop_table(&mut self, reach: &Reach, seen @ Seen { live, .. }: &Seen) -> Stage<()> {
@@ -153,10 +192,11 @@ impl Pass<'_> {
             _ => {}
         }
         let path = ownership::whereabouts(&self.table);
+        self.wait_for_heirs(&path)?;
         // From here on, no other table of this name can pass for ours.
         let status = self.status();
-        (status.table_id, status.table_name, status.recreating) =
-            (Some(live.id), Some(path.table.clone()), None);
+        (status.table_id, status.origin) = (Some(live.id), live.origin);
+        (status.table_name, status.recreating) = (Some(path.table.clone()), None);
         self.memo.reservation = Some(reach.link.observer.reserve(&path));
         self.drop(reach, seen, &deletion::target(&path, &seen.sighting, None)).await
     }
@@ -170,7 +210,7 @@ impl Pass<'_> {
     ) -> Stage<()> {
         let (ledger, logs_seen) = (&mut self.status().ledger, ReadAt::now());
         let Preparation { notes, hold } =
-            prepare(reach.driver(), target, (live, sighting), ledger, &reach.rules).await;
+            prepare(reach.driver(), target, (live, sighting), ledger, &reach.rules).await?;
         for note in notes {
             self.announce(note).await;
         }

@@ -26,14 +26,19 @@ use crate::{
     api::{Table, TableStatus, Verdict},
     decide::{
         activation::Marks,
-        deletion, diff,
+        approval, deletion,
+        diff::{self, Diff},
         edits::Jobs,
         health::Health,
+        loss,
         ownership::Standing,
         plan::{self, Found, Held, Plan, Situation},
+        record,
     },
     driver::Turn,
-    model::{Declaration, Invalid, Note, Owner, Reason, TableState, Timing},
+    model::{
+        Declaration, Dialect, Invalid, LiveTable, Note, Owner, Past, Reason, TableState, Timing,
+    },
     repair::{Reservation, Watch, deletion::Pacing},
 };
 
@@ -87,6 +92,8 @@ struct Pass<'a> {
     drift: Option<Vec<String>>,
     /// Why the engine would not take our marker.
     marker_refusal: Option<Note>,
+    /// Our own marker could not be brought up to date, and still holds.
+    keeps_stale_marker: bool,
     wake_at: Option<Instant>,
     chore: Option<Turn>,
 }
@@ -159,11 +166,13 @@ async fn run(
 }
 
 impl<'a> Pass<'a> {
-    fn new(context: &'a Context, memo: &'a mut Memo, table: Table) -> Self {
+    fn new(context: &'a Context, memo: &'a mut Memo, mut table: Table) -> Self {
+        let stored = table.status.clone().unwrap_or_default();
+        record::restore_table(&mut table);
         Self {
             context,
             memo,
-            stored: table.status.clone().unwrap_or_default(),
+            stored,
             me: context.owner(&table),
             timing: context.timing(&table),
             jobs: context.jobs_of(&Key::of(&table.metadata)),
@@ -172,6 +181,7 @@ impl<'a> Pass<'a> {
             health: None,
             drift: None,
             marker_refusal: None,
+            keeps_stale_marker: false,
             wake_at: None,
             chore: None,
         }
@@ -182,12 +192,15 @@ impl<'a> Pass<'a> {
         self.heal_lock().await?;
         self.hold_finalizer().await?;
         let reach = reach?;
+        if let Some(note) = loss::forget(&mut self.table, reach.forget_until) {
+            self.announce(note).await;
+        }
         let declared = self.table.declaration(reach.driver().dialect());
         for _ in 0..MAX_ROUNDS {
             // A bad spec is worth knowing of even while the engine is away.
             let prefer_invalid = |failure| declared.clone().err().map_or(failure, Verdict::from);
             let mut seen = self.observe(&reach).await.map_err(prefer_invalid)?;
-            let standing = self.take_stand(seen.as_ref()).await;
+            let standing = self.take_stand(&reach, seen.as_ref()).await;
             let never_activated = match self.heal(&reach, &standing, seen.as_mut()).await? {
                 Healed::Reset => continue,
                 Healed::Stuck(verdict) => return Ok(verdict),
@@ -226,29 +239,56 @@ impl<'a> Pass<'a> {
         let found = match (standing, seen, &self.health) {
             (Standing::Barred(verdict), ..) => Found::Barred(verdict),
             (_, None, _) => Found::Nothing,
-            (_, Some(Seen { live, .. }), None) => Found::Unowned(live),
+            (_, Some(Seen { live, .. }), None) => {
+                Found::Unowned(live, self.first_diff(declared, live, dialect))
+            }
             (_, Some(Seen { live, sighting, .. }), Some(health)) => {
-                let past = &mut self.table.status.get_or_insert_default().past;
-                past.record(declared, &live.definition, dialect);
-                let diff = diff::compare(declared, &live.definition, past, dialect);
+                let (health, now) = (health.verdict.clone(), self.context.ambient.now());
+                let status = self.status();
+                status.past.record(declared, &live.definition, dialect);
+                let current = diff::without_expired(declared, &live.definition, dialect, now);
+                let diff = diff::compare(&current, &live.definition, &status.past, dialect);
+                if diff.vanished.is_empty() {
+                    status.vanished = None;
+                } else {
+                    loss::notice(status, &diff.vanished, now);
+                }
+                if diff.changes.is_empty() && !self.jobs.has_open() {
+                    approval::lapse(&mut self.table, &self.stored);
+                }
                 self.drift = Some(diff.drift.clone());
                 Found::Held(Held {
                     live,
                     diff,
-                    health: health.verdict.clone(),
+                    health,
+                    has_stale_marker: self.has_stale_marker(live) && !self.keeps_stale_marker,
                     never_activated: never_activated.then_some(sighting),
                 })
             }
         };
-        let situation = Situation {
+        plan::plan(&self.situation(reach), declared, found)
+    }
+
+    /// Of a table that this Table has no past with.
+    fn first_diff(&self, declared: &Declaration, live: &LiveTable, dialect: &dyn Dialect) -> Diff {
+        let (live, now) = (&live.definition, self.context.ambient.now());
+        let current = diff::without_expired(declared, live, dialect, now);
+        diff::compare(&current, live, &Past::default(), dialect)
+    }
+
+    fn situation<'s>(&'s self, reach: &'s Reach) -> Situation<'s> {
+        Situation {
             table: &self.table,
             me: &self.me,
-            dialect,
+            dialect: reach.driver().dialect(),
             grant: reach.grant,
             suspension: reach.suspension.as_ref(),
             repair_ban: reach.rules.ban.as_ref(),
-        };
-        plan::plan(&situation, declared, found)
+        }
+    }
+
+    fn has_stale_marker(&self, live: &LiveTable) -> bool {
+        live.marker.naming(&self.me).is_some_and(|it| it.installation != self.me.installation)
     }
 
     /// Nothing is planned, so a drop that was only intended and a job that has not begun can go.

@@ -2,17 +2,17 @@
 
 use super::{Memo, Pass, Stage};
 use crate::{
-    api::{ConditionType, Table},
+    api::{ConditionType, Management, Table},
     controller::{
         context::Context,
         kubernetes::{self, Key, Kind},
         reach::{self, Reach},
     },
     decide::{
-        deletion,
+        deletion, loss,
         ownership::{self, Standing},
     },
-    model::{LiveTable, Note, Reason, Sighting, TablePath, TableState},
+    model::{LiveTable, Marker, Note, Reason, Sighting, TablePath, TableState},
 };
 
 pub struct Seen {
@@ -76,7 +76,7 @@ impl Pass<'_> {
         let wanted = self.table.path();
         if ownership::whereabouts(&self.table) != wanted
             && let Some(live) = reach.driver().describe(&wanted).await?
-            && Some(live.id) == self.status().table_id
+            && ownership::is_recorded(self.status(), &live)
         {
             self.status().table_name = Some(wanted.table);
         }
@@ -88,7 +88,7 @@ impl Pass<'_> {
         let is_watched =
             self.memo.watch.as_ref().is_some_and(|watch| observer.is_watching(watch, path));
         let is_dropped = self.stored.ledger.iter().any(|entry| entry.target.whole_table);
-        let is_known = is_watched || self.stored.table_id.is_some() || self.memo.chore.is_some();
+        let is_known = is_watched || self.status().table_id.is_some() || self.memo.chore.is_some();
         // A table that is missing makes the survey dear for all who share it.
         if (is_dropped || !is_known) && driver.describe(path).await?.is_none() {
             return Ok(None);
@@ -104,7 +104,7 @@ impl Pass<'_> {
         let sighting = observer.survey(path).await;
         let Some(live) = driver.describe(path).await? else { return Ok(None) };
         match sighting? {
-            sighting if sighting.id == live.id => {
+            sighting if sighting.id == live.id && !sighting.origin.contradicts(&live.origin) => {
                 Ok(Some(Seen { live, sighting, is_glance: false }))
             }
             _ => Err(Reason::EngineBusy
@@ -121,37 +121,62 @@ impl Pass<'_> {
             return None;
         }
         let (live, sighting) = reach.link.observer.glance(path).await?;
-        (Some(live.id) == status.table_id).then_some(Seen { live, sighting, is_glance: true })
+        ownership::is_recorded(status, &live).then_some(Seen { live, sighting, is_glance: true })
     }
 
-    /// Works out whose table it is, and records the id of one that this Table holds.
-    pub(super) async fn take_stand(&mut self, seen: Option<&Seen>) -> Standing {
-        let standing = match ownership::standing(&self.table, &self.me, seen.map(|seen| &seen.live))
-        {
-            Standing::Unmarked if self.marker_refusal.is_some() => Standing::Held,
-            standing => standing,
-        };
-        let path = ownership::whereabouts(&self.table);
+    /// Works out whose table it is, and records the one that this Table holds, or has lost.
+    pub(super) async fn take_stand(&mut self, reach: &Reach, seen: Option<&Seen>) -> Standing {
+        let live = seen.map(|seen| &seen.live);
+        let standing = self.standing(reach, live);
         let Some(Seen { live, sighting, .. }) = seen.filter(|_| standing == Standing::Held) else {
-            self.status().state = (standing == Standing::Vacant).then_some(TableState::Creating);
+            // A stranger's table under the name is not for the Engine's annotation to hand over.
+            let is_ours = live.is_none_or(|live| live.marker.naming(&self.me).is_some());
+            let is_lost = matches!(&standing, Standing::Barred(verdict)
+                if matches!(verdict.note().reason, Reason::TableVanished | Reason::TableReplaced));
+            let (now, status) = (self.context.ambient.now(), self.status());
+            if is_lost && is_ours {
+                loss::notice(status, &[], now);
+            } else {
+                status.vanished = None;
+            }
+            status.state = (standing == Standing::Vacant).then_some(TableState::Creating);
             return standing;
         };
-        let status = self.status();
+        let (path, status) = (ownership::whereabouts(&self.table), self.status());
         let was_expected =
             status.state == Some(TableState::Creating) || status.recreating == status.table_id;
-        let other = status.table_id.replace(live.id).filter(|old| *old != live.id);
+        let other = status.table_id.filter(|_| !ownership::is_recorded(status, live));
         if other.is_some() {
-            // What was proven of that table must not be written under this one's id.
-            (status.buckets, status.leaders, status.pending_leaders) = Default::default();
+            ownership::let_go(&mut self.table);
         }
-        let replaced = other.filter(|_| !was_expected);
+        let status = self.status();
+        (status.table_id, status.origin) = (Some(live.id), live.origin);
         status.table_name = Some(path.table.clone());
         let has_leader = sighting.buckets.iter().any(|bucket| bucket.election.is_some());
         status.recreating.take_if(|id| *id != live.id || has_leader);
-        if let Some(old) = replaced {
-            let message = format!("table {path} now has id {}, in place of {old}", live.id);
+        if let Some(old) = other.filter(|_| !was_expected) {
+            let message =
+                format!("table {path} is another now, with id {} in place of {old}", live.id);
             self.announce(Reason::TableReplaced.because(message)).await;
         }
         standing
+    }
+
+    fn standing(&self, reach: &Reach, live: Option<&LiveTable>) -> Standing {
+        let is_inherited = match (live.map(|live| &live.marker), &reach.predecessor) {
+            (Some(Marker::Owner(marker)), Some(predecessor)) => {
+                ownership::is_inherited(marker, &self.me, predecessor)
+                    && self.table.spec.management != Management::Observe
+            }
+            _ => false,
+        };
+        match ownership::standing(&self.table, &self.me, live, reach.driver().dialect()) {
+            Standing::Unmarked if self.marker_refusal.is_some() => Standing::Held,
+            Standing::Barred(verdict) if verdict.note().reason != Reason::Conflict => {
+                Standing::Barred(verdict)
+            }
+            _ if is_inherited => Standing::Contested,
+            standing => standing,
+        }
     }
 }

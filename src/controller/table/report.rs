@@ -12,7 +12,7 @@ use crate::{
         events,
         kubernetes::{self, Kind},
     },
-    decide::deletion,
+    decide::{deletion, record},
     model::{Note, Reason, TableState, text},
     repair::Watch,
 };
@@ -39,8 +39,11 @@ impl Pass<'_> {
             if is_news {
                 events::verdict::<Table>(self.context, &self.table.metadata, &verdict).await;
             }
-            if self.table.metadata.deletion_timestamp.is_none() && !self.needs_finalizer() {
-                self.set_finalizer(false).await?;
+            if self.table.metadata.deletion_timestamp.is_none() {
+                self.write_record().await?;
+                if !self.needs_finalizer() {
+                    self.set_finalizer(false).await?;
+                }
             }
         }
         Ok(Action::requeue(self.next_turn(&verdict)))
@@ -79,6 +82,16 @@ impl Pass<'_> {
             .await?;
         self.memo.written.clone_from(&self.table.metadata.resource_version);
         self.stored = status;
+        Ok(())
+    }
+
+    async fn write_record(&mut self) -> Result<(), Note> {
+        let (record, meta) = (record::of_table(&self.table), &mut self.table.metadata);
+        let before = meta.resource_version.clone();
+        kubernetes::write_record::<Table>(&self.context.client, meta, record).await?;
+        if meta.resource_version != before {
+            self.memo.written.clone_from(&meta.resource_version);
+        }
         Ok(())
     }
 

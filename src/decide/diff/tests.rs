@@ -5,7 +5,7 @@ use crate::{
     api::AlterJob,
     decide::{
         fixtures::{created, furnished, merged, table},
-        script::{self, Script},
+        script::{self, Line, Script},
     },
     driver::{DorisDialect, FlussDialect},
     model::{LiveTable, PartitionId, TableId},
@@ -85,13 +85,19 @@ fn any_doris_spec(dice: &mut fastrand::Rng) -> Value {
 }
 
 #[test]
-fn after_any_plan_the_next_is_empty_and_no_revert_loses_data() {
+fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
     for seed in 0..300 {
         let dice = &mut fastrand::Rng::with_seed(seed);
         let mut subject = Subject::created(&any_doris_spec(dice), &DorisDialect);
         for _ in 0..5 {
             let spec = any_doris_spec(dice);
-            assert_eq!(subject.converge(&spec).digest, None, "{spec}");
+            let loses = |line: &&Line| line.effect.as_ref().is_some_and(|it| it.is_destructive);
+            for Line { subject, .. } in subject.converge(&spec).lines.iter().filter(loses) {
+                assert!(
+                    [r#"index "i""#, r#"rollup "r""#, "the replica count"].contains(&&**subject),
+                    "{subject}: {spec}"
+                );
+            }
         }
     }
 }
@@ -177,7 +183,7 @@ fn a_renamed_column_takes_its_properties_with_it() {
 }
 
 #[test]
-fn retention_that_the_spec_stops_naming_is_reported_and_auto_buckets_stay() {
+fn retention_that_the_spec_stops_naming_is_lifted_and_auto_buckets_stay() {
     let spec = |auto: Value, buckets: Value| {
         let partitioning = json!({"columns": ["day"], "auto": auto});
         json!({"columns": [{"name": "day", "type": "DATE"}], "bucketKey": ["day"], "buckets": buckets, "partitioning": partitioning})
@@ -185,9 +191,50 @@ fn retention_that_the_spec_stops_naming_is_reported_and_auto_buckets_stay() {
     let mut subject =
         Subject::created(&spec(json!({"retention": 7}), json!("Auto")), &DorisDialect);
     let diff = subject.diff(&spec(json!({}), json!(4)));
-    assert_eq!(diff.drift, [r#"property "dynamic_partition.start" is not in the spec"#]);
+    assert!(subjects(&diff).contains(&r#"property "dynamic_partition.start""#.into()));
     let refusal = script::write(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
     assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
+
+    let endless = spec(json!({}), json!("Auto"));
+    assert_eq!(subject.converge(&endless).digest, None);
+    subject.live.definition.properties.insert("dynamic_partition.start".into(), "-9".into());
+    assert_eq!(subject.diff(&endless).changes, [], "what is set by hand later is left alone");
+}
+
+fn with_columns(columns: Value) -> Value {
+    let id = json!({"name": "id", "type": "INT"});
+    json!({"columns": Vec::from_iter([&id].into_iter().chain(columns.as_array().unwrap()))})
+}
+
+#[test]
+fn an_old_name_is_taken_back_only_by_a_revert() {
+    let named = |name: &str, kind: &str| with_columns(json!([{"name": name, "type": kind}]));
+    let renamed = with_columns(json!([{"name": "old", "previousName": "a", "type": "INT"}]));
+    let next = |specs: &[Value]| {
+        let mut subject = Subject::created(&named("a", "INT"), &DorisDialect);
+        subject.converge(&renamed);
+        let last = specs.iter().map(|spec| subject.converge(spec)).last().unwrap();
+        last.lines[0].effect.clone().unwrap().statement
+    };
+    assert!(next(&[named("a", "INT")]).contains("RENAME COLUMN"));
+    assert!(next(&[named("a", "BIGINT")]).contains("ADD COLUMN"));
+    assert!(next(&[with_columns(json!([])), named("a", "INT")]).contains("ADD COLUMN"));
+}
+
+#[test]
+fn a_column_that_has_gone_is_not_added_again_under_any_spelling() {
+    let spec = with_columns(json!([{"name": "Note", "type": "INT"}]));
+    let mut subject =
+        Subject::created(&with_columns(json!([{"name": "note", "type": "INT"}])), &DorisDialect);
+    assert_eq!(subject.diff(&spec), Diff::default());
+    subject.live.definition.columns.pop();
+    let renamed = with_columns(json!([{"name": "memo", "previousName": "Note", "type": "INT"}]));
+    for spec in [&spec, &renamed] {
+        let diff = subject.diff(spec);
+        assert_eq!((diff.changes, diff.vanished), (vec![], vec![Part::Column("Note".into())]));
+    }
+    subject.diff(&with_columns(json!([])));
+    assert_eq!(subject.diff(&spec).changes.len(), 1);
 }
 
 /// From the furnished table to a spec with these changes.

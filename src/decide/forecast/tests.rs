@@ -17,11 +17,12 @@ fn of_spec(changes: Value, live: Option<LiveTable>) -> Forecast {
         &situation(&table, &me, &DorisDialect),
         &table.declaration(&DorisDialect).unwrap(),
         live.as_ref(),
+        Timestamp::UNIX_EPOCH,
     )
 }
 
 fn of_job(job: Value) -> Forecast {
-    of_changes(&changes(job, &DorisDialect), "shop", &live(), &DorisDialect)
+    of_changes(&changes(job, &DorisDialect), "shop", &live(), &Past::default(), &DorisDialect)
 }
 
 #[test]

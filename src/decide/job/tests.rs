@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::model::{PartitionDefinition, PartitionId};
 use crate::{
     decide::fixtures::{created, furnished},
     driver::DorisDialect,
@@ -57,10 +58,27 @@ fn a_loss_that_may_have_been_undone_is_not_repeated() {
 #[test]
 fn a_truncate_does_not_reach_a_partition_made_by_another() {
     let step = JobStep { partition_ids: vec![PartitionId(1)], ..JobStep::default() };
-    let (same, more) = ([PartitionId(1)], [PartitionId(1), PartitionId(2)]);
-    assert!(!exceeds_approval(&step, &same, [].iter()));
-    assert!(exceeds_approval(&step, &more, [].iter()));
-    assert!(!exceeds_approval(&step, &more, [Change::AddPartition(Default::default())].iter()));
+    let partition = |(id, name): (i64, &str)| PartitionDefinition {
+        name: name.into(),
+        id: Some(PartitionId(id)),
+        ..Default::default()
+    };
+    let exceeds = |names: &[&str], added: StepState| {
+        let partitions = (1..).zip(names.iter().copied()).map(partition).collect();
+        let table = Definition { partitions, ..Definition::default() };
+        let earlier = (
+            Change::AddPartition(partition((0, "ours"))),
+            JobStep { state: added, ..JobStep::default() },
+        );
+        exceeds_approval(
+            (&Change::Truncate(Vec::new()), &step),
+            &table,
+            [(&earlier.0, &earlier.1)].into_iter(),
+        )
+    };
+    assert!(!exceeds(&["approved", "ours"], StepState::Done));
+    assert!(exceeds(&["approved", "ours", "theirs"], StepState::Done));
+    assert!(exceeds(&["approved", "ours"], StepState::Skipped));
 }
 
 /// A move, in a word or two.

@@ -20,7 +20,7 @@ fn theirs() -> LiveTable {
 }
 
 fn stand(table: Value, live: Option<LiveTable>) -> String {
-    match standing(&resource(&table), &me(), live.as_ref()) {
+    match standing(&resource(&table), &me(), live.as_ref(), &DorisDialect) {
         Standing::Barred(verdict) => verdict.note().reason.to_string(),
         other => format!("{other:?}"),
     }
@@ -35,9 +35,7 @@ fn a_missing_table_is_created_only_if_none_was_known() {
     let known = json!({"status": {"tableId": 6}});
     assert_eq!(stand(json!({}), None), "Vacant");
     assert_eq!(stand(json!({"spec": {"management": "Adopt"}}), None), "TableNotFound");
-    assert_eq!(stand(known.clone(), None), "TableVanished");
-    assert_eq!(stand(annotated(known.clone(), annotation::FORGET, "5"), None), "TableVanished");
-    assert_eq!(stand(annotated(known, annotation::FORGET, "6"), None), "Vacant");
+    assert_eq!(stand(known, None), "TableVanished");
     assert_eq!(stand(json!({"status": {"tableId": 6, "recreating": 6}}), None), "Vacant");
 }
 
@@ -63,15 +61,28 @@ fn a_replacement_stalls_only_a_table_that_would_drop_it() {
 }
 
 #[test]
-fn a_table_is_looked_for_under_its_recorded_name_until_that_is_forgotten() {
-    let name = |table: Value| whereabouts(&resource(&table)).table;
-    let renamed = json!({"status": {"tableId": 6, "tableName": "old"}});
-    let forgotten = annotated(renamed.clone(), annotation::FORGET, "6");
-    let deleted = merged(
-        forgotten.clone(),
-        &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
-    );
-    assert_eq!([json!({}), renamed, forgotten, deleted].map(name), ["t", "old", "t", "old"]);
+fn an_id_alone_does_not_prove_a_table_the_same() {
+    let with = |policy, origin| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": 7, "origin": origin}});
+    let unmarked = || Some(marked(Marker::None));
+    assert_eq!(stand(with("Drop", json!({"clusterId": 1})), unmarked()), "Unmarked");
+    assert_eq!(stand(with("Drop", json!({"clusterId": 2})), unmarked()), "TableReplaced");
+    assert_eq!(stand(with("Drop", json!({"clusterId": 2})), Some(ours())), "TableReplaced");
+    assert_eq!(stand(with("Drop", json!({})), unmarked()), "TableReplaced");
+    assert_eq!(stand(with("Retain", json!({"clusterId": 2})), unmarked()), "Unmarked");
+    assert!(may_drop(&resource(&with("Drop", json!({"clusterId": 2}))), &me(), &ours()).is_err());
+}
+
+#[test]
+fn a_marker_of_the_default_installation_is_ours_only_with_our_uid() {
+    let by = |uid: &str| {
+        marked(Marker::Owner(Owner { installation: "default".into(), uid: uid.into(), ..me() }))
+    };
+    let with = |policy| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": 7}});
+    assert_eq!(stand(with("Drop"), Some(by("u"))), "Held");
+    assert_eq!(stand(with("Drop"), Some(by("other"))), "Conflict");
+    assert_eq!(stand(json!({}), Some(by("other"))), "Conflict");
+    assert_eq!(stand(with("Retain"), Some(by("other"))), "Held");
+    assert!(may_drop(&resource(&with("Retain")), &me(), &by("other")).is_err());
 }
 
 #[test]

@@ -50,6 +50,7 @@ fn planned(changes: &[fn(&mut Case)]) -> String {
         live,
         diff: diff::compare(&declared, &live.definition, &Past::default(), &FlussDialect),
         health: Verdict::Ready(Reason::Serving.because("")),
+        has_stale_marker: false,
         never_activated: case.is_unnoticed.then_some(&seen),
     };
     let situation = Situation {
@@ -58,7 +59,7 @@ fn planned(changes: &[fn(&mut Case)]) -> String {
         repair_ban: case.ban.as_ref(),
         ..fixtures::situation(&table, &me, &FlussDialect)
     };
-    let found = if case.is_held { Found::Held(held) } else { Found::Unowned(live) };
+    let found = if case.is_held { Found::Held(held) } else { Found::Unowned(live, held.diff) };
     match plan(&situation, &declared, found) {
         Plan::Take(Step::Create(_)) => "create".into(),
         Plan::Take(Step::Mark(_)) => "mark".into(),

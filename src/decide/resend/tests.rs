@@ -112,10 +112,21 @@ fn a_restarted_follower_is_judged_by_what_it_will_keep_and_whom_it_followed() {
         verdict(&suspect(&[0, 1]), [serving(5), at(3, 150), Ok(follower)])
     };
     let sent = (vec![(2, Resend::Follower)], None);
-    assert_eq!(with(100, None), sent);
+    assert_eq!(with(100, Some(2)), sent);
+    assert_eq!(
+        [with(100, Some(1)), with(100, None)],
+        [(); 2].map(|()| held(Reason::MissedElections))
+    );
     assert_eq!(with(140, Some(3)), sent);
     assert_eq!(with(140, Some(2)), held(Reason::FollowerAhead));
     assert_eq!(with(101, None), held(Reason::FollowerAhead));
+}
+
+#[test]
+fn an_idle_leader_is_told_without_a_server_only_if_that_is_the_one_deposed() {
+    let replicas = || [at(2, 100), at(3, 100), down()];
+    assert_eq!(verdict(&suspect(&[0, 1]), replicas()), (vec![(0, Resend::IdleLeader)], None));
+    assert_eq!(verdict(&suspect(&[0]), replicas()), held(Reason::NeedsRestart));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    create, properties, quote,
+    create, properties, quote, retention,
     types::{self, Conversion},
 };
 use crate::model::{
@@ -13,6 +13,8 @@ use crate::model::{
 type Assessed = Result<Effect, String>;
 
 const RECYCLED: &str = "its rows go to the recycle bin";
+const TRUNCATED: &str =
+    "its rows are lost, and not every release of Doris keeps them in the recycle bin";
 
 pub fn steps(change: Change, table: &Definition) -> Vec<Change> {
     match change {
@@ -55,12 +57,11 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
         Change::ModifyColumn(column) => modify_column(column, table, alter)?,
         Change::Properties { set, unset } => {
             let given = properties::to_send(set, unset, table)?;
-            let effect = alter(format!("SET {}", quote::properties(&given)?));
-            if properties::expires_more(&given, &table.properties) {
-                effect.losing("Doris will drop partitions that it kept so far")
-            } else {
-                effect
-            }
+            alter(format!("SET {}", quote::properties(&given)?))
+                .perhaps_losing(retention::loss(&given, &table.properties))
+                .perhaps_losing(
+                    properties::replicas(&given).and_then(|new| fewer_copies(new, table)),
+                )
         }
         Change::SetComment(text) => alter(format!("MODIFY COMMENT {}", quote::prose(text)?)),
         Change::SetBuckets(buckets) => alter(format!(
@@ -71,14 +72,16 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
         Change::SetReplicas(count) if table.is_partitioned() => {
             alter(set("default.replication_num", count)).noting("for new partitions")
         }
-        Change::SetReplicas(count) => {
-            alter(set(properties::REPLICATION_NUM, count)).noting("for the existing rows")
-        }
+        Change::SetReplicas(count) => alter(set(properties::REPLICATION_NUM, count))
+            .noting("for the existing rows")
+            .perhaps_losing(fewer_copies(*count, table)),
         Change::SetPartitionReplicas(count) => {
             alter(format!("MODIFY PARTITION (*) {}", set(properties::REPLICATION_NUM, count)))
                 .noting("for every existing partition")
+                .perhaps_losing(fewer_copies(*count, table))
         }
-        Change::AddPartition(partition) => alter(format!("ADD {}", create::partition(partition)?)),
+        Change::AddPartition(partition) => alter(format!("ADD {}", create::partition(partition)?))
+            .perhaps_losing(retention::loss_by_adding(table)),
         Change::DropPartition(partition) => {
             alter(format!("DROP PARTITION {}", quote::name(partition)?)).losing(RECYCLED)
         }
@@ -90,15 +93,34 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
         Change::AddRollup(rollup) => alter(format!("ADD ROLLUP {}", create::rollup(rollup)?)),
         Change::DropRollup(rollup) => alter(format!("DROP ROLLUP {}", quote::name(rollup)?)),
         Change::Truncate(partitions) if partitions.is_empty() => {
-            Effect::safe(format!("TRUNCATE TABLE {name}")).losing(RECYCLED)
+            Effect::safe(format!("TRUNCATE TABLE {name}")).losing(TRUNCATED)
         }
         Change::Truncate(partitions) => {
             Effect::safe(format!("TRUNCATE TABLE {name} PARTITION {}", quote::names(partitions)?))
-                .losing(RECYCLED)
+                .losing(TRUNCATED)
         }
         Change::Rename(new) => alter(format!("RENAME {}", quote::name(new)?)),
     };
     Ok(Effect { rewrites: rewrites(step, table), ..effect })
+}
+
+fn fewer_copies(count: u32, table: &Definition) -> Option<String> {
+    let most = table.partitions.iter().filter_map(|it| it.replicas).max().or(table.replicas)?;
+    (count < most)
+        .then(|| format!("Doris deletes all but {count} of the {most} copies of each row"))
+}
+
+/// The first view with a WHERE clause that uses the column. Doris 2.1 prefixes its name with `mv_`.
+fn filtered_view<'a>(column: &str, table: &'a Definition) -> Option<&'a String> {
+    let column = column.to_lowercase();
+    let uses = |text: &str| {
+        text.match_indices(&column).any(|(at, _)| {
+            let (before, after) = (text.get(..at), text.get(at + column.len()..));
+            !before.unwrap_or_default().ends_with(char::is_alphanumeric)
+                && !after.unwrap_or_default().starts_with(char::is_alphanumeric)
+        })
+    };
+    table.filtered_views.iter().find(|(_, text)| uses(&text.to_lowercase())).map(|(name, _)| name)
 }
 
 fn rewrites(step: &Change, table: &Definition) -> bool {
@@ -153,6 +175,11 @@ fn check(step: &Change, table: &Definition) -> Result<(), String> {
         {
             "a rollup uses it"
         }
+        Change::AddRollup(rollup)
+            if !table.primary_key().iter().all(|key| rollup.columns.contains(key)) =>
+        {
+            "a rollup needs every column of the primary key"
+        }
         Change::SetBuckets(wanted)
             if [Some(*wanted), table.buckets].contains(&Some(Buckets::Auto)) =>
         {
@@ -192,6 +219,12 @@ fn modify_column(
     if (Column { comment: live.comment.clone(), ..wanted.clone() }) == *live {
         let comment = quote::prose(wanted.comment.as_deref().unwrap_or_default())?;
         return Ok(alter(format!("MODIFY COLUMN {} COMMENT {comment}", quote::name(&live.name)?)));
+    }
+    if let Some(view) = filtered_view(&live.name, table) {
+        return Err(format!(
+            "materialized view {view:?} uses it, and Doris may drop that view's WHERE clause while \
+             queries still read it; drop the view first, and create it again afterwards"
+        ));
     }
     let (from, to) = (&live.data_type, &wanted.data_type);
     let conversion = types::conversion(&from.kind, &to.kind);

@@ -7,8 +7,8 @@ use crate::{
     driver::{Result, has_changed, network::Row},
     model::{
         Aggregate, Buckets, Column, ColumnDefault, DataType, Definition, Index, Inventory,
-        KeyModel, LiveTable, PartitionDefinition, PartitionId, Reason, Rollup, TableId, TablePath,
-        TableState, TypeKind, text,
+        KeyModel, LiveTable, Origin, PartitionDefinition, PartitionId, Reason, Rollup, TableId,
+        TablePath, TableState, TypeKind, text,
     },
 };
 
@@ -129,7 +129,8 @@ pub async fn describe(
     table.columns = columns.iter().map(|row| column(row, table.model, &created)).collect();
     table.indexes =
         session.read(&format!("SHOW INDEX FROM {name}")).await?.iter().map(index).collect();
-    table.rollups = rollups(&session.read(&format!("DESC {name} ALL")).await?);
+    (table.rollups, table.filtered_views) =
+        rollups(&session.read(&format!("DESC {name} ALL")).await?);
     table.partitions =
         partitions(&session.read(&format!("SHOW PARTITIONS FROM {name}")).await?, &table)?;
 
@@ -152,8 +153,11 @@ pub async fn describe(
             format!("the own bucket or replica count of {}", text::named("partition", odd))
         }),
     );
+    let frontends = session.read("SHOW FRONTENDS").await?;
+    let cluster_id = frontends.first().map(|row| row.number("ClusterId")).transpose()?;
     Ok(LiveTable {
         id,
+        origin: Origin { cluster_id, created_at: None },
         definition: table,
         marker,
         state,
@@ -204,14 +208,26 @@ fn index(row: &Row) -> Index {
 }
 
 /// Each index's first row has its name, and the table's own comes first.
-fn rollups(rows: &[Row]) -> Vec<Rollup> {
+fn rollups(rows: &[Row]) -> (Vec<Rollup>, BTreeMap<String, String>) {
     let rows: Vec<&Row> = rows.iter().filter(|row| !row.text("Field").is_empty()).collect();
-    let rollup = |rows: &[&Row]| Rollup {
-        name: rows.first().map_or("", |row| row.text("IndexName")).into(),
-        columns: rows.iter().map(|row| row.text("Field").into()).collect(),
-    };
-    let indexes = rows.chunk_by(|_, next| next.text("IndexName").is_empty()).map(rollup);
-    indexes.skip(1).filter(|rollup| !rollup.name.starts_with("__doris_shadow_")).collect()
+    let (mut rollups, mut filtered) = (Vec::new(), BTreeMap::new());
+    for rows in rows.chunk_by(|_, next| next.text("IndexName").is_empty()).skip(1) {
+        let name = rows.first().map_or("", |row| row.text("IndexName")).to_owned();
+        if name.starts_with("__doris_shadow_") {
+            continue;
+        }
+        if rows.iter().any(|row| !row.text("WhereClause").is_empty()) {
+            let cells = rows
+                .iter()
+                .flat_map(|row| ["Field", "DefineExpr", "WhereClause"].map(|it| row.text(it)));
+            filtered.insert(name.clone(), cells.collect::<Vec<_>>().join(" "));
+        }
+        rollups.push(Rollup {
+            name,
+            columns: rows.iter().map(|row| row.text("Field").into()).collect(),
+        });
+    }
+    (rollups, filtered)
 }
 
 fn partitions(rows: &[Row], table: &Definition) -> Result<Vec<PartitionDefinition>> {

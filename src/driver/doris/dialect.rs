@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{alter, create, marker, properties, quote, restate, types};
+use jiff::Timestamp;
+
+use super::{alter, create, marker, properties, quote, restate, retention, types};
 use crate::model::{
     Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
-    Feature, Invalid, TablePath, TypeKind, imply,
+    Feature, Invalid, Part, PartitionDefinition, Rollup, TablePath, TypeKind, imply,
 };
 
 pub struct DorisDialect;
@@ -50,7 +52,8 @@ impl Dialect for DorisDialect {
         Ok(declared)
     }
 
-    /// Column names are the same in any letter case.
+    /// Column names are the same in any letter case, and Doris adds a new primary key column to
+    /// every rollup.
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
         let spellings: HashMap<String, &String> =
             live.columns.iter().map(|c| (c.name.to_lowercase(), &c.name)).collect();
@@ -64,6 +67,16 @@ impl Dialect for DorisDialect {
         declared.definition.column_lists().flatten().for_each(respell);
         declared.absent.columns.iter_mut().for_each(respell);
         declared.renames.iter_mut().map(|rename| &mut rename.from).for_each(respell);
+        for rollup in &mut declared.definition.rollups {
+            let is_added =
+                |name: &String| live.primary_key().contains(name) && !rollup.columns.contains(name);
+            let is_same = |actual: &&Rollup| {
+                actual.columns.iter().filter(|it| !is_added(it)).eq(&rollup.columns)
+            };
+            if let Some(actual) = live.rollup(&rollup.name).filter(is_same) {
+                rollup.clone_from(actual);
+            }
+        }
         declared
     }
 
@@ -95,6 +108,19 @@ impl Dialect for DorisDialect {
         table.partition_scheme.on_write || properties::is_dynamic(&table.properties)
     }
 
+    fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
+        &retention::ENDLESS
+    }
+
+    fn has_expired(
+        &self,
+        partition: &PartitionDefinition,
+        table: &Definition,
+        now: Timestamp,
+    ) -> bool {
+        retention::has_expired(partition, table, now)
+    }
+
     fn steps(&self, change: Change, table: &Definition) -> Vec<Change> {
         alter::steps(change, table)
     }
@@ -116,6 +142,20 @@ impl Dialect for DorisDialect {
         Some(format!(
             "it stays in the recycle bin, by default for a day; to undo, run RECOVER TABLE {table} {id}"
         ))
+    }
+
+    fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String {
+        let table = quote::table(path).unwrap_or_default();
+        match part {
+            None => format!("if it was dropped, run RECOVER TABLE {table}"),
+            Some(Part::Partition(name)) => {
+                let name = quote::name(name).unwrap_or_default();
+                format!("if it was dropped, run RECOVER PARTITION {name} FROM {table}")
+            }
+            Some(Part::Column(_)) => {
+                "if it was renamed, rename it back or put the new name in the spec".into()
+            }
+        }
     }
 }
 
@@ -212,10 +252,7 @@ fn add_auto_partitioning(
             ("dynamic_partition.time_unit", auto.unit),
             ("dynamic_partition.time_zone", auto.time_zone),
             ("dynamic_partition.end", count(auto.precreate)),
-            (
-                "dynamic_partition.start",
-                auto.retention.map(|count| (-i64::from(count)).to_string()),
-            ),
+            (retention::START, auto.retention.map(|count| (-i64::from(count)).to_string())),
         ]
     };
     let mut given = implied.into_iter().filter_map(|(key, value)| Some((key, value?)));

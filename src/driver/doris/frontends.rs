@@ -205,6 +205,7 @@ fn refusal(code: u16, message: &str) -> Note {
                 "cannot be dropped. please cancel",
                 "in the COMMITTED state",
                 "has few healthy replica",
+                "has build index job",
             ],
         ),
         (

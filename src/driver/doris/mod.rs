@@ -10,6 +10,7 @@ mod marker;
 mod properties;
 mod quote;
 mod restate;
+mod retention;
 mod show_create;
 mod survey;
 mod types;
@@ -148,8 +149,8 @@ impl Driver for Doris {
             .map_err(|why| refused(format!("its comment cannot be written back: {why}")))?
             .statement;
         self.change(path, &statement, |live| {
-            (live.id, &live.marker, &live.definition.comment)
-                == (seen.id, &seen.marker, &seen.definition.comment)
+            (live.id, live.origin, &live.marker, &live.definition.comment)
+                == (seen.id, seen.origin, &seen.marker, &seen.definition.comment)
         })
         .await
     }
@@ -163,8 +164,8 @@ impl Driver for Doris {
         };
         let statement = alter::effect(path, step, &seen.definition).map_err(refused)?.statement;
         self.change(path, &statement, |live| {
-            (live.id, &live.marker, &live.schema_version)
-                == (seen.id, &seen.marker, &seen.schema_version)
+            (live.id, live.origin, &live.marker, &live.schema_version)
+                == (seen.id, seen.origin, &seen.marker, &seen.schema_version)
                 && doomed_partitions(step, &live.definition)
                     == doomed_partitions(step, &seen.definition)
         })

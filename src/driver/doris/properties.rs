@@ -1,8 +1,8 @@
-//! Table properties: their defaults, their spellings, and those that expire rows.
+//! Table properties: their defaults, their spellings, and how they are sent.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::types;
+use super::{retention::START, types};
 use crate::model::{Change, Definition};
 
 type Properties = BTreeMap<String, String>;
@@ -11,7 +11,7 @@ pub const REPLICATION_NUM: &str = "replication_num";
 pub const ALLOCATION: &str = "replication_allocation";
 pub const DYNAMIC: &str = "dynamic_partition.enable";
 pub const RETENTION_COUNT: &str = "partition.retention_count";
-const DYNAMIC_PREFIX: &str = "dynamic_partition.";
+pub const DYNAMIC_PREFIX: &str = "dynamic_partition.";
 
 /// What a stock frontend uses. It leaves many of them out of SHOW CREATE TABLE.
 pub fn default_value(key: &str) -> Option<&'static str> {
@@ -41,7 +41,8 @@ pub fn default_value(key: &str) -> Option<&'static str> {
         "compression" => "zstd",
         "dynamic_partition.hot_partition_num" => "0",
         "dynamic_partition.reserved_history_periods" => "NULL",
-        "dynamic_partition.start" => "-2147483648",
+        START => "-2147483648",
+        RETENTION_COUNT => "2147483647",
         "group_commit_data_bytes" => "134217728",
         "group_commit_interval_ms" => "10000",
         "storage_dict_page_size" => "262144",
@@ -170,73 +171,20 @@ pub fn to_send(
     if given.keys().any(|key| FIXED.contains(&key.as_str())) {
         return Err("Doris takes it only when a table is created".into());
     }
+    // Doris would make history partitions without end, and refuses that.
+    let live =
+        |name: &str| table.properties.get(&format!("{DYNAMIC_PREFIX}{name}")).map(String::as_str);
+    if given.get(START).map(String::as_str) == default_value(START)
+        && live("create_history_partition") == Some("true")
+        && live("history_partition_num").is_none_or(|count| count == "-1")
+        && let Some(start) = live("start")
+    {
+        let key = format!("{DYNAMIC_PREFIX}history_partition_num");
+        given.entry(key).or_insert(start.trim_start_matches('-').into());
+    }
     if let Some(tags) = given.remove(ALLOCATION) {
         let prefix = if table.is_partitioned() { "default." } else { "" };
         given.insert(format!("{prefix}{ALLOCATION}"), tags);
     }
     Ok(given)
-}
-
-/// Whether setting `given` could make Doris drop a partition that it would have kept.
-pub fn expires_more(given: &Properties, live: &Properties) -> bool {
-    let after: Properties = live.clone().into_iter().chain(given.clone()).collect();
-    // Java reads digits of any script, so what cannot be read here counts as the worst.
-    let number = |properties: &Properties, key: &str, worst: i64| {
-        properties.get(key).map(|text| text.trim().parse().unwrap_or(worst))
-    };
-    let periods = |properties: &Properties| {
-        number(properties, "dynamic_partition.start", i64::MAX)
-            .filter(|start| is_dynamic(properties) && *start > i32::MIN.into())
-    };
-    let moves_border = |name: &str| {
-        let key = format!("{DYNAMIC_PREFIX}{name}");
-        given
-            .get(&key)
-            .is_some_and(|new| live.get(&key).is_none_or(|old| !same_value(&key, old, new)))
-    };
-    let is_rescaled = [
-        "time_unit",
-        "time_zone",
-        "start_day_of_week",
-        "start_day_of_month",
-        "reserved_history_periods",
-    ]
-    .into_iter()
-    .any(moves_border);
-    let count = |properties| number(properties, RETENTION_COUNT, 0).filter(|count| *count >= 0);
-    periods(&after).is_some_and(|start| is_rescaled || periods(live).is_none_or(|old| start > old))
-        || count(&after).is_some_and(|new| count(live).is_none_or(|old| new < old))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn of(pairs: &str) -> Properties {
-        let pair = |pair: &str| {
-            pair.split_once('=').map(|(k, v)| (k.replace('~', DYNAMIC_PREFIX), v.to_owned()))
-        };
-        pairs.split(' ').filter_map(pair).collect()
-    }
-
-    #[test]
-    fn only_enabling_or_shortening_retention_is_a_loss() {
-        let week = "~enable=true ~start=-7 ~time_unit=DAY";
-        for (live, given, is_loss) in [
-            ("", "~enable=true", false),
-            ("", "~enable=true ~start=-7", true),
-            ("~enable=false ~start=-7", "~enable=true", true),
-            (week, "~start=-30", false),
-            (week, "~start=-3", true),
-            (week, "~time_unit=HOUR", true),
-            (week, "~start_day_of_month=20", true),
-            (week, "~start=-１", true),
-            (week, "~enable=false", false),
-            (week, "~end=9 ~time_unit=day", false),
-            ("", "partition.retention_count=9", true),
-            ("partition.retention_count=3", "partition.retention_count=9", false),
-        ] {
-            assert_eq!(expires_more(&of(given), &of(live)), is_loss, "{live} + {given}");
-        }
-    }
 }

@@ -62,6 +62,7 @@ fn take_auto(
 ) -> Option<AutoPartitioning> {
     if scheme.on_write {
         let retention = properties.remove(RETENTION_COUNT).and_then(|count| count.parse().ok());
+        let retention = retention.filter(|count| *count < i32::MAX.unsigned_abs());
         return Some(AutoPartitioning {
             unit: scheme.unit.clone(),
             retention,

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     driver::{Result, network::Row},
-    model::{Reason, Sighting, TablePath, Tablets},
+    model::{Origin, Reason, Sighting, TablePath, Tablets},
 };
 
 /// No list shows that a definition has changed, so each survey reads this many of them again.
@@ -94,6 +94,7 @@ async fn sighting(
         if is_well { Tablets::default() } else { tablets(session, database, path).await? };
     Ok(Sighting {
         id: entry.id,
+        origin: Origin::default(),
         revision: hash((entry, doris.revisions.0.lock().get(path).map(|(_, hash)| *hash))),
         partitions: Vec::new(),
         buckets: Vec::new(),

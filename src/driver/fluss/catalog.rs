@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
+
 use super::{
     descriptor, dialect,
     servers::Servers,
     wire::{
         code,
         messages::{
-            ListDatabasesRequest, ListPartitionsRequest, ListTablesRequest, MetadataRequest,
-            PartitionInfo, Path, TableInfoRequest, TableMetadata,
+            DatabaseInfoRequest, ListDatabasesRequest, ListPartitionsRequest, ListTablesRequest,
+            MetadataRequest, PartitionInfo, Path, TableInfoRequest, TableMetadata,
         },
     },
 };
@@ -45,6 +47,17 @@ pub async fn describe_with_partitions(
             partitions(servers, path).await?.into_iter().map(Into::into).collect();
     }
     Ok(table)
+}
+
+pub async fn database_created_at(servers: &Servers, database: &str) -> Result<Option<Timestamp>> {
+    if !dialect::is_name(database) {
+        return Ok(None);
+    }
+    match servers.call(&DatabaseInfoRequest { database: database.into() }).await {
+        Ok(info) => Ok(Timestamp::from_millisecond(info.created_time).ok()),
+        Err(failure) if failure.is(code::DATABASE_MISSING) => Ok(None),
+        Err(failure) => Err(failure.into()),
+    }
 }
 
 /// In order of id.
@@ -100,7 +113,7 @@ pub async fn tables(servers: &Servers) -> Result<Vec<TablePath>> {
     Ok(paths)
 }
 
-/// The live table that has `id`, under whatever name.
+/// The live table that has `id`, among those that this user may list.
 pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
     for paths in tables(servers).await?.chunks(TABLES_PER_CALL) {
         for (path, listed) in paths.iter().zip(metadata(servers, paths).await) {

@@ -31,6 +31,14 @@ pub struct Control {
     tablet: Arc<Tablet>,
 }
 
+/// The files that a stop removes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    Nothing,
+    Local,
+    LocalAndRemote,
+}
+
 /// The failure for each bucket, if it had one.
 type Results = BTreeMap<BucketId, Option<Failure>>;
 
@@ -50,7 +58,7 @@ impl Control {
     /// waits for the lock that a recovery holds, so an answer also shows that none is under way.
     pub async fn held(&self, buckets: &[BucketId]) -> Result<BTreeMap<BucketId, Option<i32>>> {
         let mut held = BTreeMap::new();
-        for (bucket, failure) in self.stop(buckets, NO_EPOCH - 1, false).await? {
+        for (bucket, failure) in self.stop(buckets, |_| NO_EPOCH - 1, Removal::Nothing).await? {
             if let Some(failure) = failure {
                 let epoch =
                     epoch_in(failure, code::STALE_LEADER_EPOCH, "latest known leader epoch is ")?;
@@ -61,9 +69,20 @@ impl Control {
     }
 
     /// Deletes the replicas with their files. The highest epoch always passes, and is not stored.
-    pub async fn delete(&self, buckets: &[BucketId]) -> Result<()> {
-        let failure = self.stop(buckets, i32::MAX, true).await?.into_values().flatten().next();
-        failure.map_or(Ok(()), |failure| Err(failure.note))
+    pub async fn delete(&self, buckets: &[BucketId], removal: Removal) -> Result<()> {
+        let results = self.stop(buckets, |_| i32::MAX, removal).await?;
+        results.into_values().flatten().next().map_or(Ok(()), |failure| Err(failure.note))
+    }
+
+    /// Makes each follower stop copying, until a notice of a later election starts it again.
+    ///
+    /// Each stop carries the epoch that its follower was seen to have, so one that has had such a
+    /// notice meanwhile refuses it. Gives those that have stopped.
+    pub async fn halt(&self, epochs: &BTreeMap<BucketId, i32>) -> Result<Vec<BucketId>> {
+        let buckets = Vec::from_iter(epochs.keys().copied());
+        let epoch = |bucket: &BucketId| epochs.get(bucket).copied().unwrap_or(NO_EPOCH - 1);
+        let results = self.stop(&buckets, epoch, Removal::Nothing).await?;
+        Ok(results.into_iter().filter(|(_, failure)| failure.is_none()).map(|(id, _)| id).collect())
     }
 
     /// Makes the server open each log and hold it, with no role.
@@ -108,12 +127,17 @@ impl Control {
             .await
     }
 
-    async fn stop(&self, buckets: &[BucketId], leader_epoch: i32, delete: bool) -> Result<Results> {
+    async fn stop(
+        &self,
+        buckets: &[BucketId],
+        leader_epoch: impl Fn(&BucketId) -> i32,
+        removal: Removal,
+    ) -> Result<Results> {
         let stop = |id: &BucketId| Stop {
             bucket: (*id).into(),
-            leader_epoch,
-            delete,
-            delete_remote: delete,
+            leader_epoch: leader_epoch(id),
+            delete: removal != Removal::Nothing,
+            delete_remote: removal == Removal::LocalAndRemote,
         };
         let stops = buckets.iter().map(stop).collect();
         self.call(

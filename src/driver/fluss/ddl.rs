@@ -20,7 +20,8 @@ use crate::{
     decide::script::doomed_partitions,
     driver::{Result, has_changed},
     model::{
-        Change, Definition, DeletionTarget, LiveTable, Owner, Reason, Sighting, TableId, TablePath,
+        Change, Definition, DeletionTarget, LiveTable, Origin, Owner, Reason, Sighting, TableId,
+        TablePath,
     },
 };
 
@@ -71,7 +72,7 @@ pub async fn mark(
 pub async fn alter(fluss: &Fluss, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
     let (servers, _turn, read) = (&fluss.servers, fluss.tables.take(path).await, ReadAt::now());
     let is_same = |live: &LiveTable| {
-        (live.id, &live.marker) == (seen.id, &seen.marker)
+        (live.id, live.origin, &live.marker) == (seen.id, seen.origin, &seen.marker)
             && doomed_partitions(step, &live.definition)
                 == doomed_partitions(step, &seen.definition)
     };
@@ -140,7 +141,7 @@ pub async fn discard(
         || catalog::partitions(&fluss.servers, path).await? == seen.partitions;
     if has_same_partitions && fluss.records.never_led(&fluss.servers, path, seen).await? {
         let live = catalog::describe(&fluss.servers, path).await?;
-        drop_table(fluss, path, live, (seen.id, owner), read).await?;
+        drop_table(fluss, path, live, (seen.id, seen.origin, owner), read).await?;
     }
     Ok(())
 }
@@ -154,18 +155,19 @@ pub async fn drop(fluss: &Fluss, target: &DeletionTarget, owner: &Owner) -> Resu
     if partitions.any(|partition| !known.contains(&partition.id)) {
         return Err(has_changed());
     }
-    drop_table(fluss, path, live, (target.table_id, owner), read).await
+    drop_table(fluss, path, live, (target.table_id, target.origin, owner), read).await
 }
 
-/// Only if the `live` one has that id and owner.
+/// Only if the `live` one has that id, origin and owner.
 async fn drop_table(
     fluss: &Fluss,
     path: &TablePath,
     live: Option<LiveTable>,
-    (id, owner): (TableId, &Owner),
+    (id, origin, owner): (TableId, Origin, &Owner),
     read: ReadAt,
 ) -> Result<()> {
-    if live.is_some_and(|table| table.id == id && table.marker.naming(owner).is_some()) {
+    let is_same = |table: &LiveTable| table.id == id && table.origin == origin;
+    if live.is_some_and(|table| is_same(&table) && table.marker.naming(owner).is_some()) {
         read.check()?;
         fluss
             .servers

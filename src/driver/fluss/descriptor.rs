@@ -12,7 +12,7 @@ use crate::{
     driver::Result,
     model::{
         Aggregate, Buckets, Column, DataType, Definition, Field, KeyModel, LiveTable, Marker,
-        Owner, Reason, TableId, TablePath, TableState, TypeKind,
+        Origin, Owner, Reason, TableId, TablePath, TableState, TypeKind,
     },
 };
 
@@ -273,6 +273,7 @@ pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
     let schema_version = info.schema_id.to_string();
     Ok(LiveTable {
         id,
+        origin: Origin::created(info.created_time),
         definition,
         marker,
         state: TableState::Normal,

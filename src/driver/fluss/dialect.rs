@@ -1,10 +1,14 @@
 //! What Fluss accepts in a table. Rules that Fluss itself enforces with a clear sentence, such as
 //! those on property values, are left to it: it knows its own version.
 
-use super::{alter, catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, flink, restate, types};
+use jiff::Timestamp;
+
+use super::{
+    alter, catalog::PARTITION_SEPARATOR, descriptor::MARKER_KEY, flink, restate, retention, types,
+};
 use crate::model::{
     AutoPartitioning, Bounds, Change, Column, DataType, Declaration, Definition, DeletionTarget,
-    Dialect, Effect, Feature, Invalid, TablePath, TypeKind, imply, text,
+    Dialect, Effect, Feature, Invalid, Part, PartitionDefinition, TablePath, TypeKind, imply, text,
 };
 
 /// Properties with this prefix are Fluss's own. It stores the others without reading them.
@@ -88,7 +92,8 @@ impl Dialect for FlussDialect {
         Ok(declared)
     }
 
-    fn align(&self, declared: Declaration, live: &Definition) -> Declaration {
+    fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
+        retention::keep_all_by_default(&mut declared.definition, live);
         flink::align(declared, live)
     }
 
@@ -100,8 +105,21 @@ impl Dialect for FlussDialect {
         Ok(alter::creation(path, table))
     }
 
-    fn default_value(&self, _: &str) -> Option<&'static str> {
-        None
+    fn default_value(&self, key: &str) -> Option<&'static str> {
+        (key == retention::KEPT).then_some(retention::KEPT_UNLESS_SET)
+    }
+
+    fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
+        &retention::ENDLESS
+    }
+
+    fn has_expired(
+        &self,
+        partition: &PartitionDefinition,
+        table: &Definition,
+        now: Timestamp,
+    ) -> bool {
+        retention::has_expired(&partition.name, table, now)
     }
 
     fn steps(&self, change: Change, _: &Definition) -> Vec<Change> {
@@ -119,6 +137,10 @@ impl Dialect for FlussDialect {
 
     fn recovery(&self, _: &DeletionTarget) -> Option<String> {
         None
+    }
+
+    fn way_back(&self, _: &TablePath, _: Option<&Part>) -> String {
+        "Fluss cannot undo a drop, but if ZooKeeper lost it, restore that before any server restarts".into()
     }
 
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
@@ -284,7 +306,7 @@ fn auto_partition_properties(
         ("table.auto-partition.key", auto.column.clone()),
         ("table.auto-partition.time-zone", auto.time_zone.clone()),
         ("table.auto-partition.num-precreate", auto.precreate.map(|count| count.to_string())),
-        ("table.auto-partition.num-retention", auto.retention.map(|count| count.to_string())),
+        (retention::KEPT, auto.retention.map(|count| count.to_string())),
     ];
     properties.into_iter().filter_map(|(key, value)| Some((key, value?)))
 }

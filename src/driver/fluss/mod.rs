@@ -13,6 +13,7 @@ mod purge;
 mod recovery;
 mod resend;
 mod restate;
+mod retention;
 mod servers;
 mod strays;
 mod survey;
@@ -23,6 +24,7 @@ mod zookeeper;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 
 pub use self::dialect::FlussDialect;
 #[cfg(test)]
@@ -33,7 +35,7 @@ use crate::{
     api,
     decide::resend::{Outcome, Suspect},
     model::{
-        AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, Fate,
+        AssignmentId, BucketId, Change, Cluster, Definition, DeletionTarget, Dialect, Fate, Ground,
         Inventory, LiveTable, Owner, ServerId, Sighting, Stray, TablePath,
     },
 };
@@ -83,6 +85,7 @@ impl Driver for Fluss {
         // ZooKeeper is checked against the coordinator's address, which may have changed.
         self.servers.cluster().await?;
         let assignments = self.records.assignment_ids(&self.servers).await;
+        assignments.iter().for_each(|ids| self.recoveries.keep_only(ids));
         Ok(Inventory {
             tables: catalog::tables(&self.servers).await?,
             unstored: Vec::new(),
@@ -142,6 +145,10 @@ impl Replicas for Fluss {
         recovery::prepare(self, server, in_sync).await
     }
 
+    async fn database_created_at(&self, database: &str) -> Result<Option<Timestamp>> {
+        catalog::database_created_at(&self.servers, database).await
+    }
+
     async fn fate(&self, target: &DeletionTarget) -> Result<Fate> {
         purge::fate(self, target).await
     }
@@ -160,8 +167,13 @@ impl Replicas for Fluss {
         purge::open_logs(self, server, target, buckets, may).await
     }
 
-    async fn purge(&self, server: ServerId, target: &DeletionTarget) -> Result<Purged> {
-        purge::purge(self, server, target).await
+    async fn purge(
+        &self,
+        server: ServerId,
+        target: &DeletionTarget,
+        ground: Ground,
+    ) -> Result<Purged> {
+        purge::purge(self, server, target, ground).await
     }
 
     async fn resend(

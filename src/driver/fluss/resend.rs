@@ -2,7 +2,7 @@
 //!
 //! The order is the safeguard. Each server answers on a socket before ZooKeeper is read, and the
 //! notice goes out on that socket or not at all: a restarted server has forgotten every epoch and
-//! would accept a stale record.
+//! would accept a stale record. A follower stops copying before the reading of its log that counts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,6 +10,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use tokio::time::Instant;
 
 use super::{
     Fluss, ReadAt,
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     decide::{
         deletion,
-        resend::{Evidence, Outcome, Replica, Suspect, judge, needs_logs},
+        resend::{Evidence, Outcome, Replica, Resend, Suspect, judge, needs_logs},
     },
     driver::Result,
     model::{BucketId, Fate, Note, Reason, ServerId, Sighting, TablePath},
@@ -48,7 +49,8 @@ pub async fn resend(
     let _turn = fluss.tables.take(path).await;
     let mut outcomes = Vec::new();
     for suspects in suspects.chunks(BUCKETS_PER_ROUND) {
-        match (Round { fluss, path, seen, suspects, mode }).run(quiet).await {
+        match (Round { fluss, path, seen, suspects, mode, began: Instant::now() }).run(quiet).await
+        {
             Ok(round) => outcomes.extend(round),
             Err(note) => {
                 outcomes.extend(suspects.iter().map(|s| Outcome::held(s.bucket, note.clone())))
@@ -64,6 +66,7 @@ struct Round<'a> {
     seen: &'a Sighting,
     suspects: &'a [Suspect],
     mode: Mode,
+    began: Instant,
 }
 
 /// One server's socket, and what it has said there.
@@ -150,23 +153,36 @@ impl Round<'_> {
         witnesses: &mut Witnesses,
         notices: &Notices,
     ) -> Result<Vec<Outcome>> {
-        let read = ReadAt::now();
+        let mut read = ReadAt::now();
         self.read_logs(witnesses, notices).await;
+        if self.mode == Mode::Send && self.halt_followers(witnesses, notices).await {
+            read = ReadAt::now();
+            self.read_logs(witnesses, notices).await;
+        }
         let notices_now = self.current_notices().await?;
-        let down = witnesses.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
-        let down: BTreeSet<ServerId> = down.collect();
-        let outcome = |suspect: &Suspect| {
-            if notices.contains_key(&suspect.bucket) && notices_now.contains_key(&suspect.bucket) {
-                return judge(suspect, &self.evidence(suspect.bucket, witnesses), &down);
-            }
-            Outcome::held(
-                suspect.bucket,
-                Reason::RecordChanged.because("its record has just changed"),
-            )
-        };
-        let mut outcomes: Vec<Outcome> = self.suspects.iter().map(outcome).collect();
+        let stands =
+            |bucket: &BucketId| notices.contains_key(bucket) && notices_now.contains_key(bucket);
+        let mut outcomes = self.judge(witnesses, stands);
         if self.mode == Mode::Examine {
             return Ok(outcomes);
+        }
+        // A coordinator that has just started is sending every notice itself.
+        if self.fluss.servers.coordinator().await?.opened_at > self.began {
+            return Err(Reason::EngineBusy.because("the coordinator may have restarted"));
+        }
+        for outcome in &mut outcomes {
+            let evidence = self.evidence(outcome.bucket, witnesses);
+            let may_grow = |(server, resend): &&(ServerId, Resend)| {
+                let replica = evidence.get(server).and_then(|replica| replica.as_ref().ok());
+                *resend == Resend::Follower && replica.is_some_and(Replica::may_be_copying)
+            };
+            for (server, _) in Vec::from_iter(outcome.sends.iter().filter(may_grow).copied()) {
+                fail_send(
+                    outcome,
+                    server,
+                    &Reason::EngineBusy.because("it has not stopped copying"),
+                );
+            }
         }
         let sends = witnesses.iter().filter_map(|(server, witness)| {
             let its_own =
@@ -190,6 +206,48 @@ impl Round<'_> {
             }
         }
         Ok(outcomes)
+    }
+
+    fn judge(&self, witnesses: &Witnesses, stands: impl Fn(&BucketId) -> bool) -> Vec<Outcome> {
+        let down = witnesses.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
+        let down: BTreeSet<ServerId> = down.collect();
+        let outcome = |suspect: &Suspect| {
+            if stands(&suspect.bucket) {
+                return judge(suspect, &self.evidence(suspect.bucket, witnesses), &down);
+            }
+            Outcome::held(
+                suspect.bucket,
+                Reason::RecordChanged.because("its record has just changed"),
+            )
+        };
+        self.suspects.iter().map(outcome).collect()
+    }
+
+    /// A follower that missed an election may still copy from a deposed leader that nobody can
+    /// reach. Only those that are about to be told are halted, since only a notice starts them
+    /// again. After a crash they have still missed that election, and the next round tells them.
+    ///
+    /// Returns whether there were any.
+    async fn halt_followers(&self, witnesses: &mut Witnesses, notices: &Notices) -> bool {
+        let (outcomes, mut has_any) = (self.judge(witnesses, |it| notices.contains_key(it)), false);
+        for (server, witness) in witnesses.iter_mut() {
+            let Ok(answering) = witness else { continue };
+            let due = outcomes.iter().filter(|it| it.sends.contains(&(*server, Resend::Follower)));
+            let epoch = |outcome: &Outcome| {
+                let replica =
+                    answering.replicas.get(&outcome.bucket).filter(|it| it.may_be_copying())?;
+                Some((outcome.bucket, replica.leader_epoch?))
+            };
+            let epochs: BTreeMap<BucketId, i32> = due.filter_map(epoch).collect();
+            has_any |= !epochs.is_empty();
+            match answering.control.halt(&epochs).await {
+                Ok(halted) => halted.into_iter().for_each(|bucket| {
+                    answering.replicas.entry(bucket).or_default().is_halted = true;
+                }),
+                Err(note) => *witness = Err(note),
+            }
+        }
+        has_any
     }
 
     /// Followers go first. A leader's log only grows, so one that then looks ahead of it is.
@@ -222,12 +280,13 @@ impl Round<'_> {
     async fn remove_ghosts(&self, witnesses: &Witnesses) {
         let partitions: BTreeSet<_> =
             self.suspects.iter().map(|suspect| suspect.bucket.partition).collect();
+        let is_gone = |fate| matches!(fate, Fate::Gone | Fate::GoneUnderLiveName);
         for partition in partitions {
             let only = self.seen.partition(partition).map(|partition| vec![partition.clone()]);
             let target = deletion::target(self.path, self.seen, only);
-            if purge::fate(self.fluss, &target).await.is_ok_and(|fate| fate != Fate::Alive) {
+            if purge::fate(self.fluss, &target).await.is_ok_and(is_gone) {
                 for server in witnesses.keys() {
-                    if let Err(error) = purge::purge(self.fluss, *server, &target).await {
+                    if let Err(error) = purge::remove_empty(self.fluss, *server, &target).await {
                         tracing::warn!(%server, %target, %error, "a re-send may have left an empty replica");
                     }
                 }
@@ -282,7 +341,8 @@ impl Witness {
             let leader_epoch = held.get(bucket).copied().flatten();
             let earlier_epoch = fluss.recoveries.epoch_before(server, *bucket);
             let earlier_epoch = earlier_epoch.filter(|_| leader_epoch.is_none());
-            (*bucket, Replica { leader_epoch, earlier_epoch, ..Replica::default() })
+            let settled_epoch = fluss.recoveries.settled_epoch(server, *bucket, 2 * quiet);
+            (*bucket, Replica { leader_epoch, earlier_epoch, settled_epoch, ..Replica::default() })
         };
         let probes = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
         let opened_at = probes.opened_at.max(fluss.servers.coordinator().await?.opened_at);

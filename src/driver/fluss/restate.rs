@@ -3,6 +3,7 @@
 use super::{
     dialect::{AUTO_PARTITIONING, FlussDialect, MERGE_ENGINE},
     flink,
+    retention::KEPT_UNLESS_SET,
 };
 use crate::model::{AutoPartitioning, Declaration, Definition, Dialect};
 
@@ -27,7 +28,12 @@ pub fn restate(live: &Definition) -> Declaration {
             column: take("key"),
             time_zone: take("time-zone"),
             precreate: take("num-precreate").and_then(|count| count.trim().parse().ok()),
-            retention: take("num-retention").and_then(|count| count.trim().parse().ok()),
+            retention: take("num-retention")
+                .as_deref()
+                .unwrap_or(KEPT_UNLESS_SET)
+                .trim()
+                .parse()
+                .ok(),
         });
     }
     let has_aggregates = table.columns.iter().any(|column| column.aggregate.is_some());

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     driver::Result,
     model::{
-        AssignmentId, DeletionTarget, Partition, PartitionId, Placement, ServerId, Stray, TableId,
-        TablePath,
+        AssignmentId, DeletionTarget, Origin, Partition, PartitionId, Placement, ServerId, Stray,
+        TableId, TablePath,
     },
 };
 
@@ -52,7 +52,8 @@ pub async fn explain(fluss: &Fluss, ids: &[AssignmentId]) -> Result<BTreeMap<Ass
     Ok(strays)
 }
 
-async fn registered_tables(fluss: &Fluss) -> Result<HashMap<TableId, TablePath>> {
+/// Every table, whatever the Engine's user may list.
+pub async fn registered_tables(fluss: &Fluss) -> Result<HashMap<TableId, TablePath>> {
     const DATABASES: &str = "/metadata/databases";
     let mut tables = HashMap::new();
     for database in fluss.records.children(&fluss.servers, DATABASES).await? {
@@ -98,6 +99,8 @@ fn placement(
     let target = DeletionTarget {
         path: path.cloned().unwrap_or_default(),
         table_id,
+        origin: Origin::default(),
+        database_created_at: None,
         whole_table: partition.is_none(),
         partitions: partition
             .iter()

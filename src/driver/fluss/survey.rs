@@ -16,8 +16,8 @@ use super::{
 use crate::{
     driver::Result,
     model::{
-        Answer, Bucket, BucketId, Election, LiveTable, Partition, PartitionId, Reason, ServerId,
-        Sighting, TableId, TablePath, text,
+        Answer, Bucket, BucketId, Election, LiveTable, Origin, Partition, PartitionId, Reason,
+        ServerId, Sighting, TableId, TablePath, text,
     },
 };
 
@@ -33,10 +33,11 @@ pub async fn glance(fluss: &Fluss, paths: &[TablePath]) -> Vec<Result<(LiveTable
     let sightings = of_listed(fluss, paths, tables.clone()).await;
     let both =
         |((path, table), sighting): ((&TablePath, Result<TableMetadata>), Result<Sighting>)| {
-            let (TableMetadata { table_id, schema_id, json, .. }, sighting) = (table?, sighting?);
+            let (TableMetadata { table_id, schema_id, json, created_time, .. }, sighting) =
+                (table?, sighting?);
             let mut live = descriptor::decode(
                 path,
-                &TableInfoResponse { table_id, schema_id, json: json.into() },
+                &TableInfoResponse { table_id, schema_id, json: json.into(), created_time },
             )?;
             live.definition.partitions =
                 sighting.partitions.iter().cloned().map(Into::into).collect();
@@ -83,6 +84,7 @@ async fn placement(
     buckets.dedup_by_key(|bucket| bucket.id);
     Ok(Sighting {
         id,
+        origin: Origin::created(table.created_time),
         revision: revision.finish(),
         partitions,
         buckets,
@@ -204,6 +206,7 @@ async fn add_records(fluss: &Fluss, sightings: &mut [&mut Sighting]) {
         Ok(records) => {
             let buckets = sightings.iter_mut().flat_map(|sighting| &mut sighting.buckets);
             buckets.zip(records).for_each(|(bucket, record)| bucket.record = record);
+            fluss.recoveries.observe(sightings.iter().flat_map(|sighting| &sighting.buckets));
         }
         Err(note) => sightings.iter_mut().for_each(|s| s.records_unread = Some(note.clone())),
     }

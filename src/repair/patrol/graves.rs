@@ -1,7 +1,7 @@
 //! Replica deletion for drops that no ledger recorded.
 //!
-//! An id is dead only if it was seen alive, in a sweep or by its election, and is unregistered
-//! afterwards. The coordinator must then say so too, here and again before each deletion.
+//! An id that was seen alive and has gone is only looked into, since ZooKeeper may have lost it. Its
+//! replicas are deleted if ZooKeeper still holds their assignment, or once a person has approved.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -125,7 +125,7 @@ impl Graves {
         let stop = self.brake.check(&Extent { affected, total, fault }, round.orders.approval);
         report.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
 
-        let mut budget = REPAIRS_PER_ROUND;
+        let (mut budget, mut obsolete) = (REPAIRS_PER_ROUND, Vec::new());
         for (id, grave) in &mut self.graves {
             let rules = orders.rules_with(ban(*id, grave).or(stop.clone()));
             let Stage::Littered(ledger, pacing) = &mut grave.stage else { continue };
@@ -137,6 +137,9 @@ impl Graves {
                 deletion::advance(driver, round.cluster, ledger, pacing, &rules).await.notes;
             budget = budget.saturating_sub(usize::from(!notes.is_empty()));
             notes.retain(|note| note.reason != Reason::ReplicasDeleted);
+            if notes.iter().any(|note| note.reason == Reason::DeletionObsolete) {
+                obsolete.push(*id);
+            }
             report.repairs.extend(notes);
             let rows = ledger.iter().flat_map(Deletion::unproven).filter(|_| rules.ban.is_some());
             report.remedies.extend(rows.map(|ServerDeletion { server, replicas, .. }| {
@@ -150,6 +153,7 @@ impl Graves {
                 grave.stage = Stage::Clean;
             }
         }
+        self.graves.retain(|id, _| !obsolete.contains(id));
     }
 }
 
@@ -168,7 +172,7 @@ impl Grave {
     async fn examine(&mut self, round: &Round<'_>, id: AssignmentId) -> Result<()> {
         let Placement { target, replicas } = &self.placement;
         let fate = round.replicas.fate(target).await?;
-        if fate == Fate::Alive {
+        if matches!(fate, Fate::Alive | Fate::OtherLife) {
             return Err(
                 Reason::Conflict.because(format!("{target} is in the catalog, but not listed"))
             );
@@ -197,8 +201,8 @@ impl Grave {
             let Rules { ambient, timing, .. } = &round.orders.rules;
             // The coordinator has had its time.
             let since = ambient.now().saturating_sub(timing.check_interval).unwrap_or_default();
-            let entry =
-                Deletion { target: target.clone(), since, dropped_at: Some(since), servers };
+            let (target, dropped_at) = (target.clone(), Some(since));
+            let entry = Deletion { target, since, is_sent: false, dropped_at, servers };
             self.stage = Stage::Littered(vec![entry], Pacing::default());
         }
         Ok(())

@@ -41,7 +41,7 @@ fn yaml_as_people_save_it_gives_the_same_plan() {
         format!("---\n# nothing\n---\n{other}---\n\u{feff}{ORDERS}...\n---\n"),
         format!("apiVersion: v1\nkind: List\nitems:\n  - {{kind: Secret}}\n  - {indented}"),
         with("- {name: id,", "- &id {name: id,").replace("{name: total,", "{<<: *id, name: total,"),
-        with("\"4\", audited: \"true\"", "4, audited: yes"),
+        with("\"4\", audited: \"true\"", "4, audited: true"),
         with("BIGINT", "bigInt").replace("DECIMAL(12,2)", " decimal ( 12 , 2 ) "),
         with("  buckets: 3\n", "  buckets: 3\n  comment:\n") + "status: {anything: 1}\n",
     ];
@@ -92,6 +92,29 @@ fn each_problem_has_its_file_line_field_and_a_suggestion() {
 }
 
 #[test]
+fn a_value_that_yaml_would_change_is_refused_with_its_quoted_form() {
+    let shell = Shell::new();
+    for value in ["NO", "N", "2026_01", "1.0", "0x1F", "1e3", "True", "Null"] {
+        let places = [
+            with("\"4\"", value),
+            with("type: BIGINT", &format!("type: TEXT, default: {{value: {value}}}")),
+            with(
+                "  buckets: 3",
+                &format!(
+                    "  partitioning: {{columns: [id], partitions: [{{name: p, in: [1, {value}]}}]}}"
+                ),
+            ),
+            with("level", value),
+        ];
+        for manifest in places {
+            let out = shell.feed("validate --dialect doris -f -", &manifest).exits(1).out;
+            assert_says(out, &format!("write \"{value}\""));
+        }
+    }
+    shell.feed("validate -f -", with("  buckets: 3", "  buckets: 1_000\n  suspend: no")).exits(0);
+}
+
+#[test]
 fn without_its_engine_a_table_is_held_to_the_dialect_that_is_asked_for() {
     let (shell, for_doris) = (Shell::new(), with("BIGINT", "LARGEINT"));
     shell.feed("validate -f -", &for_doris).exits(0);
@@ -122,7 +145,6 @@ fn it_refuses_what_the_api_server_refuses() {
         ("buckets: 3", "primaryKey: [id]\n  duplicateKey: [id]"),
         ("buckets: 3", "management: Observe\n  deletionPolicy: Drop"),
         ("\"4\"", "[4]"),
-        ("\"4\"", "1.8e+06"),
         ("name: id", "name: y"),
         ("name: id", "name: \"\""),
         ("{name: fluss}", "{name: Fluss}"),

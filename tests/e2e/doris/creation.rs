@@ -47,7 +47,8 @@ fn the_three_key_models_with_defaults_aggregates_indexes_and_rollups() {
         "AUTO_INCREMENT",
         "ON UPDATE CURRENT_TIMESTAMP(3)",
         "INDEX by_note",
-        "COMMENT 'it's 表 [tablekeeper.dev/owner 1 default default unique ",
+        "COMMENT 'it's 表 [tablekeeper.dev/owner 1 ",
+        " default unique ",
         "tag.location.default: 2",
     ] {
         assert_says(&text, phrase);

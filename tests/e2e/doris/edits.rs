@@ -83,8 +83,10 @@ fn one_edit_makes_every_safe_change_and_its_revert_loses_nothing() {
 #[test]
 fn a_change_of_replicas_reaches_existing_partitions() {
     let warehouse = Warehouse::new();
-    warehouse.orders();
-    assert_says(sync(&warehouse, json!({"replicas": 2})), "tag.location.default: 2");
+    let orders = warehouse.orders();
+    orders.edit(json!({"replicas": 2}));
+    approve(&orders);
+    assert_says(warehouse.show_create("orders"), "tag.location.default: 2");
     assert_eq!(warehouse.cells("SHOW PARTITIONS FROM shop.orders", "ReplicationNum"), ["2", "2"]);
 }
 
@@ -197,7 +199,8 @@ fn an_index_or_a_rollup_that_differs_is_made_anew() {
     let warehouse = Warehouse::new();
     let on = |column: &str| json!({"indexes": [{"name": "i", "columns": [column]}], "rollups": [{"name": "r", "columns": [column, "id"]}]});
     sync(&warehouse, on("n"));
-    assert_says(sync(&warehouse, on("note")), "INDEX i (`note`)");
+    approve(&warehouse.table("orders", on("note")));
+    assert_says(warehouse.show_create("orders"), "INDEX i (`note`)");
     assert_eq!(warehouse.ran("ADD ROLLUP `r` (`note`, `id`)"), 1);
 }
 

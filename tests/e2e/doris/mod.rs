@@ -6,6 +6,7 @@ mod crashes;
 mod creation;
 mod edits;
 mod jobs;
+mod losses;
 mod orphans;
 
 use std::ops::Deref;

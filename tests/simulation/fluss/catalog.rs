@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::{Bucket, Fluss, SERVERS, Server};
 use crate::{
@@ -14,21 +13,32 @@ use crate::{
 #[derive(Clone)]
 pub struct Table {
     pub id: i64,
+    pub created_time: i64,
     pub descriptor: Value,
     pub schema_id: i32,
     pub partitions: BTreeMap<String, i64>,
-    /// When it was made, first led, or changed by anyone but the operator.
-    pub disturbed_at: Instant,
     pub has_been_led: bool,
 }
 
 pub const MARKER: &str = "tablekeeper.dev/owner";
+
+/// The operator's user has no rights on the table of this name.
+pub const HIDDEN: &str = "hidden";
 
 const TABLE_EXISTS: i32 = 8;
 
 impl Table {
     pub fn has_column(&self, name: &str) -> bool {
         self.descriptor["schema"]["columns"].as_array().unwrap().iter().any(|it| it["name"] == name)
+    }
+
+    /// The names of its columns and partitions.
+    pub fn parts(&self) -> Vec<String> {
+        let columns = self.descriptor["schema"]["columns"].as_array().unwrap().iter();
+        columns
+            .map(|it| it["name"].as_str().unwrap().into())
+            .chain(self.partitions.keys().cloned())
+            .collect()
     }
 
     pub fn marker(&self) -> Option<Value> {
@@ -43,7 +53,7 @@ impl Fluss {
     }
 
     pub fn create_database(&mut self) {
-        self.has_database = true;
+        self.database = self.database.or(Some(self.next_number()));
     }
 
     pub fn create_table(
@@ -53,15 +63,15 @@ impl Fluss {
         is_lenient: bool,
     ) -> Result<(), i32> {
         self.require_servers(&descriptor)?;
-        if !self.has_database {
+        if self.database.is_none() {
             return Err(code::DATABASE_MISSING);
         } else if self.tables.contains_key(name) {
             return if is_lenient { Ok(()) } else { Err(TABLE_EXISTS) };
         }
-        let (id, is_whole) = (self.next_number(), descriptor["partition_key"] == json!([]));
-        let (partitions, disturbed_at) = (BTreeMap::new(), Instant::now());
+        let (id, is_whole) = (self.issue_id(), descriptor["partition_key"] == json!([]));
+        let (partitions, created_time) = (BTreeMap::new(), self.next_number());
         let table =
-            Table { id, descriptor, schema_id: 1, partitions, disturbed_at, has_been_led: false };
+            Table { id, created_time, descriptor, schema_id: 1, partitions, has_been_led: false };
         self.tables.insert(name.into(), table);
         self.tell(format!("table {name} is created with id {id}"));
         if is_whole {
@@ -77,7 +87,7 @@ impl Fluss {
         if descriptor["partition_key"] == json!([]) {
             return Err(code::NOT_PARTITIONED);
         } else if !partitions.contains_key(name) {
-            let id = self.next_number();
+            let id = self.issue_id();
             self.table(table)?.partitions.insert(name.into(), id);
             self.tell(format!("partition {name} of {table} is created with id {id}"));
             self.assign(table, Some(name), true);

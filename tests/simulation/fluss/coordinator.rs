@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{Delivery, Fluss, Mail, Record, SERVERS, label};
+use super::{Delivery, Fluss, Happening, Mail, Record, SERVERS, label};
 use crate::{
     driver::messages::Notice,
     model::{AssignmentId, BucketId},
@@ -61,7 +61,7 @@ impl Fluss {
                 ));
                 let table = self.tables.get_mut(&bucket.path.table).unwrap();
                 if !std::mem::replace(&mut table.has_been_led, true) {
-                    table.disturbed_at = Instant::now();
+                    self.happenings.push(Happening::FirstLed(bucket.path.table.clone()));
                 }
                 bucket.record.clone_from(&changed);
             }

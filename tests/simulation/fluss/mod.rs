@@ -2,12 +2,12 @@
 //!
 //! Fluss can lose rows by itself. Here it cannot: a replica that the coordinator has told of an
 //! election finds where its log parts from the leader's, and gives up no acknowledged row. One that
-//! the operator has told does what a real one does, and keeps its tail. So every lost row is the
-//! operator's doing. A follower that has restarted, or has not fetched since the last election, is
-//! no better off with the coordinator's notice, so there the two count as the same.
+//! the operator has told does what a real one does, and keeps a log that has diverged. So every lost
+//! row is the operator's doing.
 
 mod catalog;
 mod coordinator;
+mod lives;
 mod replication;
 mod tablet;
 mod wire;
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 pub use self::{
-    catalog::{MARKER, Table},
+    catalog::{HIDDEN, MARKER, Table},
     wire::Node,
 };
 use crate::{
@@ -43,13 +43,17 @@ pub struct Fluss {
     pub is_inattentive: bool,
     /// What has happened since the promises were last checked.
     pub happenings: Vec<Happening>,
-    has_database: bool,
+    /// When the one database was created.
+    database: Option<i64>,
     coordinator_started_at: Option<Instant>,
     /// The servers that the coordinator believes to be down.
     written_off: BTreeSet<i32>,
     mail: BTreeMap<(Instant, i64), Mail>,
-    /// Gives ids, rows and versions.
+    /// Gives rows, versions and times.
     counter: i64,
+    /// It goes back when ZooKeeper does.
+    pub last_id: i64,
+    pub lost: lives::Lost,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -120,13 +124,13 @@ pub struct Log {
     pub rows: Vec<i64>,
     table: String,
     tail: Tail,
+    /// Its high watermark as a leader, where it is cut when it next follows. A follower's is its end.
+    mark: Option<usize>,
     /// No call can reach it: it was not open when a later table of its name was dropped, or it was
     /// closed between the operator's last look and its own table's drop.
     pub is_stranded: bool,
     /// When the operator last found it open, or opened it.
     pub seen_open_at: Option<Instant>,
-    /// Its length then.
-    seen_length: usize,
 }
 
 /// How a follower's last rows stand to its leader's.
@@ -137,8 +141,6 @@ enum Tail {
     Unchecked,
     /// It keeps them, whatever they are.
     Trusted,
-    /// As `Unchecked`, whoever is told later: it has rows from a window of promise 6.
-    Excused,
 }
 
 pub struct Replica {
@@ -146,6 +148,8 @@ pub struct Replica {
     leader_epoch: i32,
     bucket_epoch: i32,
     pub lead: Option<Lead>,
+    /// It copies nothing until it hears of a later election.
+    pub is_halted: bool,
 }
 
 pub struct Lead {
@@ -174,12 +178,21 @@ pub enum Sender {
 
 pub enum Happening {
     AnsweredAsLeader(i32, BucketId),
-    /// The operator has stopped or deleted a replica.
-    Stopped(i32, BucketId),
+    /// The operator has deleted a replica.
+    Deleted {
+        server: i32,
+        bucket: BucketId,
+        had_rows: bool,
+        with_remote_files: bool,
+    },
+    /// The id is another table's or partition's from now on.
+    IdIssued(i64),
+    /// The coordinator has elected the table's first leader.
+    FirstLed(String),
     /// The operator's notice came before the coordinator's, which was only late.
     Overtook(i32, BucketId),
-    /// The operator has met one of the stated windows of promise 6.
-    Window,
+    /// The same, where the coordinator started after the operator's last look at it.
+    Crossed,
     /// The operator's notice was of an election that had been superseded before the server started.
     Outdated(i32, BucketId),
     Overwrote(i32, BucketId),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use fastrand::Rng;
 use tokio::time::Instant;
 
-use super::{Fluss, Happening, Mail, Record, SERVERS, Server, Tail};
+use super::{Fluss, Happening, Log, Mail, Record, SERVERS, Server, Tail};
 use crate::model::BucketId;
 
 const MAX_LAG: Duration = Duration::from_secs(30);
@@ -18,13 +18,15 @@ impl Fluss {
             replicas.filter(|(_, it)| it.lead.is_some()).map(move |(bucket, _)| (id, *bucket))
         });
         for (leader, bucket) in Vec::from_iter(leaders) {
+            let followers = || SERVERS.into_iter().filter(move |id| *id != leader);
+            followers().for_each(|follower| self.fetch(follower, leader, bucket, false));
             for _ in 0..load.as_mut().map_or(0, |dice| dice.u8(..3)) {
                 let row = self.next_number();
                 self.server(leader).disk.get_mut(&bucket).unwrap().rows.push(row);
             }
-            for follower in SERVERS.into_iter().filter(|id| *id != leader) {
+            for follower in followers() {
                 if load.as_mut().is_none_or(|dice| dice.u8(..3) > 0) {
-                    self.fetch(follower, leader, bucket);
+                    self.fetch(follower, leader, bucket, true);
                 }
             }
             self.acknowledge(leader, bucket);
@@ -40,14 +42,16 @@ impl Fluss {
         }
     }
 
-    fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId) {
+    /// Finds where the logs part, if the follower checks that, and then `copies` or not.
+    fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId, copies: bool) {
         let [follower, leader] =
             self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
-        if follower.replicas.get(&bucket).is_none_or(|replica| replica.leader != leader_id) {
+        if follower.replicas.get(&bucket).is_none_or(|it| it.leader != leader_id || it.is_halted) {
             return;
         }
         let (log, source) = (follower.disk.get_mut(&bucket).unwrap(), &leader.disk[&bucket].rows);
-        let acknowledged = self.buckets.get(&bucket).map_or(&[][..], |it| &it.acknowledged);
+        let known = self.buckets.get(&bucket).or(self.lost.buckets.get(&bucket));
+        let acknowledged = known.map_or(&[][..], |it| &it.acknowledged);
         if log.tail != Tail::Trusted
             && log.rows.starts_with(acknowledged)
             && !source.starts_with(acknowledged)
@@ -55,11 +59,13 @@ impl Fluss {
             return;
         } else if source.starts_with(&log.rows) {
             log.tail = Tail::Sound;
-        } else if log.tail == Tail::Trusted {
-            log.rows.truncate(source.len());
-        } else {
+        } else if log.tail != Tail::Trusted {
             log.rows.truncate(log.rows.iter().zip(source).take_while(|(a, b)| a == b).count());
         }
+        if !copies {
+            return;
+        }
+        log.rows.truncate(source.len());
         log.rows.extend(&source[log.rows.len()..]);
         let lead = leader.replicas.get_mut(&bucket).unwrap().lead.as_mut().unwrap();
         lead.followers.insert(id, (source.len(), Instant::now()));
@@ -68,13 +74,15 @@ impl Fluss {
     /// Acknowledges what the ISR has, and asks for another ISR if one is due.
     fn acknowledge(&mut self, id: i32, bucket: BucketId) {
         let server = &mut self.servers[id as usize];
-        let (replica, rows) =
-            (server.replicas.get_mut(&bucket).unwrap(), &server.disk[&bucket].rows);
+        let replica = server.replicas.get_mut(&bucket).unwrap();
+        let Log { rows, mark: log_mark, .. } = server.disk.get_mut(&bucket).unwrap();
         let lead = replica.lead.as_mut().unwrap();
         lead.followers.insert(id, (rows.len(), Instant::now()));
         let members = lead.isr.iter().chain(lead.proposed.iter().flatten());
         let mark = members.map(|member| lead.followers[member].0).min().unwrap();
-        if let Some(known) = self.buckets.get_mut(&bucket).filter(|it| it.owed.is_none()) {
+        *log_mark = Some(mark).max(*log_mark);
+        let known = self.buckets.get_mut(&bucket).or(self.lost.buckets.get_mut(&bucket));
+        if let Some(known) = known.filter(|it| it.owed.is_none()) {
             if rows[..mark].starts_with(&known.acknowledged) {
                 known.acknowledged.extend(&rows[known.acknowledged.len()..mark]);
             } else if !known.acknowledged.starts_with(&rows[..mark]) {

@@ -19,10 +19,7 @@ const STORAGE_ERROR: i32 = 26;
 
 impl Server {
     pub(super) fn note_seen(&mut self, bucket: BucketId) {
-        let seen = |log: &mut Log| {
-            (log.seen_open_at, log.seen_length) = (Some(Instant::now()), log.rows.len())
-        };
-        self.disk.entry(bucket).and_modify(seen);
+        self.disk.entry(bucket).and_modify(|log| log.seen_open_at = Some(Instant::now()));
     }
 }
 
@@ -53,7 +50,9 @@ impl Fluss {
         let server = &mut self.servers[id as usize];
         server.is_expired = false;
         if std::mem::take(&mut server.process.is_down) {
-            server.disk.retain(|_, log| self.tables.contains_key(&log.table));
+            let is_lost =
+                |id: &BucketId| self.lost.buckets.get(id).is_some_and(|it| it.owed.is_none());
+            server.disk.retain(|id, log| self.tables.contains_key(&log.table) || is_lost(id));
             let epoch = |(id, bucket): (&BucketId, &Bucket)| {
                 Some((*id, bucket.record.as_ref()?.leader_epoch))
             };
@@ -69,7 +68,6 @@ impl Fluss {
         sender: Sender,
     ) -> Result<(), Refusal> {
         let bucket = notice.bucket.clone().into();
-        let is_excused = self.has_grown_unseen(id, bucket);
         let server = &mut self.servers[id as usize];
         if !server.replicas.contains_key(&bucket) {
             let table = notice.path.table.clone();
@@ -80,15 +78,16 @@ impl Fluss {
                 rows: Vec::new(),
                 table,
                 tail: Tail::Sound,
+                mark: None,
                 is_stranded: false,
                 seen_open_at: None,
-                seen_length: 0,
             });
         }
         if sender == Sender::Operator {
             server.note_seen(bucket);
         }
-        let fresh = Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None };
+        let fresh =
+            Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None, is_halted: false };
         let replica = server.replicas.entry(bucket).or_insert(fresh);
         check_leader_epoch(replica, notice.leader_epoch)?;
         if !notice.replicas.contains(&id) {
@@ -99,14 +98,16 @@ impl Fluss {
         }
 
         let is_election = notice.leader_epoch > replica.leader_epoch;
-        let has_restarted = replica.leader_epoch < 0;
+        replica.is_halted &= !is_election;
         let is_news = is_election || notice.bucket_epoch > replica.bucket_epoch;
         (replica.leader, replica.leader_epoch, replica.bucket_epoch) =
             (notice.leader, notice.leader_epoch, notice.bucket_epoch);
         let log = server.disk.get_mut(&bucket).unwrap();
         if notice.leader != id {
             replica.lead = None;
+            log.rows.truncate(log.mark.take().unwrap_or(usize::MAX));
         } else if is_news || sender == Sender::Operator {
+            log.mark.get_or_insert(log.rows.len());
             let kept = replica.lead.as_ref().filter(|_| !is_election);
             replica.lead = Some(Lead {
                 isr: notice.isr.iter().copied().collect(),
@@ -116,33 +117,16 @@ impl Fluss {
             });
         }
         if is_election {
-            let is_late =
-                sender == Sender::Operator && !has_restarted && log.tail != Tail::Unchecked;
-            log.tail = match (notice.leader == id, is_late) {
-                (true, _) => Tail::Sound,
-                (false, true) if is_excused => {
-                    self.happenings.push(Happening::Window);
-                    Tail::Excused
-                }
-                (false, true) => Tail::Trusted,
-                (false, false) => Tail::Unchecked,
+            log.tail = match sender {
+                _ if notice.leader == id => Tail::Sound,
+                Sender::Operator => Tail::Trusted,
+                Sender::Coordinator => Tail::Unchecked,
             };
         }
         if sender == Sender::Operator {
             self.note_resend(id, notice, is_election);
         }
         Ok(())
-    }
-
-    /// A window of promise 6: since it was just read, it has copied from a leader that is cut off.
-    fn has_grown_unseen(&self, id: i32, bucket: BucketId) -> bool {
-        let Server { replicas, disk, .. } = &self.servers[id as usize];
-        let source = replicas.get(&bucket).and_then(|it| self.servers.get(it.leader as usize));
-        let is_just_read = |log: &Log| log.seen_open_at.is_some_and(|at| at.elapsed() <= WINDOW);
-        source.is_some_and(|it| it.is_expired)
-            && disk
-                .get(&bucket)
-                .is_some_and(|log| log.rows.len() > log.seen_length && is_just_read(log))
     }
 
     fn note_resend(&mut self, id: i32, notice: &Notice, is_election: bool) {
@@ -160,7 +144,7 @@ impl Fluss {
         if self.mail.values().any(is_on_its_way) {
             let is_new = self.coordinator_started_at.is_some_and(|at| at.elapsed() <= 2 * WINDOW);
             self.happenings.push(if is_new {
-                Happening::Window
+                Happening::Crossed
             } else {
                 Happening::Overtook(id, bucket)
             });
@@ -171,11 +155,11 @@ impl Fluss {
         // Followers that were told in time have been waiting, and check nothing now.
         if is_election && leader == id {
             let own = self.server(id).disk[&bucket].rows.clone();
-            let registered =
-                self.servers.iter_mut().filter(|it| !it.is_expired && !it.process.is_down);
-            for log in registered.filter_map(|server| server.disk.get_mut(&bucket)) {
-                let is_ahead = log.rows.len() > own.len() && log.rows.starts_with(&own);
-                if is_ahead && log.tail != Tail::Excused {
+            let running = self.servers.iter_mut().filter(|it| !it.process.is_down);
+            let waiting =
+                running.filter(|it| it.replicas.get(&bucket).is_some_and(|it| it.leader == id));
+            for log in waiting.filter_map(|server| server.disk.get_mut(&bucket)) {
+                if log.rows.len() > own.len() && log.rows.starts_with(&own) {
                     log.tail = Tail::Trusted;
                 }
             }
@@ -185,12 +169,22 @@ impl Fluss {
     /// It does not ask whether the table was dropped, and deletes only what it holds.
     pub(super) fn stop_replica(&mut self, id: i32, stop: &Stop) -> Result<(), Refusal> {
         let bucket = stop.bucket.clone().into();
-        if let Some(replica) = self.server(id).replicas.get(&bucket) {
-            check_leader_epoch(replica, stop.leader_epoch)?;
-            self.happenings.push(Happening::Stopped(id, bucket));
-            if stop.delete {
-                self.delete_replica(id, bucket);
-            }
+        let server = self.server(id);
+        let Some(replica) = server.replicas.get_mut(&bucket) else { return Ok(()) };
+        check_leader_epoch(replica, stop.leader_epoch)?;
+        replica.is_halted = true;
+        if stop.delete {
+            let (had_rows, with_remote_files) =
+                (!server.disk[&bucket].rows.is_empty(), stop.delete_remote);
+            self.happenings.push(Happening::Deleted {
+                server: id,
+                bucket,
+                had_rows,
+                with_remote_files,
+            });
+            self.delete_replica(id, bucket);
+        } else {
+            self.tell(format!("server {id} stops copying {}", label(bucket)));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Fluss, Happening, Process, Sender, tablet::Refusal};
+use super::{Fluss, HIDDEN, Happening, Process, Sender, tablet::Refusal};
 use crate::{
     driver::{code, messages::*},
     model::BucketId,
@@ -42,14 +42,29 @@ impl Fluss {
     fn answer_as_coordinator(&mut self, key: i16, body: Bytes) -> Result<Vec<u8>, i32> {
         Ok(match key {
             TableInfoRequest::API_KEY => {
-                let table = self.table(&read::<TableInfoRequest>(body).path.table)?;
+                let name = read::<TableInfoRequest>(body).path.table;
+                let table = if name == HIDDEN {
+                    return Err(code::AUTHORIZATION);
+                } else {
+                    self.table(&name)?
+                };
                 let json = table.descriptor.to_string().into();
-                TableInfoResponse { table_id: table.id, schema_id: table.schema_id, json }
-                    .encode_to_vec()
+                TableInfoResponse {
+                    table_id: table.id,
+                    schema_id: table.schema_id,
+                    json,
+                    created_time: table.created_time,
+                }
+                .encode_to_vec()
+            }
+            DatabaseInfoRequest::API_KEY => {
+                let created_time = self.database.ok_or(code::DATABASE_MISSING)?;
+                DatabaseInfoResponse { created_time }.encode_to_vec()
             }
             ListDatabasesRequest::API_KEY => Names { names: vec!["shop".into()] }.encode_to_vec(),
             ListTablesRequest::API_KEY => {
-                Names { names: self.tables.keys().cloned().collect() }.encode_to_vec()
+                Names { names: self.tables.keys().filter(|it| *it != HIDDEN).cloned().collect() }
+                    .encode_to_vec()
             }
             ListPartitionsRequest::API_KEY => {
                 let info = |(name, id): (&String, &i64)| {
@@ -120,6 +135,7 @@ impl Fluss {
                 table_id,
                 schema_id: table.schema_id,
                 json,
+                created_time: table.created_time,
                 buckets: buckets(table_id, None),
             })
         };
@@ -169,7 +185,9 @@ impl Fluss {
                 let leads =
                     self.server(id).replicas.get(&asked).is_some_and(|it| it.lead.is_some());
                 self.happenings.extend(leads.then_some(Happening::AnsweredAsLeader(id, asked)));
-                let code = Some(if leads {
+                let code = Some(if self.tables.get(HIDDEN).is_some_and(|it| it.id == table_id) {
+                    code::AUTHORIZATION
+                } else if leads {
                     code::OFFSET_OUT_OF_RANGE
                 } else {
                     code::NOT_LEADER_OR_FOLLOWER
@@ -181,16 +199,19 @@ impl Fluss {
         FetchLogResponse { tables: request.tables.into_iter().map(table).collect() }
     }
 
-    /// A follower's high watermark is its log end.
     fn offsets(&mut self, id: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
         const LEADER_START: i32 = 3;
-        let ListOffsetsRequest { offset_type, table_id, partition_id, buckets, .. } = request;
+        let ListOffsetsRequest { follower, offset_type, table_id, partition_id, buckets, .. } =
+            request;
         let server = self.server(id);
         let answer = |bucket| {
             let asked = BucketId::from(BucketRef { table_id, partition_id, bucket });
             let offset = server.replicas.get(&asked).map(|replica| match offset_type {
                 LEADER_START => replica.lead.as_ref().map_or(-1, |lead| lead.began_at as i64),
-                _ => server.disk[&asked].rows.len() as i64,
+                _ => {
+                    let log = &server.disk[&asked];
+                    log.mark.filter(|_| follower < 0).unwrap_or(log.rows.len()) as i64
+                }
             });
             offset.inspect(|_| server.note_seen(asked));
             let code = offset.is_none().then_some(code::NOT_LEADER_OR_FOLLOWER);

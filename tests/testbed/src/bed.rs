@@ -82,6 +82,11 @@ impl Bed {
         bed
     }
 
+    /// New servers that check ACLs. They are not handed on, so a test may ruin them.
+    pub fn with_acls(product: Product) -> Self {
+        Self::of(product, Servers::start(Path::new(product.root), Tuning::WithAcls))
+    }
+
     fn of(product: Product, servers: Servers) -> Self {
         Self {
             product,

@@ -20,8 +20,8 @@ pub use doris::{
     Statement,
 };
 pub use fluss::{
-    Acks, Action, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record, Request,
-    Sender, Traffic, When,
+    Acks, Action, Backup, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record,
+    Request, Sender, Traffic, When,
 };
 pub use installation::RELEASE;
 pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};

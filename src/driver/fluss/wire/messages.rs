@@ -29,6 +29,7 @@ calls! {
     1000 "ApiVersions" within 5: ApiVersionsRequest => ApiVersionsResponse;
     1038 "Authenticate" within 5: AuthenticateRequest => Empty;
     1001 "CreateDatabase" within 20: CreateDatabaseRequest => Empty;
+    1035 "GetDatabaseInfo" within 20: DatabaseInfoRequest => DatabaseInfoResponse;
     1003 "ListDatabases" within 20: ListDatabasesRequest => Names;
     1005 "CreateTable" within 20: CreateTableRequest => Empty;
     1006 "DropTable" within 20: DropTableRequest => Empty;
@@ -143,6 +144,18 @@ pub struct CreateDatabaseRequest {
 pub struct ListDatabasesRequest {}
 
 #[derive(Clone, Message)]
+pub struct DatabaseInfoRequest {
+    #[prost(string, required, tag = "1")]
+    pub database: String,
+}
+
+#[derive(Clone, Message)]
+pub struct DatabaseInfoResponse {
+    #[prost(int64, required, tag = "4")]
+    pub created_time: i64,
+}
+
+#[derive(Clone, Message)]
 pub struct ListTablesRequest {
     #[prost(string, required, tag = "1")]
     pub database: String,
@@ -215,6 +228,8 @@ pub struct TableInfoResponse {
     pub schema_id: i32,
     #[prost(bytes, required, tag = "3")]
     pub json: Vec<u8>,
+    #[prost(int64, required, tag = "4")]
+    pub created_time: i64,
 }
 
 #[derive(Clone, Message)]
@@ -299,6 +314,8 @@ pub struct TableMetadata {
     pub json: bytes::Bytes,
     #[prost(message, repeated, tag = "5")]
     pub buckets: Vec<BucketMetadata>,
+    #[prost(int64, required, tag = "6")]
+    pub created_time: i64,
 }
 
 #[derive(Clone, Message)]

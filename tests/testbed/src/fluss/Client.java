@@ -23,6 +23,7 @@ import org.apache.fluss.cluster.rebalance.*;
 import org.apache.fluss.config.Configuration;
 import org.apache.fluss.metadata.*;
 import org.apache.fluss.row.*;
+import org.apache.fluss.security.acl.*;
 import org.apache.fluss.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.fluss.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.fluss.types.DataTypes;
@@ -93,6 +94,7 @@ public class Client {
             case "dropDatabases" -> dropDatabases();
             case "addPartition" -> admin.createPartition(path, partition(), false).get();
             case "dropPartition" -> admin.dropPartition(path, partition(), false).get();
+            case "grant" -> grant();
             case "drain" -> drain();
             case "churn" -> churn();
             case "startTraffic" -> (traffic = new Traffic(this)).start();
@@ -121,6 +123,14 @@ public class Client {
             }
         }
         return null;
+    }
+
+    Object grant() throws Exception {
+        admin.createDatabase(text("granted"), DatabaseDescriptor.EMPTY, true).get();
+        FlussPrincipal user = new FlussPrincipal(text("user"), "User");
+        AccessControlEntry all = new AccessControlEntry(user, "*", OperationType.ALL, PermissionType.ALLOW);
+        AclBinding binding = new AclBinding(Resource.database(text("granted")), all);
+        return admin.createAcls(List.of(binding)).all().get();
     }
 
     PartitionSpec partition() {

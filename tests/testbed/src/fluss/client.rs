@@ -92,6 +92,12 @@ impl JavaClient {
         self.table(table).id
     }
 
+    /// Creates a database, and gives a user every right on it.
+    #[track_caller]
+    pub fn grant(&self, user: &str, database: &str) {
+        self.call("grant", "", json!({"user": user, "granted": database}));
+    }
+
     /// Drops a table.
     #[track_caller]
     pub fn drop_table(&self, table: &str) {

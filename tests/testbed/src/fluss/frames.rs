@@ -48,6 +48,10 @@ pub enum Call {
     Attach,
     /// StopReplica that can take effect.
     StopReplica,
+    /// StopReplica that deletes nothing, and only makes a follower stop copying.
+    Halt,
+    /// UpdateMetadata.
+    UpdateMetadata,
     /// Either control call with an impossible epoch, which only draws a refusal.
     EpochProbe,
     /// A leader's request to change its ISR.
@@ -120,8 +124,10 @@ impl Frame {
             },
             STOP_REPLICA => match self.body::<StopReplica>().stops.first() {
                 Some(stop) if stop.leader_epoch < -1 => Call::EpochProbe,
+                Some(stop) if from == Sender::Operator && !stop.delete => Call::Halt,
                 _ => Call::StopReplica,
             },
+            1013 => Call::UpdateMetadata,
             1016 | 1017 => Call::Rows,
             1020 => Call::AdjustIsr,
             key => Call::Other(key),

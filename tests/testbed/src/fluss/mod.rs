@@ -25,7 +25,7 @@ pub use self::{
     client::{Acks, JavaClient, LiveTable, Traffic},
     faults::{Action, Fault, When},
     frames::{Call, Node, Request, Sender},
-    zookeeper::Record,
+    zookeeper::{Backup, Record},
 };
 use self::{faults::Switchboard, server::Server, zookeeper::ZooKeeper};
 use crate::{DATABASE, eventually, until, wait::soon};
@@ -127,6 +127,40 @@ impl Fluss {
     /// Kills ZooKeeper, and starts it again after `meanwhile`, which must take less than a session.
     pub fn without_zookeeper(&self, meanwhile: impl FnOnce()) {
         self.zookeeper.without_server(meanwhile);
+    }
+
+    /// ZooKeeper loses its metadata, and the coordinator restarts. The tablet servers run on.
+    pub fn empty_zookeeper(&self) -> Backup {
+        self.stop_server(Node::Coordinator);
+        let backup = self.zookeeper.empty();
+        self.start_server(Node::Coordinator);
+        backup
+    }
+
+    /// Puts back what [`Self::empty_zookeeper`] took.
+    pub fn restore_zookeeper(&self, backup: &Backup) {
+        self.stop_server(Node::Coordinator);
+        self.zookeeper.restore(backup);
+        self.start_server(Node::Coordinator);
+    }
+
+    /// Starts a cluster with no data and no metadata at the same addresses. It keeps the ACLs.
+    pub fn rebuild(&self) {
+        self.servers.lock().values_mut().rev().for_each(Server::stop);
+        self.zookeeper.empty();
+        for server in Self::SERVERS {
+            let data = server::data_directory(&self.directory, Node::Tablet(server));
+            fs::remove_dir_all(&data)
+                .and_then(|()| fs::create_dir(&data))
+                .expect("a data directory");
+        }
+        self.servers.lock().values_mut().for_each(Server::start);
+        self.wait_for_servers();
+    }
+
+    /// The coordinator writes a tablet server off, although it goes on running.
+    pub fn end_session(&self, server: usize) {
+        self.zookeeper.deregister(Node::Tablet(server));
     }
 
     /// Stops the coordinator, and starts one on other ports.

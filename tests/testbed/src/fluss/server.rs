@@ -37,6 +37,8 @@ pub struct Server {
 pub enum Tuning {
     /// JVMs that start fast and stay small, and short waits.
     ForTests,
+    /// The same, and [`Fluss::LOGIN`] has only the rights that it is granted.
+    WithAcls,
     /// The full JIT, heaps of 1 GB, and Fluss's own waits.
     ForLoad,
 }
@@ -48,7 +50,9 @@ pub fn java(directory: &Path, tuning: Tuning, jars: &[PathBuf]) -> Command {
     }
     let mut command = tools().command("java", directory);
     match tuning {
-        Tuning::ForTests => command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1"]),
+        Tuning::ForTests | Tuning::WithAcls => {
+            command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1"])
+        }
         Tuning::ForLoad => command.arg("-Xmx1g"),
     };
     command.args(["-XX:+UseSerialGC", "-XX:-UsePerfData"]);
@@ -94,7 +98,11 @@ impl Server {
             ("security.sasl.plain.jaas.config", format!("{login} user_{user}=\"{password}\";")),
             ("server.buffer.memory-size", "32mb".into()),
         ];
-        if tuning == Tuning::ForTests {
+        if tuning == Tuning::WithAcls {
+            settings.push(("authorizer.enabled", "true".into()));
+            settings.push(("super.users", "User:ANONYMOUS".into()));
+        }
+        if tuning != Tuning::ForLoad {
             // From 30 s, so that a follower that is left behind leaves the ISR soon.
             settings.push(("log.replica.max-lag-time", "6s".into()));
         }

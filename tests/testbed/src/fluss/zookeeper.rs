@@ -33,6 +33,9 @@ pub struct Record {
     pub isr: Vec<usize>,
 }
 
+/// Paths and data, each parent before its children.
+pub struct Backup(Vec<(String, Vec<u8>)>);
+
 impl Record {
     pub(super) fn is_full(&self) -> bool {
         self.leader.is_some() && self.isr.len() == self.replicas.len()
@@ -63,6 +66,31 @@ impl ZooKeeper {
         self.server.kill();
         meanwhile();
         self.server.start("ZooKeeper is back", || RUNTIME.block_on(self.client.sync("/")).is_ok());
+    }
+
+    /// Removes every table, database and assignment, and the counters that give ids.
+    pub fn empty(&self) -> Backup {
+        let roots = ["/metadata", "/tabletservers/tables", "/tabletservers/partitions"];
+        let (mut paths, mut nodes) = (Vec::from(roots.map(String::from)), Vec::new());
+        while let Some(path) = paths.pop() {
+            let Ok((data, _)) = RUNTIME.block_on(self.client.get_data(&path)) else { continue };
+            let children = RUNTIME.block_on(self.client.list_children(&path)).expect("children");
+            paths.extend(children.iter().map(|child| format!("{path}/{child}")));
+            nodes.push((path, data));
+        }
+        for (path, _) in nodes.iter().rev() {
+            RUNTIME.block_on(self.client.delete(path, None)).expect("a node");
+        }
+        Backup(nodes)
+    }
+
+    /// A counter is its node's version, so ids begin again.
+    pub fn restore(&self, Backup(nodes): &Backup) {
+        self.empty();
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        for (path, data) in nodes {
+            RUNTIME.block_on(self.client.create(path, data, &options)).expect("a node");
+        }
     }
 
     fn read(&self, path: &str) -> Option<Value> {

@@ -177,7 +177,20 @@ impl Resource {
         digest.as_str().expect("a digest").into()
     }
 
-    /// Merges into the status, as a restore from a backup would.
+    /// Takes it away, and creates it again as a backup tool would: with a new uid and no status.
+    #[track_caller]
+    pub fn restore_from_backup(&self) {
+        let (object, params) = (self.get(), Default::default());
+        let metadata = json!({"name": self.name, "annotations": object["metadata"]["annotations"]});
+        let (version, kind, spec) = (&object["apiVersion"], &object["kind"], &object["spec"]);
+        let copy = json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec});
+        self.patch(json!({"metadata": {"finalizers": null}}));
+        self.delete();
+        let copy = serde_json::from_value(copy).expect("a resource");
+        RUNTIME.block_on(self.api.create(&params, &copy)).expect("a resource");
+    }
+
+    /// Merges into the status.
     #[track_caller]
     pub fn restore_status(&self, status: &Value) {
         let (params, patch) = (PatchParams::default(), Patch::Merge(json!({"status": status})));

@@ -21,6 +21,10 @@ pub struct DorisTable {
     pub live_jobs: Vec<i64>,
     /// The names of its columns and rollups.
     pub parts: Vec<String>,
+    /// The names of its columns alone.
+    pub columns: Vec<String>,
+    /// The ids of its partitions. One that is emptied gets another.
+    pub partitions: Vec<i64>,
 }
 
 impl EmbeddedDoris {
@@ -64,10 +68,12 @@ impl EmbeddedDoris {
                 [JobList::Column, JobList::Rollup].map(|it| database.live_jobs(table.id, it));
             let live_jobs = jobs.into_iter().flatten().map(|job| job.id).collect();
             let layouts = &table.schema.layouts;
-            let columns = layouts[0].columns.iter().map(|column| column.name.clone());
-            let parts = columns.chain(layouts.iter().filter_map(|it| it.rollup.clone())).collect();
+            let columns = Vec::from_iter(layouts[0].columns.iter().map(|it| it.name.clone()));
+            let rollups = layouts.iter().filter_map(|it| it.rollup.clone());
+            let parts = columns.iter().cloned().chain(rollups).collect();
+            let partitions = table.partitions.iter().map(|it| it.id).collect();
             let (id, comment, state) = (table.id, table.comment.clone(), table.state);
-            Some(DorisTable { id, comment, state, live_jobs, parts })
+            Some(DorisTable { id, comment, state, live_jobs, parts, columns, partitions })
         })
     }
 }

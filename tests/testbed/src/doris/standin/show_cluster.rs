@@ -29,6 +29,7 @@ impl Cluster {
                 [row!["version_comment", VERSION, VERSION, 0]],
             ),
             Show::Backends => self.backends(),
+            Show::Frontends => self.frontends(),
             Show::Processes => self.process_list(session, user),
             Show::RecycleBin(name) => self.recycle_bin(name),
             Show::Databases(like) => {
@@ -64,6 +65,15 @@ impl Cluster {
         let id: i64 = id.parse().map_err(|_| format!("Invalid db id format: {id}"))?;
         let found = self.databases.iter().find(|database| database.id == id);
         found.ok_or(format!("Database {id} does not exist"))
+    }
+
+    fn frontends(&self) -> Reply {
+        let header = "Name Host EditLogPort HttpPort QueryPort RpcPort ArrowFlightSqlPort Role \
+                      IsMaster ClusterId Join Alive ReplayedJournalId LastStartTime LastHeartbeat \
+                      IsHelper ErrMsg Version CurrentConnected LiveSince";
+        let place = row!["fe_stand_in", "127.0.0.1", 9010, 8030, 9030, 9020, -1, "FOLLOWER", true];
+        let life = row![93_473_312, true, true, 1, self.site.now, self.site.now, true, ""];
+        result(header, [[place, life, row!["doris-0.0.0-677147005f", "Yes", NULL]].concat()])
     }
 
     fn backends(&self) -> Reply {

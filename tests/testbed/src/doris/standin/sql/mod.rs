@@ -55,6 +55,7 @@ pub enum Statement {
 pub enum Show {
     Version,
     Backends,
+    Frontends,
     Processes,
     RecycleBin(Option<String>),
     Databases(Option<String>),

@@ -124,6 +124,8 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
         Show::Version
     } else if t.eat("BACKENDS") {
         Show::Backends
+    } else if t.eat("FRONTENDS") {
+        Show::Frontends
     } else if t.eat("FULL PROCESSLIST") {
         Show::Processes
     } else if t.eat("CATALOG RECYCLE BIN") {

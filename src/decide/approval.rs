@@ -1,0 +1,69 @@
+//! An approval is used once. The same loss a second time has another digest, and so asks again.
+
+use super::digest::digest;
+use crate::{
+    api::{Table, TableStatus, annotation},
+    model::Past,
+};
+
+/// The digest to ask for, given that of the loss. What `job` itself has spent is still its own.
+pub fn unspent(loss: String, past: &Past, job: Option<&str>) -> String {
+    let is_spent = |asked: &String| {
+        past.spent
+            .iter()
+            .any(|it| it.digest == *asked && (job.is_none() || it.job.as_deref() != job))
+    };
+    let mut asked = loss;
+    while is_spent(&asked) {
+        asked = digest(&format!("again {asked}"));
+    }
+    asked
+}
+
+/// For a Table that matches its spec and has no open job. An approval that it was created or edited
+/// with, or was waiting for, is not needed after all, and must not lie in wait for later drift. One
+/// that is added by itself stays, since the edit that it is for may follow.
+pub fn lapse(table: &mut Table, stored: &TableStatus) {
+    let Some(given) = table.annotation(annotation::APPROVE).map(String::from) else { return };
+    let is_edited = Some(stored.observed_generation) != table.metadata.generation;
+    if is_edited || stored.origin.is_unknown() || stored.digest.as_ref() == Some(&given) {
+        table.status.get_or_insert_default().past.spend(&given, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::decide::fixtures::{merged, resource};
+
+    #[test]
+    fn each_repeat_of_a_loss_has_a_digest_of_its_own() {
+        let (mut past, mut asked) = (Past::default(), Vec::new());
+        for job in ["a", "b", "c"] {
+            let digest = unspent("d1".into(), &past, Some(job));
+            assert!(!asked.contains(&digest));
+            past.spend(&digest, Some(job));
+            assert_eq!(unspent("d1".into(), &past, Some(job)), digest);
+            asked.push(digest);
+        }
+        assert_eq!(asked[0], "d1");
+    }
+
+    #[test]
+    fn only_an_approval_that_came_by_itself_outlasts_a_table_at_rest() {
+        let lapses = |changes| {
+            let status = json!({"observedGeneration": 2, "origin": {"clusterId": 1}});
+            let metadata = json!({"annotations": {annotation::APPROVE: "d1"}});
+            let mut table =
+                resource(&json!({"metadata": metadata, "status": merged(status, &changes)}));
+            let stored = table.status.clone().unwrap();
+            lapse(&mut table, &stored);
+            unspent("d1".into(), &table.status.unwrap().past, None) != "d1"
+        };
+        assert!(!lapses(json!({})) && !lapses(json!({"digest": "d2"})));
+        assert!(lapses(json!({"observedGeneration": 1})) && lapses(json!({"origin": null})));
+        assert!(lapses(json!({"digest": "d1"})));
+    }
+}

@@ -1,0 +1,34 @@
+//! What tells a table from another that has the same id.
+//!
+//! Ids count up from the same number in every cluster, and again after a restore of its metadata.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Origin {
+    /// When Fluss created the table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub created_at: Option<Timestamp>,
+    /// The id of the Doris cluster that holds the table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<i64>,
+}
+
+impl Origin {
+    pub fn created(millisecond: i64) -> Self {
+        Self { created_at: Timestamp::from_millisecond(millisecond).ok(), cluster_id: None }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether two tables of one id are proven to be different. What is unknown proves nothing.
+    pub fn contradicts(&self, other: &Self) -> bool {
+        !self.is_unknown() && !other.is_unknown() && self != other
+    }
+}

@@ -1,0 +1,85 @@
+//! ZooKeeper is emptied or restored, and the cluster is built anew.
+
+use std::collections::BTreeMap;
+
+use super::{Bucket, Fluss, Happening, SERVERS, Table};
+use crate::model::BucketId;
+
+/// What ZooKeeper has lost. Nobody dropped it, and the servers still have its rows.
+#[derive(Default)]
+pub struct Lost {
+    pub buckets: BTreeMap<BucketId, Bucket>,
+    /// The rest of the backup that would bring it back, until the cluster has moved on.
+    pub backup: Option<Backup>,
+}
+
+pub struct Backup {
+    tables: BTreeMap<String, Table>,
+    database: Option<i64>,
+    last_id: i64,
+}
+
+fn has_id_from(first: i64, bucket: &BucketId) -> bool {
+    bucket.table.0 >= first || bucket.partition.is_some_and(|id| id.0 >= first)
+}
+
+impl Fluss {
+    /// ZooKeeper goes back to before that id was given, and the coordinator restarts. With 1 it is empty.
+    pub fn lose_metadata(&mut self, first: i64) {
+        self.tell(format!("ZooKeeper loses everything from id {first} on"));
+        self.stop_coordinator();
+        let (tables, database, last_id) = (self.tables.clone(), self.database, self.last_id);
+        self.lost.backup =
+            self.lost.buckets.is_empty().then_some(Backup { tables, database, last_id });
+        self.tables.retain(|_, table| table.id < first);
+        self.tables.values_mut().for_each(|table| table.partitions.retain(|_, id| *id < first));
+        self.lost.buckets.extend(self.buckets.extract_if(.., |id, _| has_id_from(first, id)));
+        (self.database, self.last_id) = (database.filter(|_| first > 1), last_id.min(first - 1));
+        self.start_coordinator();
+    }
+
+    /// Brings back what was lost. What has been changed or dropped since stays so.
+    pub fn restore_metadata(&mut self) {
+        let Some(Backup { tables, database, last_id }) = self.lost.backup.take() else { return };
+        self.tell("ZooKeeper is restored".into());
+        self.stop_coordinator();
+        for (name, old) in tables {
+            match self.tables.get_mut(&name) {
+                Some(table) => table
+                    .partitions
+                    .extend(old.partitions.into_iter().filter(|(_, id)| *id > self.last_id)),
+                None if old.id > self.last_id => _ = self.tables.insert(name, old),
+                None => {}
+            }
+        }
+        let has_table = |_: &BucketId, it: &mut Bucket| self.tables.contains_key(&it.path.table);
+        self.buckets.extend(self.lost.buckets.extract_if(.., has_table));
+        (self.database, self.last_id) = (database, last_id);
+        self.start_coordinator();
+    }
+
+    /// The same addresses lead to a cluster that has nothing, as they do when an Engine is pointed at another.
+    pub fn rebuild(&mut self) {
+        SERVERS.into_iter().for_each(|id| self.stop_server(id));
+        self.lose_metadata(1);
+        self.lost = Lost::default();
+        self.servers.iter_mut().for_each(|server| server.disk.clear());
+        SERVERS.into_iter().for_each(|id| self.start_server(id));
+    }
+
+    /// Whoever goes on without the backup has cleared away what had that id before.
+    pub(super) fn issue_id(&mut self) -> i64 {
+        self.last_id += 1;
+        let id = self.last_id;
+        let is_other = |it: &BucketId| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id);
+        self.lost.backup = None;
+        self.lost.buckets.retain(|bucket, _| is_other(bucket));
+        for server in &mut self.servers {
+            server.disk.retain(|bucket, _| is_other(bucket));
+            server.replicas.retain(|bucket, _| is_other(bucket));
+            server.epochs_at_start.retain(|bucket, _| is_other(bucket));
+        }
+        self.happenings.push(Happening::IdIssued(id));
+        id
+    }
+}

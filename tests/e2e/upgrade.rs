@@ -101,10 +101,7 @@ fn an_open_deletion_is_finished() {
 fn a_job_that_awaits_approval_keeps_its_name_and_its_digest() {
     let scene = stopped();
     let partitions = json!({"partitions": [{"name": "us", "absent": true}]});
-    let orders = scene.table(
-        "orders",
-        merged(by_region(partitions), json!({"columns": null, "primaryKey": null})),
-    );
+    let orders = scene.table("orders", by_region(partitions));
     let id = create_marked(&scene, "orders", &uid(&orders), patrol::by_region());
     scene.client().add_partition("orders", "us");
     until("the partition has files", || !scene.fluss().is_clean_of(id));

@@ -121,6 +121,7 @@ pub fn assert_snapshot(name: &str, output: &str) {
     let mut text = output.to_owned();
     for (pattern, fixed) in [
         (r"\bid \d+", "id 7"),
+        (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "f05710c1-e548-4cb2-a52f-a49ae47bb5ac"),
         (r"\bd[0-9a-f]{11}\b", "d3f9a1c0b7e4"),
         (r"-d[0-9a-f]{6}\b", "-d5c81e2"),
     ] {

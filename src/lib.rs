@@ -1,7 +1,9 @@
 //! Tablekeeper, a Kubernetes operator for tables on Apache Fluss and Apache Doris.
 //!
-//! Its interface is the resources and the command line, so the library exports only [`main`].
-//! Each module below imports only those after it; docs/architecture.md has the tour.
+//! The product's interface is its resources and its command line. No Rust item is a public
+//! interface, and any of them may change in any release.
+//!
+//! Each module imports only those that are listed after it. docs/architecture.md gives a tour.
 
 #![cfg_attr(
     not(test),
@@ -12,20 +14,25 @@ mod cli;
 
 mod controller;
 
-mod repair;
+mod engine;
+mod manifest;
 
-mod driver;
-
-mod decide;
+mod net;
+mod plan;
 
 mod api;
 
-mod metrics;
+mod schema;
 
-mod model;
+mod clock;
+mod guard;
+mod liveness;
+mod metrics;
+mod status;
 
 #[cfg(test)]
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
 
+#[doc(hidden)]
 pub use cli::main;

@@ -7,7 +7,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use crate::model::{Note, Reason};
+use crate::status::Reason;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
@@ -90,10 +90,7 @@ impl Metrics {
         all
     }
 
-    pub fn reconciled(&self, kind: &'static str, failure: Option<&Note>, took: Duration) {
-        let outcome = failure.map_or("ok", |note| {
-            if note.reason == Reason::Outdated { "conflict" } else { "error" }
-        });
+    pub fn reconciled(&self, kind: &'static str, outcome: &'static str, took: Duration) {
         self.reconciles.get_or_create(&[("kind", kind), ("outcome", outcome)]).inc();
         self.reconcile_time.get_or_create(&[("kind", kind)]).observe(took.as_secs_f64());
     }
@@ -102,15 +99,9 @@ impl Metrics {
         &self,
         driver: &'static str,
         call: &'static str,
-        failure: Option<&Note>,
+        outcome: &'static str,
         took: Duration,
     ) {
-        let outcome = match failure.map(|note| note.reason) {
-            None => "ok",
-            Some(Reason::EngineUnreachable) => "unreachable",
-            Some(Reason::EngineBusy) => "timeout",
-            Some(_) => "refused",
-        };
         self.engine_calls
             .get_or_create(&[("driver", driver), ("call", call), ("outcome", outcome)])
             .inc();

@@ -2,7 +2,7 @@
 
 use kube::api::ObjectMeta;
 
-use super::{Engine, Table};
+use super::{engine::Engine, table::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grant {

@@ -7,11 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlterJobStatus, Phase, Table, annotation,
-    scalar::{Buckets, Scalar, Span},
-    table::{ColumnSpec, Index, PartitionSpec, Rollup},
+    alter_job_status::{AlterJobStatus, Phase},
+    annotation,
+    scalar::{BucketsSpec, Scalar, Span},
+    table::{ColumnSpec, IndexSpec, PartitionSpec, RollupSpec, Table},
 };
-use crate::model::{Invalid, Rename};
+use crate::schema::{Invalid, Rename};
 
 /// A longer plan becomes several jobs. Its change to properties may take two items.
 pub const MAX_CHANGES: usize = 127;
@@ -93,7 +94,7 @@ pub struct ChangeSpec {
     #[schemars(length(max = 4096))]
     pub set_comment: Option<String>,
     /// Sets the number of buckets in new partitions.
-    pub set_buckets: Option<Buckets>,
+    pub set_buckets: Option<BucketsSpec>,
     /// Sets the number of replicas in all partitions.
     #[schemars(range(min = 1, max = 32_767))]
     pub set_replicas: Option<u32>,
@@ -102,11 +103,11 @@ pub struct ChangeSpec {
     /// Drops a partition.
     pub drop_partition: Option<Named>,
     /// Adds an index, and builds it for the rows that exist.
-    pub add_index: Option<Index>,
+    pub add_index: Option<IndexSpec>,
     /// Drops an index.
     pub drop_index: Option<Named>,
     /// Adds a rollup.
-    pub add_rollup: Option<Rollup>,
+    pub add_rollup: Option<RollupSpec>,
     /// Drops a rollup.
     pub drop_rollup: Option<Named>,
     /// Removes rows. Give {} for the whole table.

@@ -4,8 +4,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Conditions;
-use crate::model::{Origin, PartitionId, TableId, text};
+use super::conditions::Conditions;
+use crate::{
+    schema::{Change, Origin, PartitionId, TableId},
+    status::text,
+};
 
 /// How far the job has come.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,6 +68,9 @@ pub struct JobStep {
     /// What is sent, cut to a line.
     #[schemars(length(max = 1024))]
     pub statement: String,
+    /// The change that the step makes. The job's spec cannot be edited, so this fixes the step for good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<StepSource>,
     /// Where the step stands.
     pub state: StepState,
     /// Whether it can lose data.
@@ -96,6 +102,26 @@ pub struct JobStep {
     pub attempts: u32,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StepSource {
+    /// Which of the job's changes the step is for, counted from 0. An unsetProperties straight after a setProperties counts with it.
+    pub change: usize,
+    /// Which part of that change the step makes.
+    pub kind: StepKind,
+    /// For the kind Properties, the keys that the step sets or unsets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8192), inner(length(max = 4096)))]
+    pub properties: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum StepKind {
+    WholeChange,
+    Properties,
+    BuildIndex,
+    SetPartitionReplicas,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum StepState {
     #[default]
@@ -106,6 +132,41 @@ pub enum StepState {
     Skipped,
     Failed,
     Cancelled,
+}
+
+impl StepSource {
+    /// Describes `step`, which is all or part of the change with that index.
+    pub fn of(step: &Change, index: usize, change: &Change) -> Self {
+        let mut properties = Vec::new();
+        let kind = match step {
+            _ if step == change => StepKind::WholeChange,
+            Change::BuildIndex(_) => StepKind::BuildIndex,
+            Change::SetPartitionReplicas(_) => StepKind::SetPartitionReplicas,
+            Change::Properties { set, unset } => {
+                properties.extend(set.keys().chain(unset).cloned());
+                StepKind::Properties
+            }
+            _ => StepKind::WholeChange,
+        };
+        Self { change: index, kind, properties }
+    }
+
+    /// The step itself, given the job's changes. It is `None` if the two do not fit.
+    pub fn resolve(&self, changes: &[Change]) -> Option<Change> {
+        Some(match (self.kind, changes.get(self.change)?.clone()) {
+            (StepKind::WholeChange, change) => change,
+            (StepKind::BuildIndex, Change::AddIndex(index)) => Change::BuildIndex(index.name),
+            (StepKind::SetPartitionReplicas, Change::SetReplicas(count)) => {
+                Change::SetPartitionReplicas(count)
+            }
+            (StepKind::Properties, Change::Properties { mut set, mut unset }) => {
+                set.retain(|key, _| self.properties.contains(key));
+                unset.retain(|key| self.properties.contains(key));
+                Change::Properties { set, unset }
+            }
+            _ => return None,
+        })
+    }
 }
 
 impl Phase {

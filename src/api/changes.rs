@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{AlterJob, Table, alter_job::ChangeSpec, annotation, parts, table::ColumnSpec};
-use crate::model::{
+use super::{
+    alter_job::{AlterJob, ChangeSpec},
+    annotation, parts,
+    table::{ColumnSpec, Table},
+};
+use crate::schema::{
     Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Index, Invalid, PartitionDefinition,
 };
 

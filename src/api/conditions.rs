@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Invalid, Note, Reason};
+use crate::status::{Outcome, StatusMessage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -28,39 +28,6 @@ pub enum ConditionType {
     RolledOut,
 }
 
-/// How a reconcile ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Ready(Note),
-    /// Nothing failed, and something else must happen first.
-    Waiting(Note),
-    /// Something failed and will be tried again.
-    Failed(Note),
-    /// A person must act.
-    Stalled(Note),
-}
-
-impl Verdict {
-    pub fn note(&self) -> &Note {
-        let (Self::Ready(note) | Self::Waiting(note) | Self::Failed(note) | Self::Stalled(note)) =
-            self;
-        note
-    }
-}
-
-/// An engine's refusal needs a person. Every other failure may pass.
-impl From<Note> for Verdict {
-    fn from(note: Note) -> Self {
-        if note.reason == Reason::EngineRefused { Self::Stalled(note) } else { Self::Failed(note) }
-    }
-}
-
-impl From<Invalid> for Verdict {
-    fn from(invalid: Invalid) -> Self {
-        Self::Stalled(Reason::InvalidSpec.because(invalid))
-    }
-}
-
 impl Conditions {
     pub fn get(&self, kind: ConditionType) -> Option<&Condition> {
         self.position(kind).and_then(|index| self.0.get(index))
@@ -71,7 +38,13 @@ impl Conditions {
     }
 
     /// `None` is Unknown. The transition time moves only when `holds` does.
-    pub fn set(&mut self, kind: ConditionType, holds: Option<bool>, note: &Note, now: Timestamp) {
+    pub fn set(
+        &mut self,
+        kind: ConditionType,
+        holds: Option<bool>,
+        note: &StatusMessage,
+        now: Timestamp,
+    ) {
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
         let unchanged = self.get(kind).filter(|old| old.status == status);
         // The API keeps whole seconds, and a fraction would make equal statuses differ.
@@ -91,8 +64,8 @@ impl Conditions {
     }
 
     /// Whether Ready already gives this verdict's reason.
-    pub fn says(&self, verdict: &Verdict) -> bool {
-        let reason = verdict.note().reason.to_string();
+    pub fn says(&self, outcome: &Outcome) -> bool {
+        let reason = outcome.message().reason.to_string();
         self.get(ConditionType::Ready).is_some_and(|ready| ready.reason == reason)
     }
 
@@ -104,15 +77,15 @@ impl Conditions {
 
     /// Sets Ready, Reconciling and Stalled so that exactly one is true, and stamps every
     /// condition with `generation`.
-    pub fn conclude(&mut self, verdict: &Verdict, generation: i64, now: Timestamp) {
+    pub fn conclude(&mut self, outcome: &Outcome, generation: i64, now: Timestamp) {
         use ConditionType::{Ready, Reconciling, Stalled};
-        let holding = match verdict {
-            Verdict::Ready(_) => Ready,
-            Verdict::Waiting(_) | Verdict::Failed(_) => Reconciling,
-            Verdict::Stalled(_) => Stalled,
+        let holding = match outcome {
+            Outcome::Ready(_) => Ready,
+            Outcome::Waiting(_) | Outcome::Failed(_) => Reconciling,
+            Outcome::Stalled(_) => Stalled,
         };
         for kind in [Ready, Reconciling, Stalled] {
-            self.set(kind, Some(kind == holding), verdict.note(), now);
+            self.set(kind, Some(kind == holding), outcome.message(), now);
         }
         self.0.sort_by_key(|condition| condition.type_ != "Ready");
         for condition in &mut self.0 {
@@ -128,7 +101,10 @@ impl Conditions {
 
 #[cfg(test)]
 mod tests {
-    use super::{ConditionType::*, *};
+    use jiff::Timestamp;
+
+    use super::{ConditionType::*, Conditions};
+    use crate::status::{Outcome, Reason};
 
     fn at(millisecond: i64) -> Timestamp {
         Timestamp::from_millisecond(millisecond).unwrap()
@@ -136,11 +112,11 @@ mod tests {
 
     #[test]
     fn the_same_verdict_later_changes_nothing_even_after_storage() {
-        let verdict = Verdict::Ready(Reason::Serving.because("fine"));
+        let outcome = Outcome::Ready(Reason::Serving.because("fine"));
         let mut conditions = Conditions::default();
-        conditions.conclude(&verdict, 1, at(1500));
+        conditions.conclude(&outcome, 1, at(1500));
         let stored: Conditions = serde_json::from_value(serde_json::json!(conditions)).unwrap();
-        conditions.conclude(&verdict, 1, at(9900));
+        conditions.conclude(&outcome, 1, at(9900));
         assert_eq!(conditions, stored);
     }
 
@@ -148,8 +124,8 @@ mod tests {
     fn only_a_change_of_status_moves_the_transition_time() {
         let note = Reason::Conflict.because("taken");
         let mut conditions = Conditions::default();
-        conditions.conclude(&Verdict::Failed(Reason::EngineError.because("x")), 1, at(1000));
-        conditions.conclude(&Verdict::Stalled(note), 1, at(2000));
+        conditions.conclude(&Outcome::Failed(Reason::EngineError.because("x")), 1, at(1000));
+        conditions.conclude(&Outcome::Stalled(note), 1, at(2000));
         let since = |kind| conditions.get(kind).unwrap().last_transition_time.0;
         assert_eq!([since(Ready), since(Stalled)], [at(1000), at(2000)]);
         assert!(conditions.is_true(Stalled) && !conditions.is_true(Reconciling));

@@ -3,11 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{AlterJob, Engine, Table, yaml};
-
-pub fn crds_yaml() -> anyhow::Result<String> {
-    yaml::documents(&crds())
-}
+use super::{alter_job::AlterJob, engine::Engine, table::Table};
 
 pub fn crds() -> [Value; 3] {
     let mut crds = [json!(Engine::crd()), json!(Table::crd()), json!(AlterJob::crd())];

@@ -1,13 +1,13 @@
-//! Turns a Table's spec into a [`Declaration`], the only form that later stages accept.
+//! KeyedSemaphore a Table's spec into a [`Declaration`], the only form that later stages accept.
 
 use std::collections::HashSet;
 
 use super::{
-    Table, parts,
-    scalar::Buckets,
-    table::{ColumnSpec, PartitionKind, Partitioning, TableSpec},
+    parts,
+    scalar::BucketsSpec,
+    table::{ColumnSpec, PartitionKind, Partitioning, Table, TableSpec},
 };
-use crate::model::{
+use crate::schema::{
     AutoPartitioning, ComputedColumn, Declaration, Definition, Dialect, Feature, Invalid, KeyModel,
     PartitionScheme, Rename, Watermark,
 };
@@ -80,7 +80,7 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
         (Feature::AggregateKey, "aggregateKey", !spec.aggregate_key.0.is_empty()),
         (Feature::ClusterKey, "clusterKey", !spec.cluster_key.0.is_empty()),
         (Feature::NullableKey, "columns[].nullable", spec.columns.iter().any(is_null_key)),
-        (Feature::AutoBuckets, "buckets", matches!(spec.buckets, Some(Buckets::Auto(_)))),
+        (Feature::AutoBuckets, "buckets", matches!(spec.buckets, Some(BucketsSpec::Auto(_)))),
         (Feature::ColumnDefault, "columns[].default", any_column(|c| c.default.is_some())),
         (Feature::OnUpdate, "columns[].onUpdate", any_column(|c| c.on_update.is_some())),
         (Feature::ComputedColumn, "columns[].expression", any_column(|c| c.expression.is_some())),

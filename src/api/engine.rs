@@ -6,8 +6,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{EngineStatus, scalar::Span};
-use crate::model::{Invalid, Note, Reason, ServerId, Timing};
+use super::{engine_status::EngineStatus, repair::Repair, scalar::Span};
+use crate::{
+    schema::{Invalid, ServerId},
+    status::{Reason, StatusMessage},
+};
 
 /// How to reach the cluster, and what Tablekeeper may do there.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -53,9 +56,9 @@ use crate::model::{Invalid, Note, Reason, ServerId, Timing};
 ]))]
 pub struct EngineSpec {
     /// An Apache Fluss cluster.
-    pub fluss: Option<Fluss>,
+    pub fluss: Option<FlussSpec>,
     /// An Apache Doris cluster.
-    pub doris: Option<Doris>,
+    pub doris: Option<DorisSpec>,
     /// A Secret in this namespace with the keys username and password.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub credentials_secret: Option<String>,
@@ -96,15 +99,15 @@ pub struct Restarts {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Fluss {
+pub struct FlussSpec {
     /// Client listeners of the coordinator or of tablet servers, as host:port.
     pub bootstrap: Addresses,
     /// The cluster's ZooKeeper, which is only read. Without it leaders are checked, not repaired.
-    pub zookeeper: Option<ZooKeeper>,
+    pub zookeeper: Option<ZooKeeperSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct ZooKeeper {
+pub struct ZooKeeperSpec {
     /// host:port, or several with commas between them.
     #[schemars(length(min = 1, max = 4096), pattern(r"^[^\s,/]+(,[^\s,/]+)*$"))]
     pub connect: String,
@@ -114,10 +117,10 @@ pub struct ZooKeeper {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Doris {
+pub struct DorisSpec {
     /// The frontends' MySQL ports, as host:port.
     pub endpoints: Addresses,
-    /// Turns on TLS.
+    /// KeyedSemaphore on TLS.
     pub tls: Option<Tls>,
 }
 
@@ -141,14 +144,6 @@ pub struct Addresses(
     )]
     pub Vec<String>,
 );
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Repair {
-    Report,
-    #[default]
-    Managed,
-    Cluster,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -177,11 +172,32 @@ pub struct TimingSpec {
     pub release_after: Option<Span>,
 }
 
+/// How long Tablekeeper waits, for one Engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    pub check_interval: Duration,
+    pub repair_after: Duration,
+    pub hold_drop: Duration,
+    pub release_after: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            check_interval: Duration::from_secs(5),
+            // Any less, and a re-send may overtake a notice that was only delayed.
+            repair_after: Duration::from_secs(30),
+            hold_drop: Duration::from_secs(120),
+            release_after: Duration::from_secs(600),
+        }
+    }
+}
+
 /// Where an Engine's cluster is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Endpoint {
-    Fluss(Fluss),
-    Doris(Doris),
+    Fluss(FlussSpec),
+    Doris(DorisSpec),
 }
 
 impl EngineSpec {
@@ -246,21 +262,21 @@ impl EngineSpec {
     }
 
     /// Why nothing at all may be changed on this cluster, if so.
-    pub fn suspension(&self) -> Option<Note> {
+    pub fn suspension(&self) -> Option<StatusMessage> {
         self.suspend.then(|| Reason::Suspended.because("the Engine is suspended"))
     }
 
     /// Why faults are only reported, if so.
-    pub fn repair_ban(&self) -> Option<Note> {
+    pub fn repair_disabled_reason(&self) -> Option<StatusMessage> {
         let only_report = || Reason::RepairDisabled.because("the Engine has repair: Report");
         self.suspension().or_else(|| (self.repair == Repair::Report).then(only_report))
     }
 
     /// The same, for a table that has no Table.
-    pub fn cluster_repair_ban(&self) -> Option<Note> {
+    pub fn cluster_repair_disabled_reason(&self) -> Option<StatusMessage> {
         let why = "it has no Table, and the Engine does not have repair: Cluster";
         let managed = (self.repair != Repair::Cluster).then(|| Reason::RepairDisabled.because(why));
-        self.repair_ban().or(managed)
+        self.repair_disabled_reason().or(managed)
     }
 }
 

@@ -6,8 +6,11 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conditions, Repair};
-use crate::model::{Deletion, Note, Reason, ServerId, TablePath, text};
+use super::{conditions::Conditions, repair::Repair};
+use crate::{
+    schema::{Deletion, ServerId, TablePath},
+    status::{Reason, StatusMessage, text},
+};
 
 /// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
 pub const MAX_DELETIONS: usize = 256;
@@ -100,7 +103,7 @@ pub struct Eviction {
 
 impl Finding {
     /// `restart` says what to do about one that only a restart of the coordinator clears.
-    pub fn new(path: &TablePath, note: &Note, restart: impl FnOnce() -> String) -> Self {
+    pub fn new(path: &TablePath, note: &StatusMessage, restart: impl FnOnce() -> String) -> Self {
         let detail = match note.reason {
             Reason::DeletionUnfinished | Reason::NeverActivated => format!("{note}; {}", restart()),
             _ => note.message.clone(),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::{
     scalar::{Scalar, Tuple},
-    table::{self, ColumnSpec, PartitionSpec},
+    table::{ColumnSpec, DefaultSpec, IndexSpec, PartitionSpec, RollupSpec},
 };
-use crate::model::{
+use crate::schema::{
     Aggregate, Bounds, Column, ColumnDefault, Dialect, Index, PartitionDefinition, Rollup,
 };
 
@@ -30,7 +30,7 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
     let function = spec.aggregate.as_ref().map(|name| name.trim().to_lowercase().replace('-', "_"));
     let call = |name: &String| name.to_uppercase().replace(' ', "").replace("(0)", "");
     let default = match &spec.default {
-        Some(table::ColumnDefault { value: Some(value), .. }) => Some(ColumnDefault::Value(
+        Some(DefaultSpec { value: Some(value), .. }) => Some(ColumnDefault::Value(
             value.text().map_err(|problem| format!("its default {problem}"))?,
         )),
         other => other
@@ -67,7 +67,7 @@ pub fn partition(spec: &PartitionSpec) -> Result<PartitionDefinition, String> {
     Ok(PartitionDefinition { name: spec.name.clone(), bounds, ..PartitionDefinition::default() })
 }
 
-pub fn index(spec: &table::Index) -> Result<Index, String> {
+pub fn index(spec: &IndexSpec) -> Result<Index, String> {
     Ok(Index {
         name: spec.name.clone(),
         columns: some_columns(&spec.columns.0)?,
@@ -77,7 +77,7 @@ pub fn index(spec: &table::Index) -> Result<Index, String> {
     })
 }
 
-pub fn rollup(spec: &table::Rollup) -> Result<Rollup, String> {
+pub fn rollup(spec: &RollupSpec) -> Result<Rollup, String> {
     Ok(Rollup { name: spec.name.clone(), columns: some_columns(&spec.columns)? })
 }
 

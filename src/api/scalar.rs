@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{self, Invalid};
+use crate::schema::{Buckets, Invalid};
 
 /// A string, an integer or a boolean.
 ///
@@ -24,7 +24,7 @@ pub struct Tuple(Value);
 /// A number, or `Auto`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Buckets {
+pub enum BucketsSpec {
     Count(u32),
     Auto(String),
 }
@@ -40,11 +40,11 @@ impl Span {
     }
 }
 
-impl From<Buckets> for model::Buckets {
-    fn from(buckets: Buckets) -> Self {
+impl From<BucketsSpec> for Buckets {
+    fn from(buckets: BucketsSpec) -> Self {
         match buckets {
-            Buckets::Count(count) => Self::Count(count),
-            Buckets::Auto(_) => Self::Auto,
+            BucketsSpec::Count(count) => Self::Count(count),
+            BucketsSpec::Auto(_) => Self::Auto,
         }
     }
 }
@@ -112,7 +112,7 @@ macro_rules! schema {
 schema!(Scalar, untyped(16_384, 0));
 schema!(Tuple, untyped(1024, 32));
 schema!(
-    Buckets,
+    BucketsSpec,
     json_schema!({
         "x-kubernetes-int-or-string": true,
         "minimum": 1,

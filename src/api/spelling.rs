@@ -1,59 +1,16 @@
-//! Values that YAML changes on their way to the operator, such as `NO`, `1e3` and `2026_01`.
+//! Refuses a value that YAML has changed on its way to the operator, such as `NO` or `1e3`.
 //!
-//! A file shows what was written. The operator sees only JSON, where all that is left of such a
-//! value is a boolean or a number in a place for text.
+//! The operator sees only JSON. All that is left of such a value there is a boolean or a number in
+//! a place for text, or a number with more digits than YAML keeps.
 
 use serde_json::Value;
 
 use super::{
-    AlterJob, Table,
-    document::{Flaw, child, has_leading_zero, is_respelled, resolve},
+    alter_job::AlterJob,
     scalar::Tuple,
-    table::{ColumnSpec, PartitionSpec},
+    table::{ColumnSpec, PartitionSpec, Table},
 };
-use crate::model::{Change, Definition, Invalid, Part};
-
-/// Finds each key, and each value in a place for text, that does not arrive as it was `written`.
-pub fn check(schema: &Value, value: &Value, written: &Value, field: &str, flaws: &mut Vec<Flaw>) {
-    let mut refuse = |field: &str, text: &str, value: &Value| {
-        // A number with a leading zero has its flaw already.
-        if !value.is_number() || !has_leading_zero(text) {
-            let flaw = Flaw::new(field, format!("kubectl reads {text} as {value}"));
-            flaws.push(flaw.suggesting(format!("write {}", Value::from(text))));
-        }
-    };
-    match written {
-        Value::String(text) if is_respelled(text, value) => {
-            // In a field of a known type, a null is the usual way to leave the field out.
-            let is_text = schema.get("type").is_some_and(|it| it == "string") && !value.is_null();
-            if is_text || schema.get("x-kubernetes-preserve-unknown-fields").is_some() {
-                refuse(field, text, value);
-            }
-        }
-        Value::Array(items) => {
-            let schema = schema.get("items").unwrap_or(schema);
-            let values = value.as_array().into_iter().flatten();
-            for (index, (value, written)) in values.zip(items).enumerate() {
-                check(schema, value, written, &format!("{field}[{index}]"), flaws);
-            }
-        }
-        Value::Object(fields) => {
-            let any = schema.get("additionalProperties");
-            let is_changed =
-                |key: &&String| value.get(key).is_none() && is_respelled(key, &resolve(key));
-            let (changed, kept): (Vec<_>, Vec<_>) =
-                fields.iter().partition(|(key, _)| any.is_some() && is_changed(key));
-            changed.into_iter().for_each(|(key, _)| refuse(field, key, &resolve(key)));
-            for (name, written) in kept {
-                if let Some(schema) = schema.get("properties").and_then(|it| it.get(name)).or(any) {
-                    let value = value.get(name).unwrap_or(&Value::Null);
-                    check(schema, value, written, &child(field, name), flaws);
-                }
-            }
-        }
-        _ => {}
-    }
-}
+use crate::schema::{Change, Definition, Invalid, Part, TypeKind};
 
 /// A default or a partition's value that came as a boolean or a number. Neither can be corrected
 /// once it is in the engine.
@@ -125,14 +82,19 @@ pub fn require_quotes(
                 table.partition_key.get(*place).and_then(|it| table.column(it))
             }
         };
-        if let Some(column) = column.filter(|column| column.data_type.kind.is_text()) {
-            let problem = format!(
-                "column {:?} is text, and YAML has read a value for it as {value}; put that value \
-                 in quotes",
-                column.name
-            );
-            return Err(Invalid::new(field, problem));
-        }
+        let Some(column) = column else { continue };
+        // A fraction with more digits than a float holds arrives as a whole number.
+        let may_be_rounded = value.as_f64().is_some_and(|number| number.abs() >= 1e15);
+        let kind = match &column.data_type.kind {
+            kind if kind.is_text() => "text",
+            TypeKind::Decimal { scale: 1.., .. } if may_be_rounded => "a decimal",
+            _ => continue,
+        };
+        let problem = format!(
+            "column {:?} is {kind}, and YAML has read a value for it as {value}; put that value in quotes",
+            column.name
+        );
+        return Err(Invalid::new(field, problem));
     }
     Ok(())
 }

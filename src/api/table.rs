@@ -7,10 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    TableStatus,
-    scalar::{Buckets, Scalar, Tuple},
+    scalar::{BucketsSpec, Scalar, Tuple},
+    table_status::TableStatus,
 };
-use crate::model::{Note, Reason, TablePath};
+use crate::{
+    schema::{Part, Parts, TablePath},
+    status::{Reason, StatusMessage},
+};
 
 /// What the table must be. Whatever it does not name is left alone.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -83,36 +86,36 @@ pub struct TableSpec {
     pub columns: Vec<ColumnSpec>,
     /// The columns that identify a row. Without a key, a Fluss table is a log table.
     #[serde(default)]
-    pub primary_key: Key,
+    pub primary_key: ColumnList,
     /// Doris: the sort key of a table that keeps every row.
     #[serde(default)]
-    pub duplicate_key: Key,
+    pub duplicate_key: ColumnList,
     /// Doris: the key of a table that aggregates its other columns.
     #[serde(default)]
-    pub aggregate_key: Key,
+    pub aggregate_key: ColumnList,
     /// Doris: the sort order of a primary-key table.
     #[serde(default)]
-    pub cluster_key: Key,
+    pub cluster_key: ColumnList,
     /// The columns that choose a row's bucket. Defaults to the engine's choice.
     #[serde(default)]
-    pub bucket_key: Key,
+    pub bucket_key: ColumnList,
     /// Buckets in the table, or in each partition. Doris also takes Auto.
-    pub buckets: Option<Buckets>,
+    pub buckets: Option<BucketsSpec>,
     /// Copies of each bucket. Defaults to the engine's setting.
     #[schemars(range(min = 1, max = 32_767))]
     pub replicas: Option<u32>,
     /// How the table is split into partitions.
     pub partitioning: Option<Partitioning>,
     /// Fluss: the event-time watermark that Flink applies.
-    pub watermark: Option<Watermark>,
+    pub watermark: Option<WatermarkSpec>,
     /// Doris: secondary indexes.
     #[serde(default)]
     #[schemars(length(max = 1024))]
-    pub indexes: Vec<Index>,
+    pub indexes: Vec<IndexSpec>,
     /// Doris: rollups.
     #[serde(default)]
     #[schemars(length(max = 256))]
-    pub rollups: Vec<Rollup>,
+    pub rollups: Vec<RollupSpec>,
     /// The engine's table properties: strings, integers or booleans.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 512))]
@@ -160,7 +163,9 @@ pub struct EngineRef {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Key(#[schemars(length(max = 256), inner(length(min = 1, max = 256)))] pub Vec<String>);
+pub struct ColumnList(
+    #[schemars(length(max = 256), inner(length(min = 1, max = 256)))] pub Vec<String>,
+);
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -193,7 +198,7 @@ pub struct ColumnSpec {
     #[serde(default)]
     pub auto_increment: bool,
     /// Doris: the value of a row that gives none.
-    pub default: Option<ColumnDefault>,
+    pub default: Option<DefaultSpec>,
     /// Doris: the function that sets the column when its row changes.
     #[schemars(length(min = 1, max = 64))]
     pub on_update: Option<String>,
@@ -210,7 +215,7 @@ pub struct ColumnSpec {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
-pub struct ColumnDefault {
+pub struct DefaultSpec {
     /// A literal.
     pub value: Option<Scalar>,
     /// A function, such as CURRENT_TIMESTAMP.
@@ -291,7 +296,7 @@ pub struct PartitionSpec {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Watermark {
+pub struct WatermarkSpec {
     /// The column that holds event time.
     #[schemars(length(min = 1, max = 256))]
     pub column: String,
@@ -301,13 +306,13 @@ pub struct Watermark {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Index {
+pub struct IndexSpec {
     /// The index's name.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
     /// The columns that it covers.
     #[serde(default)]
-    pub columns: Key,
+    pub columns: ColumnList,
     /// INVERTED (the default), NGRAM_BF or ANN.
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 64))]
@@ -325,7 +330,7 @@ pub struct Index {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Rollup {
+pub struct RollupSpec {
     /// The rollup's name.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
@@ -347,13 +352,33 @@ impl Table {
         }
     }
 
+    /// Where the table is now. After an edit of `name`, that is not yet where the spec says.
+    pub fn current_path(&self) -> TablePath {
+        match self.status.as_ref().and_then(|status| status.table_name.clone()) {
+            Some(name) => TablePath { table: name, ..self.path() },
+            None => self.path(),
+        }
+    }
+
+    /// The columns and partitions that the spec names, also as absent or by a previous name.
+    pub fn named_parts(&self) -> Parts {
+        let stored = self.spec.columns.iter().filter(|column| column.expression.is_none());
+        let columns = stored.flat_map(|it| [&it.name].into_iter().chain(&it.previous_name));
+        columns.cloned().map(Part::Column).collect::<Parts>().union(&self.named_partitions())
+    }
+
+    pub fn named_partitions(&self) -> Parts {
+        let partitions = self.spec.partitioning.iter().flat_map(|it| &it.partitions);
+        partitions.map(|it| Part::Partition(it.name.clone())).collect()
+    }
+
     pub fn engine_namespace(&self) -> &str {
         let named = self.spec.engine_ref.namespace.as_deref();
         named.or(self.metadata.namespace.as_deref()).unwrap_or_default()
     }
 
     /// Why this Table itself forbids every change, if so.
-    pub fn suspension(&self) -> Option<Note> {
+    pub fn suspension(&self) -> Option<StatusMessage> {
         self.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"))
     }
 

@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Conditions;
-use crate::model::{Deletion, Origin, Parts, Past, ServerDeletion, ServerId, TableId, TableState};
+use super::conditions::Conditions;
+use crate::schema::{
+    Deletion, Origin, Parts, Past, SchemaState, ServerDeletion, ServerId, TableId,
+};
 
 /// Partition drops wait while a ledger is this long. The table's own drop always has room.
 pub const MAX_LEDGER_ENTRIES: usize = 16;
@@ -30,7 +32,7 @@ pub struct TableStatus {
     pub table_name: Option<String>,
     /// What the table is doing.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub state: Option<TableState>,
+    pub state: Option<SchemaState>,
     /// The AlterJob that holds the Table. Others queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
@@ -59,6 +61,10 @@ pub struct TableStatus {
     /// The id of a table that never had a leader, while it is dropped and created again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recreating: Option<TableId>,
+    /// Why the deletion of this Table no longer drops its table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub spared: Option<String>,
     /// The ledger, summed up for each server.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]

@@ -15,8 +15,7 @@ use serde_json::{Value, json};
 use super::screen;
 use crate::{
     api::{AlterJob, Table},
-    controller::kubernetes::{self, Key, Kind},
-    model::Note,
+    controller::runtime::{Key, Kind, KubeError, client, undecodable},
 };
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
@@ -81,10 +80,10 @@ impl Cluster {
     }
 
     pub async fn find<K: Kind>(&self, key: &Key) -> anyhow::Result<Option<K>> {
-        Ok(kubernetes::fetch::<K>(&self.client, key)
-            .await
-            .map_err(|why| self.blame(why))?
-            .transpose()?)
+        let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), &key.namespace);
+        let read = client::call(&format!("read {} {key}", K::NAME), api.get_opt(&key.name)).await;
+        let found = read.map_err(|why| self.blame(why))?.map(|object| object.0);
+        Ok(found.transpose().map_err(|object| undecodable::<K>(&object.metadata, &object))?)
     }
 
     pub async fn get<K: Kind>(&self, key: &Key) -> anyhow::Result<K> {
@@ -98,14 +97,11 @@ impl Cluster {
             None => Api::all(self.client.clone()),
         };
         let (what, params) = (format!("list {}", K::plural(&())), ListParams::default());
-        let listed =
-            kubernetes::call(&what, api.list(&params)).await.map_err(|why| self.blame(why))?;
+        let listed = client::call(&what, api.list(&params)).await.map_err(|why| self.blame(why))?;
         let decoded = listed.into_iter().filter_map(|object| {
             object
                 .0
-                .inspect_err(|object| {
-                    screen::warn(kubernetes::undecodable::<K>(&object.metadata, object))
-                })
+                .inspect_err(|object| screen::warn(undecodable::<K>(&object.metadata, object)))
                 .ok()
         });
         Ok(decoded.collect())
@@ -138,12 +134,12 @@ impl Cluster {
             format!("change {} {key}", K::kind(&())),
         );
         let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
-        kubernetes::call(&what, api.patch(&key.name, &params, &patch))
+        client::call(&what, api.patch(&key.name, &params, &patch))
             .await
             .map_err(|why| self.blame(why))
     }
 
-    fn blame(&self, why: Note) -> anyhow::Error {
+    fn blame(&self, why: KubeError) -> anyhow::Error {
         anyhow!("{why} (at {})", self.address)
     }
 }

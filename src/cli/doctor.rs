@@ -1,4 +1,4 @@
-//! `tablekeeper doctor`: the operator's patrol, run once and by hand.
+//! `tablekeeper doctor`: the operator's repair of a whole cluster, run once and by hand.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -12,23 +12,25 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Outcome,
     cluster::Cluster,
-    screen::{self, BOLD, DIM, Format, GREEN, PLAIN, RED, Text, YELLOW},
-    target::{Target, TargetFlags},
+    exit::Exit,
+    screen,
+    screen::{BOLD, DIM, Format, GREEN, PLAIN, RED, Text, YELLOW},
+    target::{SCAN_INTERVAL, Target, TargetFlags},
 };
 use crate::{
     api::{Finding, Table},
-    controller::{engine_key, kubernetes::Key},
-    decide::{brake::Approval, ownership},
-    model::{Ambient, AssignmentId, Note, Reason, TablePath, Timing, text},
-    repair::{
-        Observer, Rules,
-        patrol::{Orders, Patrol, Report},
+    clock::Clock,
+    controller::{engine_key, runtime::Key},
+    engine::{
+        Approval, ClusterReport, Driver, EngineFacts, ErrorKind, RepairPolicy, RepairScope,
+        fluss::restart::safety::RestartSafety,
     },
+    schema::{AssignmentId, TablePath},
+    status::{Reason, StatusMessage, text},
 };
 
-const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_SCAN: Duration = Duration::from_secs(600);
 /// Beyond the settling time, for findings that take a few rounds.
 const LONGEST_EXTRA_WAIT: Duration = Duration::from_secs(30);
 
@@ -64,17 +66,18 @@ fn settling_time(text: &str) -> Result<Duration, &'static str> {
 
 struct Doctor<'a> {
     options: &'a Options,
-    observer: Observer,
-    patrol: Patrol,
-    rules: Rules,
-    repairs: Vec<Note>,
+    driver: &'a Driver,
+    policy: RepairPolicy,
+    repairs: Vec<StatusMessage>,
+    /// What the last scan of a Fluss cluster has shown about restarts.
+    safety: Option<RestartSafety>,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (target, cluster) = options.target.open().await?;
-    if let Some(replicas) = target.driver.replicas() {
-        match replicas.check_records().await {
-            Err(why) if why.reason == Reason::NoZooKeeper => screen::warn(
+    if let Driver::Fluss(fluss) = &target.driver {
+        match fluss.client.check_zookeeper().await {
+            Err(error) if error.kind == ErrorKind::NoZooKeeper => screen::warn(
                 "without ZooKeeper, the replicas of dropped tables and short ISRs cannot be found, and no leader can be mended",
             ),
             checked => checked?,
@@ -97,7 +100,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
             doctor.watch(Some(report.remedies.iter().map(|remedy| remedy.id).collect())).await?;
     }
     doctor.show(&target, &report)?;
-    Ok(Outcome::finding(!report.findings.is_empty()))
+    Ok(Exit::finding(!report.findings.is_empty()))
 }
 
 /// The tables that someone has suspended.
@@ -110,63 +113,42 @@ async fn spared(target: &Target, cluster: Option<&Cluster>) -> anyhow::Result<Ve
     let mut tables: Vec<Table> =
         cluster.list(target.engine.spec.access.is_empty().then_some(&key.namespace)).await?;
     tables.retain(|table| table.spec.suspend && engine_key(table) == key);
-    Ok(tables.iter().map(ownership::whereabouts).collect())
+    Ok(tables.iter().map(Table::current_path).collect())
 }
 
 impl<'a> Doctor<'a> {
-    fn new(options: &'a Options, target: &Target) -> Self {
-        let rules = Rules::of(&target.engine, &Ambient::new(Timestamp::now, fastrand::u64(..)));
-        let repair_after = options.repair_after.unwrap_or(rules.timing.repair_after);
-        let timing = Timing { check_interval: SWEEP_INTERVAL, repair_after, ..rules.timing };
-        let observer = Observer::start(target.driver.clone(), SWEEP_INTERVAL);
-        observer.subscribe(|| ());
-        Self {
-            options,
-            observer,
-            patrol: Patrol::default(),
-            rules: Rules { timing, ..rules },
-            repairs: Vec::new(),
-        }
+    fn new(options: &'a Options, target: &'a Target) -> Self {
+        let mut policy =
+            RepairPolicy::of(&target.engine, &Clock::new(Timestamp::now, fastrand::u64(..)));
+        policy.timing.check_interval = SCAN_INTERVAL;
+        policy.timing.repair_after = options.repair_after.unwrap_or(policy.timing.repair_after);
+        target.driver.listen_to_scans(|| ());
+        Self { options, driver: &target.driver, policy, repairs: Vec::new(), safety: None }
     }
 
-    /// Sweeps until nothing is in doubt. It mends only what is in `scope`.
-    async fn watch(&mut self, scope: Option<BTreeSet<AssignmentId>>) -> anyhow::Result<Report> {
-        let why =
-            if scope.is_some() { "it was not among what was shown" } else { "--fix would mend it" };
-        let orders = Orders {
-            rules: Rules { ban: Some(Reason::RepairDisabled.because(why)), ..self.rules.clone() },
-            exempt: scope.unwrap_or_default(),
-            kept: HashMap::new(),
-            owed: BTreeMap::new(),
-            approval: Approval {
-                given: self.options.approve.as_deref(),
-                how: "run this again with --approve ",
-            },
-        };
-        let (repair_after, mut began, mut has_said) =
-            (self.rules.timing.repair_after, Instant::now(), false);
-        let asked = began;
+    /// Scans until nothing is in doubt. It mends only what is `allowed`.
+    async fn watch(
+        &mut self,
+        allowed: Option<BTreeSet<AssignmentId>>,
+    ) -> anyhow::Result<ClusterReport> {
+        let repair_after = self.policy.timing.repair_after;
+        let mut last_repair = Instant::now();
+        let mut has_said = allowed.is_some();
+        if allowed.is_some() {
+            // A scan from before the question was answered is too old to act on.
+            self.driver.discard_scans();
+        }
         loop {
-            let overview = self.observer.next_overview().await;
-            if overview.began < asked && !orders.exempt.is_empty() {
-                continue;
-            }
-            let cluster = self.observer.driver.cluster().await?;
-            let mut report =
-                self.patrol.round(&self.observer, &cluster, &overview, &orders).await?;
-            for orphan in std::mem::take(&mut report.orphans) {
-                let path = orphan.path.clone();
-                match orphan.reset(&*self.observer.driver).await {
-                    Ok(note) => report.repairs.push(note),
-                    Err(why) => report.findings.push((path, why)),
-                }
-            }
+            let mut report = self.scan(allowed.as_ref()).await?;
             if !report.repairs.is_empty() {
-                began = Instant::now();
+                last_repair = Instant::now();
                 self.repairs.append(&mut report.repairs);
-            } else if !report.is_in_doubt || began.elapsed() > repair_after + LONGEST_EXTRA_WAIT {
+            } else if !report.is_in_doubt
+                || last_repair.elapsed() > repair_after + LONGEST_EXTRA_WAIT
+            {
                 return Ok(report);
-            } else if !std::mem::replace(&mut has_said, true) && orders.exempt.is_empty() {
+            } else if !has_said {
+                has_said = true;
                 let time = humantime::format_duration(repair_after);
                 screen::aside(
                     DIM,
@@ -178,7 +160,45 @@ impl<'a> Doctor<'a> {
         }
     }
 
-    fn show(&self, target: &Target, report: &Report) -> anyhow::Result<()> {
+    async fn scan(
+        &mut self,
+        allowed: Option<&BTreeSet<AssignmentId>>,
+    ) -> anyhow::Result<ClusterReport> {
+        let why = if allowed.is_some() {
+            "it was not among what was shown"
+        } else {
+            "--fix would mend it"
+        };
+        let scope = || RepairScope {
+            policy: self.policy.with_disabled_reason(Some(Reason::RepairDisabled.because(why))),
+            exempt: allowed.cloned().unwrap_or_default(),
+            managed: HashMap::new(),
+            in_ledgers: BTreeMap::new(),
+            approval: Approval {
+                given: self.options.approve.as_deref(),
+                how: "run this again with --approve ",
+            },
+        };
+        let cluster = self.driver.cluster().await?;
+        let Some(scan) = self.driver.repair_cluster(&cluster, LONGEST_SCAN, scope).await else {
+            bail!("the scan of the cluster did not end");
+        };
+        let (mut report, facts) = scan.result?;
+        match facts {
+            EngineFacts::Fluss(facts) => self.safety = Some(facts.safety),
+            EngineFacts::Doris(doris, stuck) => {
+                for table in stuck {
+                    match table.reset(&doris.pool).await {
+                        Ok(message) => report.repairs.push(message),
+                        Err(error) => report.findings.push((table.path, error.into())),
+                    }
+                }
+            }
+        }
+        Ok(report)
+    }
+
+    fn show(&self, target: &Target, report: &ClusterReport) -> anyhow::Result<()> {
         let mut findings: Vec<Finding> = report
             .findings
             .iter()
@@ -190,7 +210,7 @@ impl<'a> Doctor<'a> {
             .collect();
         findings.sort();
         let repairs: Vec<&String> = self.repairs.iter().map(|note| &note.message).collect();
-        let safety = target.driver.replicas().map(|_| report.safety.condition());
+        let safety = self.safety.as_ref().map(RestartSafety::condition);
         let safe =
             safety.as_ref().map(|(holds, why)| json!({"status": holds, "message": why.message}));
         let data = json!({"findings": findings, "repairs": repairs, "safeToRestart": safe});

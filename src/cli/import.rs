@@ -12,15 +12,22 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{
-    Outcome,
-    screen::{self, Format, PLAIN},
+    exit::Exit,
+    screen,
+    screen::{Format, PLAIN},
     target::{Target, TargetFlags},
 };
 use crate::{
-    api::{self, Admission},
-    controller::kubernetes::Key,
-    decide::import::{self, Heading, Imported},
-    model::{Inventory, LiveTable, Marker, TablePath, text},
+    api,
+    controller::runtime::Key,
+    engine::Inventory,
+    manifest::{
+        Admission, guess, import,
+        import::{Heading, Imported},
+        write,
+    },
+    schema::{LiveTable, Marker, TablePath},
+    status::text,
 };
 
 const TABLES_AT_ONCE: usize = 4;
@@ -49,7 +56,7 @@ enum Output {
     Json,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (target, _) = options.target.open().await?;
     let inventory = target.driver.inventory().await?;
     let paths = choose(&inventory, &options.patterns)?;
@@ -60,7 +67,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
     let (admission, engine_ref) = (Admission::new(), engine_ref(&options, &target));
     let (mut namer, mut tables) = (Namer::new(&inventory.tables), Vec::new());
     for (path, live) in paths.iter().zip(described) {
-        let imported = live.map_err(|why| why.message).and_then(|live| {
+        let imported = live.map_err(|why| why.to_string()).and_then(|live| {
             let live = live.ok_or("it has just been dropped")?;
             let (name, namespace) =
                 (namer.name(path, &live), options.target.cluster.namespace.as_deref());
@@ -94,7 +101,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
             )?
         }
     }
-    Ok(Outcome::finding(tables.len() < paths.len()))
+    Ok(Exit::finding(tables.len() < paths.len()))
 }
 
 /// In order of name. A pattern that finds nothing is an error.
@@ -112,7 +119,7 @@ fn choose(
         let names: Vec<String> =
             tables.iter().flat_map(|path| [path.database.clone(), path.to_string()]).collect();
         let guess =
-            api::guess(pattern, names.iter().map(String::as_str)).map(|guess| format!("; {guess}"));
+            guess(pattern, names.iter().map(String::as_str)).map(|guess| format!("; {guess}"));
         bail!("no table matches {pattern:?}{}", guess.unwrap_or_default());
     }
     let is_chosen =
@@ -179,7 +186,7 @@ impl Namer {
 
 fn document(Imported { manifest, left_out }: &Imported) -> String {
     let notes = left_out.iter().map(|what| format!("# Left out {}\n", text::inert(what)));
-    notes.chain([api::yaml(manifest)]).collect()
+    notes.chain([write::by_hand(manifest)]).collect()
 }
 
 /// Writes none unless it may write all.

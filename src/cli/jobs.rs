@@ -6,15 +6,16 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Outcome,
     cluster::{Cluster, ClusterFlags, split_kind},
+    exit::Exit,
     plan::write_steps,
-    screen::{self, BOLD, PLAIN, Text},
+    screen,
+    screen::{BOLD, PLAIN, Text},
 };
 use crate::{
     api::{AlterJob, Phase, StepState},
-    decide::forecast::Statement,
-    model::text,
+    plan::preview::Statement,
+    status::text,
 };
 
 #[derive(Args)]
@@ -27,7 +28,7 @@ pub struct Job {
 }
 
 #[derive(Args)]
-pub struct Approval {
+pub struct ApproveOptions {
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -38,7 +39,7 @@ pub struct Approval {
     job: Job,
 }
 
-pub async fn approve(options: Approval) -> anyhow::Result<Outcome> {
+pub async fn approve(options: ApproveOptions) -> anyhow::Result<Exit> {
     let (cluster, job) = options.job.find().await?;
     let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
     let digest = status.digest.filter(|_| job.phase() == Phase::AwaitingApproval);
@@ -68,10 +69,10 @@ pub async fn approve(options: Approval) -> anyhow::Result<Outcome> {
     Text::default()
         .line(PLAIN, format!("Approved. To follow it: tablekeeper wait job/{name}"))
         .print()?;
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
-pub async fn cancel(options: Job) -> anyhow::Result<Outcome> {
+pub async fn cancel(options: Job) -> anyhow::Result<Exit> {
     let (cluster, job) = options.find().await?;
     let name = job.name_any();
     if matches!(job.phase(), Phase::Finished | Phase::Failed) {
@@ -81,7 +82,7 @@ pub async fn cancel(options: Job) -> anyhow::Result<Outcome> {
     Text::default()
         .line(PLAIN, format!("AlterJob {name} is to be cancelled. Changes that it has made stay."))
         .print()?;
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
 impl Job {

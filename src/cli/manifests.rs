@@ -15,8 +15,9 @@ use walkdir::WalkDir;
 
 use super::screen::{BOLD, DIM, PLAIN, RED, Text};
 use crate::{
-    api::{self, API_VERSION, Admission, AlterJob, Document, Engine, Flaw, Table, document},
-    model::Invalid,
+    api::{API_VERSION, AlterJob, Engine, Table},
+    manifest::{Admission, Document, FieldError, guess, locate, read},
+    schema::Invalid,
 };
 
 /// In one file.
@@ -63,7 +64,7 @@ pub struct Problem {
 }
 
 impl Source {
-    pub fn problem(&self, Flaw { field, problem, suggestion }: Flaw) -> Problem {
+    pub fn problem(&self, FieldError { field, problem, suggestion }: FieldError) -> Problem {
         Problem {
             file: self.file.clone(),
             line: self.document.line(&field),
@@ -74,7 +75,7 @@ impl Source {
     }
 
     pub fn invalid(&self, invalid: &Invalid) -> Problem {
-        self.problem(api::locate(invalid, &self.document.value))
+        self.problem(locate(invalid, &self.document.value))
     }
 }
 
@@ -90,7 +91,7 @@ impl Problem {
 impl FileFlags {
     pub fn read(&self) -> anyhow::Result<Manifests> {
         let (admission, mut manifests, mut read) =
-            (Admission::new(), Manifests::default(), Vec::new());
+            (Admission::new(), Manifests::default(), HashSet::new());
         for file in self
             .filenames
             .iter()
@@ -99,10 +100,9 @@ impl FileFlags {
             .concat()
         {
             let identity = file.canonicalize().unwrap_or(file.clone());
-            if read.contains(&identity) {
+            if !read.insert(identity) {
                 continue;
             }
-            read.push(identity);
             let (name, bytes) = if file == Path::new("-") {
                 ("<stdin>".into(), read_whole(io::stdin()))
             } else {
@@ -151,7 +151,7 @@ impl Manifests {
     }
 
     fn add_file(&mut self, file: String, bytes: &[u8], admission: &Admission) {
-        match document::read(bytes) {
+        match read::read(bytes) {
             Ok(documents) => {
                 for document in documents.into_iter().flat_map(Document::unlist) {
                     self.add(Source { file: file.clone(), document }, admission);
@@ -174,32 +174,37 @@ impl Manifests {
         let is_our_kind = admission.kinds().any(|ours| ours == kind);
         let looks_ours =
             strsim::levenshtein(version, API_VERSION) <= 3 || version.starts_with("tablekeeper");
-        let mut flaws = admission.misreadings(&kind, &source.document);
+        let mut field_errors = admission.misreadings(&kind, &source.document);
         if !(looks_ours || (is_our_kind && version.is_empty())) {
             return;
         } else if version != API_VERSION {
-            flaws.push(Flaw::new("apiVersion", format!("must be {API_VERSION}")));
+            field_errors.push(FieldError::new("apiVersion", format!("must be {API_VERSION}")));
         } else if !is_our_kind {
-            let flaw = Flaw::new("kind", "must be Engine, Table or AlterJob");
-            flaws.push(Flaw { suggestion: api::guess(&kind, admission.kinds()), ..flaw });
+            let field_error = FieldError::new("kind", "must be Engine, Table or AlterJob");
+            field_errors
+                .push(FieldError { suggestion: guess(&kind, admission.kinds()), ..field_error });
         }
         value.as_object_mut().and_then(|fields| fields.remove("status"));
         // A value that is misread is not also blamed for its type.
-        let misread: HashSet<String> = flaws.iter().map(|flaw| flaw.field.clone()).collect();
-        let refused = admission.flaws(&kind, &value).into_iter();
-        flaws.extend(refused.filter(|flaw| !misread.contains(&flaw.field)));
+        let misread: HashSet<String> =
+            field_errors.iter().map(|field_error| field_error.field.clone()).collect();
+        let refused = admission.field_errors(&kind, &value).into_iter();
+        field_errors.extend(refused.filter(|field_error| !misread.contains(&field_error.field)));
         let identity = format!("{kind} {}/{}", text("/metadata/namespace"), text("/metadata/name"));
         let place = format!("{}:{}", source.file, source.document.line(""));
-        if let Some(first) = self.declared.insert(identity, place).filter(|_| flaws.is_empty()) {
-            flaws.push(Flaw::new(
+        if let Some(first) =
+            self.declared.insert(identity, place).filter(|_| field_errors.is_empty())
+        {
+            field_errors.push(FieldError::new(
                 "metadata.name",
                 format!("this {kind} is also declared at {first}"),
             ));
         }
-        self.problems.extend(flaws.iter().cloned().map(|flaw| source.problem(flaw)));
+        self.problems
+            .extend(field_errors.iter().cloned().map(|field_error| source.problem(field_error)));
         let problems = &mut self.problems;
         match kind.as_str() {
-            _ if !flaws.is_empty() => {}
+            _ if !field_errors.is_empty() => {}
             "Engine" => self.engines.extend(decode(value, source, problems)),
             "Table" => self.tables.extend(decode(value, source, problems)),
             _ => self.jobs.extend(decode(value, source, problems)),
@@ -214,7 +219,7 @@ fn decode<K: serde::de::DeserializeOwned>(
 ) -> Option<Manifest<K>> {
     let decoded = serde_json::from_value(value);
     let resource = decoded
-        .inspect_err(|why| problems.push(source.problem(Flaw::new("", why.to_string()))))
+        .inspect_err(|why| problems.push(source.problem(FieldError::new("", why.to_string()))))
         .ok()?;
     Some(Manifest { resource, source })
 }

@@ -2,8 +2,10 @@
 
 mod cluster;
 mod doctor;
+mod exit;
 mod import;
 mod jobs;
+mod leader;
 mod manifests;
 mod plan;
 mod release;
@@ -21,8 +23,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use tokio::runtime::Builder;
 
-use self::screen::{PLAIN, RED, Text};
-use crate::api;
+use self::{
+    exit::Exit,
+    screen::{PLAIN, RED, Text},
+};
+use crate::{api, manifest::write};
 
 /// A Kubernetes operator for tables on Apache Fluss and Apache Doris.
 #[derive(Parser)]
@@ -64,7 +69,7 @@ It exits with 0 if nothing would change, 1 if something would, and 2 on an error
     #[command(after_help = "Examples:
   tablekeeper approve table/orders
   tablekeeper approve empty-orders --digest d3f9a1c0b7e4")]
-    Approve(jobs::Approval),
+    Approve(jobs::ApproveOptions),
     /// Cancel a job
     #[command(after_help = "Example:
   tablekeeper cancel table/orders")]
@@ -107,24 +112,10 @@ It exits with 1 if a marker stays, and with 2 on an error.")]
     },
 }
 
-/// The exit codes, as those of `kubectl diff`.
-#[derive(Clone, Copy)]
-enum Outcome {
-    Fine = 0,
-    Found = 1,
-    Error = 2,
-}
-
-impl Outcome {
-    fn finding(has_found: bool) -> Self {
-        if has_found { Self::Found } else { Self::Fine }
-    }
-}
-
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let command = parse(env::args_os().collect());
-    let on_error = if matches!(command, Command::Run(_)) { 1 } else { Outcome::Error as u8 };
+    let on_error = if matches!(command, Command::Run(_)) { 1 } else { Exit::Error as u8 };
     let code = execute(command).map(|outcome| outcome as u8).unwrap_or_else(|error| {
         Text::default()
             .spans([(RED, "error: ".into()), (PLAIN, format!("{error:#}"))])
@@ -158,7 +149,7 @@ fn parse(mut arguments: Vec<OsString>) -> Command {
 
 /// The operator mostly waits, and a second thread would spend more on wake-ups than it saves. A
 /// command needs one, to keep its connections alive while it asks a question.
-fn execute(command: Command) -> anyhow::Result<Outcome> {
+fn execute(command: Command) -> anyhow::Result<Exit> {
     let mut runtime = match command {
         Command::Run(_) => Builder::new_current_thread(),
         _ => Builder::new_multi_thread(),
@@ -166,7 +157,7 @@ fn execute(command: Command) -> anyhow::Result<Outcome> {
     runtime.enable_all().build()?.block_on(dispatch(command))
 }
 
-async fn dispatch(command: Command) -> anyhow::Result<Outcome> {
+async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Import(options) => import::run(options).await,
         Command::Validate(options) => validate::run(options),
@@ -177,12 +168,12 @@ async fn dispatch(command: Command) -> anyhow::Result<Outcome> {
         Command::Wait(options) => wait::run(options).await,
         Command::Doctor(options) => doctor::run(options).await,
         Command::Release(options) => release::run(options).await,
-        Command::Run(options) => run::run(options).await.map(|()| Outcome::Fine),
-        Command::Crds => screen::print(&api::crds_yaml()?).map(|()| Outcome::Fine),
+        Command::Run(options) => run::run(options).await.map(|()| Exit::Fine),
+        Command::Crds => screen::print(&write::documents(&api::crds())?).map(|()| Exit::Fine),
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tablekeeper", &mut script);
-            screen::print(&String::from_utf8(script)?).map(|()| Outcome::Fine)
+            screen::print(&String::from_utf8(script)?).map(|()| Exit::Fine)
         }
     }
 }

@@ -4,24 +4,26 @@ use std::time::Duration;
 
 use anyhow::bail;
 use clap::Args;
-use kube::api::ObjectMeta;
+use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Outcome,
     cluster::{Cluster, ClusterFlags},
-    screen::{self, PLAIN, Text},
+    exit::Exit,
+    screen,
+    screen::{PLAIN, Text},
     target::{AddressFlags, Targets},
 };
 use crate::{
-    api::{AlterJob, Engine, Table},
+    api::{AlterJob, Engine, Table, annotation},
     controller::{
         engine_key,
-        kubernetes::{self, Key, Kind, has_finalizer},
+        runtime::{Key, Kind, client, has_finalizer},
     },
-    decide::ownership,
-    model::{Deletion, Marker, Reason, text},
+    plan::ownership,
+    schema::{Deletion, Marker},
+    status::text,
 };
 
 /// For an operator that still runs to see the edit. One that does not is not waited for.
@@ -54,7 +56,7 @@ pub struct Options {
     address: AddressFlags,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let cluster = options.cluster.connect().await?;
     let (tables, jobs, engines) = choose(&cluster, &options).await?;
     let mut targets = Targets::new(&options.address).await?;
@@ -98,7 +100,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
     for engine in &engines {
         free::<Engine>(&cluster, &engine.metadata).await?;
     }
-    Ok(Outcome::finding(has_failed))
+    Ok(Exit::finding(has_failed))
 }
 
 async fn choose(
@@ -134,7 +136,7 @@ fn unfinished(tables: &[Table], jobs: &[AlterJob], engines: &[Engine]) -> Vec<St
 
 /// Only a marker that names this Table, on the table that it held.
 async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyhow::Result<()> {
-    let (key, path) = (Key::of(&table.metadata), ownership::whereabouts(table));
+    let (key, path) = (Key::of(&table.metadata), table.current_path());
     let target = targets.get(Some(cluster), &engine_key(table)).await?;
     let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
     let Marker::Owner(owner) = &live.marker else { return Ok(()) };
@@ -152,15 +154,18 @@ async fn free<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<(
     const ATTEMPTS: usize = 10;
     let key = Key::of(meta);
     for _ in 0..ATTEMPTS {
-        let Some(mut object) =
-            cluster.find::<K>(&key).await?.filter(|it| it.meta().uid == meta.uid)
+        let Some(object) = cluster.find::<K>(&key).await?.filter(|it| it.meta().uid == meta.uid)
         else {
             return Ok(());
         };
-        match kubernetes::set_finalizer::<K>(&cluster.client, object.meta_mut(), false).await {
-            Err(lost) if lost.reason == Reason::Outdated => sleep(POLL).await,
+        if !has_finalizer(object.meta()) {
+            return Ok(());
+        }
+        let record = object.annotations().get(annotation::RECORD).map(String::as_str);
+        match client::write_metadata::<K>(&cluster.client, object.meta(), false, record).await {
+            Err(lost) if lost.is_conflict() => sleep(POLL).await,
             Err(_) if cluster.find::<K>(&key).await?.is_none() => return Ok(()),
-            result => return Ok(result?),
+            result => return Ok(result.map(|_| ())?),
         }
     }
     bail!("{} {key} keeps changing, and keeps its finalizer", K::kind(&()))

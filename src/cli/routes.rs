@@ -14,13 +14,14 @@ use parking_lot::Mutex;
 use prometheus_client::{encoding::text::encode, registry::Registry};
 use tokio::net::TcpListener;
 
-use crate::{controller::Census, metrics::METRICS};
+use crate::{controller::StatusGauges, liveness::Liveness, metrics::METRICS};
 
 /// No route depends on an engine: restarting the operator would not bring one back.
 pub struct Routes {
     /// Why it is not ready, if so.
     obstacle: Mutex<Option<String>>,
     registry: Mutex<Registry>,
+    pub liveness: Liveness,
 }
 
 impl Routes {
@@ -28,6 +29,7 @@ impl Routes {
         Arc::new(Self {
             obstacle: Mutex::new(Some("starting".into())),
             registry: Mutex::new(METRICS.registry()),
+            liveness: Liveness::default(),
         })
     }
 
@@ -36,8 +38,8 @@ impl Routes {
         std::mem::replace(&mut *self.obstacle.lock(), obstacle.clone()) != obstacle
     }
 
-    pub fn add(&self, census: Census) {
-        self.registry.lock().register_collector(Box::new(census));
+    pub fn add(&self, gauges: StatusGauges) {
+        self.registry.lock().register_collector(Box::new(gauges));
     }
 
     pub async fn serve(self: Arc<Self>, address: &str) -> anyhow::Result<()> {
@@ -51,11 +53,18 @@ impl Routes {
         };
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         let routes = Router::new()
-            .route("/healthz", get("ok\n"))
+            .route("/healthz", get(health))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics));
         tokio::spawn(axum::serve(listener, routes.with_state(self)).into_future());
         Ok(())
+    }
+}
+
+async fn health(State(routes): State<Arc<Routes>>) -> (StatusCode, String) {
+    match routes.liveness.stopped_loop() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(name) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{name} has stopped\n")),
     }
 }
 

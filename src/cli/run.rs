@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use kube::Client;
@@ -17,12 +17,15 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::{cluster::ClusterFlags, routes::Routes};
+use super::{cluster::ClusterFlags, leader::while_holding, routes::Routes};
 use crate::{
-    controller::{self, Lease, Surroundings, setup},
-    driver::Sockets,
+    clock::Clock,
+    controller,
+    controller::{OperatorConfig, runtime::Lease, setup},
     metrics::METRICS,
-    model::{Ambient, DEFAULT_INSTALLATION, Note, Reason},
+    net::Sockets,
+    schema::DEFAULT_INSTALLATION,
+    status::{Reason, StatusMessage},
 };
 
 const SETUP_RETRY: Duration = Duration::from_secs(2);
@@ -92,36 +95,34 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         tokio::spawn(restart_once_allowed(client.clone(), barred.clone(), shutdown.clone()));
     }
 
-    let ambient = Ambient::new(Timestamp::now, fastrand::u64(..));
-    let identity = options.identity.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
-    let lease = options.lease.map(|name| {
-        Lease::new(client.clone(), name, identity, options.lease_duration, ambient.clone())
-    });
-    let surroundings =
-        Surroundings { client, network: Arc::new(Sockets), ambient, installation, namespaces };
-    let work = controller::run(surroundings, shutdown.clone(), |census| {
+    let clock = Clock::new(Timestamp::now, fastrand::u64(..));
+    let liveness = routes.liveness.clone();
+    let config = OperatorConfig {
+        client,
+        network: Arc::new(Sockets),
+        clock: clock.clone(),
+        liveness,
+        installation,
+        namespaces,
+    };
+    let work = controller::run(config, shutdown.clone(), |gauges| {
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             "watching Engines, Tables and AlterJobs"
         );
-        routes.add(census);
+        routes.add(gauges);
         routes.set_obstacle(None);
         METRICS.active.set(1);
     });
-    let Some(mut lease) = lease else {
+    let Some(name) = options.lease else {
         work.await;
         return Ok(());
     };
     // A standby is ready, or a rolling update could never replace the holder.
     routes.set_obstacle(None);
-    if shutdown.run_until_cancelled(lease.acquire()).await.is_some() {
-        tokio::select! {
-            biased;
-            why = lease.keep() => bail!("stopped, since the lease could not be renewed: {why}"),
-            () = work => {}
-        }
-    }
-    Ok(lease.release().await?)
+    let identity = options.identity.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
+    let lease = move |client| Lease::new(client, name, identity, options.lease_duration, clock);
+    while_holding(lease, &shutdown, work).await
 }
 
 fn start_logging(format: LogFormat) {
@@ -158,7 +159,7 @@ async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> 
 }
 
 /// One listed namespace that was deleted, with its RoleBinding, does not stop work in the others.
-async fn check_setup(client: &Client, options: &Options) -> Result<Scope, Note> {
+async fn check_setup(client: &Client, options: &Options) -> Result<Scope, StatusMessage> {
     setup::check_crds(client).await?;
     if let Some(lease) = &options.lease {
         setup::check_lease_rights(client, lease).await?;

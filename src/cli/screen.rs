@@ -10,7 +10,7 @@ use anyhow::bail;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::{api, model::text::inert};
+use crate::{manifest::write, status::text::inert};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -109,7 +109,7 @@ pub fn show(
                 .map(|line| inert(line) + "\n")
                 .collect::<String>(),
         ),
-        Format::Yaml => print(&api::yaml(&serde_json::to_value(data)?)),
+        Format::Yaml => print(&write::by_hand(&serde_json::to_value(data)?)),
     }
 }
 

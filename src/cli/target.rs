@@ -1,6 +1,6 @@
 //! The way to an engine: through an Engine in the cluster, or by its address with no Kubernetes.
 
-use std::{env, fs, path::PathBuf, sync::Arc};
+use std::{env, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
@@ -9,9 +9,12 @@ use serde_json::json;
 use super::cluster::{Cluster, ClusterFlags};
 use crate::{
     api::Engine,
-    controller::{kubernetes::Key, secrets},
-    driver::{self, Certificates, Credentials, Driver, Secrets, Sockets},
-    model::{self, text},
+    controller::{runtime::Key, secrets},
+    engine,
+    engine::Driver,
+    liveness::Liveness,
+    net::{Certificates, Credentials, Secrets, Sockets},
+    status::text,
 };
 
 const PASSWORD: &str = "TABLEKEEPER_PASSWORD";
@@ -51,12 +54,15 @@ pub struct TargetFlags {
     address: AddressFlags,
 }
 
+/// A command scans its engine only if it listens to the scans, as `doctor` does.
+pub const SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
 /// An engine that has answered.
 pub struct Target {
     /// Made up, and without a UID, if an address was given.
     pub engine: Engine,
-    pub driver: Arc<dyn Driver>,
-    pub cluster: model::Cluster,
+    pub driver: Driver,
+    pub cluster: engine::Cluster,
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
@@ -150,7 +156,13 @@ impl Target {
     }
 
     async fn open(engine: Engine, secrets: Secrets) -> anyhow::Result<Self> {
-        let driver = driver::open(&engine.spec.endpoint()?, secrets, Arc::new(Sockets));
+        let driver = Driver::open(
+            &engine.spec.endpoint()?,
+            secrets,
+            Arc::new(Sockets),
+            SCAN_INTERVAL,
+            &Liveness::default(),
+        );
         Ok(Self { cluster: driver.cluster().await?, engine, driver })
     }
 }

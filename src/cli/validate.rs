@@ -5,14 +5,16 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Outcome,
+    exit::Exit,
     manifests::{FileFlags, Manifests, Problem, Source},
-    screen::{self, Format, GREEN, RED},
+    screen,
+    screen::{Format, GREEN, RED},
 };
 use crate::{
     api::{AlterJob, Table, require_quotes},
-    driver::{DorisDialect, FlussDialect},
-    model::{Dialect, Invalid, text},
+    engine::{doris::DorisDialect, fluss::FlussDialect},
+    schema::{Dialect, Invalid},
+    status::text,
 };
 
 #[derive(Args)]
@@ -42,7 +44,7 @@ impl Kind {
     }
 }
 
-pub fn run(options: Options) -> anyhow::Result<Outcome> {
+pub fn run(options: Options) -> anyhow::Result<Exit> {
     let manifests = options.files.read()?;
     let mut problems = manifests.problems.clone();
     for engine in &manifests.engines {
@@ -87,7 +89,7 @@ pub fn run(options: Options) -> anyhow::Result<Outcome> {
             };
         },
     )?;
-    Ok(Outcome::finding(!problems.is_empty()))
+    Ok(Exit::finding(!problems.is_empty()))
 }
 
 /// Without a kind, it is enough for one engine to accept it.

@@ -9,15 +9,15 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Outcome,
     cluster::{Cluster, ClusterFlags, split_kind},
+    exit::Exit,
     screen::{GREEN, PLAIN, RED, Text},
     status::standing,
 };
 use crate::{
     api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table, annotation},
-    controller::kubernetes::Key,
-    model::text::inert,
+    controller::runtime::Key,
+    status::text::inert,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -57,7 +57,7 @@ struct Progress {
     message: String,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let wants_safety = options.condition == Condition::SafeToRestart;
     let (kind, name) =
         split_kind(&options.resource, if wants_safety { "Engine" } else { "Table" })?;
@@ -85,7 +85,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
                         format!("{kind} {name}: {}", progress.message),
                     )
                     .print()?;
-                return Ok(Outcome::finding(!has_succeeded));
+                return Ok(Exit::finding(!has_succeeded));
             } else if last.as_ref().is_none_or(|(known, _)| *known != progress) {
                 progress.show(&bar)?;
             }

@@ -1,124 +1,132 @@
-//! Our three resources, and what is kept at hand of each for those who go through them all.
+//! Our three kinds of resource, and the summary that the stores keep decoded for each.
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
-use k8s_openapi::NamespaceResourceScope;
-use kube::{CustomResourceExt, Resource};
-use serde::de::DeserializeOwned;
-
-use super::{
-    alter_job::table_key,
-    kubernetes::{Key, has_finalizer},
-    lanes::Chore,
-    reach::engine_key,
-};
+use super::runtime::{Key, Kind, has_finalizer};
 use crate::{
-    api::{AlterJob, ConditionType, DeletionPolicy, Engine, Management, Phase, Table},
-    decide::ownership,
-    model::TablePath,
+    api::{
+        AlterJob, AlterJobStatus, ConditionType, DeletionPolicy, Engine, EngineStatus, Management,
+        Phase, Table, TableStatus,
+    },
+    schema::TablePath,
 };
 
-pub trait Kind:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + CustomResourceExt
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-    type Brief: Clone + Debug + Send + Sync;
-
-    fn into_brief(self) -> Self::Brief;
-
-    /// The object under which the cache lists it.
-    fn parent(_: &Self::Brief) -> Option<&Key> {
-        None
-    }
-
-    /// The job that has locked it.
-    fn holder(&self) -> Option<&String> {
-        None
-    }
-}
-
-/// Engines are few, and are kept whole.
+/// Engines are few, so each is its own summary.
 impl Kind for Engine {
-    type Brief = Self;
+    const NAME: &'static str = "Engine";
+    type Status = EngineStatus;
+    type Summary = Self;
 
-    fn into_brief(self) -> Self {
+    fn status_field(&mut self) -> &mut Option<EngineStatus> {
+        &mut self.status
+    }
+
+    fn into_summary(self) -> Self {
         self
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct JobBrief {
+pub struct JobSummary {
     pub table: Key,
     pub phase: Phase,
 }
 
+/// A job is indexed by the key of its Table.
 impl Kind for AlterJob {
-    type Brief = JobBrief;
+    const NAME: &'static str = "AlterJob";
+    type Status = AlterJobStatus;
+    type Summary = JobSummary;
 
-    fn into_brief(self) -> JobBrief {
-        JobBrief { table: table_key(&self), phase: self.phase() }
+    fn status_field(&mut self) -> &mut Option<AlterJobStatus> {
+        &mut self.status
     }
 
-    fn parent(brief: &JobBrief) -> Option<&Key> {
-        Some(&brief.table)
+    fn into_summary(self) -> JobSummary {
+        let table = Key { name: self.spec.table_ref.name.clone(), ..Key::of(&self.metadata) };
+        JobSummary { table, phase: self.phase() }
+    }
+
+    fn index_terms(summary: &JobSummary) -> Vec<String> {
+        vec![summary.table.to_string()]
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct TableBrief {
+pub struct TableSummary {
     pub engine: Key,
+    /// Where the spec says that the table is.
     pub path: Arc<TablePath>,
+    /// Where the table still is, while a rename is pending.
+    pub former_path: Option<Box<TablePath>>,
     pub drops: bool,
-    /// Its table or a part of it has vanished.
+    /// Its table, or a part of that, has vanished.
     pub has_loss: bool,
-    /// It is Ready, with no open deletion, suspension or rename: the rest of it can be taken as read.
+    /// It is Ready, with no open deletion, suspension or rename, so nothing else of it matters to its Engine.
     pub is_at_rest: bool,
-    /// What its next pass is likely to do.
-    pub chore: Option<Chore>,
+    /// What its next reconcile is likely to do.
+    pub work: Option<WorkClass>,
 }
 
-impl Kind for Table {
-    type Brief = TableBrief;
+/// Each class has a queue of its own, so that a thousand of one hold up no other, and no repair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkClass {
+    Creation,
+    Edit,
+    Drop,
+}
 
-    fn into_brief(self) -> TableBrief {
-        let (status, path) = (self.status.as_ref(), self.path());
-        let ledger = status.map_or(&[][..], |status| &status.ledger);
-        let drops = self.spec.deletion_policy == DeletionPolicy::Drop;
-        TableBrief {
+/// A Table is indexed by the names of its table.
+impl Kind for Table {
+    const NAME: &'static str = "Table";
+    type Status = TableStatus;
+    type Summary = TableSummary;
+
+    fn status_field(&mut self) -> &mut Option<TableStatus> {
+        &mut self.status
+    }
+
+    fn into_summary(self) -> TableSummary {
+        let status = self.status.as_ref();
+        let path = self.path();
+        let former_path = Some(self.current_path()).filter(|current| *current != path);
+        let is_settled = status
+            .is_some_and(|it| it.conditions.is_true(ConditionType::Ready) && it.ledger.is_empty());
+        TableSummary {
             engine: engine_key(&self),
-            drops,
+            drops: self.spec.deletion_policy == DeletionPolicy::Drop,
             has_loss: status.is_some_and(|status| status.vanished.is_some()),
-            is_at_rest: status.is_some_and(|it| it.conditions.is_true(ConditionType::Ready))
-                && ledger.is_empty()
-                && !self.spec.suspend
-                && ownership::whereabouts(&self) == path,
-            chore: next_chore(&self),
+            is_at_rest: is_settled && !self.spec.suspend && former_path.is_none(),
+            work: next_work(&self),
             path: path.into(),
+            former_path: former_path.map(Box::new),
         }
     }
 
-    fn holder(&self) -> Option<&String> {
-        self.status.as_ref()?.active_job.as_ref()
+    fn index_terms(summary: &TableSummary) -> Vec<String> {
+        [&*summary.path]
+            .into_iter()
+            .chain(summary.former_path.as_deref())
+            .map(ToString::to_string)
+            .collect()
     }
 }
 
-fn next_chore(Table { metadata, spec, status }: &Table) -> Option<Chore> {
+pub fn engine_key(table: &Table) -> Key {
+    Key { namespace: table.engine_namespace().into(), name: table.spec.engine_ref.name.clone() }
+}
+
+fn next_work(Table { metadata, spec, status }: &Table) -> Option<WorkClass> {
     let status = status.as_ref();
     if metadata.deletion_timestamp.is_some() {
         let has_begun = status.is_some_and(|status| !status.ledger.is_empty());
         let drops = spec.deletion_policy == DeletionPolicy::Drop && has_finalizer(metadata);
-        return (drops && !has_begun).then_some(Chore::Drop);
+        return (drops && !has_begun).then_some(WorkClass::Drop);
     }
     match status.filter(|status| status.table_id.is_some()) {
-        None => (spec.management == Management::Full).then_some(Chore::Creation),
+        None => (spec.management == Management::Full).then_some(WorkClass::Creation),
         Some(status) => {
-            (Some(status.observed_generation) != metadata.generation).then_some(Chore::Edit)
+            (Some(status.observed_generation) != metadata.generation).then_some(WorkClass::Edit)
         }
     }
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Client, ResourceExt};
 
-use super::kubernetes::call;
+use super::runtime::client::call;
 use crate::{
     api::Engine,
-    driver::{Certificates, Credentials, Secrets},
-    model::{Note, Reason},
+    net::{Certificates, Credentials, Secrets},
+    status::{Reason, StatusMessage},
 };
 
-pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, Note> {
+pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, StatusMessage> {
     let (namespace, mut secrets) = (engine.namespace().unwrap_or_default(), Secrets::default());
     if let Some(name) = &engine.spec.credentials_secret {
         let keys = Keys::read(client, &namespace, name).await?;
@@ -27,7 +27,7 @@ pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, Note> {
         let keys = Keys::read(client, &namespace, name).await?;
         let client = keys
             .get("tls.crt")
-            .map(|chain| Ok::<_, Note>((chain, keys.required("tls.key")?)))
+            .map(|chain| Ok::<_, StatusMessage>((chain, keys.required("tls.key")?)))
             .transpose()?;
         let authority =
             if client.is_some() { keys.get("ca.crt") } else { Some(keys.required("ca.crt")?) };
@@ -42,7 +42,7 @@ struct Keys {
 }
 
 impl Keys {
-    async fn read(client: &Client, namespace: &str, name: &str) -> Result<Self, Note> {
+    async fn read(client: &Client, namespace: &str, name: &str) -> Result<Self, StatusMessage> {
         let keys = Self { secret: format!("Secret {namespace}/{name}"), data: BTreeMap::new() };
         let api = Api::<Secret>::namespaced(client.clone(), namespace);
         let found = call(&format!("read {}", keys.secret), api.get_opt(name)).await?;
@@ -56,16 +56,16 @@ impl Keys {
         self.data.get(key).map(|bytes| bytes.0.clone())
     }
 
-    fn required(&self, key: &str) -> Result<Vec<u8>, Note> {
+    fn required(&self, key: &str) -> Result<Vec<u8>, StatusMessage> {
         self.get(key).ok_or_else(|| self.unusable(&format!("has no key {key}")))
     }
 
-    fn text(&self, key: &str) -> Result<String, Note> {
+    fn text(&self, key: &str) -> Result<String, StatusMessage> {
         String::from_utf8(self.required(key)?)
             .map_err(|_| self.unusable(&format!("has a {key} that is not UTF-8")))
     }
 
-    fn unusable(&self, why: &str) -> Note {
+    fn unusable(&self, why: &str) -> StatusMessage {
         Reason::CredentialsUnavailable.because(format!("{} {why}", self.secret))
     }
 }

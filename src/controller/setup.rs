@@ -12,10 +12,10 @@ use k8s_openapi::{
 use kube::{Api, Client, api::PostParams};
 use serde_json::{Value, json};
 
-use super::kubernetes::call;
+use super::runtime::client::call;
 use crate::{
     api,
-    model::{Note, Reason, text},
+    status::{Reason, StatusMessage, text},
 };
 
 /// The group, the resource, and the verbs.
@@ -33,7 +33,7 @@ const TO_RECONCILE: [Rule; 7] = [
 ];
 
 /// The server prunes a field that its CRD lacks, and that could be a ledger or an intent.
-pub async fn check_crds(client: &Client) -> Result<(), Note> {
+pub async fn check_crds(client: &Client) -> Result<(), StatusMessage> {
     const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
     let fix = "upgrade the chart, or run `tablekeeper crds | kubectl apply -f -`";
     for ours in api::crds() {
@@ -66,7 +66,7 @@ fn missing_field(ours: &Value, installed: Option<&Value>) -> Option<String> {
 }
 
 /// The uid of the one namespace that every cluster has and never deletes.
-pub async fn cluster_id(client: &Client) -> Result<String, Note> {
+pub async fn cluster_id(client: &Client) -> Result<String, StatusMessage> {
     let namespaces = Api::<Namespace>::all(client.clone());
     let what = "read namespace kube-system, whose uid names this installation";
     let uid = call(what, namespaces.get_metadata("kube-system")).await?.metadata.uid;
@@ -74,11 +74,11 @@ pub async fn cluster_id(client: &Client) -> Result<String, Note> {
 }
 
 /// `None` is every namespace.
-pub async fn check_rights(client: &Client, namespace: Option<&str>) -> Result<(), Note> {
+pub async fn check_rights(client: &Client, namespace: Option<&str>) -> Result<(), StatusMessage> {
     require(client, &TO_RECONCILE, namespace, None).await
 }
 
-pub async fn check_lease_rights(client: &Client, lease: &str) -> Result<(), Note> {
+pub async fn check_lease_rights(client: &Client, lease: &str) -> Result<(), StatusMessage> {
     let rule = ("coordination.k8s.io", "leases", &["get", "update", "create"][..]);
     require(client, &[rule], Some(client.default_namespace()), Some(lease)).await
 }
@@ -88,7 +88,7 @@ async fn require(
     rules: &[Rule],
     namespace: Option<&str>,
     name: Option<&str>,
-) -> Result<(), Note> {
+) -> Result<(), StatusMessage> {
     let (reviews, mut missing) = (Api::<SelfSubjectAccessReview>::all(client.clone()), Vec::new());
     let asked: Vec<_> = rules
         .iter()
@@ -112,9 +112,9 @@ async fn require(
         let (params, review) =
             (PostParams::default(), SelfSubjectAccessReview { spec, ..Default::default() });
         let answer = call("check a permission", reviews.create(&params, &review)).await?;
-        missing.extend(
-            answer.status.is_none_or(|status| !status.allowed).then(|| format!("{verb} {path}")),
-        );
+        if answer.status.is_none_or(|status| !status.allowed) {
+            missing.push(format!("{verb} {path}"));
+        }
     }
     if missing.is_empty() {
         return Ok(());

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 use testbed::Fluss;
 
-use crate::cli::assert_round_trip;
-use crate::scene::{Scene, assert_says};
+use crate::{
+    cli::assert_round_trip,
+    scene::{Scene, assert_says},
+};
 
 #[test]
 fn a_ready_table_takes_and_returns_rows() {

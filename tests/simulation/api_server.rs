@@ -1,6 +1,6 @@
 //! As much of the Kubernetes API as the operator uses, over the [`Store`](super::store::Store).
 
-use std::{convert::Infallible, io, time::Duration};
+use std::{convert::Infallible, future::pending, io, time::Duration};
 
 use axum::{
     body::Body,
@@ -8,18 +8,18 @@ use axum::{
 };
 use futures::{Stream, stream};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    line::{Call, Line},
+    faulty_link::{Call, FaultyLink},
     store::Answer,
     world::World,
 };
 
-impl Line {
+impl FaultyLink {
     pub fn client(&self) -> kube::Client {
-        let line = self.clone();
-        kube::Client::new(tower::service_fn(move |request| line.clone().serve(request)), "default")
+        let link = self.clone();
+        kube::Client::new(tower::service_fn(move |request| link.clone().serve(request)), "default")
     }
 
     async fn serve(self, request: Request<kube::client::Body>) -> io::Result<Response<Body>> {
@@ -28,11 +28,26 @@ impl Line {
         let path = head.uri.path().replace("/namespaces/default", "");
         let path = Vec::from_iter(path.split('/').skip(4).map(String::from));
         let query = head.uri.query().unwrap_or_default();
-        if query.contains("watch=true") {
-            let after = query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion="));
-            let events = self.watch(kind(&path[0]), after.unwrap().parse().unwrap());
-            return Ok(Response::new(Body::from_stream(events)));
+        let parameter = |name: &str| {
+            query
+                .split('&')
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+                .map(String::from)
+        };
+        if self.world.lock().api_server.is_down {
+            return Err(io::ErrorKind::ConnectionRefused.into());
         }
+        if query.contains("watch=true") {
+            let after = parameter("resourceVersion").unwrap().parse().unwrap();
+            let lasts = Duration::from_secs(
+                parameter("timeoutSeconds").map_or(290, |it| it.parse().unwrap()),
+            );
+            return Ok(Response::new(Body::from_stream(self.watch(kind(&path[0]), after, lasts))));
+        }
+        let page = Page {
+            limit: parameter("limit").map_or(usize::MAX, |it| it.parse().unwrap()),
+            token: parameter("continue"),
+        };
         if path[0] == "events" {
             // It is logged even if it is lost.
             self.world.lock().hear(self.operator, &body);
@@ -40,37 +55,59 @@ impl Line {
         let what = format!("{} {}", head.method, path.join("/"));
         let call = Call { what, is_write: head.method != Method::GET, may_repeat: true };
         let answer =
-            self.send(call, move |world, _| world.answer(&head.method, &path, &body)).await;
+            self.send(call, move |world, _| world.answer(&head.method, &path, &page, &body)).await;
         let (code, reply) = match answer.ok_or(io::ErrorKind::ConnectionReset)? {
             Ok(object) => (200, object),
-            Err((code, reason)) => (
-                code,
-                json!({"status": "Failure", "reason": reason, "message": reason, "code": code}),
-            ),
+            Err(error) => (error.0, failure(error)),
         };
         Ok(Response::builder().status(code).body(reply.to_string().into()).unwrap())
     }
 
-    /// In bad weather its events come late, which makes the operator's cache stale.
+    /// In bad weather its events come late, which makes the operator's store stale, or it gets 410.
     fn watch(
         self,
         kind: &'static str,
         after: usize,
+        lasts: Duration,
     ) -> impl Stream<Item = Result<String, Infallible>> {
-        stream::unfold((self, after), move |(line, mut seen)| async move {
-            let news = line.world.lock().news.clone();
+        let began = Instant::now();
+        let event = |kind: &str, object: &Value| {
+            Ok(format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n"))
+        };
+        let is_gone = {
+            let mut world = self.world.lock();
+            after < world.api_server.compacted || world.is_unlucky(2.0)
+        };
+        stream::unfold(Some((self, after)), move |state| async move {
+            let (link, mut seen) = state?;
+            if is_gone {
+                return Some((event("ERROR", &failure((410, "Expired"))), None));
+            }
+            let news = link.world.lock().news.clone();
             loop {
-                while line.world.lock().written_at.len() <= seen {
-                    news.notified().await;
+                let has_news =
+                    |world: &World| world.written_at.len() > seen && !world.api_server.is_stuck;
+                while !has_news(&link.world.lock()) && began.elapsed() < lasts {
+                    timeout_at(began + lasts, news.notified()).await.ok();
+                }
+                if link.world.lock().api_server.hung_until >= Some(began) {
+                    pending::<()>().await;
+                }
+                if link.world.lock().api_server.is_down {
+                    return None;
+                }
+                if began.elapsed() >= lasts {
+                    let bookmark = json!({"apiVersion": "v1", "kind": kind, "metadata": {"resourceVersion": seen.to_string()}});
+                    return Some((event("BOOKMARK", &bookmark), None));
                 }
                 seen += 1;
                 let (event, arrival) = {
-                    let mut world = line.world.lock();
-                    let (event, object) = &world.store.log[seen - 1];
+                    let mut world = link.world.lock();
+                    let (what, object) = &world.store.log[seen - 1];
                     if object["kind"] != kind {
                         continue;
                     }
-                    let event = format!("{{\"type\":\"{event}\",\"object\":{object}}}\n");
+                    let event = event(what, object);
                     let longest = if world.is_unlucky(4.0) { 10_000 } else { 8 };
                     let lag = Duration::from_millis(world.dice.u64(1..longest));
                     (event, world.written_at[seen - 1] + lag)
@@ -78,14 +115,25 @@ impl Line {
                 if arrival > Instant::now() {
                     sleep_until(arrival).await;
                 }
-                return Some((Ok(event), (line, seen)));
+                return Some((event, Some((link, seen))));
             }
         })
     }
 }
 
+/// Which part of a list is asked for.
+struct Page {
+    limit: usize,
+    /// The version of the first page, and how many objects have been listed.
+    token: Option<String>,
+}
+
+fn failure((code, reason): (u16, &str)) -> Value {
+    json!({"status": "Failure", "reason": reason, "message": reason, "code": code})
+}
+
 impl World {
-    fn answer(&mut self, method: &Method, path: &[String], body: &Value) -> Answer {
+    fn answer(&mut self, method: &Method, path: &[String], page: &Page, body: &Value) -> Answer {
         let (now, store) = (self.now(), &mut self.store);
         match (method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
             (&Method::POST, ["events"]) => Ok(body.clone()),
@@ -93,9 +141,23 @@ impl World {
                 Ok(json!({"metadata": {"name": name}}))
             }
             (&Method::GET, [plural]) => {
-                let (version, items) =
-                    (store.log.len().to_string(), Vec::from_iter(store.list(kind(plural))));
-                Ok(json!({"metadata": {"resourceVersion": version}, "items": items}))
+                let token = page.token.as_ref().map(|token| token.split_once('-').unwrap());
+                let (version, listed) = token.map_or((store.log.len(), 0), |(a, b)| {
+                    (a.parse().unwrap(), b.parse().unwrap())
+                });
+                if version < self.api_server.compacted {
+                    return Err((410, "Expired"));
+                }
+                let rest = store.list_at(kind(plural), version).split_off(listed);
+                let token =
+                    (rest.len() > page.limit).then(|| format!("{version}-{}", listed + page.limit));
+                let metadata = json!({"resourceVersion": version.to_string(), "continue": token});
+                Ok(
+                    json!({"metadata": metadata, "items": Vec::from_iter(rest.into_iter().take(page.limit))}),
+                )
+            }
+            (&Method::PUT, [plural, name]) => {
+                store.update(kind(plural), name, false, |object| *object = body.clone())
             }
             (&Method::GET, [plural, name]) => store.get(kind(plural), name),
             (&Method::POST, [_]) => store.create(body.clone(), now),
@@ -112,6 +174,8 @@ impl World {
                 self.lie_in_wait(written["spec"]["tableRef"]["name"].as_str().unwrap_or(name));
                 Ok(written)
             }
+            // A garbled marker can name any namespace.
+            (&Method::GET, ["namespaces", ..]) => Err((404, "NotFound")),
             unknown => panic!("the simulated API server does not serve {unknown:?}"),
         }
     }
@@ -119,5 +183,5 @@ impl World {
 
 fn kind(plural: &str) -> &'static str {
     let is_named = |kind: &&str| plural.strip_suffix('s') == Some(&kind.to_lowercase());
-    ["Engine", "Table", "AlterJob"].into_iter().find(is_named).unwrap()
+    ["Engine", "Table", "AlterJob", "Lease"].into_iter().find(is_named).unwrap()
 }

@@ -1,10 +1,10 @@
 //! Plays many runs, on every core.
 
-use std::{collections::BTreeMap, env, fmt::Debug, thread};
+use std::{collections::BTreeMap, env, fmt::Debug, sync::OnceLock, thread};
 
 use parking_lot::Mutex;
 
-use super::stage::Run;
+use super::harness::Run;
 
 /// Gives how often each thing happened. The first failure ends it, unless `KEEP_GOING` is set.
 #[track_caller]
@@ -28,13 +28,35 @@ pub fn play_all<Case: Debug>(
             }
         }
     };
-    let threads = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+    on_every_core(work);
     println!("{:?}", totals.lock());
     if let Some(first) = failures.lock().first() {
         panic!("{first}");
     }
     totals.into_inner()
+}
+
+/// The first failure that `play` finds in any case.
+pub fn first_failure<Case>(
+    cases: impl Iterator<Item = Case> + Send,
+    play: impl Fn(&Case) -> Option<String> + Sync,
+) -> Option<String> {
+    let cases = Mutex::new(cases);
+    let found = OnceLock::new();
+    let next = || cases.lock().next().filter(|_| found.get().is_none());
+    on_every_core(|| {
+        while let Some(case) = next() {
+            if let Some(failure) = play(&case) {
+                found.get_or_init(|| failure);
+            }
+        }
+    });
+    found.into_inner()
+}
+
+fn on_every_core(work: impl Fn() + Sync) {
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(&work)));
 }
 
 /// Fails if more than `per_thousand` runs in a thousand, and one more, have met a stated window.

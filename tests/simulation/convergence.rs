@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::{
     fluss::SERVERS,
-    stage::Stage,
+    harness::Harness,
     store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
-use crate::model::BucketId;
+use crate::schema::BucketId;
 
 /// Beyond the longest wait, which is 30 minutes for a server that never answers a notice.
 const PATIENCE: Duration = Duration::from_secs(45 * 60);
@@ -44,7 +44,7 @@ fn is_over(job: &Value) -> bool {
     ["Finished", "Failed", "Cancelled"].contains(&text(&job["status"]["phase"]))
 }
 
-impl Stage {
+impl Harness {
     pub async fn conclude(&mut self) {
         for _ in 0..MOST_ADVICE {
             let since = self.world().start.elapsed();

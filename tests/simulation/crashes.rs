@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{
     batch::play_all,
     fluss::Delivery,
+    harness::{Harness, Run, play},
     specs::put,
-    stage::{Run, Stage, play},
     store::{condition, is_ready, text},
     world::World,
 };
@@ -65,19 +65,19 @@ fn sweep(is_chosen: fn(bool) -> bool) {
 /// Also gives the scenario's moments.
 fn run(scenario: Scenario, crash: Option<usize>) -> (Run, Vec<bool>) {
     let moments = RefCell::default();
-    let run = play(0, async |stage| {
-        stage.prepare(scenario).await;
-        let first = stage.world().moments.len();
-        stage.world().crash_at = crash.map(|moment| first + moment);
-        stage.perform(scenario).await;
-        assert_eq!(stage.world().crashed.len(), crash.iter().len());
-        moments.replace(stage.world().moments[first..].to_vec());
-        stage.conclude().await;
+    let run = play(0, async |harness| {
+        harness.prepare(scenario).await;
+        let first = harness.world().moments.len();
+        harness.world().crash_at = crash.map(|moment| first + moment);
+        harness.perform(scenario).await;
+        assert_eq!(harness.world().crashed.len(), crash.iter().len());
+        moments.replace(harness.world().moments[first..].to_vec());
+        harness.conclude().await;
     });
     (run, moments.take())
 }
 
-impl Stage {
+impl Harness {
     async fn prepare(&mut self, scenario: Scenario) {
         {
             let mut world = self.world();
@@ -157,7 +157,7 @@ impl Stage {
         self.start_job(json!([widen(), {"truncate": {}}]));
         self.approve_and_finish().await;
         for statement in ["MODIFY COLUMN", "TRUNCATE"] {
-            let is_its = |line: &&String| line.contains("Doris runs") && line.contains(statement);
+            let is_its = |link: &&String| link.contains("Doris runs") && link.contains(statement);
             assert_eq!(self.world().trace.iter().filter(is_its).count(), 1, "{statement}");
         }
     }

@@ -6,18 +6,17 @@ use serde_json::json;
 
 use super::{
     batch::play_all,
-    noise,
+    harness::{Harness, play},
+    noise, random_run,
     specs::put,
-    stage::{Stage, play},
     store::is_ready,
-    story,
     world::World,
 };
 
-async fn beside_a_liar(stage: &mut Stage) {
-    story::begin(stage);
+async fn beside_a_liar(harness: &mut Harness) {
+    random_run::begin(harness);
     let mut spec = {
-        let mut world = stage.world();
+        let mut world = harness.world();
         (world.audit.is_off, world.bad_luck) = (true, 0.0);
         world.garbling = world.pick([0.01, 0.05, 0.3]);
         world.is_doris ^= true;
@@ -28,14 +27,14 @@ async fn beside_a_liar(stage: &mut Stage) {
         world.apply("Table", "other", spec.clone());
         spec
     };
-    story::improvise(stage).await;
+    random_run::improvise(harness).await;
 
-    stage.keep_one_operator();
-    stage.world().crash_at = None;
+    harness.keep_one_operator();
+    harness.world().crash_at = None;
     put(&mut spec["columns"], json!({"name": "last", "type": "INT"}));
-    stage.world().apply("Table", "other", spec);
+    harness.world().apply("Table", "other", spec);
     let is_served = |world: &World| is_ready(&world.object("Table", "other"));
-    assert!(stage.wait(Duration::from_secs(5), is_served).await, "the other Engine is held up");
+    assert!(harness.wait(Duration::from_secs(5), is_served).await, "the other Engine is held up");
 }
 
 #[test]

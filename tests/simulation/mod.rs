@@ -1,36 +1,38 @@
 //! The whole operator on a virtual clock, beside a simulated API server, Fluss and Doris.
 //!
-//! They sit beneath the drivers, so every guard runs. Start at `story.rs`.
+//! They sit beneath the drivers, so every guard runs. Start at `random_run.rs`.
 
 // The world.
 mod api_server;
+mod faulty_link;
 mod fluss;
-mod line;
+mod harness;
 mod network;
 pub mod noise;
-mod stage;
 mod store;
 mod world;
 
 // What happens in it.
 mod outsider;
+mod random_run;
 mod specs;
-mod story;
 
 // The judges.
 mod convergence;
-mod customs;
+mod destructive_checks;
 mod promises;
 
 // The tests, and what runs many at once.
 mod batch;
 mod contracts;
+mod costs;
 mod crashes;
 mod garbage;
-pub mod guards;
+mod guards;
 mod properties;
 mod scale;
+mod scenarios;
 mod seeds;
 mod standstills;
 mod timing;
-mod traps;
+mod watches;

@@ -14,16 +14,20 @@ use tokio::{
 use tokio_util::codec::LengthDelimitedCodec;
 
 use super::{
-    customs::{ELECTIONS, Sent},
+    destructive_checks::{ELECTIONS, Sent},
+    faulty_link::{Call, Failure, FaultyLink},
     fluss::{Node, SERVERS},
-    line::{Call, Failure, Line},
     noise::{garble, garbled},
     world::World,
 };
-use crate::driver::{self, Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper, messages::*};
+use crate::{
+    engine::fluss::client::wire::messages::*,
+    net,
+    net::{Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
+};
 
 #[async_trait]
-impl Network for Line {
+impl Network for FaultyLink {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>> {
         let host = address.split(':').next().unwrap();
         let node = match SERVERS.into_iter().find(|id| id.to_string() == host) {
@@ -47,11 +51,11 @@ impl Network for Line {
     }
 
     async fn mysql(&self, _: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
-        Ok(Box::new(Session { line: self.clone(), restarts: self.world.lock().doris_restarts }))
+        Ok(Box::new(Session { link: self.clone(), restarts: self.world.lock().doris_restarts }))
     }
 }
 
-impl Line {
+impl FaultyLink {
     /// Answers one connection's calls in order, as a worker thread does.
     async fn serve_fluss(self, node: Node, restarts: u32, stream: DuplexStream) {
         let (mut replies, frames) = LengthDelimitedCodec::builder().new_framed(stream).split();
@@ -116,6 +120,8 @@ fn describe(node: Node, key: i16, body: &Bytes) -> Call {
             StopReplicaRequest::NAME,
             StopReplicaRequest::decode(body.clone()).unwrap().stops[0].leader_epoch >= 0,
         ),
+        TableInfoRequest::API_KEY => (TableInfoRequest::NAME, false),
+        MetadataRequest::API_KEY => (MetadataRequest::NAME, false),
         _ => ("read", false),
     };
     Call { what: format!("{name} to {node:?}"), is_write, may_repeat: true }
@@ -126,8 +132,8 @@ fn zookeeper_read() -> Call {
 }
 
 #[async_trait]
-impl ZooKeeper for Line {
-    async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<driver::Node>>> {
+impl ZooKeeper for FaultyLink {
+    async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<net::Node>>> {
         let (paths, operator) = (paths.to_vec(), self.operator);
         let read = move |world: &mut World, at| {
             if paths.iter().any(|path| path.ends_with("/buckets")) {
@@ -151,33 +157,34 @@ impl ZooKeeper for Line {
 }
 
 struct Session {
-    line: Line,
+    link: FaultyLink,
     restarts: u32,
 }
 
 #[async_trait]
 impl Sql for Session {
     async fn query(&mut self, statement: &str) -> Result<Vec<Row>, SqlError> {
-        let is_write = !["SHOW", "DESC", "SET", "SYNC"].iter().any(|it| statement.starts_with(it));
+        let is_write =
+            !["SHOW", "DESC", "SET", "SYNC", "USE"].iter().any(|it| statement.starts_with(it));
         let (call, restarts, statement) = (
             Call { what: statement.into(), is_write, may_repeat: false },
             self.restarts,
             statement.to_owned(),
         );
-        let operator = self.line.operator;
+        let operator = self.link.operator;
         let deliver = move |world: &mut World, at| match is_write {
             _ if world.doris_restarts != restarts => None,
             true => Some(world.run_statement(&statement, Sent { operator, at })),
             false => Some(world.run_query(&statement, Sent { operator, at })),
         };
-        match self.line.send(call, deliver).await.flatten() {
+        match self.link.send(call, deliver).await.flatten() {
             None => Err(SqlError::Connection("it was reset".into())),
             Some(Reply::Done) => Ok(Vec::new()),
             Some(Reply::Failed(why)) => {
                 Err(SqlError::Server { code: why.code, message: why.message })
             }
             Some(Reply::Rows(names, mut rows)) => {
-                let mut world = self.line.world.lock();
+                let mut world = self.link.world.lock();
                 for cell in rows.iter_mut().flatten().flatten() {
                     world.garbles(true).into_iter().for_each(|dice| *cell = garbled(dice, cell));
                 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    customs::WINDOW,
+    destructive_checks::WINDOW,
     fluss::{HIDDEN, MARKER},
     specs::TABLES,
     world::World,

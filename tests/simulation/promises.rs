@@ -12,7 +12,7 @@ use super::{
     store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
-use crate::model::BucketId;
+use crate::schema::BucketId;
 
 #[derive(Default)]
 pub struct Audit {
@@ -262,7 +262,13 @@ impl World {
         let present = names(parts.clone().filter(|it| it["absent"] != true).collect());
         let declared = names(parts.collect());
         let had = self.audit.had.entry(name(table).into()).or_default();
-        let (held, forget) = (recorded(table), annotations["tablekeeper.dev/forget"].clone());
+        let forget = annotations["tablekeeper.dev/forget"].clone();
+        // A record may name its table by the creator alone. That is still the table that it had.
+        let is_by_creator = text(&annotations["tablekeeper.dev/record"]).contains("creator");
+        let held = match recorded(table) {
+            None | Some((-1, _)) if is_by_creator => had.table,
+            held => held,
+        };
         if is_gone
             || had.table != held
             || had.forget != forget

@@ -7,16 +7,17 @@ use serde_json::{Value, json};
 
 use super::{
     batch::play_all,
+    harness::{Harness, play},
     noise::{self, garbled},
     specs::put,
-    stage::{Stage, play},
     store::{condition, is_ready, text},
     world::World,
 };
 use crate::{
     api::Engine,
-    driver::{self, DorisDialect, FlussDialect, Secrets},
-    model::{ColumnDefault, Definition, Dialect, PartitionDefinition, TablePath},
+    engine::{Driver, doris::DorisDialect, fluss::FlussDialect},
+    net::Secrets,
+    schema::{ColumnDefault, Definition, Dialect, PartitionDefinition, TablePath},
 };
 
 /// A valid type, in any of its spellings.
@@ -62,14 +63,17 @@ fn a_type_prints_and_parses_back_and_so_does_any_damaged_one_that_is_accepted() 
     }
 }
 
-impl Stage {
+impl Harness {
     async fn describe(&mut self, name: &str) -> Option<Definition> {
         let engine: Engine =
             serde_json::from_value(self.world().object("Engine", "engine")).unwrap();
-        let driver = driver::open(
-            &engine.spec.endpoint().unwrap(),
+        let endpoint = engine.spec.endpoint().unwrap();
+        let driver = Driver::open(
+            &endpoint,
             Secrets::default(),
-            Arc::new(self.line(0)),
+            Arc::new(self.link(0)),
+            std::time::Duration::from_secs(60),
+            &Default::default(),
         );
         let path = TablePath { database: "shop".into(), table: name.into() };
         Some(self.meanwhile(driver.describe(&path)).await.unwrap()?.definition)
@@ -148,23 +152,26 @@ fn shape(mut table: Definition) -> Definition {
 
 #[test]
 fn any_sequence_of_edits_ends_where_a_fresh_creation_would() {
-    let script = async |stage: &mut Stage| {
+    let script = async |harness: &mut Harness| {
         let mut spec = {
-            let mut world = stage.world();
+            let mut world = harness.world();
             world.is_doris = world.dice.u8(..3) > 0;
             world.apply_engine(json!({}));
             world.first_spec("b")
         };
-        stage.start_operator();
+        harness.start_operator();
         for _ in 0..8 {
-            stage.settle("b", &spec).await.unwrap();
-            let edits = stage.world().dice.u8(1..4);
-            (0..edits).for_each(|_| stage.world().edit_onwards(&mut spec));
+            harness.settle("b", &spec).await.unwrap();
+            let edits = harness.world().dice.u8(1..4);
+            (0..edits).for_each(|_| harness.world().edit_onwards(&mut spec));
         }
-        stage.settle("b", &spec).await.unwrap();
+        harness.settle("b", &spec).await.unwrap();
         spec["name"] = "fresh".into();
-        stage.settle("fresh", &spec).await.unwrap();
-        assert_eq!(stage.describe("b").await.map(shape), stage.describe("fresh").await.map(shape));
+        harness.settle("fresh", &spec).await.unwrap();
+        assert_eq!(
+            harness.describe("b").await.map(shape),
+            harness.describe("fresh").await.map(shape)
+        );
     };
     play_all(noise::rounds(12), |seed| play(*seed, script));
 }
@@ -172,14 +179,14 @@ fn any_sequence_of_edits_ends_where_a_fresh_creation_would() {
 /// The stand-in fails the run on any statement that it does not understand.
 #[test]
 fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field() {
-    let script = async |stage: &mut Stage| {
-        stage.world().is_doris = true;
-        stage.world().apply_engine(json!({}));
-        stage.start_operator();
-        let mut spec = stage.world().first_spec("a");
-        stage.settle("a", &spec).await.unwrap();
+    let script = async |harness: &mut Harness| {
+        harness.world().is_doris = true;
+        harness.world().apply_engine(json!({}));
+        harness.start_operator();
+        let mut spec = harness.world().first_spec("a");
+        harness.settle("a", &spec).await.unwrap();
         let (text, place) = {
-            let dice = &mut stage.world().dice;
+            let dice = &mut harness.world().dice;
             let [before, after] =
                 [(); 2].map(|()| [noise::token(dice), noise::token(dice)].concat());
             (format!("{before}; DROP TABLE shop.a; {after}"), dice.u8(..4))
@@ -198,12 +205,12 @@ fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field()
         // Once in an ALTER, and once in a CREATE.
         for name in ["a", "new"] {
             spec["name"] = name.into();
-            if let Err(why) = stage.settle(name, &spec).await {
+            if let Err(why) = harness.settle(name, &spec).await {
                 assert!(why.starts_with("spec.") || why.contains("Doris says"), "{why}");
-                stage.world().count("(refused)");
+                harness.world().count("(refused)");
                 continue;
             }
-            let table = stage.describe(name).await.unwrap();
+            let table = harness.describe(name).await.unwrap();
             let last = table.columns.last().unwrap().clone();
             let kept = match (place, last.default) {
                 (0, _) => table.comment,
@@ -212,9 +219,9 @@ fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field()
                 _ => Some(last.name),
             };
             assert_eq!(kept.as_ref(), Some(&text));
-            stage.world().count("(kept)");
+            harness.world().count("(kept)");
         }
-        assert!(stage.describe("a").await.is_some());
+        assert!(harness.describe("a").await.is_some());
     };
     let totals = play_all(noise::rounds(60), |seed| play(*seed, script));
     assert!(totals.contains_key("(kept)") && totals.contains_key("(refused)"));

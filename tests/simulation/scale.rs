@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{
     fluss::Delivery,
-    stage::{Stage, play},
+    harness::{Harness, play},
     store::{condition, is_ready, name},
     world::World,
 };
@@ -16,10 +16,10 @@ const MANY: usize = 260;
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// With that many Ready Tables of one replica, `t0` and so on, and the partitioned `b`.
-fn among(count: usize, script: impl AsyncFnOnce(&mut Stage)) {
-    let run = play(0, async |stage| {
+fn among(count: usize, script: impl AsyncFnOnce(&mut Harness)) {
+    let run = play(0, async |harness| {
         {
-            let mut world = stage.world();
+            let mut world = harness.world();
             world.apply_engine(json!({}));
             world.apply_first_spec("b");
             for name in (0..count).map(|number| format!("t{number}")) {
@@ -29,12 +29,12 @@ fn among(count: usize, script: impl AsyncFnOnce(&mut Stage)) {
                 world.apply("Table", &name, spec);
             }
         }
-        stage.start_operator();
-        while !stage.world().store.list("Table").all(is_ready) {
-            assert!(stage.world().start.elapsed() < Duration::from_secs(60));
-            stage.pass(Duration::from_secs(1)).await;
+        harness.start_operator();
+        while !harness.world().store.list("Table").all(is_ready) {
+            assert!(harness.world().start.elapsed() < Duration::from_secs(60));
+            harness.pass(Duration::from_secs(1)).await;
         }
-        script(stage).await;
+        script(harness).await;
     });
     run.must_pass();
 }
@@ -49,7 +49,7 @@ impl World {
     }
 }
 
-impl Stage {
+impl Harness {
     async fn notices(&mut self, limit: Duration, what: &str, holds: impl Fn(&World) -> bool) {
         assert!(self.wait(limit, holds).await, "{what} is not noticed within {limit:?}");
     }
@@ -57,8 +57,8 @@ impl Stage {
 
 #[test]
 fn more_than_a_thousand_at_once_cost_two_writes_each_and_no_resend() {
-    among(1100, async |stage| {
-        let world = stage.world();
+    among(1100, async |harness| {
+        let world = harness.world();
         let versions = world.store.log.iter().filter(|(_, it)| name(it).starts_with('t'));
         // After the user's own version come the status and the record.
         assert_eq!(versions.count(), 3 * 1100);
@@ -68,27 +68,27 @@ fn more_than_a_thousand_at_once_cost_two_writes_each_and_no_resend() {
 
 #[test]
 fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
-    among(MANY, async |stage| {
-        stage.pass(2 * CHECK_INTERVAL).await;
+    among(MANY, async |harness| {
+        harness.pass(2 * CHECK_INTERVAL).await;
         let (settled, calls) = {
-            let world = stage.world();
+            let world = harness.world();
             (world.last_write, world.calls())
         };
-        stage.pass(4 * CHECK_INTERVAL).await;
+        harness.pass(4 * CHECK_INTERVAL).await;
         let (for_each_sweep, calls) = {
-            let now = stage.world().calls();
+            let now = harness.world().calls();
             ((now - calls) / 4, now)
         };
         assert!(for_each_sweep <= 25, "{for_each_sweep}");
 
-        stage.start_operator();
-        stage.keep_one_operator();
-        stage.pass(CHECK_INTERVAL).await;
-        let calls = stage.world().calls() - calls;
+        harness.start_operator();
+        harness.keep_one_operator();
+        harness.pass(CHECK_INTERVAL).await;
+        let calls = harness.world().calls() - calls;
         assert!(calls < MANY, "{calls}");
-        assert_eq!(stage.world().last_write, settled);
-        stage.world().fluss.drop_table("t99");
-        stage
+        assert_eq!(harness.world().last_write, settled);
+        harness.world().fluss.drop_table("t99");
+        harness
             .notices(2 * CHECK_INTERVAL, "a drop", |world| {
                 world.ready_reason("t99").contains("Vanished")
             })
@@ -98,28 +98,30 @@ fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
 
 #[test]
 fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
-    among(MANY, async |stage| {
-        stage.pass(2 * CHECK_INTERVAL).await;
+    among(MANY, async |harness| {
+        harness.pass(2 * CHECK_INTERVAL).await;
         let soon = CHECK_INTERVAL + Duration::from_secs(2);
 
-        stage.world().fluss.create_partition("b", "theirs").unwrap();
+        harness.world().fluss.create_partition("b", "theirs").unwrap();
         let buckets =
             |world: &World| world.object("Table", "b")["status"]["buckets"]["total"].take();
-        stage.notices(soon, "a new partition", |world| buckets(world) == 4).await;
+        harness.notices(soon, "a new partition", |world| buckets(world) == 4).await;
 
         for name in (0..MANY).step_by(26).map(|number| format!("t{number}")) {
-            stage.world().fluss.set_property(&name, "theirs", Some("1".into())).unwrap();
+            harness.world().fluss.set_property(&name, "theirs", Some("1".into())).unwrap();
         }
-        stage.pass(Duration::from_secs(120)).await;
+        harness.pass(Duration::from_secs(120)).await;
         let has_drifted = |table: &&_| condition(table, "Drifted")["status"] == "True";
-        assert_eq!(stage.world().store.list("Table").filter(has_drifted).count(), 1 + MANY / 26);
+        assert_eq!(harness.world().store.list("Table").filter(has_drifted).count(), 1 + MANY / 26);
 
-        stage.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
-        stage.world().fluss.drop_table("t1");
-        stage.notices(soon, "a drop", |world| world.ready_reason("t1").contains("Vanished")).await;
+        harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
+        harness.world().fluss.drop_table("t1");
+        harness
+            .notices(soon, "a drop", |world| world.ready_reason("t1").contains("Vanished"))
+            .await;
 
-        stage.world().restart_server(1);
-        stage
+        harness.world().restart_server(1);
+        harness
             .notices(soon, "a lost notice", |world| world.ready_reason("b").contains("NotServing"))
             .await;
     });

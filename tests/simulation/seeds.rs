@@ -4,14 +4,14 @@ use std::env;
 
 use super::{
     batch::{assert_few_windows, play_all},
-    stage::{Run, play},
-    story,
+    harness::{Run, play},
+    random_run,
 };
 
 const WINDOWS_PER_THOUSAND: usize = 2;
 
 fn run(seed: &u64) -> Run {
-    play(*seed, story::tell)
+    play(*seed, random_run::tell)
 }
 
 #[test]

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use super::{
-    stage::{Stage, play},
+    harness::{Harness, play},
     store::is_ready,
 };
 
-impl Stage {
+impl Harness {
     fn apply_table(&mut self, is_doris: bool) {
         let mut world = self.world();
         world.is_doris = is_doris;
@@ -22,22 +22,22 @@ impl Stage {
 
 #[test]
 fn a_list_that_is_never_answered_is_asked_for_again() {
-    let run = play(0, async |stage| {
-        stage.world().to_swallow = Some("GET tables");
-        stage.apply_table(false);
-        stage.start_operator();
-        stage.until_ready().await;
-        assert_eq!(stage.world().to_swallow, None);
+    let run = play(0, async |harness| {
+        harness.world().to_swallow = Some("GET tables");
+        harness.apply_table(false);
+        harness.start_operator();
+        harness.until_ready().await;
+        assert_eq!(harness.world().to_swallow, None);
     });
     run.must_pass();
 }
 
 #[test]
 fn a_table_that_is_stuck_is_freed_so_that_it_can_be_taken_over() {
-    let run = play(0, async |stage| {
-        stage.apply_table(true);
+    let run = play(0, async |harness| {
+        harness.apply_table(true);
         {
-            let mut world = stage.world();
+            let mut world = harness.world();
             let statements = "CREATE DATABASE shop; \
                 CREATE TABLE shop.a (id BIGINT NOT NULL, region STRING, n INT) DUPLICATE KEY (id) \
                 COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]' DISTRIBUTED BY HASH (id) BUCKETS 1";
@@ -47,30 +47,30 @@ fn a_table_that_is_stuck_is_freed_so_that_it_can_be_taken_over() {
             let table = world.object("Table", "a");
             world.annotate(&table, "take-over", "true");
         }
-        stage.start_operator();
-        stage.until_ready().await;
+        harness.start_operator();
+        harness.until_ready().await;
     });
     run.must_pass();
 }
 
 #[test]
 fn a_job_that_waits_for_leaders_does_not_hold_up_their_repair() {
-    let run = play(0, async |stage| {
-        stage.world().fluss.is_inattentive = true;
-        stage.apply_table(false);
+    let run = play(0, async |harness| {
+        harness.world().fluss.is_inattentive = true;
+        harness.apply_table(false);
         let changes = json!([{"addColumn": {"name": "extra", "type": "INT"}}]);
-        stage.world().apply(
+        harness.world().apply(
             "AlterJob",
             "job",
             json!({"tableRef": {"name": "a"}, "changes": changes}),
         );
-        stage.start_operator();
-        stage
+        harness.start_operator();
+        harness
             .until("it waits", |it| {
                 it.object("AlterJob", "job")["status"]["phase"] == "WaitingStable"
             })
             .await;
-        stage.until_ready().await;
+        harness.until_ready().await;
     });
     run.must_pass();
 }

@@ -28,6 +28,15 @@ impl Store {
         self.objects.iter().filter(move |((it, _), _)| it == kind).map(|(_, object)| object)
     }
 
+    /// The objects of one kind as they were at that version, in order of name.
+    pub fn list_at(&self, kind: &str, version: usize) -> Vec<&Value> {
+        let mut objects = BTreeMap::new();
+        for (event, object) in self.log[..version].iter().filter(|(_, it)| it["kind"] == kind) {
+            objects.insert(name(object), Some(object).filter(|_| *event != "DELETED"));
+        }
+        objects.into_values().flatten().collect()
+    }
+
     pub fn create(&mut self, mut object: Value, now: Timestamp) -> Answer {
         if self.objects.contains_key(&key(&object)) {
             return Err((409, "AlreadyExists"));
@@ -62,7 +71,10 @@ impl Store {
         };
         new["status"] = status;
         new.as_object_mut().unwrap().retain(|_, field| !field.is_null());
-        new["metadata"].as_object_mut().unwrap().retain(|_, field| *field != json!([]));
+        new["metadata"]
+            .as_object_mut()
+            .unwrap()
+            .retain(|_, field| *field != json!([]) && *field != json!({}));
         if new["spec"] != old["spec"] {
             next_generation(&mut new);
         }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     fluss::Delivery,
-    stage::{Stage, play},
+    harness::{Harness, play},
     store::{items, name},
     world::World,
 };
@@ -16,16 +16,16 @@ const fn seconds(count: u64) -> Duration {
 }
 
 /// With an operator, and an Engine with that `timing`.
-fn on_fluss(timing: Value, script: impl AsyncFnOnce(&mut Stage)) {
-    let script = async |stage: &mut Stage| {
-        stage.world().apply_engine(json!({"timing": timing}));
-        stage.start_operator();
-        script(stage).await;
+fn on_fluss(timing: Value, script: impl AsyncFnOnce(&mut Harness)) {
+    let script = async |harness: &mut Harness| {
+        harness.world().apply_engine(json!({"timing": timing}));
+        harness.start_operator();
+        script(harness).await;
     };
     play(0, script).must_pass();
 }
 
-impl Stage {
+impl Harness {
     /// With one bucket for each server to lead.
     fn create_table(&self, name: &str) {
         let mut world = self.world();
@@ -56,25 +56,25 @@ fn assert_within_a_second_of(time: Duration, event: Duration) {
 
 #[test]
 fn an_activation_is_published_without_waiting_for_the_next_check() {
-    on_fluss(json!({"checkInterval": "1h", "repairAfter": "1h"}), async |stage| {
-        stage.deliver(1, Delivery::Recovery(seconds(7)));
-        stage.deliver(2, Delivery::Recovery(seconds(19)));
-        stage.create_table("orders");
-        assert_within_a_second_of(stage.time_of_active(2).await, seconds(7));
-        assert_within_a_second_of(stage.time_of_active(3).await, seconds(19));
+    on_fluss(json!({"checkInterval": "1h", "repairAfter": "1h"}), async |harness| {
+        harness.deliver(1, Delivery::Recovery(seconds(7)));
+        harness.deliver(2, Delivery::Recovery(seconds(19)));
+        harness.create_table("orders");
+        assert_within_a_second_of(harness.time_of_active(2).await, seconds(7));
+        assert_within_a_second_of(harness.time_of_active(3).await, seconds(19));
     });
 }
 
 #[test]
 fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
     const RECOVERY: u64 = 11 * 60;
-    on_fluss(json!({}), async |stage| {
-        stage.deliver(1, Delivery::Recovery(seconds(RECOVERY)));
-        stage.create_table("orders");
-        assert_within_a_second_of(stage.time_of_active(3).await, seconds(RECOVERY));
-        stage.pass(seconds(600)).await;
+    on_fluss(json!({}), async |harness| {
+        harness.deliver(1, Delivery::Recovery(seconds(RECOVERY)));
+        harness.create_table("orders");
+        assert_within_a_second_of(harness.time_of_active(3).await, seconds(RECOVERY));
+        harness.pass(seconds(600)).await;
 
-        let world = stage.world();
+        let world = harness.world();
         let load = world.fluss.servers[1].load;
         assert_eq!((load.notices, load.connections), (0, 2), "{load:?}");
         assert_eq!(load.control_calls, 1, "{load:?}");
@@ -89,17 +89,17 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
 
 #[test]
 fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
-    on_fluss(json!({}), async |stage| {
-        stage.deliver(1, Delivery::Lost);
-        stage.create_table("orders");
+    on_fluss(json!({}), async |harness| {
+        harness.deliver(1, Delivery::Lost);
+        harness.create_table("orders");
         for number in 0..40 {
-            if stage.wait(seconds(2), |world| has_active(world, "orders", 3)).await {
+            if harness.wait(seconds(2), |world| has_active(world, "orders", 3)).await {
                 break;
             }
-            stage.deliver(1, Delivery::Recovery(seconds(1)));
-            stage.create_table(&format!("newer-{number}"));
+            harness.deliver(1, Delivery::Recovery(seconds(1)));
+            harness.create_table(&format!("newer-{number}"));
         }
-        let (time, load) = (stage.time_of_active(3).await, stage.world().fluss.servers[1].load);
+        let (time, load) = (harness.time_of_active(3).await, harness.world().fluss.servers[1].load);
         assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
         assert_eq!((load.notices, load.connections), (1, 2));
     });
@@ -115,46 +115,46 @@ fn a_restart_between_two_sweeps_makes_the_wait_begin_again() {
 }
 
 fn waits_again_after(restart: fn(&mut World)) {
-    on_fluss(json!({"checkInterval": "10s"}), async |stage| {
-        stage.create_table("orders");
-        stage.time_of_active(3).await;
-        stage.deliver(1, Delivery::Lost);
-        stage.world().restart_server(1);
-        stage.pass(seconds(28)).await;
-        restart(&mut stage.world());
-        let restarted = stage.world().start.elapsed();
-        stage.until("it is told", |world| world.fluss.servers[1].load.notices > 0).await;
-        assert!(stage.world().start.elapsed() >= restarted + seconds(30));
+    on_fluss(json!({"checkInterval": "10s"}), async |harness| {
+        harness.create_table("orders");
+        harness.time_of_active(3).await;
+        harness.deliver(1, Delivery::Lost);
+        harness.world().restart_server(1);
+        harness.pass(seconds(28)).await;
+        restart(&mut harness.world());
+        let restarted = harness.world().start.elapsed();
+        harness.until("it is told", |world| world.fluss.servers[1].load.notices > 0).await;
+        assert!(harness.world().start.elapsed() >= restarted + seconds(30));
     });
 }
 
 #[test]
 fn a_partition_that_comes_just_after_the_ledger_is_written_is_followed_too() {
-    on_fluss(json!({}), async |stage| {
-        stage.world().apply_first_spec("b");
-        stage.until("it serves", |world| has_active(world, "b", 2)).await;
-        stage.world().delete("Table", "b");
-        stage
+    on_fluss(json!({}), async |harness| {
+        harness.world().apply_first_spec("b");
+        harness.until("it serves", |world| has_active(world, "b", 2)).await;
+        harness.world().delete("Table", "b");
+        harness
             .until("the ledger is written", |it| {
                 it.object("Table", "b")["status"]["ledger"].is_array()
             })
             .await;
-        stage.world().fluss.create_partition("b", "late").unwrap();
-        stage.deliver(0, Delivery::Lost);
-        stage.until("it is gone", |world| world.object("Table", "b").is_null()).await;
-        assert!(stage.world().fluss.servers[0].disk.is_empty());
+        harness.world().fluss.create_partition("b", "late").unwrap();
+        harness.deliver(0, Delivery::Lost);
+        harness.until("it is gone", |world| world.object("Table", "b").is_null()).await;
+        assert!(harness.world().fluss.servers[0].disk.is_empty());
     });
 }
 
 #[test]
 fn a_converged_table_is_not_written_to_in_a_day() {
-    on_fluss(json!({"checkInterval": "1m"}), async |stage| {
-        stage.create_table("orders");
-        stage.time_of_active(3).await;
-        stage.pass(seconds(1)).await;
-        let settled = stage.world().last_write;
-        stage.pass(seconds(24 * 3600)).await;
-        let world = stage.world();
+    on_fluss(json!({"checkInterval": "1m"}), async |harness| {
+        harness.create_table("orders");
+        harness.time_of_active(3).await;
+        harness.pass(seconds(1)).await;
+        let settled = harness.world().last_write;
+        harness.pass(seconds(24 * 3600)).await;
+        let world = harness.world();
         assert_eq!(world.last_write, settled);
         assert_eq!(world.fluss.servers[0].load.control_calls, 0);
     });
@@ -162,30 +162,30 @@ fn a_converged_table_is_not_written_to_in_a_day() {
 
 #[test]
 fn a_table_that_takes_anothers_place_does_not_inherit_its_leaders() {
-    on_fluss(json!({}), async |stage| {
-        stage.create_table("orders");
-        stage.time_of_active(3).await;
+    on_fluss(json!({}), async |harness| {
+        harness.create_table("orders");
+        harness.time_of_active(3).await;
         {
-            let mut world = stage.world();
+            let mut world = harness.world();
             // To clear this state, the status is written in mid-pass.
             let stale = |table: &mut Value| table["status"]["state"] = "Rollup".into();
             world.store.update("Table", "orders", true, stale).unwrap();
             world.fluss.server(1).delivery = Delivery::Lost;
             world.replace_with_copy("orders");
         }
-        stage.time_of_active(2).await;
+        harness.time_of_active(2).await;
     });
 }
 
 #[test]
 fn a_status_that_another_wrote_over_is_put_right_by_the_next_check() {
-    on_fluss(json!({}), async |stage| {
-        stage.create_table("orders");
-        stage.time_of_active(3).await;
-        stage.pass(seconds(60)).await;
+    on_fluss(json!({}), async |harness| {
+        harness.create_table("orders");
+        harness.time_of_active(3).await;
+        harness.pass(seconds(60)).await;
         let spoil = |table: &mut Value| table["status"]["buckets"]["active"] = 0.into();
-        stage.world().store.update("Table", "orders", true, spoil).unwrap();
-        stage.world().check();
-        assert!(stage.wait(seconds(6), |world| has_active(world, "orders", 3)).await);
+        harness.world().store.update("Table", "orders", true, spoil).unwrap();
+        harness.world().check();
+        assert!(harness.wait(seconds(6), |world| has_active(world, "orders", 3)).await);
     });
 }

@@ -10,11 +10,24 @@ use testbed::EmbeddedDoris;
 use tokio::{sync::Notify, time::Instant};
 
 use super::{
+    faulty_link::Call,
     fluss::Fluss,
-    line::Call,
     promises::Audit,
     store::{Store, name, text},
 };
+
+/// How the API server treats watches and calls, apart from the faults of single calls.
+#[derive(Default)]
+pub struct ApiServer {
+    /// It refuses every connection.
+    pub is_down: bool,
+    /// A watch from before this version gets 410.
+    pub compacted: usize,
+    /// The watches that began by then deliver nothing and never end.
+    pub hung_until: Option<Instant>,
+    /// Watches end in time, but deliver nothing.
+    pub is_stuck: bool,
+}
 
 pub type Shared = Arc<Mutex<World>>;
 
@@ -39,6 +52,9 @@ pub struct World {
     pub held_reply: Option<Duration>,
     /// The chance that a reply is damaged, if it is from the engine that the story is about.
     pub garbling: f64,
+    /// The description of every call that an operator has made.
+    pub calls: Vec<String>,
+    pub api_server: ApiServer,
     /// The moments before and after each call, and whether that was a write.
     pub moments: Vec<bool>,
     pub crash_at: Option<usize>,
@@ -78,6 +94,8 @@ impl World {
             to_swallow: None,
             held_reply: None,
             garbling: 0.0,
+            calls: Vec::new(),
+            api_server: ApiServer::default(),
             moments: Vec::new(),
             crash_at: None,
             crashed: BTreeSet::new(),

@@ -101,7 +101,7 @@ spec:
                     minItems: 1
                     type: array
                   tls:
-                    description: Turns on TLS.
+                    description: KeyedSemaphore on TLS.
                     properties:
                       secret:
                         description: A Secret in this namespace with ca.crt and, for a client certificate, tls.crt and tls.key.
@@ -1247,6 +1247,10 @@ spec:
               past:
                 description: What the table has had, what earlier specs asked for, and which consent has been used.
                 properties:
+                  expired:
+                    description: The declared partitions that the table's retention has expired, in the same form.
+                    maxLength: 262144
+                    type: string
                   forgotten:
                     description: The value of the annotation tablekeeper.dev/forget that was last heeded.
                     maxLength: 64
@@ -1299,6 +1303,10 @@ spec:
                       type: object
                     maxItems: 64
                     type: array
+                  successor:
+                    description: This resource's uid, if another resource had the table before. It goes into every digest, so no approval of the other's counts.
+                    maxLength: 128
+                    type: string
                   types:
                     additionalProperties:
                       items:
@@ -1345,6 +1353,10 @@ spec:
                 description: The id of a table that never had a leader, while it is dropped and created again.
                 format: int64
                 type: integer
+              spared:
+                description: Why the deletion of this Table no longer drops its table.
+                maxLength: 1024
+                type: string
               state:
                 description: What the table is doing.
                 enum:
@@ -2009,6 +2021,33 @@ spec:
                       description: When it was last sent.
                       maxLength: 64
                       type: string
+                    source:
+                      description: The change that the step makes. The job's spec cannot be edited, so this fixes the step for good.
+                      properties:
+                        change:
+                          description: Which of the job's changes the step is for, counted from 0. An unsetProperties straight after a setProperties counts with it.
+                          format: int64
+                          minimum: 0
+                          type: integer
+                        kind:
+                          description: Which part of that change the step makes.
+                          enum:
+                          - WholeChange
+                          - Properties
+                          - BuildIndex
+                          - SetPartitionReplicas
+                          type: string
+                        properties:
+                          description: For the kind Properties, the keys that the step sets or unsets.
+                          items:
+                            maxLength: 4096
+                            type: string
+                          maxItems: 8192
+                          type: array
+                      required:
+                      - change
+                      - kind
+                      type: object
                     state:
                       description: Where the step stands.
                       enum:

@@ -5,27 +5,30 @@ mod render;
 use anyhow::bail;
 use clap::{Args, ValueEnum};
 use kube::ResourceExt;
-use serde::Serialize;
 use serde_json::json;
 
+use self::render::Entry;
 pub use self::render::write_steps;
 use super::{
-    Outcome,
     cluster::{Cluster, ClusterFlags},
+    exit::Exit,
     manifests::{FileFlags, Manifest, Manifests, Problem},
-    screen::{self, Format, Text},
+    screen,
+    screen::{Format, Text},
     target::{AddressFlags, Target, Targets},
 };
 use crate::{
     api::{AlterJob, Grant, Table, annotation, require_quotes},
-    controller::{engine_key, kubernetes::Key},
-    decide::{
-        forecast::{self, Action, Forecast},
-        loss, ownership,
-        plan::Situation,
-        record, script,
+    controller::{engine_key, runtime::Key},
+    plan::{
+        loss,
+        next::Situation,
+        preview,
+        preview::{Action, Preview},
+        record, statements,
     },
-    model::{LiveTable, Marker, Owner, TableState, text},
+    schema::{LiveTable, Marker, Owner, SchemaState},
+    status::text,
 };
 
 #[derive(Args)]
@@ -49,17 +52,6 @@ enum Output {
     Yaml,
 }
 
-#[derive(Serialize)]
-struct Entry {
-    kind: &'static str,
-    name: String,
-    table: String,
-    #[serde(flatten)]
-    forecast: Forecast,
-    /// Whether the files already hold the digest.
-    approved: bool,
-}
-
 struct Planner {
     cluster: Option<Cluster>,
     targets: Targets,
@@ -67,7 +59,7 @@ struct Planner {
     problems: Vec<Problem>,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let manifests = options.files.read()?;
     refuse(&manifests.problems)?;
     let targets = Targets::new(&options.address).await?;
@@ -94,11 +86,11 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
         Output::Yaml => show(Format::Yaml)?,
         Output::Markdown => screen::print(&render::as_markdown(&entries))?,
     }
-    let has = |action| entries.iter().any(|entry| entry.forecast.action == action);
+    let has = |action| entries.iter().any(|entry| entry.preview.action == action);
     Ok(if has(Action::Refuse) {
-        Outcome::Error
+        Exit::Error
     } else {
-        Outcome::finding(has(Action::Create) || has(Action::Change))
+        Exit::finding(has(Action::Create) || has(Action::Change))
     })
 }
 
@@ -136,31 +128,31 @@ impl Planner {
             dialect,
             grant,
             suspension: None,
-            repair_ban: None,
+            repair_disabled_reason: None,
         };
         let is_moved = |old: Table| {
             old.spec.database != table.spec.database || engine_key(&old) != engine_key(&table)
         };
-        let mut forecast = if stored.is_some_and(is_moved) {
-            Forecast::refusal("engineRef and database are immutable")
+        let mut preview = if stored.is_some_and(is_moved) {
+            Preview::refusal("engineRef and database are immutable")
         } else if grant == Grant::Nothing {
-            Forecast::refusal("the Engine's access does not let this namespace use this database")
+            Preview::refusal("the Engine's access does not let this namespace use this database")
         } else {
-            forecast::of_table(&situation, &declared, live.as_ref(), jiff::Timestamp::now())
+            preview::of_table(&situation, &declared, live.as_ref(), jiff::Timestamp::now())
         };
-        if forecast.digest.is_some() && grant < Grant::UseAndDrop {
-            forecast = Forecast::refusal("losing data needs allowDrop in the Engine's access");
-        } else if matches!(forecast.action, Action::Create | Action::Change) {
+        if preview.digest.is_some() && grant < Grant::UseAndDrop {
+            preview = Preview::refusal("losing data needs allowDrop in the Engine's access");
+        } else if matches!(preview.action, Action::Create | Action::Change) {
             let suspension = table.suspension().or(target.engine.spec.suspension());
-            forecast.notes.extend(suspension.map(|why| format!("it waits, since {why}")).or(busy));
+            preview.notes.extend(suspension.map(|why| format!("it waits, since {why}")).or(busy));
         }
-        let approved = forecast.digest.is_some()
-            && forecast.digest.as_deref() == table.annotation(annotation::APPROVE);
+        let approved = preview.digest.is_some()
+            && preview.digest.as_deref() == table.annotation(annotation::APPROVE);
         Ok(Some(Entry {
             kind: "Table",
             name: table.name_any(),
             table: table.path().to_string(),
-            forecast,
+            preview,
             approved,
         }))
     }
@@ -202,21 +194,21 @@ impl Planner {
         else {
             return Ok(None);
         };
-        let forecast = match read(&target, &table).await?.0 {
-            _ if job.spec.cancel => Forecast::default(),
-            None => Forecast {
+        let preview = match read(&target, &table).await?.0 {
+            _ if job.spec.cancel => Preview::default(),
+            None => Preview {
                 action: Action::Change,
                 notes: vec!["it runs once its table exists".into()],
-                ..Forecast::default()
+                ..Preview::default()
             },
             Some(live) => {
                 let (database, past) =
                     (&table.spec.database, table.status.clone().unwrap_or_default().past);
-                let after = script::write(&changes, database, &live, dialect)
+                let after = statements::write(&changes, database, &live, dialect)
                     .ok()
                     .zip(table.declaration(dialect).ok());
                 let contradiction = after.and_then(|(after, declared)| {
-                    script::contradiction(
+                    statements::contradiction(
                         &changes,
                         (&live.definition, &after.result),
                         &declared,
@@ -226,17 +218,17 @@ impl Planner {
                 });
                 let unquoted = require_quotes(&job.unquoted(), Some(&changes), &live.definition);
                 unquoted.err().map(|it| it.to_string()).or(contradiction).map_or_else(
-                    || forecast::of_changes(&changes, database, &live, &past, dialect),
-                    Forecast::refusal,
+                    || preview::of_changes(&changes, database, &live, &past, dialect),
+                    Preview::refusal,
                 )
             }
         };
-        let approved = forecast.digest.is_some() && forecast.digest == job.spec.approve;
+        let approved = preview.digest.is_some() && preview.digest == job.spec.approve;
         Ok(Some(Entry {
             kind: "AlterJob",
             name: job.name_any(),
             table: table.path().to_string(),
-            forecast,
+            preview,
             approved,
         }))
     }
@@ -267,9 +259,9 @@ async fn read(
     target: &Target,
     table: &Table,
 ) -> anyhow::Result<(Option<LiveTable>, Option<String>)> {
-    let mut live = target.driver.describe(&ownership::whereabouts(table)).await?;
-    let state = live.as_mut().map(|live| std::mem::replace(&mut live.state, TableState::Normal));
-    let busy = state.filter(|state| *state != TableState::Normal);
+    let mut live = target.driver.describe(&table.current_path()).await?;
+    let state = live.as_mut().map(|live| std::mem::replace(&mut live.state, SchemaState::Normal));
+    let busy = state.filter(|state| *state != SchemaState::Normal);
     Ok((live, busy.map(|state| format!("it waits, since the table is in state {state:?}"))))
 }
 

@@ -1,18 +1,30 @@
 //! A plan for a terminal, or for a pull request.
 
-use super::Entry;
+use serde::Serialize;
+
 use crate::{
     api::annotation,
     cli::screen::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW},
-    decide::forecast::{Action, Forecast, Statement},
-    model::text::{self, inert},
+    plan::preview::{Action, Preview, Statement},
+    status::{text, text::inert},
 };
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub kind: &'static str,
+    pub name: String,
+    pub table: String,
+    #[serde(flatten)]
+    pub preview: Preview,
+    /// Whether the files already hold the digest.
+    pub approved: bool,
+}
 
 pub fn as_text(entries: &[Entry], text: &mut Text) {
     for entry in entries.iter().filter(|entry| entry.has_news()) {
-        let Forecast { action, diff, steps, .. } = &entry.forecast;
+        let Preview { action, diff, steps, .. } = &entry.preview;
         let style = if *action == Action::Refuse { RED } else { PLAIN };
-        text.spans([(BOLD, entry.title()), (style, format!(" {}", entry.verdict()))]);
+        text.spans([(BOLD, entry.title()), (style, format!(" {}", entry.outcome()))]);
         for line in diff {
             let style =
                 [('+', GREEN), ('-', RED)].into_iter().find(|(sign, _)| line.starts_with(*sign));
@@ -47,8 +59,8 @@ pub fn write_steps(steps: &[Statement], text: &mut Text) {
 pub fn as_markdown(entries: &[Entry]) -> String {
     let mut parts = vec![format!("### {}\n", summary(entries))];
     for entry in entries.iter().filter(|entry| entry.has_news()) {
-        let Forecast { diff, steps, .. } = &entry.forecast;
-        parts.push(format!("#### {} `{}` {}\n", entry.kind, entry.name, entry.verdict()));
+        let Preview { diff, steps, .. } = &entry.preview;
+        parts.push(format!("#### {} `{}` {}\n", entry.kind, entry.name, entry.outcome()));
         let remarks = entry.remarks().map(|remark| format!("# {remark}"));
         parts.push(fenced(
             "diff",
@@ -85,7 +97,7 @@ fn warning(Statement { rewrites, loses_data, note, .. }: &Statement) -> Option<S
 }
 
 fn summary(entries: &[Entry]) -> String {
-    let count = |action| entries.iter().filter(|entry| entry.forecast.action == action).count();
+    let count = |action| entries.iter().filter(|entry| entry.preview.action == action).count();
     let words = [
         (Action::Create, "to create"),
         (Action::Change, "to change"),
@@ -105,15 +117,15 @@ fn summary(entries: &[Entry]) -> String {
 
 impl Entry {
     fn has_news(&self) -> bool {
-        self.forecast.action != Action::None || self.remarks().next().is_some()
+        self.preview.action != Action::None || self.remarks().next().is_some()
     }
 
     fn title(&self) -> String {
         format!("{} {} ({})", self.kind, self.name, self.table)
     }
 
-    fn verdict(&self) -> &'static str {
-        match self.forecast.action {
+    fn outcome(&self) -> &'static str {
+        match self.preview.action {
             Action::None => "needs no change",
             Action::Create => "will be created",
             Action::Change if self.kind == "AlterJob" => "will run",
@@ -123,12 +135,12 @@ impl Entry {
     }
 
     fn remarks(&self) -> impl Iterator<Item = String> {
-        let drift = self.forecast.drift.iter().map(|drift| format!("left alone: {drift}"));
-        self.forecast.notes.iter().cloned().chain(drift)
+        let drift = self.preview.drift.iter().map(|drift| format!("left alone: {drift}"));
+        self.preview.notes.iter().cloned().chain(drift)
     }
 
     fn approval(&self) -> Option<String> {
-        let digest = self.forecast.digest.as_ref()?;
+        let digest = self.preview.digest.as_ref()?;
         Some(match self.kind {
             _ if self.approved => {
                 format!("This can lose data, and digest {digest} is already approved.")

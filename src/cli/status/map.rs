@@ -7,8 +7,12 @@ use serde::Serialize;
 
 use crate::{
     cli::screen::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW},
-    decide::activation,
-    model::{Answer, Bucket, Deletion, ServerId, Sighting, text},
+    engine::fluss::{
+        client::{Bucket, Leadership, ReplicaStatus},
+        leaders::tracker,
+    },
+    schema::{Deletion, ServerId},
+    status::text,
 };
 
 const BUCKETS_PER_LINE: usize = 32;
@@ -52,8 +56,8 @@ impl Role {
         let is_elected = bucket.election.is_some_and(|election| election.leader == server);
         match (bucket.replicas.get(&server), &bucket.record) {
             (None, _) => Self::None,
-            (Some(Answer::Silent), _) => Self::Silent,
-            _ if activation::leader(bucket) == Ok(server) => Self::Leader,
+            (Some(Leadership::Silent), _) => Self::Silent,
+            _ if tracker::leader(bucket) == Ok(server) => Self::Leader,
             _ if is_elected => Self::Pending,
             (_, None) => Self::Follower,
             (_, Some(record)) if record.isr.contains(&server) => Self::InSync,
@@ -63,19 +67,19 @@ impl Role {
 }
 
 /// Those with something amiss come first.
-pub fn blocks(sighting: Option<&Sighting>, ledger: &[Deletion]) -> Vec<Block> {
+pub fn blocks(replica_status: Option<&ReplicaStatus>, ledger: &[Deletion]) -> Vec<Block> {
     let deleting = ledger.iter().filter(|entry| entry.dropped_at.is_some()).map(|entry| {
         let marks = |count: u32| vec![Role::Deleting; (count as usize).min(BUCKETS_PER_LINE)];
         let servers = entry.unproven().map(|row| (row.server, marks(row.replicas))).collect();
         Block { title: format!("Dropped: {}", entry.target), servers }
     });
     let mut blocks: Vec<Block> = deleting.collect();
-    if let Some(sighting) = sighting {
-        let partitions = sighting.buckets.chunk_by(|a, b| a.id.partition == b.id.partition);
+    if let Some(replica_status) = replica_status {
+        let partitions = replica_status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition);
         blocks.extend(
             partitions
                 .flat_map(|it| it.chunks(BUCKETS_PER_LINE))
-                .filter_map(|it| block(sighting, it)),
+                .filter_map(|it| block(replica_status, it)),
         );
     }
     let is_well =
@@ -84,10 +88,10 @@ pub fn blocks(sighting: Option<&Sighting>, ledger: &[Deletion]) -> Vec<Block> {
     blocks
 }
 
-fn block(sighting: &Sighting, buckets: &[Bucket]) -> Option<Block> {
+fn block(replica_status: &ReplicaStatus, buckets: &[Bucket]) -> Option<Block> {
     let (first, last) = (buckets.first()?.id, buckets.last()?.id);
     let partition =
-        sighting.partition(first.partition).map(|it| format!(" of partition {}", it.name));
+        replica_status.partition(first.partition).map(|it| format!(" of partition {}", it.name));
     let servers: BTreeSet<ServerId> =
         buckets.iter().flat_map(|bucket| bucket.replicas.keys().copied()).collect();
     let row = |server| (server, buckets.iter().map(|bucket| Role::of(bucket, server)).collect());

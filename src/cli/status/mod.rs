@@ -8,16 +8,16 @@ use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::json;
 
 use super::{
-    Outcome,
     cluster::{Cluster, ClusterFlags, split_kind},
-    screen::{self, BOLD, DIM, Format, GREEN, PLAIN, RED, Span, Text, YELLOW},
+    exit::Exit,
+    screen,
+    screen::{BOLD, DIM, Format, GREEN, PLAIN, RED, Span, Text, YELLOW},
     target::{AddressFlags, Targets},
 };
 use crate::{
     api::{AlterJob, ConditionType, Conditions, Engine, Table},
-    controller::{engine_key, kubernetes::Key},
-    decide::ownership,
-    model::Sighting,
+    controller::{engine_key, runtime::Key},
+    engine::{Observed, Replicas, fluss::client::ReplicaStatus},
 };
 
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub struct Options {
     address: AddressFlags,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<Outcome> {
+pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let cluster = options.cluster.connect().await?;
     match options.table.as_deref().map(|name| split_kind(name, "Table")).transpose()? {
         Some(("Table", name)) => {
@@ -46,7 +46,7 @@ pub async fn run(options: Options) -> anyhow::Result<Outcome> {
         Some(_) => anyhow::bail!("status takes a Table, or nothing"),
         None => all(&cluster, &options).await?,
     }
-    Ok(Outcome::Fine)
+    Ok(Exit::Fine)
 }
 
 /// A colour, one word, and the reason in a sentence.
@@ -142,19 +142,18 @@ async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
 
 async fn one(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Result<()> {
     let (jobs, status) = (cluster.jobs_of(&table).await?, table.status.clone().unwrap_or_default());
-    let sighting = match status.table_id {
+    let replica_status = match status.table_id {
         Some(_) => look(cluster, &table, &options.address).await,
         None => Ok(None),
     };
-    let blocks = map::blocks(sighting.as_ref().ok().and_then(Option::as_ref), &status.ledger);
+    let blocks = map::blocks(replica_status.as_ref().ok().and_then(Option::as_ref), &status.ledger);
     screen::show(options.output, &json!({"table": table, "jobs": jobs, "map": blocks}), |text| {
         let id = status.table_id.map(|id| format!(", id {id}")).unwrap_or_default();
-        let place =
-            format!(" ({}{id}) on Engine {}", ownership::whereabouts(&table), engine_key(&table));
+        let place = format!(" ({}{id}) on Engine {}", table.current_path(), engine_key(&table));
         text.spans([(BOLD, format!("Table {}", table.name_any())), cell(place)]);
         explain(&table, text);
         map::write(&blocks, text);
-        if let Err(why) = &sighting {
+        if let Err(why) = &replica_status {
             text.blank().line(
                 DIM,
                 format!("There is no map, since the engine cannot be asked from here: {why:#}"),
@@ -177,14 +176,15 @@ async fn look(
     cluster: &Cluster,
     table: &Table,
     address: &AddressFlags,
-) -> anyhow::Result<Option<Sighting>> {
+) -> anyhow::Result<Option<ReplicaStatus>> {
     let target = Targets::new(address).await?.get(Some(cluster), &engine_key(table)).await?;
-    let (path, id) =
-        (ownership::whereabouts(table), table.status.as_ref().and_then(|it| it.table_id));
-    if target.driver.describe(&path).await?.is_none_or(|live| Some(live.id) != id) {
-        return Ok(None);
-    }
-    Ok(target.driver.survey(&[path]).await.pop().transpose()?)
+    let (path, id) = (table.current_path(), table.status.as_ref().and_then(|it| it.table_id));
+    Ok(match target.driver.observe(&path).await? {
+        Some(Observed { live, replicas: Replicas::Fluss(_, status) }) if Some(live.id) == id => {
+            Some(status)
+        }
+        _ => None,
+    })
 }
 
 fn explain(table: &Table, text: &mut Text) {

@@ -13,9 +13,9 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    controller::kubernetes::call,
-    decide::rollout::Pod,
-    model::{Note, Reason},
+    controller::runtime::client::call,
+    engine::fluss::restart::rollout::Pod,
+    status::{Reason, StatusMessage},
 };
 
 const REVISION: &str = "controller-revision-hash";
@@ -24,7 +24,7 @@ const MOST_PODS: i32 = 4096;
 
 pub struct Pods<'a> {
     pub client: &'a Client,
-    pub namespace: &'a str,
+    pub namespace: String,
 }
 
 pub struct Fleet {
@@ -35,10 +35,10 @@ pub struct Fleet {
 
 impl Pods<'_> {
     /// Reads past any cache.
-    pub async fn of(&self, name: &str) -> Result<Fleet, Note> {
+    pub async fn of(&self, name: &str) -> Result<Fleet, StatusMessage> {
         let what = format!("StatefulSet {}/{name}", self.namespace);
         let unusable = |why: &str| Reason::CannotRestart.because(format!("{what} {why}"));
-        let sets = Api::<StatefulSet>::namespaced(self.client.clone(), self.namespace);
+        let sets = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace);
         let set = call(&format!("read {what}"), sets.get_opt(name)).await?;
         let StatefulSet { metadata, spec, status } =
             set.ok_or_else(|| unusable("does not exist"))?;
@@ -81,7 +81,7 @@ impl Pods<'_> {
     }
 
     /// Evicts that pod and no successor, if its disruption budget allows it.
-    pub async fn evict(&self, pod: &Pod, dry_run: bool) -> Result<(), Note> {
+    pub async fn evict(&self, pod: &Pod, dry_run: bool) -> Result<(), StatusMessage> {
         let options = serde_json::from_value(json!({"preconditions": {"uid": pod.uid}}));
         let eviction = Eviction {
             metadata: ObjectMeta { name: Some(pod.name.clone()), ..ObjectMeta::default() },
@@ -89,11 +89,12 @@ impl Pods<'_> {
         };
         let (api, params) = (self.api(), PostParams { dry_run, ..PostParams::default() });
         let evicted = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
-        call(&format!("evict pod {}", pod.name), evicted).await.map(|_| ())
+        call(&format!("evict pod {}", pod.name), evicted).await?;
+        Ok(())
     }
 
     fn api(&self) -> Api<PodObject> {
-        Api::namespaced(self.client.clone(), self.namespace)
+        Api::namespaced(self.client.clone(), &self.namespace)
     }
 }
 

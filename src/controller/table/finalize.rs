@@ -1,254 +1,204 @@
-//! The pass for a Table that is being deleted. It needs no valid spec, and creates nothing.
+//! The reconcile of a Table that is being deleted. It needs no valid spec, and creates nothing.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
-use kube::runtime::controller::Action;
-use tokio::time::{Instant, sleep};
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use super::{BRIEF_WAIT, MAX_ROUNDS, Pass, Stage, heal::Healed, keeps_changing, observe::Seen};
+use super::{deletions, deletions::HandedOver, drop_table, drop_table::Dropped, observe, status};
 use crate::{
-    api::{DeletionPolicy, Grant, Table, Verdict, annotation},
+    api::{DeletionPolicy, Table},
     controller::{
-        kubernetes::{self, Kind},
-        reach::Reach,
+        context::Context,
+        engine_access::EngineAccess,
+        kinds::engine_key,
+        runtime::{Draft, KubeError, client},
+        stop::Stop,
     },
-    decide::{deletion, ownership, plan},
-    driver::ReadAt,
-    model::{Deletion, DeletionTarget, Note, Reason, TablePath, TableState},
-    repair::deletion::{Preparation, SHORTEST_POLL, prepare},
+    engine::{Observed, fluss::deletion::DeletionRetries, scanner::Subscription},
+    plan::ledger,
+    schema::{Deletion, LiveTable},
+    status::{Outcome, Reason, StatusMessage},
 };
 
-/// Argo CD prunes before it applies, where the other tools apply first.
-const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";
-const ARGO_APPLIES_WITHIN: Duration = Duration::from_secs(30);
+/// Each round may reset the table's state, find its logs closed again, or drop it.
+const MAX_ROUNDS: usize = 7;
+const CRD_READ_GOOD_FOR: Duration = Duration::from_secs(1);
 
-impl Pass<'_> {
-    pub(super) async fn finalize(mut self, reach: Stage<Reach>) -> Result<Action, Note> {
-        if kubernetes::has_finalizer(&self.table.metadata) {
-            self.status().state = Some(TableState::Deleting);
-            if let Err(verdict) = self.wind_up(reach).await {
-                return self.report(verdict).await;
-            }
-            self.set_finalizer(false).await?;
-        }
-        (self.memo.watch, self.memo.reservation) = (None, None);
-        Ok(Action::await_change())
+#[derive(Default)]
+pub struct FinalizeMemory {
+    /// When the operator first saw that the Table is being deleted.
+    seen_at: Option<Instant>,
+    failing_since: Option<Instant>,
+}
+
+/// Remembers when a read last found the Table CRD in place, so that a thousand deletions share reads.
+#[derive(Default)]
+pub struct CrdCheck(Mutex<Option<Instant>>);
+
+pub enum Finalized {
+    /// Every server has proven the deletion, or a Warning has said what remains.
+    Done,
+    /// The drop has just been sent.
+    AwaitingServers,
+}
+
+pub struct Finalizer<'a> {
+    pub context: &'a Context,
+    pub crd_check: &'a CrdCheck,
+    pub subscription: &'a mut Option<Subscription>,
+    pub retries: &'a mut DeletionRetries,
+    pub memory: &'a mut FinalizeMemory,
+}
+
+impl FinalizeMemory {
+    pub fn notice_deletion(&mut self) -> Instant {
+        *self.seen_at.get_or_insert_with(Instant::now)
     }
+}
 
-    /// `Ok` once every server has proven the deletion, or a Warning has said what remains.
-    async fn wind_up(&mut self, reach: Stage<Reach>) -> Stage<()> {
-        if self.is_crd_being_removed().await? {
-            return self.give_up(&Reason::Retained.because("the Table CRD is being removed")).await;
-        }
-        self.heal_lock().await?;
-        if let Some(job) = self.table.holder() {
-            return Err(Verdict::Waiting(
-                Reason::Altering.because(format!("AlterJob {job} is being cancelled")),
-            ));
-        }
-        let failure = match reach {
-            Ok(reach) => match self.drop_and_prove(&reach).await {
-                Ok(()) => return Ok(()),
-                Err(waiting @ Verdict::Waiting(_)) => return Err(waiting),
-                Err(failure) => failure,
-            },
-            Err(failure) => failure,
-        };
-        let is_for_good = match failure.note().reason {
-            Reason::AccessDenied => true,
-            Reason::EngineNotFound => {
-                self.context.fetch_engine(&self.engine_key()).await?.is_none()
-            }
-            _ => false,
-        };
-        let failing_for = self.memo.failing_since.get_or_insert_with(Instant::now).elapsed();
-        match self.timing.release_after.checked_sub(failing_for) {
-            Some(left) if !left.is_zero() && !is_for_good => {
-                self.wake_within(left);
-                Err(Verdict::Failed(failure.note().clone()))
-            }
-            _ => self.give_up(failure.note()).await,
-        }
-    }
-
-    /// A CRD is marked before any of its objects, so any recent read that began after this Table's
-    /// mark was seen speaks for it.
-    async fn is_crd_being_removed(&mut self) -> Result<bool, Note> {
-        let (marked, now) =
-            (*self.memo.deletion_seen.get_or_insert_with(Instant::now), Instant::now());
-        let found = &self.context.table_crd_found;
-        if found.lock().is_some_and(|read| read > marked && now - read < BRIEF_WAIT) {
+impl CrdCheck {
+    /// A CRD is marked for deletion before any of its resources. So any recent read that began after
+    /// the Table's mark was `seen_at` speaks for that Table.
+    async fn is_being_removed(&self, client: &Client, seen_at: Instant) -> Result<bool, KubeError> {
+        let now = Instant::now();
+        if self.0.lock().is_some_and(|read| read > seen_at && now - read < CRD_READ_GOOD_FOR) {
             return Ok(false);
         }
-        let is_removed = kubernetes::crd_is_being_removed::<Table>(&self.context.client).await?;
-        *found.lock() = (!is_removed).then_some(now);
-        Ok(is_removed)
+        let is_being_removed = client::is_crd_being_removed::<Table>(client).await?;
+        *self.0.lock() = (!is_being_removed).then_some(now);
+        Ok(is_being_removed)
     }
+}
 
-    async fn drop_and_prove(&mut self, reach: &Reach) -> Stage<()> {
-        let mut dropped_at = None;
-        for _ in 0..MAX_ROUNDS {
-            let seen = self.observe(reach).await?;
-            if let Some(at) = dropped_at.filter(|_| seen.is_none()) {
-                self.await_servers(reach, at).await;
-            }
-            let no_room = self.heal_deletions(reach).await?;
-            let doomed = seen.filter(|_| self.table.spec.deletion_policy == DeletionPolicy::Drop);
-            let refusal = match &doomed {
-                Some(seen) => match self.check_right_to_drop(reach, seen) {
-                    Ok(()) => {
-                        self.drop_table(reach, seen).await?;
-                        dropped_at = Some(Instant::now());
-                        continue;
-                    }
-                    Err(why) => Some(why),
-                },
-                None => None,
-            };
-            deletion::withdraw(&mut self.status().ledger);
-            if let Some(entry) = self.status().ledger.first() {
-                return Err(no_room.unwrap_or_else(|| {
-                    Verdict::Waiting(Reason::DeletingReplicas.because(entry.remains()))
-                }));
-            }
-            if let Some(why) = refusal {
-                let path = ownership::whereabouts(&self.table);
-                self.announce(
-                    Reason::Retained.because(format!("table {path} is left alone, because {why}")),
-                )
+impl Finalizer<'_> {
+    pub async fn run(
+        mut self,
+        table: &mut Draft<'_, Table>,
+        engine: Result<&EngineAccess, &Outcome>,
+    ) -> Result<Finalized, Stop> {
+        let client = &self.context.runtime.client;
+        if self.crd_check.is_being_removed(client, self.memory.notice_deletion()).await? {
+            return self
+                .give_up(table, &Reason::Retained.because("the Table CRD is being removed"))
                 .await;
-            }
-            return Ok(());
         }
-        Err(keeps_changing())
-    }
-
-    /// Most drops are proven within moments, and then take no further pass and no write.
-    async fn await_servers(&mut self, reach: &Reach, dropped_at: Instant) {
-        let Some(replicas) = reach.driver().replicas() else { return };
-        self.memo.unready_since.get_or_insert(dropped_at);
-        for Deletion { target, servers, .. } in &self.status().ledger {
-            for row in servers.iter().filter(|_| target.whole_table) {
-                while dropped_at.elapsed() < BRIEF_WAIT
-                    && replicas.held(row.server, target).await.is_ok_and(|held| held > 0)
-                {
-                    sleep((dropped_at.elapsed() / 2).max(SHORTEST_POLL)).await;
-                }
-            }
-        }
-    }
-
-    fn check_right_to_drop(&self, reach: &Reach, seen: &Seen) -> Result<(), String> {
-        if reach.grant < Grant::UseAndDrop {
-            return Err("the Engine's access has no allowDrop for this namespace".into());
-        }
-        ownership::may_drop(&self.table, &self.me, &seen.live)?;
-        // A marker that was never carried over may be from before only manageable tables got one.
-        let (live, dialect) = (&seen.live, reach.driver().dialect());
-        let is_adopted = live.marker.naming(&self.me).is_some_and(|marker| !marker.created);
-        if is_adopted && self.has_stale_marker(live) {
-            let declared =
-                self.table.declaration(dialect).map_err(|invalid| invalid.to_string())?;
-            let diff = self.first_diff(&declared, live, dialect);
-            if let Some(why) =
-                plan::refusal_to_adopt(&self.situation(reach), &declared, live, &diff)
-            {
-                return Err(why.message);
-            }
-        }
-        Ok(())
-    }
-
-    /// A Table that is renamed in Git is deleted, and its table must outlast that.
-    fn wait_for_heirs(&mut self, path: &TablePath) -> Stage<()> {
-        let held = |why: String| Err(Verdict::Waiting(Reason::DropHeld.because(why)));
-        if let Some(other) = self.context.other_table_naming(&self.table, path) {
-            self.wake_within(self.timing.check_interval);
-            return held(format!(
-                "table {path} is not dropped while Table {other} names it; to keep the table, \
-                 annotate that Table with {}=true, or to drop it, delete that Table too",
-                annotation::TAKE_OVER
+        if let Some(job) = &table.status().active_job {
+            return Err(Stop::waiting(
+                Reason::Altering,
+                format!("AlterJob {job} is being cancelled"),
             ));
         }
-        let waited = self.memo.deletion_seen.map(|at| at.elapsed()).unwrap_or_default();
-        if self.table.annotation(ARGO_TRACKING).is_some() && waited < ARGO_APPLIES_WITHIN {
-            self.wake_within(ARGO_APPLIES_WITHIN - waited);
-            return held(format!("Argo CD may be about to apply another Table for table {path}"));
+        let failure = match engine {
+            Err(failure) => failure.clone(),
+            Ok(engine) => match self.drop_and_prove(table, engine).await {
+                Err(Stop::Outcome(failure @ (Outcome::Failed(_) | Outcome::Stalled(_)))) => failure,
+                result => {
+                    self.memory.failing_since = None;
+                    return result;
+                }
+            },
+        };
+
+        let key = engine_key(table);
+        let is_for_good = match failure.message().reason {
+            Reason::AccessDenied => true,
+            Reason::EngineNotFound => self.context.engines.refresh(client, &key).await?.is_none(),
+            _ => false,
+        };
+        let failing_for = self.memory.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let left = self.context.timing(&key).release_after.saturating_sub(failing_for);
+        if is_for_good || left.is_zero() {
+            return self.give_up(table, failure.message()).await;
         }
-        Ok(())
+        table.requeue_within(left);
+        Err(Outcome::Failed(failure.message().clone()).into())
     }
 
-    async fn drop_table(&mut self, reach: &Reach, seen @ Seen { live, .. }: &Seen) -> Stage<()> {
-        if let Some(suspension) = &reach.suspension {
-            return Err(Verdict::Waiting(suspension.clone()));
-        }
-        match self.heal_state(reach, live).await? {
-            Some(Healed::Reset) => return Ok(()),
-            Some(Healed::Stuck(verdict)) => return Err(Verdict::Waiting(verdict.note().clone())),
-            _ if live.state != TableState::Normal => {
-                let why = format!("the drop waits, since the table is in state {:?}", live.state);
-                return Err(Verdict::Waiting(Reason::TableBusy.because(why)));
-            }
-            _ => {}
-        }
-        let path = ownership::whereabouts(&self.table);
-        self.wait_for_heirs(&path)?;
-        // From here on, no other table of this name can pass for ours.
-        let status = self.status();
-        (status.table_id, status.origin) = (Some(live.id), live.origin);
-        (status.table_name, status.recreating) = (Some(path.table.clone()), None);
-        self.memo.reservation = Some(reach.link.observer.reserve(&path));
-        self.drop(reach, seen, &deletion::target(&path, &seen.sighting, None)).await
-    }
-
-    /// Writes the ledger, holds the drop while a server is away, and only then drops.
-    async fn drop(
+    async fn drop_and_prove(
         &mut self,
-        reach: &Reach,
-        Seen { live, sighting, .. }: &Seen,
-        target: &DeletionTarget,
-    ) -> Stage<()> {
-        let (ledger, logs_seen) = (&mut self.status().ledger, ReadAt::now());
-        let Preparation { notes, hold } =
-            prepare(reach.driver(), target, (live, sighting), ledger, &reach.rules).await?;
-        for note in notes {
-            self.announce(note).await;
+        table: &mut Draft<'_, Table>,
+        engine: &EngineAccess,
+    ) -> Result<Finalized, Stop> {
+        for _ in 0..MAX_ROUNDS {
+            let observed = observe::observe(self.context, table, engine, self.subscription, false)
+                .await?
+                .table;
+            if let Some(Observed { live, .. }) = &observed {
+                spare_if_restored(table, live).await?;
+            }
+            let no_room = deletions::advance(self.context, table, engine, self.retries).await?;
+            let mut kept_because = None;
+            if let Some(observed) = &observed
+                && table.spec.deletion_policy == DeletionPolicy::Drop
+            {
+                let deleted_for = self.memory.notice_deletion().elapsed();
+                match drop_table::drop_table(self.context, table, engine, observed, deleted_for)
+                    .await?
+                {
+                    Dropped::Tracked => {
+                        *self.subscription = None;
+                        return Ok(Finalized::AwaitingServers);
+                    }
+                    Dropped::Again => continue,
+                    Dropped::Kept(why) => kept_because = Some(why),
+                }
+            }
+            ledger::withdraw(&mut table.status().ledger);
+            if let Some(entry) = table.status().ledger.first() {
+                let why =
+                    no_room.unwrap_or_else(|| Reason::DeletingReplicas.because(entry.remains()));
+                return Err(Outcome::Waiting(why).into());
+            }
+            if let Some(why) = kept_because {
+                let message =
+                    format!("table {} is left alone, because {why}", table.current_path());
+                table.announce(&Reason::Retained.because(message)).await;
+            }
+            return Ok(Finalized::Done);
         }
-        if let Some((why, left)) = hold {
-            self.wake_within(left);
-            return Err(Verdict::Waiting(why));
-        }
-        self.claim(Reason::DeletingReplicas.because(format!("dropping {target}"))).await?;
-        // A server that has restarted since has closed its logs again, so the next round looks anew.
-        if reach.driver().replicas().is_some() && logs_seen.check().is_err() {
-            return Ok(());
-        }
-        reach.driver().drop(target, &self.me).await?;
-        let recovery = reach.driver().dialect().recovery(target).map(|how| format!("; {how}"));
-        self.announce(
-            Reason::Dropped.because(format!("dropped {target}{}", recovery.unwrap_or_default())),
-        )
-        .await;
-        Ok(())
+        Err(status::keeps_changing().into())
     }
 
     /// Leaves the open deletions to the Engine if it can have them, and says what else remains.
-    async fn give_up(&mut self, why: &Note) -> Stage<()> {
-        let has_begun = self.status().ledger.iter().any(|entry| entry.target.whole_table);
-        if why.reason != Reason::AccessDenied
-            && let Err(verdict) = self.hand_over(|_| true).await
-            && verdict.note().reason != Reason::EngineNotFound
-        {
-            return Err(verdict);
+    async fn give_up(
+        &self,
+        table: &mut Draft<'_, Table>,
+        why: &StatusMessage,
+    ) -> Result<Finalized, Stop> {
+        let ledger = table.status().ledger.clone();
+        if why.reason != Reason::AccessDenied {
+            match deletions::hand_over(self.context, table, &ledger).await? {
+                HandedOver::Done | HandedOver::NoEngine => {}
+                HandedOver::Pending => return Err(Outcome::Failed(why.clone()).into()),
+                HandedOver::NoRoom(why) => return Err(Outcome::Waiting(why).into()),
+            }
         }
-        for remains in std::mem::take(&mut self.status().ledger).iter().map(Deletion::remains) {
-            self.announce(Reason::Abandoned.because(format!("{remains}: {why}"))).await;
+        for entry in mem::take(&mut table.status().ledger) {
+            table.announce(&Reason::Abandoned.because(format!("{}: {why}", entry.remains()))).await;
         }
-        if self.table.spec.deletion_policy == DeletionPolicy::Drop && !has_begun {
-            let path = ownership::whereabouts(&self.table);
-            self.announce(Reason::Retained.because(format!("table {path} is not dropped: {why}")))
-                .await;
+        let has_begun = ledger.iter().any(|entry| entry.target.whole_table);
+        if table.spec.deletion_policy == DeletionPolicy::Drop && !has_begun {
+            let message = format!("table {} is not dropped: {why}", table.current_path());
+            table.announce(&Reason::Retained.because(message)).await;
         }
-        Ok(())
+        Ok(Finalized::Done)
     }
+}
+
+/// A table that is back after its drop has been restored by someone who wants it.
+async fn spare_if_restored(
+    table: &mut Draft<'_, Table>,
+    live: &LiveTable,
+) -> Result<(), KubeError> {
+    let was_dropped = |entry: &Deletion| {
+        entry.target.whole_table && entry.dropped_at.is_some() && entry.target.table_id == live.id
+    };
+    let status = table.status();
+    if status.ledger.iter().any(was_dropped) {
+        status.spared = Some("it was dropped once, and is in the catalog again".into());
+        table.save().await?;
+    }
+    Ok(())
 }

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Warehouse, columns};
-use crate::cli::assert_round_trip;
-use crate::scene::assert_says;
+use crate::{cli::assert_round_trip, scene::assert_says};
 
 /// Ready, with nothing left to change or to report, and gives SHOW CREATE TABLE.
 #[track_caller]

@@ -7,7 +7,8 @@ use tokio::time::{sleep, timeout};
 
 use super::subjects::Subject;
 use crate::{
-    driver::{Peer, ZooKeeper, code::*, messages::*},
+    engine::fluss::client::wire::{Peer, code::*, messages::*},
+    net::ZooKeeper,
     simulation::{fluss::SERVERS, store::text},
 };
 

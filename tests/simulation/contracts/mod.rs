@@ -9,15 +9,15 @@ use testbed::{Bed, Product, scratch_directory};
 use tokio::runtime::Runtime;
 
 use self::subjects::Real;
-use super::stage::play;
+use super::harness::play;
 
 #[test]
 fn the_simulated_servers_keep_them() {
-    let run = play(0, async |stage| {
-        stage.world().audit.is_off = true;
-        let mut line = stage.line(0);
-        stage.meanwhile(kubernetes::all(line.client())).await;
-        stage.meanwhile(fluss::all(&mut line)).await;
+    let run = play(0, async |harness| {
+        harness.world().audit.is_off = true;
+        let mut link = harness.link(0);
+        harness.meanwhile(kubernetes::all(link.client())).await;
+        harness.meanwhile(fluss::all(&mut link)).await;
     });
     run.must_pass();
 }

@@ -5,10 +5,10 @@ use testbed::{Action, Call, Fault, Node::Tablet, When};
 use tokio::task::block_in_place;
 
 use crate::{
-    driver::{Network, Sockets},
+    net::{Network, Sockets},
     simulation::{
+        faulty_link::FaultyLink,
         fluss::{Delivery, Fluss, SERVERS},
-        line::Line,
     },
 };
 
@@ -74,7 +74,7 @@ impl Subject for Real<'_> {
     }
 }
 
-impl Subject for Line {
+impl Subject for FaultyLink {
     fn network(&self) -> &dyn Network {
         self
     }

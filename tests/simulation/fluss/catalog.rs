@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Bucket, Fluss, SERVERS, Server};
 use crate::{
-    driver::{code, messages::Path},
-    model::{BucketId, PartitionId, TableId},
+    engine::fluss::client::wire::{code, messages::Path},
+    schema::{BucketId, PartitionId, TableId},
 };
 
 #[derive(Clone)]

@@ -9,8 +9,8 @@ use tokio::time::Instant;
 
 use super::{Delivery, Fluss, Happening, Mail, Record, SERVERS, label};
 use crate::{
-    driver::messages::Notice,
-    model::{AssignmentId, BucketId},
+    engine::fluss::client::wire::messages::Notice,
+    schema::{AssignmentId, BucketId},
 };
 
 const LATENCY: Duration = Duration::from_millis(2);

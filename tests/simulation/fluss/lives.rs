@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Bucket, Fluss, Happening, SERVERS, Table};
-use crate::model::BucketId;
+use crate::schema::BucketId;
 
 /// What ZooKeeper has lost. Nobody dropped it, and the servers still have its rows.
 #[derive(Default)]

@@ -26,8 +26,8 @@ pub use self::{
     wire::Node,
 };
 use crate::{
-    driver::messages::{Notice, Path},
-    model::BucketId,
+    engine::fluss::client::wire::messages::{Notice, Path},
+    schema::BucketId,
 };
 
 pub const SERVERS: [i32; 3] = [0, 1, 2];

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use tokio::time::Instant;
 
 use super::{Fluss, Happening, Log, Mail, Record, SERVERS, Server, Tail};
-use crate::model::BucketId;
+use crate::schema::BucketId;
 
 const MAX_LAG: Duration = Duration::from_secs(30);
 

@@ -4,12 +4,12 @@ use tokio::time::Instant;
 
 use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Server, Tail, label};
 use crate::{
-    driver::{
+    engine::fluss::client::wire::{
         code,
         messages::{Notice, Stop},
     },
-    model::BucketId,
-    simulation::customs::WINDOW,
+    schema::BucketId,
+    simulation::destructive_checks::WINDOW,
 };
 
 /// A code, and its text.
@@ -170,6 +170,9 @@ impl Fluss {
     pub(super) fn stop_replica(&mut self, id: i32, stop: &Stop) -> Result<(), Refusal> {
         let bucket = stop.bucket.clone().into();
         let server = self.server(id);
+        if server.replicas.contains_key(&bucket) {
+            server.note_seen(bucket);
+        }
         let Some(replica) = server.replicas.get_mut(&bucket) else { return Ok(()) };
         check_leader_epoch(replica, stop.leader_epoch)?;
         replica.is_halted = true;

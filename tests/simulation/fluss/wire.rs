@@ -5,8 +5,8 @@ use prost::Message;
 
 use super::{Fluss, HIDDEN, Happening, Process, Sender, tablet::Refusal};
 use crate::{
-    driver::{code, messages::*},
-    model::BucketId,
+    engine::fluss::client::wire::{code, messages::*},
+    schema::BucketId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

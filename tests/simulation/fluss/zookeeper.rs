@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Bucket, Fluss};
 use crate::{
-    driver::Node,
-    model::{AssignmentId, BucketId, PartitionId, TableId},
+    net::Node,
+    schema::{AssignmentId, BucketId, PartitionId, TableId},
 };
 
 impl Fluss {

@@ -6,10 +6,11 @@ use super::{
     Outcome,
     cluster::{BACKENDS, Binned, Cluster, Database, Site},
     jobs::{Job, Stage, Work},
+    partitions::Partition,
     require,
     show::{Cell, Cells, NO_BYTES, NULL, result, row, tablets_of},
     sql::{JobList, JobQuery, Show},
-    table::{Layout, natural_keys},
+    table::{Layout, Table, natural_keys},
     users::User,
 };
 use crate::doris::Reply;
@@ -40,6 +41,16 @@ impl Cluster {
                 let tables = tables.map(|t| t.name.as_str()).filter(|t| user.may_see(&database, t));
                 names(&format!("Tables_in_{database}"), tables.collect(), like)
             }
+            Show::TableById(id) => {
+                let found = self.all_tables().filter(|(_, table)| table.id == id);
+                result("DbName TableName DbId", found.map(|(d, t)| row![d.name, t.name, d.id]))
+            }
+            Show::PartitionById(id) => {
+                let found = self.all_partitions().filter(|(.., partition)| partition.id == id);
+                let rows = found.map(|(d, t, p)| row![d.name, t.name, p.name, d.id, t.id]);
+                result("DbName TableName PartitionName DbId TableId", rows)
+            }
+            Show::TabletById(id) => self.tablet(id),
             Show::ProcDatabases => result(
                 "DbId DbName TableNum Size Quota LastConsistencyCheckTime ReplicaCount \
                  ReplicaQuota RunningTransactionNum TransactionQuota LastUpdateTime",
@@ -59,6 +70,36 @@ impl Cluster {
                 jobs(&self.databases[self.database(&query.database)?], user, &query)?
             }
         })
+    }
+
+    fn all_tables(&self) -> impl Iterator<Item = (&Database, &Table)> {
+        self.databases
+            .iter()
+            .flat_map(|database| database.tables.iter().map(move |it| (database, it)))
+    }
+
+    fn all_partitions(&self) -> impl Iterator<Item = (&Database, &Table, &Partition)> {
+        self.all_tables()
+            .flat_map(|(d, table)| table.partitions.iter().map(move |it| (d, table, it)))
+    }
+
+    fn tablet(&self, id: i64) -> Reply {
+        let found = self.all_partitions().find_map(|(d, t, p)| {
+            let tablets = tablets_of(t, p);
+            let (_, layout) = tablets.iter().find(|(tablet, _)| *tablet == id)?;
+            let order = p.tablets[&layout.id].iter().position(|tablet| *tablet == id)?;
+            let command = format!(
+                "SHOW PROC '/dbs/{}/{}/partitions/{}/{}/{id}';",
+                d.id, t.id, p.id, layout.id
+            );
+            let names = row![d.name, t.name, p.name, layout.rollup.as_ref().unwrap_or(&t.name)];
+            Some([names, row![d.id, t.id, p.id, layout.id, true, order, 0, command]].concat())
+        });
+        let command = format!("SHOW PROC '/dbs/-1/-1/partitions/-1/-1/{id}';");
+        let unknown = || row![NULL, NULL, NULL, NULL, -1, -1, -1, -1, false, -1, 0, command];
+        let header = "DbName TableName PartitionName IndexName DbId TableId PartitionId IndexId \
+                      IsSync Order QueryHits DetailCmd";
+        result(header, [found.unwrap_or_else(unknown)])
     }
 
     fn by_id(&self, id: &str) -> Outcome<&Database> {

@@ -75,7 +75,12 @@ impl User {
     pub fn authorize(&self, statement: &Statement) -> Outcome {
         let (is_allowed, denial) = match statement {
             Statement::Table(name, action) => self.judge(name, action),
-            Statement::Show(Show::RecycleBin(_)) => (self.is_admin(), needs("Admin_priv")),
+            Statement::Show(
+                Show::RecycleBin(_)
+                | Show::TableById(_)
+                | Show::PartitionById(_)
+                | Show::TabletById(_),
+            ) => (self.is_admin(), needs("Admin_priv")),
             Statement::Show(
                 Show::ProcDatabases
                 | Show::ProcTables(_)

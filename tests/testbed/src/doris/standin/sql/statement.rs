@@ -20,7 +20,8 @@ pub fn parse(query: &str) -> Parsed<Vec<Statement>> {
 }
 
 fn statement(t: &mut Tokens) -> Parsed<Statement> {
-    let settings = ["SYNC", "SET forward_to_master = true", "SET NAMES utf8mb4"];
+    let settings =
+        ["SYNC", "SET forward_to_master = true", "SET NAMES utf8mb4", "USE information_schema"];
     Ok(if t.eat_any(&settings).is_some() {
         Statement::Nothing
     } else if t.eat("SELECT") {
@@ -134,6 +135,12 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
         Show::Databases(t.after("LIKE", plain_pattern)?)
     } else if t.eat("TABLES FROM") {
         Show::Tables(t.identifier()?, t.after("LIKE", plain_pattern)?)
+    } else if t.eat("TABLE") {
+        Show::TableById(t.number()?)
+    } else if t.eat("PARTITION") {
+        Show::PartitionById(t.number()?)
+    } else if t.eat("TABLET") {
+        Show::TabletById(t.number()?)
     } else if t.eat("PROC") {
         match t.string()?.split('/').collect::<Vec<_>>()[..] {
             ["", "dbs"] => Show::ProcDatabases,

@@ -1,0 +1,57 @@
+//! The Engine's finalizer, which keeps the way to the cluster open while a deletion needs it.
+
+use std::time::Duration;
+
+use kube::Resource;
+use tokio::time::Instant;
+
+use crate::{
+    api::{Engine, Grant},
+    controller::{
+        context::Context,
+        runtime::{Draft, KubeError, has_finalizer},
+    },
+    status::Reason,
+};
+
+/// A namespace's resources are deleted kind by kind. Its Tables are marked well within this time.
+const TABLES_FOLLOW_WITHIN: Duration = Duration::from_secs(10);
+
+/// The finalizer is held from before any Table could drop, since the Engine may be deleted together
+/// with that Table. `deleted_since` is when the operator first saw that the Engine is being deleted.
+pub async fn keep_finalizer(
+    context: &Context,
+    engine: &mut Draft<'_, Engine>,
+    deleted_since: &mut Option<Instant>,
+) -> Result<(), KubeError> {
+    let mut may_drop = false;
+    let mut is_dropping = false;
+    context.for_tables_of(&engine.key(), |table, summary| {
+        let needs_engine = ((summary.drops && !table.is_deleted()) || has_finalizer(table.meta()))
+            && engine.grant_to(table.meta(), &summary.path.database) > Grant::Nothing;
+        may_drop |= needs_engine;
+        is_dropping |= needs_engine && table.is_deleted();
+    });
+    let has_deletions = !engine.status().deletions.is_empty();
+    if !engine.is_deleted() {
+        return engine.set_finalizer(may_drop || has_deletions).await;
+    }
+    let waited = deleted_since.get_or_insert_with(Instant::now).elapsed();
+    let is_needed = has_deletions || is_dropping || (may_drop && waited < TABLES_FOLLOW_WITHIN);
+    if !has_finalizer(&engine.metadata)
+        || (is_needed && waited < context.timing(&engine.key()).release_after)
+    {
+        return Ok(());
+    }
+    for entry in &engine.stored().deletions {
+        engine
+            .announce(
+                &Reason::Abandoned
+                    .because(format!("the Engine is deleted, and {}", entry.remains())),
+            )
+            .await;
+    }
+    engine.set_finalizer(false).await?;
+    context.engine_queue.wake(&engine.key());
+    Ok(())
+}

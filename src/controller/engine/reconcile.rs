@@ -1,0 +1,168 @@
+//! One reconcile of an Engine: connect, repair, restart and report.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::Resource;
+use tokio::time::Instant;
+
+use super::{
+    cluster_repair,
+    cluster_repair::LastScan,
+    deletions, finalize,
+    restart::{RestartMemory, Restarter},
+    status,
+    status::{EngineView, Warned},
+    wake_tables::WokenFor,
+};
+use crate::{
+    api::{ConditionType, Engine},
+    clock::Backoff,
+    controller::{
+        connections::Checked,
+        context::Context,
+        runtime::{Draft, Key, KubeError, Next, Reconciler, unreadable},
+        stop::Stop,
+    },
+    engine::{Cluster, Driver, RepairPolicy, fluss::deletion::DeletionRetries},
+    status::{Outcome, Reason},
+};
+
+pub struct EngineReconciler(pub Arc<Context>);
+
+/// What each stage remembers about one Engine between reconciles.
+#[derive(Default)]
+pub struct EngineMemory {
+    /// An Engine that is created again under its old name starts afresh.
+    uid: Option<String>,
+    woken_for: WokenFor,
+    retries: DeletionRetries,
+    scan: LastScan,
+    restarts: RestartMemory,
+    warned: Warned,
+    deleted_since: Option<Instant>,
+    backoff: Backoff,
+}
+
+impl Reconciler for EngineReconciler {
+    const KIND: &'static str = "Engine";
+    type Memory = EngineMemory;
+    type Permit = ();
+
+    async fn admit(&self, _: &Key, _: &mut EngineMemory) {}
+
+    #[tracing::instrument(name = "Engine", skip_all, fields(object = %key))]
+    async fn reconcile(
+        &self,
+        key: &Key,
+        memory: &mut EngineMemory,
+        (): (),
+    ) -> Result<Next, KubeError> {
+        let context = &*self.0;
+        let Some(cached) = context.engines.get(key) else {
+            context.connections.forget(key);
+            context.hand_overs.forget(key);
+            context.for_tables_of(key, |table, _| context.table_queue.wake(&table.key()));
+            return Ok(Next::Never);
+        };
+        if memory.uid != cached.meta().uid {
+            *memory = EngineMemory { uid: cached.meta().uid.clone(), ..EngineMemory::default() };
+        }
+        let mut engine = match cached.decode() {
+            Ok(engine) => Draft::new(&context.runtime, &context.engines, engine),
+            Err(why) => {
+                return unreadable::report(&context.runtime, &context.engines, &cached, why).await;
+            }
+        };
+        // A deletion that is over must not be taken up again from a stale store. Its purge opens
+        // logs, and a crash would leave them in no ledger.
+        if !engine.stored().deletions.is_empty() {
+            engine.confirm_current(Duration::ZERO).await?;
+        }
+        deletions::accept_hand_overs(context, &mut engine).await?;
+
+        let checked = context.connections.check(&context.runtime.client, &engine).await;
+        let connection = checked.as_ref().ok().map(|checked| &checked.connection);
+        let cluster = match &checked {
+            Ok(checked) => checked.connection.driver.cluster().await.map_err(Outcome::from),
+            Err(outcome) => Err(outcome.clone()),
+        };
+        if memory
+            .woken_for
+            .update(context, &engine, connection, cluster.as_ref().ok())
+            .is_reconnected
+        {
+            memory.scan = LastScan::default();
+        }
+        let outcome = match (&checked, &cluster) {
+            (Ok(checked), Ok(cluster)) => {
+                match repair(context, &mut engine, checked, cluster, memory).await {
+                    Ok(outcome) => outcome,
+                    Err(stop) => stop.into_outcome()?,
+                }
+            }
+            (Err(outcome), _) | (_, Err(outcome)) => outcome.clone(),
+        };
+
+        let view = EngineView {
+            driver: connection.map(|connection| &connection.driver),
+            cluster: cluster.as_ref().ok(),
+            scan: &memory.scan,
+            coordinator_held: memory.restarts.coordinator_held.as_ref(),
+            secret_failure: checked
+                .as_ref()
+                .ok()
+                .and_then(|checked| checked.secret_failure.as_ref()),
+        };
+        status::report(&mut engine, &outcome, &view, &mut memory.warned).await?;
+        finalize::keep_finalizer(context, &mut engine, &mut memory.deleted_since).await?;
+        let wait = if matches!(outcome, Outcome::Failed(_)) {
+            memory.backoff.next(engine.clock())
+        } else {
+            memory.backoff.reset();
+            // Each scan wakes the Engine. This timer is for a scan that is late.
+            context.timing(key).check_interval * 3 / 2
+        };
+        Ok(Next::After(engine.next_wait(wait)))
+    }
+}
+
+async fn repair(
+    context: &Context,
+    engine: &mut Draft<'_, Engine>,
+    checked: &Checked,
+    cluster: &Cluster,
+    memory: &mut EngineMemory,
+) -> Result<Outcome, Stop> {
+    let driver = &checked.connection.driver;
+    let policy = RepairPolicy::of(engine, engine.clock());
+    deletions::advance(context, engine, driver, cluster, &policy, &mut memory.retries).await?;
+    let snapshot =
+        cluster_repair::repair(context, engine, driver, cluster, &policy, &mut memory.scan).await?;
+    match driver {
+        Driver::Fluss(fluss) => {
+            let restarts = Restarter {
+                context,
+                fluss,
+                cluster,
+                snapshot: snapshot.as_ref(),
+                scan: &mut memory.scan,
+                memory: &mut memory.restarts,
+            };
+            restarts.run(engine).await?;
+        }
+        Driver::Doris(_) => engine.status().conditions.remove(ConditionType::RolledOut),
+    }
+
+    let mut message = format!("connected to {}", cluster.version);
+    if let Some(why) = policy.disabled_reason.as_ref().or(cluster.repair_disabled_reason.as_ref()) {
+        message += &format!("; faults are only reported: {why}");
+    } else if let Driver::Fluss(fluss) = driver
+        && let Err(why) = fluss.client.check_zookeeper().await
+    {
+        message += &format!("; leaders are checked but not repaired: {why}");
+    }
+    if let Some(why) = &checked.secret_failure {
+        message += &format!("; {}", status::secret_warning(why));
+    }
+    Ok(Outcome::Ready(Reason::Connected.because(message)))
+}

@@ -1,0 +1,95 @@
+//! The way from a Table to its engine, and what the Table may do there.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{connections::EngineConnection, context::Context, kinds::engine_key, runtime::Key};
+use crate::{
+    api::{Grant, Table, annotation},
+    engine::{Driver, RepairPolicy},
+    schema::{Dialect, Owner},
+    status::{Outcome, Reason, StatusMessage},
+};
+
+/// How far the clock of a person who writes a time may be ahead of the operator's.
+const CLOCKS_AGREE_WITHIN: SignedDuration = SignedDuration::from_secs(10);
+
+pub struct EngineAccess {
+    connection: Arc<EngineConnection>,
+    /// What this Table's owner marker says, if it did not create its table.
+    pub owner: Owner,
+    pub grant: Grant,
+    /// Why nothing may be changed, if the Table or its Engine is suspended.
+    pub suspension: Option<StatusMessage>,
+    pub policy: RepairPolicy,
+    /// The installation from which the Engine's Tables take their tables over.
+    pub predecessor: Option<String>,
+    /// The losses that were noticed by this time are forgotten.
+    pub forget_until: Option<Timestamp>,
+}
+
+impl EngineAccess {
+    pub async fn open(context: &Context, table: &Table) -> Result<Self, Outcome> {
+        let key = engine_key(table);
+        let Key { namespace, name } = Key::of(&table.metadata);
+        let Some(cached) = context.engines.get(&key) else {
+            let problem = if context.engines.watches(&key) {
+                "does not exist"
+            } else {
+                "is in a namespace that is not watched"
+            };
+            return Err(Outcome::Waiting(
+                Reason::EngineNotFound.because(format!("Engine {key} {problem}")),
+            ));
+        };
+        let engine = match cached.summary() {
+            Some(engine) => engine,
+            None => &cached.decode()?,
+        };
+        let grant = engine.grant(table);
+        if grant == Grant::Nothing {
+            return Err(Outcome::Stalled(Reason::AccessDenied.because(format!(
+                "Engine {key} does not let namespace {namespace} use database {:?}",
+                table.spec.database
+            ))));
+        }
+
+        // A fault of the Engine does not stall the Table, since nothing in the Table needs to change.
+        let connection =
+            context.connections.get(&context.runtime.client, engine).await.map_err(|outcome| {
+                let StatusMessage { reason, message } = outcome.message();
+                Outcome::Failed(reason.because(format!("Engine {key}: {message}")))
+            })?;
+        let clock = &context.runtime.clock;
+        let mut policy = RepairPolicy::of(engine, clock);
+        policy.disabled_reason = table.suspension().or(policy.disabled_reason);
+        // A time that is yet to come would also release losses that nobody has looked at.
+        let forget_until = engine.annotation(annotation::FORGET).and_then(|time| time.parse().ok());
+        let forget_until = forget_until.filter(|until| *until <= clock.now() + CLOCKS_AGREE_WITHIN);
+        let uid = table.metadata.uid.clone().unwrap_or_default();
+        Ok(Self {
+            connection,
+            owner: Owner {
+                installation: context.installation.clone(),
+                namespace,
+                name,
+                uid,
+                created: false,
+            },
+            grant,
+            suspension: table.suspension().or(engine.spec.suspension()),
+            policy,
+            predecessor: engine.annotation(annotation::TAKE_OVER).map(String::from),
+            forget_until,
+        })
+    }
+
+    pub fn driver(&self) -> &Driver {
+        &self.connection.driver
+    }
+
+    pub fn dialect(&self) -> &'static dyn Dialect {
+        self.driver().dialect()
+    }
+}

@@ -1,0 +1,167 @@
+//! The stage repair: finish what the engine has left undone, before anything new is planned.
+
+use super::status;
+use crate::{
+    api::Table,
+    controller::{engine_access::EngineAccess, runtime::Draft, stop::Stop},
+    engine::{
+        Driver, Health, Observed, Replicas, Result,
+        doris::{stuck_state, stuck_state::StateCheck},
+        fluss::leaders::LeaderTracker,
+        scanner::Subscription,
+    },
+    plan::ownership::Ownership,
+    schema::{LiveTable, SchemaState},
+    status::{Reason, StatusMessage},
+};
+
+#[derive(Default)]
+pub struct RepairMemory {
+    leaders: LeaderTracker,
+    /// The findings that Events have already told of.
+    warned: Vec<Reason>,
+}
+
+#[derive(Default)]
+pub struct Repaired {
+    /// It is known only for a table that this Table holds.
+    pub health: Option<Health>,
+    /// Fluss's coordinator never noticed the table.
+    pub never_activated: bool,
+    pub state: StateRepair,
+}
+
+/// What became of a state that no job owns.
+#[derive(Default)]
+pub enum StateRepair {
+    #[default]
+    NotNeeded,
+    /// The table must be read again.
+    Reset,
+    /// The table takes no change, and repairs are disabled.
+    Stuck(StatusMessage),
+}
+
+pub async fn repair(
+    table: &mut Draft<'_, Table>,
+    engine: &EngineAccess,
+    ownership: &Ownership,
+    observed: Option<&mut Observed<'_>>,
+    subscription: Option<&Subscription>,
+    memory: &mut RepairMemory,
+) -> Result<Repaired, Stop> {
+    let mut repaired = Repaired::default();
+    if let Some(observed) = observed
+        && !matches!(ownership, Ownership::Barred(_))
+    {
+        if *ownership == Ownership::Held {
+            repaired = repair_replicas(table, engine, observed, &mut memory.leaders).await?;
+            if let Some(subscription) = subscription {
+                subscription.saw(Some(observed.fingerprint()));
+            }
+        }
+        // A stuck table takes no marker, so it is freed before it is adopted or taken over.
+        repaired.state = repair_state(table, engine, &observed.live).await?;
+    }
+    publish_findings(table, &repaired, subscription, &mut memory.warned);
+    Ok(repaired)
+}
+
+async fn repair_replicas(
+    table: &mut Draft<'_, Table>,
+    engine: &EngineAccess,
+    Observed { live, replicas }: &mut Observed<'_>,
+    tracker: &mut LeaderTracker,
+) -> Result<Repaired> {
+    match replicas {
+        Replicas::Doris(tablets) => {
+            Ok(Repaired { health: Some(tablets.assess(&live.definition)), ..Repaired::default() })
+        }
+        Replicas::Fluss(fluss, status) => {
+            let leaders = fluss
+                .leaders
+                .repair(&table.current_path(), status, tracker, &engine.policy)
+                .await?;
+            table.requeue_by(leaders.next);
+            if let Some(resent) = &leaders.resent {
+                table.announce(resent).await;
+            }
+            Ok(Repaired {
+                health: Some(leaders.health),
+                never_activated: leaders.never_activated,
+                ..Repaired::default()
+            })
+        }
+    }
+}
+
+/// Ends a state that no job owns, in the engine or only in the status. While an AlterJob holds the
+/// Table, that job does this itself.
+pub async fn repair_state(
+    table: &mut Draft<'_, Table>,
+    engine: &EngineAccess,
+    live: &LiveTable,
+) -> Result<StateRepair, Stop> {
+    use SchemaState::{Normal, Rollup, SchemaChange, WaitingStable};
+    if table.status().active_job.is_some() {
+        return Ok(StateRepair::NotNeeded);
+    }
+    if let (Some(stale @ (WaitingStable | SchemaChange | Rollup)), Normal) =
+        (table.status().state, live.state)
+    {
+        table.status().state = Some(Normal);
+        table.save().await?;
+        let message = format!(
+            "state {stale:?} is cleared, since no job holds the Table and the table is normal"
+        );
+        table.announce(&Reason::StateCleared.because(message)).await;
+    }
+    let Driver::Doris(doris) = engine.driver() else { return Ok(StateRepair::NotNeeded) };
+    let disabled_reason = engine.policy.disabled_reason.as_ref();
+    Ok(
+        match stuck_state::check(
+            &doris.pool,
+            &table.current_path(),
+            live.id,
+            live.state,
+            disabled_reason,
+        )
+        .await?
+        {
+            StateCheck::NotWaiting => StateRepair::NotNeeded,
+            // No scan shows when the job that owns the state ends, since the state stays as it is.
+            StateCheck::Owned(_) => {
+                table.requeue_within(engine.policy.timing.check_interval);
+                StateRepair::NotNeeded
+            }
+            StateCheck::RepairDisabled(why) => StateRepair::Stuck(why),
+            StateCheck::Stuck(stuck) => {
+                status::write_intent(table, stuck.evidence.clone()).await?;
+                table.announce(&stuck.reset(&doris.pool).await?).await;
+                table.status().state.take_if(|state| *state == WaitingStable);
+                StateRepair::Reset
+            }
+        },
+    )
+}
+
+/// Passes the findings on to the Engine, and warns of each once while it lasts.
+fn publish_findings(
+    table: &Draft<'_, Table>,
+    repaired: &Repaired,
+    subscription: Option<&Subscription>,
+    warned: &mut Vec<Reason>,
+) {
+    let mut findings = repaired.health.as_ref().map(|it| it.findings.clone()).unwrap_or_default();
+    if let StateRepair::Stuck(why) = &repaired.state {
+        findings.push(why.clone());
+    }
+    findings
+        .iter()
+        .filter(|it| !warned.contains(&it.reason))
+        .for_each(|finding| table.warn(finding));
+    *warned = findings.iter().map(|finding| finding.reason).collect();
+    if let Some(subscription) = subscription {
+        subscription.report(findings, repaired.health.as_ref().is_some_and(|it| it.awaits_restart));
+    }
+}

@@ -1,0 +1,93 @@
+//! The calls that every engine has: reading, creating, changing and dropping tables.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::error::{ErrorKind, Result};
+use crate::{
+    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, ServerId, TablePath},
+    status::StatusMessage,
+};
+
+/// Every call has a deadline, and none retries. A failure is never evidence of absence.
+///
+/// A call that changes a table reads it first, and sends nothing unless it is still the table that
+/// the caller saw. [`EngineError::may_be_sent`] says whether a failed change may yet take effect.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    fn dialect(&self) -> &'static dyn Dialect;
+
+    async fn cluster(&self) -> Result<Cluster>;
+
+    /// Lists every table that the Engine's user may see.
+    async fn inventory(&self) -> Result<Inventory>;
+
+    /// Asks only whether the name is in use, which costs less than [`Self::describe`].
+    async fn exists(&self, path: &TablePath) -> Result<bool>;
+
+    /// Returns `None` only if the engine says that there is no such table.
+    async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>>;
+
+    /// Creates the table with its owner marker, and its database if need be. It is skipped if a
+    /// table has the name.
+    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied>;
+
+    /// Replaces the owner marker that was `seen`, or removes it.
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()>;
+
+    /// Sends one of [`Dialect::steps`].
+    async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()>;
+
+    /// Drops the table. It is skipped unless the table has the target's id and `owner`'s marker.
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<Applied>;
+}
+
+/// Whether a call changed anything. Only what was done may be announced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Applied {
+    Done,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub version: String,
+    /// The servers that the engine counts as alive, with their addresses.
+    pub servers: BTreeMap<ServerId, String>,
+    /// Why this release of the engine may be sent no repair, if that is so.
+    pub repair_disabled_reason: Option<StatusMessage>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub tables: Vec<TablePath>,
+    /// Views and other objects without stored rows. They are not among `tables`.
+    pub unstored: Vec<TablePath>,
+}
+
+/// The moment before a read on which a change depends. Neither engine takes a precondition, so a
+/// change is given up if too much could have happened since that read.
+#[derive(Clone, Copy)]
+pub struct RecentRead(Instant);
+
+impl RecentRead {
+    const GOOD_FOR: Duration = Duration::from_secs(3);
+
+    pub fn now() -> Self {
+        Self(Instant::now())
+    }
+
+    pub fn is_recent(self) -> bool {
+        self.0.elapsed() <= Self::GOOD_FOR
+    }
+
+    pub fn check(self) -> Result<()> {
+        if self.is_recent() {
+            return Ok(());
+        }
+        Err(ErrorKind::Busy.because("the read before the change took too long to be trusted"))
+    }
+}

@@ -1,0 +1,330 @@
+//! Reads a table. Its id and its state come from the master, and only SHOW PROC gives them.
+
+use std::collections::BTreeMap;
+
+use super::pool::{Session, refused};
+use crate::{
+    engine::{
+        catalog::Inventory,
+        doris::dialect::{marker, properties, quote, show_create, types},
+        error::{EngineError, ErrorKind, Result},
+    },
+    net::Row,
+    schema::{
+        Aggregate, Buckets, Column, ColumnDefault, DataType, Definition, Index, KeyModel,
+        LiveTable, Marker, Origin, PartitionDefinition, PartitionId, Rollup, SchemaState, TableId,
+        TablePath, TypeKind,
+    },
+    status::text,
+};
+
+/// One row of a database's list of tables.
+#[derive(Clone, Debug, Hash)]
+pub struct TableRow {
+    pub id: TableId,
+    /// `None` for a view, or anything else that Doris does not store.
+    pub state: Option<SchemaState>,
+    index_count: String,
+    partition_count: String,
+}
+
+/// A table as it was read, with the text from which most of it was parsed.
+pub struct Described {
+    pub live: LiveTable,
+    pub show_create: String,
+}
+
+/// Names, and ids.
+pub async fn databases(session: &mut Session<'_>) -> Result<BTreeMap<String, i64>> {
+    let database = |row: &Row| {
+        Ok((row.text("DbName").trim_start_matches("default_cluster:").into(), row.number("DbId")?))
+    };
+    session.read(r#"SHOW PROC "/dbs""#).await?.iter().map(database).collect()
+}
+
+pub async fn tables(
+    session: &mut Session<'_>,
+    database: i64,
+) -> Result<BTreeMap<String, TableRow>> {
+    let entry = |row: &Row| {
+        let state =
+            row.get("State").filter(|_| row.text("Type") == "OLAP").map(|state| match state {
+                "NORMAL" => SchemaState::Normal,
+                "WAITING_STABLE" => SchemaState::WaitingStable,
+                "ROLLUP" => SchemaState::Rollup,
+                "RESTORE" | "RESTORE_WITH_LOAD" | "BACKUP" => SchemaState::Restoring,
+                _ => SchemaState::SchemaChange,
+            });
+        let (index_count, partition_count) =
+            (row.text("IndexNum").into(), row.text("PartitionNum").into());
+        Ok((
+            row.text("TableName").into(),
+            TableRow { id: TableId(row.number("TableId")?), state, index_count, partition_count },
+        ))
+    };
+    session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await?.iter().map(entry).collect()
+}
+
+/// Every table of a cluster, apart from those in Doris's own databases.
+pub struct Listing {
+    pub inventory: Inventory,
+    /// The tables in state WAITING_STABLE.
+    pub waiting: Vec<(TablePath, TableId)>,
+}
+
+pub async fn list(session: &mut Session<'_>) -> Result<Listing> {
+    const ITS_OWN: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
+    let (mut all, mut unstored, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+    for (database, id) in databases(session).await? {
+        if ITS_OWN.contains(&&*database) {
+            continue;
+        }
+        for (table, entry) in tables(session, id).await? {
+            let path = TablePath { database: database.clone(), table };
+            if entry.state == Some(SchemaState::WaitingStable) {
+                waiting.push((path.clone(), entry.id));
+            }
+            if entry.state.is_some() { all.push(path) } else { unstored.push(path) }
+        }
+    }
+    Ok(Listing { inventory: Inventory { tables: all, unstored }, waiting })
+}
+
+/// The database's id, and the table's row.
+pub type Listed = (i64, TableRow);
+
+/// One result for each path. It takes the list of a whole database to find one table's row.
+pub async fn find_all(
+    session: &mut Session<'_>,
+    paths: &[TablePath],
+) -> Result<Vec<Result<Option<Listed>>>> {
+    let mut lists = BTreeMap::new();
+    for (name, id) in databases(session).await? {
+        if paths.iter().any(|path| path.database == name) {
+            lists.insert(name, (id, tables(session, id).await));
+        }
+    }
+    let find = |path: &TablePath| match lists.get(&path.database) {
+        Some((id, Ok(tables))) => Ok(tables.get(&path.table).map(|entry| (*id, entry.clone()))),
+        Some((_, Err(why))) => Err(why.clone()),
+        None => Ok(None),
+    };
+    Ok(paths.iter().map(find).collect())
+}
+
+/// Finds a table that was created a moment ago, without listing its database. Such a table is in
+/// state NORMAL. Returns `None` if it has no partition, since only a partition leads to its id.
+pub async fn find_created(session: &mut Session<'_>, path: &TablePath) -> Result<Option<Listed>> {
+    let name = quote::table(path).map_err(refused)?;
+    let partitions = session.read(&format!("SHOW PARTITIONS FROM {name}")).await?;
+    let Some(first) = partitions.first() else { return Ok(None) };
+    let found = session.read(&format!("SHOW PARTITION {}", first.number("PartitionId")?)).await?;
+    let row = found.first().ok_or_else(EngineError::table_changed)?;
+    let entry = TableRow {
+        id: TableId(row.number("TableId")?),
+        state: Some(SchemaState::Normal),
+        index_count: String::new(),
+        partition_count: partitions.len().to_string(),
+    };
+    Ok(Some((row.number("DbId")?, entry)))
+}
+
+impl TableRow {
+    /// The row that the database's list has for the table with that definition.
+    pub fn with_indexes_of(self, table: &Definition) -> Self {
+        Self { index_count: (1 + table.rollups.len()).to_string(), ..self }
+    }
+}
+
+/// The id of the table's database, if the table with that id has the name `path`.
+pub async fn database_of(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    id: TableId,
+) -> Result<Option<i64>> {
+    let rows = session.read(&format!("SHOW TABLE {id}")).await?;
+    let has_name = |row: &&Row| {
+        row.text("DbName").trim_start_matches("default_cluster:") == path.database
+            && row.text("TableName") == path.table
+    };
+    Ok(rows.iter().find(has_name).map(|row| row.number("DbId")).transpose()?)
+}
+
+pub async fn exists(session: &mut Session<'_>, path: &TablePath) -> Result<bool> {
+    match show_create(session, path).await {
+        Err(error) if is_missing(&error) => Ok(false),
+        read => read.map(|_| true),
+    }
+}
+
+pub fn is_missing(error: &EngineError) -> bool {
+    error.says("Unknown table '") || error.says("Unknown database '")
+}
+
+/// It goes by id, so it also shows that the table with that id still has the name `path`.
+pub async fn schema_version(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    database: i64,
+    id: TableId,
+) -> Result<String> {
+    let schemas =
+        session.read(&format!(r#"SHOW PROC "/dbs/{database}/{id}/index_schema""#)).await?;
+    let base = schemas.iter().find(|row| row.text("IndexName") == path.table);
+    let base = base.ok_or_else(EngineError::table_changed)?;
+    Ok(format!("{}:{}", base.text("IndexId"), base.text("SchemaVersion")))
+}
+
+/// Reads what SHOW CREATE TABLE has: the keys, the properties, the comment and the owner marker.
+pub fn parse(path: &TablePath, created: &str) -> Result<(Definition, Marker)> {
+    let mut table = show_create::parse(created).ok_or_else(|| {
+        ErrorKind::Failed.because(format!("cannot read SHOW CREATE TABLE of {path}"))
+    })?;
+    let (comment, marker) = marker::detach(table.comment.as_deref().unwrap_or_default());
+    table.name.clone_from(&path.table);
+    table.comment = comment;
+    table.replicas = properties::replicas(&table.properties);
+    Ok((table, marker))
+}
+
+pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<String> {
+    let rows = session
+        .read(&format!("SHOW CREATE TABLE {}", quote::table(path).map_err(refused)?))
+        .await?;
+    Ok(rows.first().map_or("", |row| row.text("Create Table")).into())
+}
+
+/// It takes several statements. The state was read before them, so a table that is reported normal
+/// has every change of the job that ended.
+pub async fn describe(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    (database, TableRow { id, state, .. }): Listed,
+) -> Result<Described> {
+    let state = state.ok_or_else(|| {
+        refused(format!("{path} is a view, or another table that Doris does not store"))
+    })?;
+    let name = quote::table(path).map_err(refused)?;
+    let created = show_create(session, path).await?;
+    let (mut table, marker) = parse(path, &created)?;
+    let columns = session.read(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
+    table.columns = columns.iter().map(|row| column(row, table.model, &created)).collect();
+    table.indexes =
+        session.read(&format!("SHOW INDEX FROM {name}")).await?.iter().map(index).collect();
+    (table.rollups, table.filtered_views) =
+        rollups(&session.read(&format!("DESC {name} ALL")).await?);
+    table.partitions = partitions(session, path, &table).await?;
+    let schema_version = schema_version(session, path, database, id).await?;
+
+    let mut unmodelled = show_create::unmodelled(&created, &table);
+    let count = |it: &PartitionDefinition| {
+        it.buckets.map(Buckets::Count).filter(|_| table.buckets != Some(Buckets::Auto))
+    };
+    let is_odd = |it: &&PartitionDefinition| {
+        it.replicas != table.replicas || count(it).is_some_and(|own| Some(own) != table.buckets)
+    };
+    let odd: Vec<&String> = table.partitions.iter().filter(is_odd).map(|it| &it.name).collect();
+    unmodelled.extend(
+        (!odd.is_empty()).then(|| {
+            format!("the own bucket or replica count of {}", text::named("partition", odd))
+        }),
+    );
+    let cluster_id = session.capabilities().cluster_id;
+    let live = LiveTable {
+        id,
+        origin: Origin { cluster_id, created_at: None },
+        definition: table,
+        marker,
+        state,
+        schema_version,
+        in_lake: false,
+        unmodelled,
+    };
+    Ok(Described { live, show_create: created })
+}
+
+fn column(row: &Row, model: KeyModel, created: &str) -> Column {
+    let name = row.text("Field");
+    let kind = types::parse(row.text("Type")).map_or(TypeKind::Unknown, |parsed| parsed.kind);
+    let extras = show_create::extras(created, name);
+    let default = row.get("Default").filter(|_| !types::is_never_null(&kind)).map(|text| {
+        let is_function = !kind.is_text() && text.to_uppercase().starts_with("CURRENT_");
+        if is_function {
+            ColumnDefault::Function(text.to_uppercase())
+        } else {
+            ColumnDefault::Value(text.into())
+        }
+    });
+    // A merge-on-read table shows REPLACE on columns that were declared without it.
+    let function = row.text("Extra").split(',').next().filter(|word| {
+        model == KeyModel::Aggregate && !["", "NONE", "BLOOM_FILTER"].contains(word)
+    });
+    Column {
+        comment: row.nonempty("Comment"),
+        aggregate: function
+            .map(|name| Aggregate { function: name.to_lowercase(), parameters: BTreeMap::new() }),
+        auto_increment: extras.auto_increment,
+        default,
+        on_update: extras.on_update,
+        ..Column::new(
+            name.into(),
+            DataType { kind, nullable: row.text("Null").eq_ignore_ascii_case("yes") },
+        )
+    }
+}
+
+fn index(row: &Row) -> Index {
+    Index {
+        name: row.text("Key_name").into(),
+        columns: row.text("Column_name").split(',').map(String::from).collect(),
+        kind: row.text("Index_type").into(),
+        properties: show_create::pairs(row.text("Properties")),
+        comment: row.nonempty("Comment"),
+    }
+}
+
+/// Each index's first row has its name, and the table's own comes first.
+fn rollups(rows: &[Row]) -> (Vec<Rollup>, BTreeMap<String, String>) {
+    let rows: Vec<&Row> = rows.iter().filter(|row| !row.text("Field").is_empty()).collect();
+    let (mut rollups, mut filtered) = (Vec::new(), BTreeMap::new());
+    for rows in rows.chunk_by(|_, next| next.text("IndexName").is_empty()).skip(1) {
+        let name = rows.first().map_or("", |row| row.text("IndexName")).to_owned();
+        if name.starts_with("__doris_shadow_") {
+            continue;
+        }
+        if rows.iter().any(|row| !row.text("WhereClause").is_empty()) {
+            let cells = rows
+                .iter()
+                .flat_map(|row| ["Field", "DefineExpr", "WhereClause"].map(|it| row.text(it)));
+            filtered.insert(name.clone(), cells.collect::<Vec<_>>().join(" "));
+        }
+        rollups.push(Rollup {
+            name,
+            columns: rows.iter().map(|row| row.text("Field").into()).collect(),
+        });
+    }
+    (rollups, filtered)
+}
+
+/// Adds their ids and counts to the partitions that `table` has from SHOW CREATE TABLE.
+pub async fn partitions(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    table: &Definition,
+) -> Result<Vec<PartitionDefinition>> {
+    let name = quote::table(path).map_err(refused)?;
+    let rows = session.read(&format!("SHOW PARTITIONS FROM {name}")).await?;
+    let bounds: BTreeMap<&str, _> =
+        table.partitions.iter().map(|p| (p.name.as_str(), &p.bounds)).collect();
+    let partition = |row: &Row| {
+        let name = row.text("PartitionName");
+        Ok(PartitionDefinition {
+            name: name.into(),
+            bounds: bounds.get(name).copied().cloned().unwrap_or_default(),
+            id: Some(PartitionId(row.number("PartitionId")?)),
+            buckets: row.text("Buckets").parse().ok(),
+            replicas: row.text("ReplicationNum").parse().ok(),
+        })
+    };
+    rows.iter().map(partition).collect()
+}

@@ -1,0 +1,190 @@
+//! The health of the tablets of a database's tables. While all is well, that takes one statement.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{
+    catalog::TableRow,
+    pool::{Session, refused},
+};
+use crate::{
+    api::BucketCount,
+    engine::{doris::dialect::quote, error::Result, health::Health, scanner::Fingerprint},
+    net::Row,
+    schema::{Definition, TablePath},
+    status::{Outcome, Reason, text},
+};
+
+/// The state of one table's tablets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tablets {
+    pub unhealthy: usize,
+    /// Those of the unhealthy ones that take no writes.
+    pub without_majority: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TabletHealth {
+    pub tablets: Tablets,
+    /// Changes when the table's row in its database's list does, or its definition.
+    pub revision: u64,
+}
+
+impl TabletHealth {
+    pub fn new(tablets: Tablets, entry: &TableRow, definition: Option<u64>) -> Self {
+        Self { tablets, revision: Fingerprint::of((entry, definition), false).digest }
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of((self.tablets, self.revision), false)
+    }
+
+    pub fn assess(&self, table: &Definition) -> Health {
+        of_tablets(table, self.tablets)
+    }
+}
+
+fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Tablets) -> Health {
+    let buckets: usize =
+        table.partitions.iter().filter_map(|p| p.buckets).map(|count| count as usize).sum();
+    let total = (buckets * (1 + table.rollups.len())).max(unhealthy);
+    let some = |count, fault| format!("{count} of {} {fault}", text::count(total, "tablet"));
+    Health {
+        buckets: BucketCount { total, active: total.saturating_sub(without_majority) },
+        leaders: None,
+        pending: Vec::new(),
+        outcome: match without_majority {
+            0 => Outcome::Ready(Reason::Serving.because("every tablet has a healthy majority")),
+            count => Outcome::Waiting(
+                Reason::NoMajority.because(some(count, "without a healthy majority")),
+            ),
+        },
+        in_sync: match unhealthy {
+            0 => (Some(true), Reason::InSync.because("every tablet is healthy")),
+            count => {
+                (Some(false), Reason::TabletsUnhealthy.because(some(count, "in need of repair")))
+            }
+        },
+        findings: Vec::new(),
+        awaits_restart: false,
+    }
+}
+
+/// The ids of a database's tablets that Doris lists as in need of repair.
+pub struct UnhealthyTablets {
+    all: BTreeSet<String>,
+    unrecoverable: HashSet<String>,
+}
+
+impl UnhealthyTablets {
+    pub async fn read(session: &mut Session<'_>, database: i64) -> Result<Self> {
+        let rows = session
+            .read(&format!(r#"SHOW PROC "/cluster_health/tablet_health/{database}""#))
+            .await?;
+        let mut tablets = Self { all: BTreeSet::new(), unrecoverable: HashSet::new() };
+        for row in &rows {
+            for list in row.columns.iter().filter(|name| *name != "OversizeTablets") {
+                let ids = row
+                    .text(list)
+                    .split(',')
+                    .filter(|id| id.parse::<i64>().is_ok())
+                    .map(String::from);
+                tablets.all.extend(ids.clone());
+                if list == "UnrecoverableTablets" {
+                    tablets.unrecoverable.extend(ids);
+                }
+            }
+        }
+        Ok(tablets)
+    }
+
+    /// The names of the tables that own these tablets. It takes a statement for each tablet, so it
+    /// returns `None` if there are no fewer tablets than the caller has `tables` to ask instead.
+    pub async fn owners(
+        &self,
+        session: &mut Session<'_>,
+        tables: usize,
+    ) -> Result<Option<HashSet<String>>> {
+        if self.all.len() >= tables {
+            return Ok(None);
+        }
+        let mut names = HashSet::new();
+        for tablet in &self.all {
+            let rows = session.read(&format!("SHOW TABLET {tablet}")).await?;
+            names.extend(rows.iter().filter_map(|row| row.nonempty("TableName")));
+        }
+        Ok(Some(names))
+    }
+
+    /// Counts the unhealthy tablets of one table.
+    pub async fn of_table(&self, session: &mut Session<'_>, path: &TablePath) -> Result<Tablets> {
+        #[derive(Default)]
+        struct Count {
+            healthy: usize,
+            all: usize,
+        }
+        let mut counts = HashMap::<String, Count>::new();
+        for (tablet, is_healthy) in replicas(session, path).await? {
+            if self.all.contains(&tablet) {
+                let count = counts.entry(tablet).or_default();
+                count.healthy += usize::from(is_healthy);
+                count.all += 1;
+            }
+        }
+        let lacks_majority = |(tablet, count): &(&String, &Count)| {
+            2 * count.healthy <= count.all || self.unrecoverable.contains(*tablet)
+        };
+        Ok(Tablets {
+            unhealthy: counts.len(),
+            without_majority: counts.iter().filter(lacks_majority).count(),
+        })
+    }
+}
+
+/// Each replica's tablet, and whether the replica is healthy. Clones under way are left out.
+async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(String, bool)>> {
+    let name = quote::table(path).map_err(refused)?;
+    let judge = |rows: Vec<Row>, is_healthy: &dyn Fn(&Row) -> bool| {
+        let settled = rows.iter().filter(|row| row.text("State") != "CLONE");
+        settled.map(|row| (row.text("TabletId").into(), is_healthy(row))).collect()
+    };
+    if let Ok(rows) = session.read(&format!("SHOW REPLICA STATUS FROM {name}")).await {
+        return Ok(judge(rows, &|row| matches!(row.text("Status"), "OK" | "DROP")));
+    }
+    // A missing replica's row is one cell short, and breaks that reply. This way shows less.
+    session.mend().await?;
+    let backends = session.read("SHOW BACKENDS").await?;
+    let alive: HashSet<&str> = backends
+        .iter()
+        .filter(|row| row.text("Alive") == "true")
+        .map(|row| row.text("BackendId"))
+        .collect();
+    let rows = session.read(&format!("SHOW TABLETS FROM {name}")).await?;
+    Ok(judge(rows, &|row| {
+        alive.contains(row.text("BackendId")) && row.text("LstFailedVersion") == "-1"
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        engine::doris::dialect::DorisDialect,
+        plan::fixtures::{created, furnished},
+    };
+
+    #[test]
+    fn tablets_need_a_majority_to_be_ready_and_all_replicas_to_be_in_sync() {
+        let mut table = created(&furnished(json!({})), &DorisDialect).definition;
+        table.partitions.iter_mut().for_each(|partition| partition.buckets = Some(3));
+        let with = |unhealthy, without_majority| {
+            let Health { buckets, outcome, in_sync, .. } =
+                of_tablets(&table, Tablets { unhealthy, without_majority });
+            (buckets.total, buckets.active, outcome.message().reason, in_sync.0)
+        };
+        assert_eq!(with(0, 0), (12, 12, Reason::Serving, Some(true)));
+        assert_eq!(with(3, 0), (12, 12, Reason::Serving, Some(false)));
+        assert_eq!(with(3, 2), (12, 10, Reason::NoMajority, Some(false)));
+    }
+}

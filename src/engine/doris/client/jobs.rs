@@ -1,0 +1,253 @@
+//! Doris's own jobs: schema changes, rollups and index builds.
+
+use std::collections::BTreeMap;
+
+use super::{
+    catalog,
+    pool::{Pool, Session, refused},
+};
+use crate::{
+    engine::{
+        catalog::RecentRead,
+        doris::dialect::quote,
+        error::{EngineError, Result},
+    },
+    guard::Guard,
+    net::Row,
+    schema::{Change, EngineJob, EngineJobState, SchemaState, TableId, TablePath},
+};
+
+/// In the order in which a job passes through them, so that reading them in turn misses none.
+const LIVE_STATES: [&str; 3] = ["PENDING", "WAITING_TXN", "RUNNING"];
+/// A job that was reset while it ran has no message, and fails every list that would show it.
+const UNPRINTABLE_ROW: &str = "because \"column\" is null";
+
+/// One database, with its tables read both before and after its jobs.
+#[derive(Clone, Debug, Default)]
+pub struct JobListing {
+    pub before: BTreeMap<String, (TableId, SchemaState)>,
+    pub live_jobs: Vec<LiveJob>,
+    pub after: BTreeMap<String, (TableId, SchemaState)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LiveJob {
+    pub id: i64,
+    /// The name that its table had when it began.
+    pub table: String,
+    pub is_rollup: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum List {
+    Column,
+    Rollup,
+    Index,
+}
+
+impl List {
+    /// Where the step's job will be, if it can have one.
+    fn of(step: &Change) -> Option<Self> {
+        use Change::*;
+        match step {
+            AddColumn { .. }
+            | DropColumn(_)
+            | ModifyColumn(_)
+            | AddIndex(_)
+            | DropIndex(_)
+            | Properties { .. } => Some(Self::Column),
+            AddRollup(_) => Some(Self::Rollup),
+            BuildIndex(_) => Some(Self::Index),
+            _ => None,
+        }
+    }
+
+    async fn read(
+        self,
+        session: &mut Session<'_>,
+        database: &str,
+        filter: &str,
+    ) -> Result<Vec<Row>> {
+        let what = match self {
+            Self::Column => "ALTER TABLE COLUMN",
+            Self::Rollup => "ALTER TABLE ROLLUP",
+            Self::Index => "BUILD INDEX",
+        };
+        session
+            .read(&format!(
+                "SHOW {what} FROM {} WHERE {filter}",
+                quote::name(database).map_err(refused)?
+            ))
+            .await
+    }
+
+    /// One row for each job, by id.
+    async fn of_table(
+        self,
+        session: &mut Session<'_>,
+        path: &TablePath,
+    ) -> Result<BTreeMap<i64, Row>> {
+        let table = format!("TableName = {}", quote::prose(&path.table).map_err(refused)?);
+        let rows = match self.read(session, &path.database, &table).await {
+            Err(error) if error.says(UNPRINTABLE_ROW) => {
+                let mut rows = Vec::new();
+                for state in LIVE_STATES.into_iter().chain(["FINISHED"]) {
+                    rows.extend(
+                        self.read(
+                            session,
+                            &path.database,
+                            &format!(r#"{table} AND State = "{state}""#),
+                        )
+                        .await?,
+                    );
+                }
+                rows
+            }
+            rows => rows?,
+        };
+        rows.into_iter().map(|row| Ok((row.number("JobId")?, row))).collect()
+    }
+}
+
+/// The step's job. An index build has one for each partition.
+async fn rows(
+    session: &mut Session<'_>,
+    path: &TablePath,
+    step: &Change,
+    after: i64,
+) -> Result<Vec<(i64, Row)>> {
+    let Some(list) = List::of(step) else { return Ok(Vec::new()) };
+    let is_for_step = |row: &Row| match step {
+        Change::AddRollup(rollup) => row.text("RollupIndexName") == rollup.name,
+        Change::BuildIndex(name) => {
+            row.text("AlterInvertedIndexes").starts_with(&format!("[ADD INDEX {name} "))
+        }
+        _ => true,
+    };
+    let rows = list
+        .of_table(session, path)
+        .await?
+        .into_iter()
+        .filter(|(id, row)| *id > after && is_for_step(row));
+    Ok(rows.take(if list == List::Index { usize::MAX } else { 1 }).collect())
+}
+
+fn state(row: &Row) -> EngineJobState {
+    match (row.text("State"), row.text("Msg")) {
+        ("FINISHED", _) => EngineJobState::Finished,
+        ("CANCELLED", "user cancelled" | "Timeout") => EngineJobState::Cancelled,
+        // What a job needs to convert rows is not in the journal.
+        ("CANCELLED", why) if why.contains("'now_string' was not present") => EngineJobState::Lost,
+        ("CANCELLED", _) => EngineJobState::Failed,
+        (_, why) if why.contains("table is unstable") => EngineJobState::WaitingStable,
+        _ => EngineJobState::Running,
+    }
+}
+
+fn is_live(row: &Row) -> bool {
+    matches!(state(row), EngineJobState::WaitingStable | EngineJobState::Running)
+}
+
+/// Fails unless every job in the database could be seen.
+pub async fn list_live(session: &mut Session<'_>, database: &str) -> Result<JobListing> {
+    // Job lists silently leave out tables that the user may not alter. Only ADMIN may run this.
+    session.read(r#"SHOW CATALOG RECYCLE BIN WHERE NAME = "tablekeeper""#).await?;
+    let id = catalog::databases(session)
+        .await?
+        .remove(database)
+        .ok_or_else(EngineError::table_changed)?;
+    let mut listing = JobListing { before: states(session, id).await?, ..JobListing::default() };
+    let lists: &[List] = if Guard::RollupOwnsState.is_on() {
+        &[List::Column, List::Rollup]
+    } else {
+        &[List::Column]
+    };
+    for &list in lists {
+        for state in LIVE_STATES {
+            for row in list.read(session, database, &format!(r#"State = "{state}""#)).await? {
+                let (id, table) = (row.number("JobId")?, row.text("TableName").into());
+                listing.live_jobs.push(LiveJob { id, table, is_rollup: list == List::Rollup });
+            }
+        }
+    }
+    Ok(JobListing { after: states(session, id).await?, ..listing })
+}
+
+async fn states(
+    session: &mut Session<'_>,
+    database: i64,
+) -> Result<BTreeMap<String, (TableId, SchemaState)>> {
+    let tables = catalog::tables(session, database).await?.into_iter();
+    Ok(tables.filter_map(|(name, entry)| Some((name, (entry.id, entry.state?)))).collect())
+}
+
+/// The id that any job for this step will exceed. Doris's job ids only grow.
+pub async fn newest(pool: &Pool, path: &TablePath, step: &Change) -> Result<i64> {
+    let Some(list) = List::of(step) else { return Ok(0) };
+    let jobs = list.of_table(&mut pool.session().await?, path).await?;
+    Ok(jobs.into_keys().max().unwrap_or_default())
+}
+
+/// The first job with an id above `after` that this step could have begun.
+pub async fn find(
+    pool: &Pool,
+    path: &TablePath,
+    step: &Change,
+    after: i64,
+) -> Result<Option<EngineJob>> {
+    let rows = rows(&mut pool.session().await?, path, step, after).await?;
+    let Some((id, first)) = rows.first() else { return Ok(None) };
+    let open: Vec<&Row> = rows
+        .iter()
+        .map(|(_, row)| row)
+        .filter(|row| state(row) != EngineJobState::Finished)
+        .collect();
+    let row = open.iter().find(|row| is_live(row)).or(open.first()).unwrap_or(&first);
+    let of_partitions = || format!("{}/{}", rows.len() - open.len(), rows.len());
+    Ok(Some(EngineJob {
+        id: *id,
+        state: state(row),
+        is_recognised: List::of(step) != Some(List::Column),
+        progress: if rows.len() > 1 { Some(of_partitions()) } else { row.nonempty("Progress") },
+        message: row.text("Msg").rsplit("detailMessage = ").next().unwrap_or_default().into(),
+    }))
+}
+
+/// Cancels that job if it is the one that has `id`, and is still live.
+pub async fn cancel(
+    pool: &Pool,
+    path: &TablePath,
+    step: &Change,
+    after: i64,
+    id: i64,
+) -> Result<()> {
+    let (mut session, name) = (pool.session().await?, quote::table(path).map_err(refused)?);
+    let read = RecentRead::now();
+    let rows = rows(&mut session, path, step, after).await?;
+    let live: Vec<String> =
+        rows.iter().filter(|(_, row)| is_live(row)).map(|(id, _)| id.to_string()).collect();
+    if live.is_empty() || rows.first().is_none_or(|(first, _)| *first != id) {
+        return Ok(());
+    }
+    read.check()?;
+    session
+        .run(&match List::of(step) {
+            Some(List::Rollup) => format!("CANCEL ALTER TABLE ROLLUP FROM {name} ({id})"),
+            Some(List::Index) => format!("CANCEL BUILD INDEX ON {name} ({})", live.join(", ")),
+            // Doris would ignore an id here, and cancels whichever schema change is live.
+            _ => format!("CANCEL ALTER TABLE COLUMN FROM {name}"),
+        })
+        .await
+}
+
+/// Whether some connection's statement to change the table has yet to return.
+pub async fn is_changing(pool: &Pool, path: &TablePath) -> Result<bool> {
+    let name = quote::table(path).map_err(refused)?;
+    let connections = pool.session().await?.read("SHOW FULL PROCESSLIST").await?;
+    // An idle connection goes on showing its last statement.
+    let running =
+        connections.iter().filter(|row| row.text("Command") != "Sleep").map(|row| row.text("Info"));
+    let mut changes = running
+        .filter(|text| ["ALTER ", "TRUNCATE ", "BUILD "].iter().any(|verb| text.starts_with(verb)));
+    Ok(changes.any(|text| text.contains(&name)))
+}

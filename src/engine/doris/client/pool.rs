@@ -1,0 +1,298 @@
+//! A pool of sessions with whichever frontend can reach the master.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
+};
+
+use crate::{
+    api::DorisSpec,
+    engine::error::{EngineError, ErrorKind, Result, count_call},
+    net::{Certificates, Network, Row, Secrets, Sql, SqlError, SqlTarget},
+};
+
+const SESSIONS: usize = 16;
+/// A change can hold its session for minutes. The other sessions are kept for reads and cancels.
+const CHANGES_AT_ONCE: usize = 12;
+/// A change that gets no session by then is not sent, and its caller tries again later.
+const WAIT_FOR_CHANGE: Duration = Duration::from_secs(2);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const READ_DEADLINE: Duration = Duration::from_secs(20);
+/// ADD ROLLUP may wait three minutes for a backend before it returns.
+const CHANGE_DEADLINE: Duration = Duration::from_secs(240);
+
+pub struct Pool {
+    spec: DorisSpec,
+    secrets: Secrets,
+    network: Arc<dyn Network>,
+    sessions: Semaphore,
+    changes: Semaphore,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    idle: Vec<Connection>,
+    /// The endpoint that last worked.
+    preferred: usize,
+    /// Remembered for as long as it took, so that many callers wait for one timeout.
+    failure: Option<(EngineError, Instant)>,
+}
+
+struct Connection {
+    address: String,
+    sql: Box<dyn Sql>,
+    capabilities: Capabilities,
+}
+
+/// What a frontend says about itself when a connection to it is opened.
+#[derive(Clone, Debug, Default)]
+pub struct Capabilities {
+    pub version: String,
+    /// It tells a table from one with the same id in another cluster.
+    pub cluster_id: Option<i64>,
+}
+
+/// It has seen every change that the master had made when it was handed out.
+pub struct Session<'a> {
+    pool: &'a Pool,
+    /// Taken out for each statement, so that one that is broken or abandoned is not used again.
+    connection: Option<Connection>,
+    _permits: Vec<SemaphorePermit<'a>>,
+}
+
+impl Pool {
+    pub fn new(spec: DorisSpec, secrets: Secrets, network: Arc<dyn Network>) -> Self {
+        Self {
+            spec,
+            secrets,
+            network,
+            sessions: Semaphore::new(SESSIONS),
+            changes: Semaphore::new(CHANGES_AT_ONCE),
+            state: Mutex::default(),
+        }
+    }
+
+    /// A session for reads, cancels and resets. Slow changes never take all of these.
+    pub async fn session(&self) -> Result<Session<'_>> {
+        self.open_session(Vec::new()).await
+    }
+
+    pub async fn session_for_change(&self) -> Result<Session<'_>> {
+        self.open_session(vec![acquire(&self.changes, WAIT_FOR_CHANGE).await?]).await
+    }
+
+    async fn open_session<'a>(
+        &'a self,
+        mut permits: Vec<SemaphorePermit<'a>>,
+    ) -> Result<Session<'a>> {
+        permits.push(acquire(&self.sessions, CHANGE_DEADLINE).await?);
+        let connection = self.state.lock().idle.pop();
+        let mut session = Session { pool: self, connection, _permits: permits };
+        if session.connection.is_some() && session.send("SYNC", CONNECT_DEADLINE).await.is_err() {
+            session.connection = None;
+            self.state.lock().idle.clear();
+        }
+        if session.connection.is_none() {
+            session.connect().await?;
+        }
+        Ok(session)
+    }
+}
+
+async fn acquire(semaphore: &Semaphore, patience: Duration) -> Result<SemaphorePermit<'_>> {
+    match timeout(patience, semaphore.acquire()).await {
+        Ok(Ok(permit)) => Ok(permit),
+        _ => Err(ErrorKind::Busy.because("earlier statements to Doris have yet to return")),
+    }
+}
+
+impl Session<'_> {
+    pub fn capabilities(&self) -> Capabilities {
+        self.connection.as_ref().map(|it| it.capabilities.clone()).unwrap_or_default()
+    }
+
+    pub async fn read(&mut self, statement: &str) -> Result<Vec<Row>> {
+        // Nothing in a spec makes a read fail.
+        let passing = |error: EngineError| match error.kind {
+            ErrorKind::Refused => ErrorKind::Failed.because(error),
+            _ => error,
+        };
+        self.send(statement, READ_DEADLINE).await.map_err(passing)
+    }
+
+    /// Sends a change. A failure says whether it may take effect all the same.
+    pub async fn run(&mut self, statement: &str) -> Result<()> {
+        self.send(statement, CHANGE_DEADLINE).await.map(|_| ()).map_err(EngineError::of_change)
+    }
+
+    /// Connects again if a reply has broken the connection.
+    pub async fn mend(&mut self) -> Result<()> {
+        if self.connection.is_none() { self.connect().await } else { Ok(()) }
+    }
+
+    async fn send(&mut self, statement: &str, deadline: Duration) -> Result<Vec<Row>> {
+        let broken = || ErrorKind::Unreachable.because("the connection to the frontend is broken");
+        let mut connection = self.connection.take().ok_or_else(broken)?;
+        let reply =
+            within(&connection.address, verb(statement), deadline, connection.sql.query(statement))
+                .await;
+        let is_usable = !matches!(&reply, Err(error) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy));
+        self.connection = is_usable.then_some(connection);
+        reply
+    }
+
+    async fn connect(&mut self) -> Result<()> {
+        let (Pool { spec, state, .. }, started) = (self.pool, Instant::now());
+        let (preferred, mut failure) = match &*state.lock() {
+            State { failure: Some((error, until)), .. } if started < *until => {
+                return Err(error.clone());
+            }
+            State { preferred, .. } => {
+                (*preferred, ErrorKind::Unreachable.because("there is no endpoint"))
+            }
+        };
+        let endpoints = spec.endpoints.0.iter().enumerate();
+        for (index, address) in endpoints.clone().skip(preferred).chain(endpoints.take(preferred)) {
+            match self.open(address).await {
+                Ok(()) => {
+                    state.lock().preferred = index;
+                    return Ok(());
+                }
+                // A frontend's refusal says more than another's silence.
+                Err(error) if index == preferred || error.kind != ErrorKind::Unreachable => {
+                    failure = error
+                }
+                Err(_) => {}
+            }
+            self.connection = None;
+        }
+        state.lock().failure = Some((failure.clone(), Instant::now() + started.elapsed()));
+        Err(failure)
+    }
+
+    async fn open(&mut self, address: &str) -> Result<()> {
+        let (Pool { spec, secrets, network, .. }, none) = (self.pool, Certificates::default());
+        let certificates = secrets.certificates.as_ref().unwrap_or(&none);
+        let tls = spec.tls.as_ref().map(|tls| (certificates, tls.server_name.as_deref()));
+        let target = SqlTarget { address, credentials: secrets.credentials.as_ref(), tls };
+        let sql = within(address, "Connect", CONNECT_DEADLINE, network.mysql(target)).await?;
+        self.connection = Some(Connection {
+            address: address.into(),
+            sql,
+            capabilities: Capabilities::default(),
+        });
+        // Only the master knows that a table is WAITING_STABLE.
+        self.send("SET forward_to_master = true", CONNECT_DEADLINE).await?;
+        self.send("SYNC", CONNECT_DEADLINE).await?;
+        // SHOW TABLET wants a current database, though any will do.
+        self.send("USE information_schema", CONNECT_DEADLINE).await?;
+        let capabilities = self.read_capabilities().await?;
+        if let Some(connection) = &mut self.connection {
+            connection.capabilities = capabilities;
+        }
+        Ok(())
+    }
+
+    async fn read_capabilities(&mut self) -> Result<Capabilities> {
+        let version = self.read(r#"SHOW VARIABLES LIKE "version_comment""#).await?;
+        let version = version.first().map_or("", |row| row.text("Value"));
+        let version = version.rsplit_once("doris-").map_or(version, |(_, number)| number);
+        let frontends = self.read("SHOW FRONTENDS").await?;
+        Ok(Capabilities {
+            version: format!("Doris {version:.200}"),
+            cluster_id: frontends.first().map(|row| row.number("ClusterId")).transpose()?,
+        })
+    }
+}
+
+impl Drop for Session<'_> {
+    fn drop(&mut self) {
+        self.pool.state.lock().idle.extend(self.connection.take());
+    }
+}
+
+async fn within<T>(
+    address: &str,
+    verb: &'static str,
+    deadline: Duration,
+    call: impl Future<Output = std::result::Result<T, SqlError>>,
+) -> Result<T> {
+    let started = Instant::now();
+    let reply = match timeout(deadline, call).await {
+        Ok(Ok(reply)) => Ok(reply),
+        Ok(Err(SqlError::Server { code, message })) => Err(refusal(code, &message)),
+        Ok(Err(SqlError::Connection(why))) => {
+            Err(ErrorKind::Unreachable.because(format!("cannot use {address}: {why}")))
+        }
+        Err(_) => Err(ErrorKind::Busy.because(format!("{address} did not answer in time"))),
+    };
+    count_call("doris", verb, reply.as_ref().err(), started);
+    reply
+}
+
+/// The error for something that cannot be written as a statement.
+pub fn refused(why: String) -> EngineError {
+    ErrorKind::Refused.because(why)
+}
+
+fn verb(statement: &str) -> &'static str {
+    let verbs = [
+        "SHOW", "DESC", "SYNC", "SET", "CREATE", "ALTER", "BUILD", "CANCEL", "TRUNCATE", "DROP",
+        "ADMIN",
+    ];
+    verbs.into_iter().find(|verb| statement.starts_with(verb)).unwrap_or("Other")
+}
+
+/// Doris gives nearly every error the same code, so they are told apart by their words.
+fn refusal(code: u16, message: &str) -> EngineError {
+    const BAD_LOGIN: u16 = 1045;
+    const KINDS: [(ErrorKind, &[&str]); 5] = [
+        (ErrorKind::NotAuthorized, &["Access denied", "command denied to user"]),
+        (
+            ErrorKind::Unreachable,
+            &[
+                "Failed to get master client",
+                "ForwardToMasterException",
+                "Node catalog is not ready",
+            ],
+        ),
+        (
+            ErrorKind::TooFewServers,
+            &["less than the number of available backends", "Failed to find enough backend"],
+        ),
+        (
+            ErrorKind::TableBusy,
+            &[
+                "is not NORMAL",
+                "cannot be dropped. please cancel",
+                "in the COMMITTED state",
+                "has few healthy replica",
+                "has build index job",
+            ],
+        ),
+        (
+            ErrorKind::Failed,
+            &["Failed to create partition", "Reach limit of connections", "get lock timeout"],
+        ),
+    ];
+    let sentence = message.rsplit("detailMessage = ").next().unwrap_or(message).trim();
+    let known =
+        KINDS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
+    let kind = match known {
+        _ if code == BAD_LOGIN => ErrorKind::AuthenticationFailed,
+        Some((kind, _)) => *kind,
+        None => ErrorKind::Refused,
+    };
+    let sentence = sentence.lines().next().unwrap_or_default();
+    // The user's name comes from a Secret.
+    let is_of_user = matches!(kind, ErrorKind::AuthenticationFailed | ErrorKind::NotAuthorized);
+    let anonymous = sentence
+        .split_once("user '")
+        .filter(|_| is_of_user)
+        .map(|(start, _)| format!("{start}this user"));
+    kind.because(format!("Doris says: {}", anonymous.as_deref().unwrap_or(sentence)))
+}

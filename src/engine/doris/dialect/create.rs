@@ -1,0 +1,175 @@
+//! CREATE TABLE, and the clauses that ALTER TABLE shares with it.
+
+use std::collections::BTreeMap;
+
+use super::{properties, quote, quote::Quoted, types};
+use crate::schema::{
+    Bounds, Buckets, Column, ColumnDefault, Definition, Index, KeyModel, PartitionDefinition,
+    Rollup, TablePath, TypeKind,
+};
+
+const AGGREGATES: [&str; 9] = [
+    "SUM",
+    "MIN",
+    "MAX",
+    "REPLACE",
+    "REPLACE_IF_NOT_NULL",
+    "HLL_UNION",
+    "BITMAP_UNION",
+    "QUANTILE_UNION",
+    "GENERIC",
+];
+
+pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
+    if table.columns.is_empty() {
+        return Err("a table needs at least one column".into());
+    }
+    // Doris wants the key's columns first, and in its order.
+    let mut columns: Vec<&Column> = table.columns.iter().collect();
+    columns.sort_by_key(|column| {
+        table.key.iter().position(|key| *key == column.name).unwrap_or(usize::MAX)
+    });
+    let items =
+        columns.into_iter().map(|c| column(c, false)).chain(table.indexes.iter().map(index));
+    let mut clauses =
+        vec![format!("CREATE TABLE {} {}", quote::table(path)?, quote::list(items, |item| item)?)];
+    if !table.key.is_empty() {
+        let model = match table.model {
+            KeyModel::Duplicate => "DUPLICATE",
+            KeyModel::Primary => "UNIQUE",
+            KeyModel::Aggregate => "AGGREGATE",
+        };
+        clauses.push(format!("{model} KEY {}", quote::names(&table.key)?));
+    }
+    if !table.cluster_key.is_empty() {
+        clauses.push(format!("CLUSTER BY {}", quote::names(&table.cluster_key)?));
+    }
+    clauses.extend(comment(&table.comment)?);
+    if table.is_partitioned() {
+        clauses.push(partitioning(table)?);
+    }
+    // Rows of one key must meet in one bucket. Other rows can go anywhere.
+    let by_key = table.bucket_key.is_empty() && table.model != KeyModel::Duplicate;
+    clauses.push(distribution(if by_key { &table.key } else { &table.bucket_key }, table.buckets)?);
+    if !table.rollups.is_empty() {
+        clauses.push(format!("ROLLUP {}", quote::list(&table.rollups, rollup)?));
+    }
+    let mut given = properties::completed(&table.properties, &BTreeMap::new());
+    given.extend(
+        table.replicas.map(|count| (properties::REPLICATION_NUM.into(), count.to_string())),
+    );
+    if !given.is_empty() {
+        clauses.push(format!("PROPERTIES {}", quote::properties(&given)?));
+    }
+    Ok(clauses.join(" "))
+}
+
+pub fn column(column: &Column, says_key: bool) -> Quoted {
+    if column.data_type.kind == TypeKind::Unknown {
+        return Err("this release does not know its type".into());
+    }
+    let mut words = vec![quote::name(&column.name)?, types::spell(&column.data_type.kind)];
+    words.extend(says_key.then(|| "KEY".into()));
+    if let Some(aggregate) = &column.aggregate {
+        if !aggregate.parameters.is_empty() {
+            return Err("Doris's aggregates take no parameters".into());
+        }
+        words.push(quote::one_of(&AGGREGATES, "aggregate", &aggregate.function)?);
+    }
+    let is_nullable = column.data_type.nullable && !types::is_never_null(&column.data_type.kind);
+    words.push(if is_nullable { "NULL" } else { "NOT NULL" }.into());
+    words.extend(column.auto_increment.then(|| "AUTO_INCREMENT".into()));
+    match &column.default {
+        Some(ColumnDefault::Value(value)) => {
+            words.push(format!("DEFAULT {}", quote::prose(value)?))
+        }
+        Some(ColumnDefault::Function(name)) => words.push(format!("DEFAULT {}", function(name)?)),
+        None => {}
+    }
+    if let Some(name) = &column.on_update {
+        words.push(format!("ON UPDATE {}", function(name)?));
+    }
+    words.extend(comment(&column.comment)?);
+    Ok(words.join(" "))
+}
+
+pub fn function(name: &str) -> Quoted {
+    let precise = (0..=6).map(|digits| format!("CURRENT_TIMESTAMP({digits})"));
+    let mut known =
+        ["CURRENT_DATE", "CURRENT_TIMESTAMP"].map(String::from).into_iter().chain(precise);
+    known.find(|known| known == name).ok_or_else(|| {
+        format!(
+            "Doris has no function {name:?} here; it has CURRENT_DATE and CURRENT_TIMESTAMP[(n)]"
+        )
+    })
+}
+
+pub fn index(index: &Index) -> Quoted {
+    let kind = quote::one_of(&["INVERTED", "NGRAM_BF", "ANN"], "index type", &index.kind)?;
+    let mut words = vec![format!(
+        "INDEX {} {} USING {kind}",
+        quote::name(&index.name)?,
+        quote::names(&index.columns)?
+    )];
+    if !index.properties.is_empty() {
+        words.push(format!("PROPERTIES {}", quote::properties(&index.properties)?));
+    }
+    words.extend(comment(&index.comment)?);
+    Ok(words.join(" "))
+}
+
+pub fn rollup(rollup: &Rollup) -> Quoted {
+    Ok(format!("{} {}", quote::name(&rollup.name)?, quote::names(&rollup.columns)?))
+}
+
+pub fn partition(partition: &PartitionDefinition) -> Quoted {
+    let row = |values: &Vec<String>| match &values[..] {
+        [] => Ok("(MAXVALUE)".into()),
+        // Doris prints dates between apostrophes, and reads its own print again.
+        _ if values.iter().any(|value| value.contains('\'')) => {
+            Err("Doris cannot keep ' here".into())
+        }
+        _ => quote::list(values, |value| quote::value(value)),
+    };
+    let values = match &partition.bounds {
+        Bounds::Unstated => return Err("Doris needs its range or its values".into()),
+        Bounds::Range { from, to } if from.is_empty() => format!("LESS THAN {}", row(to)?),
+        Bounds::Range { from, to } => format!("[{}, {})", row(from)?, row(to)?),
+        Bounds::List(rows) if rows.iter().any(Vec::is_empty) => {
+            return Err("has an empty row".into());
+        }
+        Bounds::List(rows) => format!("IN {}", quote::list(rows, row)?),
+    };
+    Ok(format!("PARTITION {} VALUES {values}", quote::name(&partition.name)?))
+}
+
+fn partitioning(table: &Definition) -> Quoted {
+    let (scheme, key) = (&table.partition_scheme, quote::names(&table.partition_key)?);
+    let key = match &scheme.unit {
+        Some(unit) => format!(
+            "(date_trunc{}, {}))",
+            key.trim_end_matches(')'),
+            quote::value(&unit.to_lowercase())?
+        ),
+        None => key,
+    };
+    let is_text =
+        |name: &String| table.column(name).is_some_and(|column| column.data_type.kind.is_text());
+    let has_ranges = scheme.has_ranges.unwrap_or(!table.partition_key.iter().any(is_text));
+    let (auto, kind) =
+        (if scheme.on_write { "AUTO " } else { "" }, if has_ranges { "RANGE" } else { "LIST" });
+    Ok(format!("{auto}PARTITION BY {kind} {key} {}", quote::list(&table.partitions, partition)?))
+}
+
+pub fn distribution(key: &[String], buckets: Option<Buckets>) -> Quoted {
+    let by = if key.is_empty() { "RANDOM".into() } else { format!("HASH {}", quote::names(key)?) };
+    Ok(match buckets {
+        Some(Buckets::Count(count)) => format!("DISTRIBUTED BY {by} BUCKETS {count}"),
+        Some(Buckets::Auto) => format!("DISTRIBUTED BY {by} BUCKETS AUTO"),
+        None => format!("DISTRIBUTED BY {by}"),
+    })
+}
+
+fn comment(text: &Option<String>) -> Result<Option<String>, String> {
+    text.as_deref().map(|text| Ok(format!("COMMENT {}", quote::prose(text)?))).transpose()
+}

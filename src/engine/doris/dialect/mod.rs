@@ -1,0 +1,272 @@
+//! What Doris accepts in a table. Rules that Doris enforces with a clear sentence are left to it.
+
+pub mod alter;
+pub mod create;
+mod import;
+pub mod marker;
+pub mod properties;
+pub mod quote;
+mod retention;
+pub mod show_create;
+pub mod types;
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use crate::schema::{
+    Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
+    Feature, Invalid, Part, PartitionDefinition, Rollup, TablePath, TypeKind, imply,
+};
+
+pub struct DorisDialect;
+
+impl Dialect for DorisDialect {
+    fn parse_type(&self, spelling: &str) -> Result<DataType, String> {
+        types::parse(spelling)
+    }
+
+    fn spell(&self, kind: &TypeKind) -> String {
+        types::spell(kind)
+    }
+
+    fn refusal(&self, feature: Feature) -> Option<&'static str> {
+        matches!(feature, Feature::ComputedColumn | Feature::Watermark)
+            .then_some("it is for Flink on Fluss, not for Doris")
+    }
+
+    fn accept(&self, path: &TablePath, mut declared: Declaration) -> Result<Declaration, Invalid> {
+        quote::name(&path.database).map_err(|problem| Invalid::new("spec.database", problem))?;
+        quote::name(&path.table).map_err(|problem| Invalid::new("spec.name", problem))?;
+        add_auto_partitioning(&mut declared)?;
+        check_text(&declared.definition)?;
+        for column in &mut declared.definition.columns {
+            if column.auto_increment || types::is_never_null(&column.data_type.kind) {
+                (column.data_type.nullable, column.nullable_by_default) = (false, false);
+            }
+        }
+        let table = &mut declared.definition;
+        if table.replicas.is_some() && table.properties.contains_key(properties::ALLOCATION) {
+            return Err(Invalid::property(
+                properties::ALLOCATION,
+                "give either this or spec.replicas",
+            ));
+        }
+        // Dynamic partitions keep a count of their own, which would outlast an edit.
+        if let Some(Buckets::Count(count)) =
+            table.buckets.filter(|_| properties::is_dynamic(&table.properties))
+        {
+            table.properties.entry("dynamic_partition.buckets".into()).or_insert(count.to_string());
+        }
+        Ok(declared)
+    }
+
+    /// Column names are the same in any letter case, and Doris adds a new primary key column to
+    /// every rollup.
+    fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
+        let spellings: HashMap<String, &String> =
+            live.columns.iter().map(|c| (c.name.to_lowercase(), &c.name)).collect();
+        let respell = |name: &mut String| {
+            spellings
+                .get(&name.to_lowercase())
+                .into_iter()
+                .for_each(|spelling| name.clone_from(spelling));
+        };
+        declared.definition.columns.iter_mut().map(|column| &mut column.name).for_each(respell);
+        declared.definition.column_lists().flatten().for_each(respell);
+        declared.absent.columns.iter_mut().for_each(respell);
+        declared.renames.iter_mut().map(|rename| &mut rename.from).for_each(respell);
+        for rollup in &mut declared.definition.rollups {
+            let is_added =
+                |name: &String| live.primary_key().contains(name) && !rollup.columns.contains(name);
+            let is_same = |actual: &&Rollup| {
+                actual.columns.iter().filter(|it| !is_added(it)).eq(&rollup.columns)
+            };
+            if let Some(actual) = live.rollup(&rollup.name).filter(is_same) {
+                rollup.clone_from(actual);
+            }
+        }
+        declared
+    }
+
+    fn to_declaration(&self, live: &Definition) -> Declaration {
+        import::to_declaration(live, self)
+    }
+
+    fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
+        create::statement(path, table)
+    }
+
+    fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
+        properties::same_value(key, a, b)
+    }
+
+    fn default_value(&self, key: &str) -> Option<&'static str> {
+        properties::default_value(key)
+    }
+
+    fn is_implicit(&self, key: &str) -> bool {
+        properties::is_implicit(key)
+    }
+
+    fn names_columns(&self, key: &str) -> bool {
+        properties::names_columns(key)
+    }
+
+    fn manages_partitions(&self, table: &Definition) -> bool {
+        table.partition_scheme.on_write || properties::is_dynamic(&table.properties)
+    }
+
+    fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
+        &retention::ENDLESS
+    }
+
+    fn has_expired(
+        &self,
+        partition: &PartitionDefinition,
+        table: &Definition,
+        now: Timestamp,
+    ) -> bool {
+        retention::has_expired(partition, table, now)
+    }
+
+    fn steps(&self, change: Change, table: &Definition) -> Vec<Change> {
+        alter::steps(change, table)
+    }
+
+    fn assess(
+        &self,
+        path: &TablePath,
+        step: &Change,
+        table: &Definition,
+    ) -> Result<Effect, String> {
+        if let Change::SetComment(text) = step {
+            check_comment(text)?;
+        }
+        alter::effect(path, step, table)
+    }
+
+    fn recovery(&self, target: &DeletionTarget) -> Option<String> {
+        let (table, id) = (quote::table(&target.path).ok()?, target.table_id);
+        Some(format!(
+            "it stays in the recycle bin, by default for a day; to undo, run RECOVER TABLE {table} {id}"
+        ))
+    }
+
+    fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String {
+        let table = quote::table(path).unwrap_or_default();
+        match part {
+            None => format!(
+                "if it was dropped, run RECOVER TABLE {table}, or RECOVER DATABASE if its database was; \
+                 if it was renamed, set spec.name"
+            ),
+            Some(Part::Partition(name)) => {
+                let name = quote::name(name).unwrap_or_default();
+                format!("if it was dropped, run RECOVER PARTITION {name} FROM {table}")
+            }
+            Some(Part::Column(_)) => {
+                "if it was renamed, rename it back or put the new name in the spec".into()
+            }
+        }
+    }
+}
+
+fn check_comment(text: &str) -> Result<(), String> {
+    if text.contains(marker::OPENING) {
+        return Err("the owner marker is written by Tablekeeper".into());
+    }
+    quote::prose(text).map(|_| ())
+}
+
+/// Everything must be fit for a statement, and read back as it was written.
+fn check_text(table: &Definition) -> Result<(), Invalid> {
+    check_comment(table.comment.as_deref().unwrap_or_default())
+        .map_err(|problem| Invalid::new("spec.comment", problem))?;
+    let mut names = HashSet::new();
+    for column in &table.columns {
+        create::column(column, false).map_err(|problem| Invalid::column(&column.name, problem))?;
+        if !names.insert(column.name.to_lowercase()) {
+            return Err(Invalid::column(
+                &column.name,
+                "appears twice, since Doris ignores letter case",
+            ));
+        }
+    }
+    for partition in &table.partitions {
+        create::partition(partition)
+            .and_then(|_| check_bounds(&partition.bounds, table))
+            .map_err(|problem| Invalid::partition(&partition.name, problem))?;
+    }
+    for index in &table.indexes {
+        create::index(index).map_err(|problem| Invalid::item("indexes", &index.name, problem))?;
+    }
+    for rollup in &table.rollups {
+        create::rollup(rollup)
+            .map_err(|problem| Invalid::item("rollups", &rollup.name, problem))?;
+    }
+    for (key, value) in &table.properties {
+        let problem = properties::refusal(key, &table.properties)
+            .map(String::from)
+            .or(quote::properties([(key, value)]).err());
+        problem.map_or(Ok(()), |problem| Err(Invalid::property(key, problem)))?;
+    }
+    Ok(())
+}
+
+/// Doris takes many spellings of a number or a time, and reports one.
+fn check_bounds(bounds: &Bounds, table: &Definition) -> Result<(), String> {
+    let rows = match bounds {
+        Bounds::Unstated => Vec::new(),
+        Bounds::Range { from, to } => vec![from, to],
+        Bounds::List(rows) => rows.iter().collect(),
+    };
+    for (value, name) in rows.into_iter().flat_map(|row| row.iter().zip(&table.partition_key)) {
+        let shape =
+            value.split('.').next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "0");
+        let (is_plain, form) = match table.column(name).map(|column| &column.data_type.kind) {
+            Some(TypeKind::Date) => (shape == "0000-00-00", "2026-01-31"),
+            Some(TypeKind::Timestamp(_)) => {
+                (["0000-00-00", "0000-00-00 00:00:00"].contains(&&*shape), "2026-01-31 12:00:00")
+            }
+            Some(kind) if TypeKind::LargeInt.holds(kind) => {
+                (value.parse::<i128>().is_ok_and(|n| n.to_string() == *value), "42")
+            }
+            _ => continue,
+        };
+        if !is_plain {
+            return Err(format!("write {value:?} in the form {form}"));
+        }
+    }
+    Ok(())
+}
+
+/// Doris makes partitions either when they are written to, or ahead of time by the calendar.
+fn add_auto_partitioning(
+    Declaration { definition: table, auto_partitioning, .. }: &mut Declaration,
+) -> Result<(), Invalid> {
+    let Some(auto) = auto_partitioning.clone() else { return Ok(()) };
+    let (scheme, field) = (&mut table.partition_scheme, "partitioning.auto");
+    let invalid = |problem| Err(Invalid::new(format!("spec.{field}"), problem));
+    let by_time = !scheme.on_write || auto.unit.is_some();
+    if scheme.has_ranges.replace(by_time).is_some_and(|has_ranges| has_ranges != by_time) {
+        return invalid("range partitions go with a unit, and list partitions with onWrite alone");
+    } else if by_time && table.partition_key.len() != 1 {
+        return invalid("partitions by time need exactly one partition column");
+    } else if scheme.on_write && (auto.precreate.is_some() || auto.time_zone.is_some()) {
+        return invalid("precreate and timeZone do not go with onWrite");
+    }
+    let count = |count: Option<u32>| count.map(|count| count.to_string());
+    let implied = if scheme.on_write {
+        vec![(properties::RETENTION_COUNT, count(auto.retention))]
+    } else {
+        vec![
+            (properties::DYNAMIC, Some("true".into())),
+            ("dynamic_partition.time_unit", auto.unit),
+            ("dynamic_partition.time_zone", auto.time_zone),
+            ("dynamic_partition.end", count(auto.precreate)),
+            (properties::START, auto.retention.map(|count| (-i64::from(count)).to_string())),
+        ]
+    };
+    let mut given = implied.into_iter().filter_map(|(key, value)| Some((key, value?)));
+    given.try_for_each(|(key, value)| imply(&DorisDialect, table, (key, &value), field))
+}

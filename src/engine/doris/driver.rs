@@ -1,0 +1,176 @@
+//! One Doris cluster: its sessions, its scanner and its repair.
+
+use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use super::{
+    client::{
+        catalog,
+        catalog::{Described, Listed, TableRow},
+        ddl,
+        health::{TabletHealth, Tablets},
+        pool::Pool,
+    },
+    dialect::DorisDialect,
+    scan,
+    scan::{Definitions, DorisScan, DorisSnapshot, Probed},
+    stuck_state,
+    stuck_state::StuckTable,
+};
+use crate::{
+    api::DorisSpec,
+    engine::{
+        catalog::{Applied, Catalog, Cluster, Inventory},
+        error::{EngineError, Result},
+        findings::{ClusterReport, RepairScope},
+        mass_repair::MassRepairGuard,
+        scanner::Scanner,
+    },
+    liveness::Liveness,
+    net::{Batcher, Network, Secrets},
+    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, ServerId, TablePath},
+};
+
+pub struct Doris {
+    pub pool: Arc<Pool>,
+    pub scanner: Scanner<DorisSnapshot>,
+    definitions: Arc<Definitions>,
+    /// Only the list of a whole database gives a table's state, so reads share such lists.
+    listings: Batcher<TablePath, Result<Option<Listed>>>,
+    probes: Batcher<TablePath, Result<Option<Probed>>>,
+    mass_repair: tokio::sync::Mutex<MassRepairGuard>,
+}
+
+impl Doris {
+    pub fn new(
+        spec: &DorisSpec,
+        secrets: Secrets,
+        network: Arc<dyn Network>,
+        scan_interval: Duration,
+        liveness: &Liveness,
+    ) -> Self {
+        let pool = Arc::new(Pool::new(spec.clone(), secrets, network));
+        let definitions = Arc::<Definitions>::default();
+        let scan = DorisScan { pool: pool.clone(), definitions: definitions.clone() };
+        Self {
+            pool,
+            scanner: Scanner::start(scan, scan_interval, liveness),
+            definitions,
+            listings: Batcher::default(),
+            probes: Batcher::default(),
+            mass_repair: Default::default(),
+        }
+    }
+
+    pub async fn observe(&self, path: &TablePath) -> Result<Option<(LiveTable, TabletHealth)>> {
+        let probe_all =
+            |paths: Vec<TablePath>| async move { scan::probe(&self.pool, &paths).await };
+        let probed =
+            self.probes.ask(path.clone(), probe_all).await.ok_or_else(EngineError::cut_short)??;
+        let Some(Probed { listed, tablets }) = probed else { return Ok(None) };
+        let described =
+            catalog::describe(&mut self.pool.session().await?, path, listed.clone()).await?;
+        Ok(Some(self.with_health(path, described, &listed.1, tablets)))
+    }
+
+    /// CREATE TABLE returns only once the tablets are made, so a new table is normal and healthy.
+    /// Taking that as read spares each creation a list of its whole database. The next scan checks it.
+    pub async fn observe_created(
+        &self,
+        path: &TablePath,
+    ) -> Result<Option<(LiveTable, TabletHealth)>> {
+        let mut session = self.pool.session().await?;
+        let Some(listed) = catalog::find_created(&mut session, path).await? else {
+            mem::drop(session);
+            return self.observe(path).await;
+        };
+        let described = catalog::describe(&mut session, path, listed.clone()).await?;
+        let entry = listed.1.with_indexes_of(&described.live.definition);
+        Ok(Some(self.with_health(path, described, &entry, Tablets::default())))
+    }
+
+    fn with_health(
+        &self,
+        path: &TablePath,
+        described: Described,
+        entry: &TableRow,
+        tablets: Tablets,
+    ) -> (LiveTable, TabletHealth) {
+        let definition = self.definitions.record(path, Some(&described.show_create));
+        (described.live, TabletHealth::new(tablets, entry, Some(definition)))
+    }
+
+    /// Returns a report of the whole cluster, and the stuck tables without a Table that may be reset.
+    pub async fn find_stuck_tables(
+        &self,
+        snapshot: DorisSnapshot,
+        scope: &RepairScope<'_>,
+    ) -> Result<(ClusterReport, Vec<StuckTable>)> {
+        let mut mass_repair = self.mass_repair.lock().await;
+        Ok(stuck_state::find_unowned(&self.pool, &snapshot.listing?, scope, &mut mass_repair).await)
+    }
+}
+
+#[async_trait]
+impl Catalog for Doris {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &DorisDialect
+    }
+
+    async fn cluster(&self) -> Result<Cluster> {
+        let mut session = self.pool.session().await?;
+        // Nothing works without the right to this statement, so the Engine is the one to report it.
+        catalog::databases(&mut session).await?;
+        let mut servers = BTreeMap::new();
+        for row in
+            session.read("SHOW BACKENDS").await?.iter().filter(|row| row.text("Alive") == "true")
+        {
+            let address = format!("{}:{}", row.text("Host"), row.text("HeartbeatPort"));
+            servers.insert(ServerId(row.number("BackendId")?), address);
+        }
+        Ok(Cluster {
+            version: session.capabilities().version,
+            servers,
+            repair_disabled_reason: None,
+        })
+    }
+
+    async fn inventory(&self) -> Result<Inventory> {
+        Ok(catalog::list(&mut self.pool.session().await?).await?.inventory)
+    }
+
+    async fn exists(&self, path: &TablePath) -> Result<bool> {
+        catalog::exists(&mut self.pool.session().await?, path).await
+    }
+
+    async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
+        let find_all = |paths: Vec<TablePath>| async move {
+            let all = async { catalog::find_all(&mut self.pool.session().await?, &paths).await };
+            all.await.unwrap_or_else(|error| vec![Err(error); paths.len()])
+        };
+        let listed = self
+            .listings
+            .ask(path.clone(), find_all)
+            .await
+            .ok_or_else(EngineError::cut_short)??;
+        let Some(listed) = listed else { return Ok(None) };
+        Ok(Some(catalog::describe(&mut self.pool.session().await?, path, listed).await?.live))
+    }
+
+    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
+        ddl::create(&self.pool, path, table, owner).await
+    }
+
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {
+        ddl::mark(&self.pool, path, seen, owner).await
+    }
+
+    async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
+        ddl::alter(&self.pool, path, seen, step).await
+    }
+
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<Applied> {
+        ddl::drop(&self.pool, target, owner).await
+    }
+}

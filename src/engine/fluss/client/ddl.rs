@@ -1,0 +1,220 @@
+//! Changes to the catalog. Fluss takes them by name with no precondition, so each is sent only
+//! just after a read has shown that the name still stands for the table that the caller means.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    catalog, descriptor,
+    fluss_client::FlussClient,
+    replica_status::ReplicaStatus,
+    wire::{
+        code,
+        messages::{
+            AlterTableRequest, CreateDatabaseRequest, CreatePartitionRequest, CreateTableRequest,
+            DropPartitionRequest, DropTableRequest, KeyValue, NewColumn, PartitionSpec,
+            PropertyChange,
+        },
+    },
+};
+use crate::{
+    engine::{
+        catalog::{Applied, RecentRead},
+        error::{EngineError, ErrorKind, Result},
+        fluss::dialect::names::{MARKER_KEY, PARTITION_SEPARATOR},
+    },
+    guard::Guard,
+    schema::{Change, Definition, DeletionTarget, LiveTable, Origin, Owner, TableId, TablePath},
+};
+
+pub async fn create(
+    fluss: &FlussClient,
+    path: &TablePath,
+    table: &Definition,
+    owner: &Owner,
+) -> Result<Applied> {
+    let servers = &fluss.servers;
+    if table.columns.is_empty() {
+        return Err(ErrorKind::Refused.because("a table needs at least one column"));
+    }
+    let has_functions = table.columns.iter().any(|it| it.aggregate.is_some() || it.auto_increment);
+    if has_functions && !servers.capabilities().await?.has_column_functions {
+        let why = "Fluss before 0.9 would silently ignore aggregate and autoIncrement";
+        return Err(ErrorKind::Refused.because(why));
+    }
+    let json = descriptor::encode(table, owner);
+    let request = CreateTableRequest { path: path.into(), json, ignore_if_exists: false };
+    // Fluss validates the table before it looks for the database, so a bad one leaves nothing.
+    let mut created = servers.change(&request).await;
+    if created.as_ref().is_err_and(|error| error.has_code(code::DATABASE_MISSING)) {
+        let database = path.database.clone();
+        servers.call(&CreateDatabaseRequest { database, ignore_if_exists: true }).await?;
+        created = servers.change(&request).await;
+    }
+    match created {
+        // The table is someone else's, or an earlier attempt's. Its partitions are not ours to add.
+        Err(error) if error.has_code(code::TABLE_EXISTS) => return Ok(Applied::Skipped),
+        created => created?,
+    }
+    for partition in &table.partitions {
+        servers.change(&create_partition(path, table, &partition.name)).await?;
+    }
+    Ok(Applied::Done)
+}
+
+pub async fn mark(
+    fluss: &FlussClient,
+    path: &TablePath,
+    seen: &LiveTable,
+    owner: Option<&Owner>,
+) -> Result<()> {
+    let key = MARKER_KEY.to_owned();
+    let set = BTreeMap::from_iter(owner.map(|owner| (key.clone(), owner.encode())));
+    let unset = Vec::from_iter(owner.is_none().then_some(key));
+    alter(fluss, path, seen, &Change::Properties { set, unset }).await
+}
+
+pub async fn alter(
+    fluss: &FlussClient,
+    path: &TablePath,
+    seen: &LiveTable,
+    step: &Change,
+) -> Result<()> {
+    let servers = &fluss.servers;
+    let _lock = fluss.table_locks.acquire(path).await;
+    let read = RecentRead::now();
+    // Fluss reads a node for each partition to list them, so they are listed only for a drop.
+    let live = match step {
+        Change::DropPartition(_) => catalog::describe_with_partitions(servers, path).await?,
+        _ => catalog::describe(servers, path).await?,
+    };
+    if !live.is_some_and(|live| is_same_for(step, &live, seen)) {
+        return Err(EngineError::table_changed());
+    }
+    read.check()?;
+    let request = AlterTableRequest { path: path.into(), ..AlterTableRequest::default() };
+    let sent = match step {
+        Change::AddColumn { .. } if !servers.capabilities().await?.adds_columns => {
+            return Err(
+                ErrorKind::Refused.because("Fluss before 0.9 would silently ignore a new column")
+            );
+        }
+        Change::AddColumn { column, .. } => {
+            let (name, comment) = (column.name.clone(), column.comment.clone());
+            let columns = vec![NewColumn {
+                name,
+                comment,
+                type_json: descriptor::encode_new_type(&column.data_type),
+                position: 0,
+            }];
+            servers.change(&AlterTableRequest { columns, ..request }).await
+        }
+        Change::Properties { set, unset } => {
+            let changes = set
+                .iter()
+                .map(|(key, value)| (key, Some(value.clone())))
+                .chain(unset.iter().map(|key| (key, None)));
+            let change = |(key, value): (&String, Option<String>)| PropertyChange {
+                key: key.clone(),
+                is_reset: value.is_none(),
+                value,
+            };
+            servers
+                .change(&AlterTableRequest { properties: changes.map(change).collect(), ..request })
+                .await
+        }
+        Change::AddPartition(partition) => {
+            servers.change(&create_partition(path, &seen.definition, &partition.name)).await
+        }
+        Change::DropPartition(name) => {
+            let spec = partition_spec(&seen.definition, name);
+            servers
+                .change(&DropPartitionRequest { path: path.into(), spec, ignore_if_missing: true })
+                .await
+        }
+        _ => return Err(ErrorKind::Refused.because("Fluss has no call for that change")),
+    };
+    // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all code.
+    sent.map_err(|error| match error.code {
+        Some(code::UNKNOWN) => ErrorKind::Refused.because(error),
+        _ => error,
+    })
+}
+
+/// Whether `live` is still the table that was `seen`, in everything that `step` depends on.
+fn is_same_for(step: &Change, live: &LiveTable, seen: &LiveTable) -> bool {
+    live.id == seen.id
+        && live.origin == seen.origin
+        && live.marker == seen.marker
+        && live.definition.properties == seen.definition.properties
+        && step.partitions_losing_rows(&live.definition)
+            == step.partitions_losing_rows(&seen.definition)
+}
+
+/// Drops `owner`'s table if ZooKeeper still shows that none of its buckets has ever had a leader.
+pub async fn discard(
+    fluss: &FlussClient,
+    path: &TablePath,
+    seen: &ReplicaStatus,
+    owner: &Owner,
+) -> Result<Applied> {
+    let _lock = fluss.table_locks.acquire(path).await;
+    let read = RecentRead::now();
+    let has_same_partitions = seen.partitions.is_empty()
+        || catalog::partitions(&fluss.servers, path).await? == seen.partitions;
+    if !has_same_partitions || !fluss.zookeeper.never_led(&fluss.servers, path, seen).await? {
+        return Ok(Applied::Skipped);
+    }
+    match catalog::describe(&fluss.servers, path).await? {
+        Some(live) if is_to_drop(&live, seen.id, seen.origin, owner) => {
+            send_drop(fluss, path, read).await
+        }
+        _ => Ok(Applied::Skipped),
+    }
+}
+
+pub async fn drop(fluss: &FlussClient, target: &DeletionTarget, owner: &Owner) -> Result<Applied> {
+    let _lock = fluss.table_locks.acquire(&target.path).await;
+    let read = RecentRead::now();
+    let live = catalog::describe_with_partitions(&fluss.servers, &target.path).await?;
+    let Some(live) = live.filter(|live| is_to_drop(live, target.table_id, target.origin, owner))
+    else {
+        return Ok(Applied::Skipped);
+    };
+    // A partition that is newer than the ledger would leave replicas that nobody follows up.
+    let recorded: BTreeSet<_> = target.partitions.iter().map(|it| Some(it.id)).collect();
+    if live.definition.partitions.iter().any(|partition| !recorded.contains(&partition.id)) {
+        return Err(EngineError::table_changed());
+    }
+    send_drop(fluss, &target.path, read).await
+}
+
+fn is_to_drop(live: &LiveTable, id: TableId, origin: Origin, owner: &Owner) -> bool {
+    Guard::FlussIdBeforeDrop.allows(live.id == id && live.origin == origin)
+        && Guard::Owner.allows(live.marker.naming(owner).is_some())
+}
+
+async fn send_drop(fluss: &FlussClient, path: &TablePath, read: RecentRead) -> Result<Applied> {
+    read.check()?;
+    match fluss
+        .servers
+        .change(&DropTableRequest { path: path.into(), ignore_if_missing: false })
+        .await
+    {
+        Err(error) if error.has_code(code::TABLE_MISSING) => Ok(Applied::Skipped),
+        dropped => dropped.map(|()| Applied::Done),
+    }
+}
+
+fn create_partition(path: &TablePath, table: &Definition, name: &str) -> CreatePartitionRequest {
+    CreatePartitionRequest {
+        path: path.into(),
+        spec: partition_spec(table, name),
+        ignore_if_exists: true,
+    }
+}
+
+fn partition_spec(table: &Definition, name: &str) -> PartitionSpec {
+    let pairs = table.partition_key.iter().zip(name.split(PARTITION_SEPARATOR));
+    let pair = |(key, value): (&String, &str)| KeyValue { key: key.clone(), value: value.into() };
+    PartitionSpec { values: pairs.map(pair).collect() }
+}

@@ -1,0 +1,84 @@
+//! The connections to one Fluss cluster, which every read and repair of it shares.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{
+    catalog, history::ReplicaHistory, metadata_store::MetadataStore, replica_status::ReplicaStatus,
+    servers::Servers,
+};
+use crate::{
+    api::FlussSpec,
+    engine::{
+        catalog::Cluster,
+        error::{EngineError, Result},
+    },
+    net::{Batcher, Credentials, KeyedSemaphore, Network},
+    schema::{LiveTable, TablePath},
+};
+
+pub struct FlussClient {
+    pub servers: Servers,
+    pub zookeeper: MetadataStore,
+    pub history: ReplicaHistory,
+    /// Changes to one table wait for each other, so that a notice that is sent again cannot
+    /// revive a replica that a drop has just ended.
+    pub table_locks: KeyedSemaphore<TablePath>,
+    pub(super) probes: Batcher<TablePath, Result<ReplicaStatus>>,
+    pub(super) cached_reads: Batcher<TablePath, Result<(LiveTable, ReplicaStatus)>>,
+    cluster_reads: Batcher<(), Result<Cluster>>,
+    database_reads: Batcher<String, Result<Option<Timestamp>>>,
+}
+
+impl FlussClient {
+    pub fn new(
+        spec: &FlussSpec,
+        credentials: Option<Credentials>,
+        network: Arc<dyn Network>,
+    ) -> Self {
+        Self {
+            zookeeper: MetadataStore::new(spec, network.clone()),
+            servers: Servers::new(spec.bootstrap.0.clone(), credentials, network),
+            history: ReplicaHistory::default(),
+            table_locks: KeyedSemaphore::new(1),
+            probes: Batcher::default(),
+            cached_reads: Batcher::default(),
+            cluster_reads: Batcher::default(),
+            database_reads: Batcher::default(),
+        }
+    }
+
+    /// Lists the servers. Callers that ask together share one call.
+    pub async fn cluster(&self) -> Result<Cluster> {
+        let read =
+            |callers: Vec<()>| async move { vec![self.servers.cluster().await; callers.len()] };
+        self.cluster_reads.ask((), read).await.ok_or_else(EngineError::cut_short)?
+    }
+
+    /// Fails with the reason if ZooKeeper, which leader repairs need, cannot be read.
+    pub async fn check_zookeeper(&self) -> Result<()> {
+        self.zookeeper.of_buckets(&self.servers, &[]).await.map(|_| ())
+    }
+
+    /// When the database was created, or `None` if there is no such database.
+    ///
+    /// That time stands for this life of the cluster. It is the one such fact that a user with
+    /// rights on a single database may read. Drops that ask together share one call.
+    pub async fn database_created_at(&self, database: &str) -> Result<Option<Timestamp>> {
+        let read_all = |databases: Vec<String>| async move {
+            let mut times = BTreeMap::new();
+            for name in BTreeSet::from_iter(&databases) {
+                times.insert(name, catalog::database_created_at(&self.servers, name).await);
+            }
+            databases.iter().filter_map(|name| times.get(name).cloned()).collect()
+        };
+        self.database_reads
+            .ask(database.into(), read_all)
+            .await
+            .ok_or_else(EngineError::cut_short)?
+    }
+}

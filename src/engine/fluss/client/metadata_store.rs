@@ -1,0 +1,282 @@
+//! The coordinator's records in ZooKeeper. They alone hold the ISR and the bucket epoch.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::{
+    replica_status::{Election, LeaderAndIsr, ReplicaStatus},
+    servers::Servers,
+};
+use crate::{
+    api::FlussSpec,
+    engine::error::{EngineError, ErrorKind, Result},
+    net::{Network, Node, Reconnecting, ZooKeeper},
+    schema::{AssignmentId, BucketId, PartitionId, ServerId, TableId, TablePath},
+};
+
+const DEADLINE: Duration = Duration::from_secs(3);
+/// Keeps a request and its reply well under ZooKeeper's usual limit of 1 MB.
+const NODES_PER_CALL: usize = 1000;
+
+const TABLES: &str = "/tabletservers/tables";
+const PARTITIONS: &str = "/tabletservers/partitions";
+
+pub struct MetadataStore {
+    connect: Option<String>,
+    root: String,
+    network: Arc<dyn Network>,
+    session: Reconnecting<Session, EngineError>,
+}
+
+struct Session {
+    zookeeper: Arc<dyn ZooKeeper>,
+    has_failed: AtomicBool,
+}
+
+/// A bucket's record with its assigned replicas, in the coordinator's order.
+pub type Assigned = (LeaderAndIsr, Vec<ServerId>);
+
+#[derive(Deserialize)]
+struct LeaderAndIsrJson {
+    leader: i32,
+    leader_epoch: i32,
+    isr: BTreeSet<ServerId>,
+    bucket_epoch: i32,
+}
+
+#[derive(Deserialize)]
+pub struct Assignment {
+    /// Only in a partition's.
+    pub table_id: Option<TableId>,
+    pub buckets: BTreeMap<i32, Vec<ServerId>>,
+}
+
+#[derive(Deserialize)]
+pub struct Registration {
+    pub table_id: i64,
+    pub partition_id: Option<i64>,
+}
+
+#[derive(Deserialize)]
+struct Coordinator {
+    listeners: String,
+}
+
+impl MetadataStore {
+    pub fn new(spec: &FlussSpec, network: Arc<dyn Network>) -> Self {
+        let root = spec.zookeeper.as_ref().and_then(|zookeeper| zookeeper.root.as_deref());
+        Self {
+            connect: spec.zookeeper.as_ref().map(|zookeeper| zookeeper.connect.clone()),
+            root: root.unwrap_or("/fluss").trim_end_matches('/').into(),
+            network,
+            session: Reconnecting::default(),
+        }
+    }
+
+    /// One entry for each bucket; `None` for one that has never had a leader.
+    pub async fn of_buckets(
+        &self,
+        servers: &Servers,
+        buckets: &[BucketId],
+    ) -> Result<Vec<Option<LeaderAndIsr>>> {
+        let record = |node: Node| {
+            let LeaderAndIsrJson { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
+            let election =
+                (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
+            Ok(LeaderAndIsr { election, isr, bucket_epoch, version: node.version })
+        };
+        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
+        nodes.into_iter().map(|node| node.map(record).transpose()).collect()
+    }
+
+    /// The same, but only each record's version.
+    pub async fn versions(
+        &self,
+        servers: &Servers,
+        buckets: &[BucketId],
+    ) -> Result<Vec<Option<i64>>> {
+        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
+        Ok(nodes.into_iter().map(|node| Some(node?.version)).collect())
+    }
+
+    /// Everything that a notice holds, for those of `buckets` whose ids are still registered.
+    pub async fn for_notices(
+        &self,
+        servers: &Servers,
+        path: &TablePath,
+        seen: &ReplicaStatus,
+        buckets: &[BucketId],
+    ) -> Result<BTreeMap<BucketId, Assigned>> {
+        let assignments = self.assignments(servers, path, seen, buckets).await?;
+        let records = self.of_buckets(servers, buckets).await?;
+        let assigned = |(bucket, record): (&BucketId, Option<LeaderAndIsr>)| {
+            let replicas =
+                assignments.get(&assignment_path(*bucket))?.buckets.get(&bucket.number)?;
+            Some((*bucket, (record?, replicas.clone())))
+        };
+        Ok(buckets.iter().zip(records).filter_map(assigned).collect())
+    }
+
+    /// The first election makes a `buckets` node under the assignment, and it stays.
+    pub async fn never_led(
+        &self,
+        servers: &Servers,
+        path: &TablePath,
+        seen: &ReplicaStatus,
+    ) -> Result<bool> {
+        servers.capabilities().await?.require_repairs()?;
+        let buckets: Vec<BucketId> = seen.buckets.iter().map(|bucket| bucket.id).collect();
+        let expected: BTreeSet<String> = buckets.iter().copied().map(assignment_path).collect();
+        let assigned = self.assignments(servers, path, seen, &buckets).await?;
+        let elections = expected.iter().map(|assignment| format!("{assignment}/buckets"));
+        let elections = self.read(servers, elections.collect()).await?;
+        Ok(!expected.is_empty()
+            && assigned.len() == expected.len()
+            && elections.iter().all(Option::is_none))
+    }
+
+    /// By path. Leaves out any whose name is not registered under the id that was `seen`.
+    async fn assignments(
+        &self,
+        servers: &Servers,
+        TablePath { database, table }: &TablePath,
+        seen: &ReplicaStatus,
+        buckets: &[BucketId],
+    ) -> Result<BTreeMap<String, Assignment>> {
+        let holders: BTreeMap<String, &BucketId> =
+            buckets.iter().map(|id| (assignment_path(*id), id)).collect();
+        let paths = holders.iter().flat_map(|(assignment, bucket)| {
+            let partition =
+                seen.partition(bucket.partition).map(|p| format!("/partitions/{}", p.name));
+            let partition = partition.unwrap_or_default();
+            [
+                format!("/metadata/databases/{database}/tables/{table}{partition}"),
+                assignment.clone(),
+            ]
+        });
+        let nodes = self.read(servers, paths.collect()).await?;
+        let mut assignments = BTreeMap::new();
+        for ((path, bucket), pair) in holders.into_iter().zip(nodes.chunks(2)) {
+            // A table's node is empty while the table is being created.
+            if let [Some(registration), Some(assignment)] = pair
+                && !registration.data.is_empty()
+            {
+                let Registration { table_id, partition_id } = parse(registration)?;
+                if (table_id, partition_id) == (bucket.table.0, bucket.partition.map(|id| id.0)) {
+                    assignments.insert(path, parse(assignment)?);
+                }
+            }
+        }
+        Ok(assignments)
+    }
+
+    pub async fn assignment_ids(&self, servers: &Servers) -> Result<BTreeSet<AssignmentId>> {
+        let numbers = |names: Vec<String>| names.into_iter().filter_map(|name| name.parse().ok());
+        let tables = numbers(self.children(servers, TABLES).await?).map(TableId);
+        let partitions = numbers(self.children(servers, PARTITIONS).await?).map(PartitionId);
+        Ok(tables.map(AssignmentId::Table).chain(partitions.map(AssignmentId::Partition)).collect())
+    }
+
+    /// None if the node is missing. It is checked as [`Self::read`] is.
+    pub async fn children(&self, servers: &Servers, path: &str) -> Result<Vec<String>> {
+        self.read(servers, Vec::new()).await?;
+        let (connect, path) = (self.connect()?, format!("{}{path}", self.root));
+        let session = self.session(connect).await?;
+        let listed = within_deadline(connect, session.zookeeper.children(&path)).await;
+        listed.inspect_err(|_| session.has_failed.store(true, Ordering::Relaxed))
+    }
+
+    /// Fails unless this ZooKeeper names the coordinator that we talk to, so that a wrong root or
+    /// another cluster's ensemble never passes for missing nodes.
+    pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
+        let connect = self.connect()?;
+        let all = ["/coordinators/active".to_owned()].into_iter().chain(paths);
+        let paths: Vec<String> = all.map(|path| [self.root.as_str(), &path].concat()).collect();
+        let mut nodes = Vec::with_capacity(paths.len());
+        for chunk in paths.chunks(NODES_PER_CALL) {
+            nodes.extend(self.read_chunk(connect, chunk).await?);
+        }
+        let mut nodes = nodes.into_iter();
+        let active = nodes.next().flatten().map(|node| parse::<Coordinator>(&node)).transpose()?;
+        let ours =
+            servers.advertised_coordinator().map(|node| format!("://{}:{}", node.host, node.port));
+        match active.zip(ours) {
+            Some((active, ours))
+                if active.listeners.split(',').any(|listener| listener.ends_with(&ours)) =>
+            {
+                Ok(nodes.collect())
+            }
+            _ => Err(unavailable(
+                connect,
+                format!("{} does not name this cluster's coordinator", self.root),
+            )),
+        }
+    }
+
+    fn connect(&self) -> Result<&str> {
+        let missing = || ErrorKind::NoZooKeeper.because("the Engine has no spec.fluss.zookeeper");
+        self.connect.as_deref().ok_or_else(missing)
+    }
+
+    async fn session(&self, connect: &str) -> Result<Arc<Session>> {
+        let dial = || async {
+            let zookeeper = within_deadline(connect, self.network.zookeeper(connect)).await?;
+            Ok(Session { zookeeper, has_failed: AtomicBool::new(false) })
+        };
+        self.session.get(|session| !session.has_failed.load(Ordering::Relaxed), dial).await
+    }
+
+    async fn read_chunk(&self, connect: &str, paths: &[String]) -> Result<Vec<Option<Node>>> {
+        let session = self.session(connect).await?;
+        match within_deadline(connect, session.zookeeper.read(paths)).await {
+            Ok(nodes) if nodes.len() == paths.len() => Ok(nodes),
+            result => {
+                session.has_failed.store(true, Ordering::Relaxed);
+                result.and(Err(unavailable(connect, "a reply was incomplete")))
+            }
+        }
+    }
+}
+
+async fn within_deadline<T>(
+    connect: &str,
+    call: impl Future<Output = std::io::Result<T>>,
+) -> Result<T> {
+    let answered = timeout(DEADLINE, call).await.map_err(|_| unavailable(connect, "timed out"))?;
+    answered.map_err(|cause| unusable(connect).caused_by(cause))
+}
+
+fn unusable(connect: &str) -> EngineError {
+    ErrorKind::ZooKeeperUnavailable.because(format!("cannot use ZooKeeper at {connect}"))
+}
+
+fn unavailable(connect: &str, why: impl Display) -> EngineError {
+    ErrorKind::ZooKeeperUnavailable.because(format!("{}: {why}", unusable(connect)))
+}
+
+pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
+    match id.into() {
+        AssignmentId::Table(table) => format!("{TABLES}/{table}"),
+        AssignmentId::Partition(partition) => format!("{PARTITIONS}/{partition}"),
+    }
+}
+
+fn record_path(bucket: &BucketId) -> String {
+    format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
+}
+
+pub fn parse<T: DeserializeOwned>(node: &Node) -> Result<T> {
+    serde_json::from_slice(&node.data).map_err(|error| {
+        ErrorKind::ZooKeeperUnavailable.because("cannot read a ZooKeeper record").caused_by(error)
+    })
+}

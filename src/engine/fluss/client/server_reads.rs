@@ -1,0 +1,124 @@
+//! Questions to a tablet server that change nothing, in public calls that every version has.
+
+use std::collections::BTreeMap;
+
+use super::wire::{
+    Peer, code, failure,
+    messages::{BucketRef, FetchBucket, FetchLogRequest, FetchTable, ListOffsetsRequest, Request},
+};
+use crate::{
+    engine::error::{EngineError, ErrorKind, Result},
+    schema::BucketId,
+};
+
+const BUCKETS_PER_CALL: usize = 5000;
+/// With any other id, a fetch would count as replication.
+const CLIENT: i32 = -1;
+
+/// Whether the server leads each bucket. `buckets` are in order, so that a call names a table once.
+///
+/// A leader answers a fetch beyond its log with "out of range", and any other server with "not
+/// here". ListOffsets would not do: followers answer it too.
+pub async fn leadership(
+    peer: &Peer,
+    buckets: &[BucketId],
+) -> Result<BTreeMap<BucketId, Result<bool>>> {
+    let mut answers = Vec::with_capacity(buckets.len());
+    for chunk in buckets.chunks(BUCKETS_PER_CALL) {
+        let tables = chunk.chunk_by(|a, b| a.table == b.table).filter_map(fetch_of).collect();
+        for table in
+            peer.call(&FetchLogRequest { follower: CLIENT, max_bytes: 1, tables }).await?.tables
+        {
+            for reply in table.buckets {
+                let leads = match reply.code {
+                    None | Some(0 | code::OFFSET_OUT_OF_RANGE) => Ok(true),
+                    Some(code::NOT_LEADER_OR_FOLLOWER | code::UNKNOWN_BUCKET) => Ok(false),
+                    Some(code) => Err(failure::answered(
+                        FetchLogRequest::NAME,
+                        code,
+                        reply.message.as_deref(),
+                    )),
+                };
+                let id = BucketRef {
+                    table_id: table.table_id,
+                    partition_id: reply.partition_id,
+                    bucket: reply.bucket,
+                };
+                answers.push((id.into(), leads));
+            }
+        }
+    }
+    complete(answers.into_iter().collect(), buckets)
+}
+
+/// For buckets of one table.
+fn fetch_of(buckets: &[BucketId]) -> Option<FetchTable> {
+    let fetch = |id: &BucketId| {
+        let BucketRef { partition_id, bucket, .. } = (*id).into();
+        FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1 }
+    };
+    let table_id = buckets.first()?.table.0;
+    Some(FetchTable { table_id, projection: false, buckets: buckets.iter().map(fetch).collect() })
+}
+
+#[derive(Clone, Copy)]
+pub enum Offset {
+    LogEnd,
+    HighWatermark,
+    LeaderStart,
+}
+
+/// `None` for a replica that is not held. The server logs an error for each of those.
+pub async fn offsets(
+    peer: &Peer,
+    buckets: &[BucketId],
+    which: Offset,
+) -> Result<BTreeMap<BucketId, Option<i64>>> {
+    const ANY_FOLLOWER: i32 = 0;
+    const LATEST: i32 = 1;
+    const LEADER_START: i32 = 3;
+    let (follower, offset_type) = match which {
+        Offset::LogEnd => (ANY_FOLLOWER, LATEST),
+        Offset::HighWatermark => (CLIENT, LATEST),
+        Offset::LeaderStart => (ANY_FOLLOWER, LEADER_START),
+    };
+    let mut offsets = BTreeMap::new();
+    for group in buckets.chunk_by(|a, b| (a.table, a.partition) == (b.table, b.partition)) {
+        let Some(first) = group.first() else { continue };
+        let request = ListOffsetsRequest {
+            follower,
+            offset_type,
+            table_id: first.table.0,
+            partition_id: first.partition.map(|id| id.0),
+            buckets: group.iter().map(|bucket| bucket.number).collect(),
+        };
+        for reply in peer.call(&request).await?.buckets {
+            let offset = match failure::of_bucket(
+                ListOffsetsRequest::NAME,
+                reply.code,
+                reply.message.as_deref(),
+            ) {
+                Some(error) if failure::disowns_bucket(&error) => None,
+                Some(failure) => return Err(failure),
+                None => Some(reply.offset.ok_or_else(incomplete)?),
+            };
+            offsets.insert(BucketId { number: reply.bucket, ..*first }, offset);
+        }
+    }
+    complete(offsets, buckets)
+}
+
+/// Exactly the answers that were asked for. One that was left out is not a no.
+pub fn complete<T>(
+    mut answers: BTreeMap<BucketId, T>,
+    asked: &[BucketId],
+) -> Result<BTreeMap<BucketId, T>> {
+    if answers.keys().eq(asked) {
+        return Ok(answers);
+    }
+    asked.iter().map(|bucket| answers.remove_entry(bucket).ok_or_else(incomplete)).collect()
+}
+
+fn incomplete() -> EngineError {
+    ErrorKind::Failed.because("the server left a bucket out of its reply")
+}

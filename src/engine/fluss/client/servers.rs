@@ -1,0 +1,173 @@
+//! Finds the coordinator and the tablet servers, and keeps the connections to them.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::wire::{
+    Capabilities, Peer, code,
+    messages::{MetadataRequest, MetadataResponse, Request, ServerNode},
+};
+use crate::{
+    engine::{
+        catalog::Cluster,
+        error::{EngineError, ErrorKind, Result},
+    },
+    net::{Credentials, Network, Reconnecting},
+    schema::ServerId,
+};
+
+pub struct Servers {
+    bootstrap: Vec<String>,
+    credentials: Option<Credentials>,
+    network: Arc<dyn Network>,
+    coordinator: Reconnecting<Peer, EngineError>,
+    advertised: Mutex<Advertised>,
+}
+
+/// What the coordinator last said of the cluster.
+#[derive(Default)]
+struct Advertised {
+    coordinator: Option<ServerNode>,
+    tablets: BTreeMap<ServerId, Arc<TabletServer>>,
+}
+
+/// Control calls wait for a server-wide lock, so they have a socket apart from the probes.
+pub struct TabletServer {
+    pub address: String,
+    probes: Reconnecting<Peer, EngineError>,
+    control: Reconnecting<Peer, EngineError>,
+    /// Held for each control call, so that a server has at most one of ours in flight.
+    pub queue: tokio::sync::Mutex<()>,
+}
+
+impl Servers {
+    pub fn new(
+        bootstrap: Vec<String>,
+        credentials: Option<Credentials>,
+        network: Arc<dyn Network>,
+    ) -> Self {
+        Self {
+            bootstrap,
+            credentials,
+            network,
+            coordinator: Reconnecting::default(),
+            advertised: Mutex::default(),
+        }
+    }
+
+    pub async fn cluster(&self) -> Result<Cluster> {
+        self.metadata(&MetadataRequest::default()).await?;
+        let capabilities = self.capabilities().await?;
+        let advertised = self.advertised.lock();
+        let servers = advertised.tablets.iter().map(|(id, tablet)| (*id, tablet.address.clone()));
+        Ok(Cluster {
+            version: capabilities.version.into(),
+            servers: servers.collect(),
+            repair_disabled_reason: capabilities.require_repairs().err().map(Into::into),
+        })
+    }
+
+    /// The coordinator's.
+    pub async fn capabilities(&self) -> Result<Capabilities> {
+        Ok(self.coordinator().await?.capabilities)
+    }
+
+    /// Calls the coordinator.
+    pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {
+        let coordinator = self.coordinator().await?;
+        coordinator.call(request).await.inspect_err(|failure| {
+            if failure.has_code(code::NOT_LEADING_COORDINATOR) {
+                coordinator.connection.close("it no longer leads");
+            }
+        })
+    }
+
+    /// Calls the coordinator for a change. A failure says whether the request may have been sent.
+    pub async fn change<R: Request>(&self, request: &R) -> Result<()> {
+        let coordinator = self.coordinator().await?;
+        if coordinator.connection.is_stalled() {
+            return Err(coordinator.connection.busy());
+        }
+        self.call(request).await.map(|_| ()).map_err(EngineError::of_change)
+    }
+
+    /// Also brings the list of servers up to date.
+    pub async fn metadata(&self, request: &MetadataRequest) -> Result<MetadataResponse> {
+        let reply = self.call(request).await?;
+        let mut advertised = self.advertised.lock();
+        let tablet = |node: &ServerNode| {
+            let (id, address) = (ServerId::from(node.id), address(node));
+            let known = advertised.tablets.get(&id).filter(|tablet| tablet.address == address);
+            (id, known.cloned().unwrap_or_else(|| Arc::new(TabletServer::new(address))))
+        };
+        let tablets = reply.servers.iter().map(tablet).collect();
+        *advertised = Advertised { coordinator: reply.coordinator.clone(), tablets };
+        Ok(reply)
+    }
+
+    pub fn advertised_coordinator(&self) -> Option<ServerNode> {
+        self.advertised.lock().coordinator.clone()
+    }
+
+    pub fn tablet(&self, server: ServerId) -> Result<Arc<TabletServer>> {
+        let unlisted = || ErrorKind::Unreachable.because(format!("server {server} is down"));
+        self.advertised.lock().tablets.get(&server).cloned().ok_or_else(unlisted)
+    }
+
+    pub async fn probe_socket(&self, tablet: &TabletServer) -> Result<Arc<Peer>> {
+        tablet.probes.get(Peer::is_open, || self.dial(&tablet.address)).await
+    }
+
+    pub async fn control_socket(&self, tablet: &TabletServer) -> Result<Arc<Peer>> {
+        tablet.control.get(Peer::is_open, || self.dial(&tablet.address)).await
+    }
+
+    pub async fn coordinator(&self) -> Result<Arc<Peer>> {
+        self.coordinator.get(Peer::is_open, || self.find_coordinator()).await
+    }
+
+    async fn dial(&self, address: &str) -> Result<Peer> {
+        Peer::open(&*self.network, address, self.credentials.as_ref()).await
+    }
+
+    async fn find_coordinator(&self) -> Result<Peer> {
+        let mut failure = ErrorKind::Unreachable.because("there is no bootstrap address");
+        for (index, address) in self.bootstrap.iter().enumerate() {
+            match self.coordinator_behind(address).await {
+                Ok(coordinator) => return Ok(coordinator),
+                // A server's refusal says more than another's silence.
+                Err(error) if index == 0 || error.kind != ErrorKind::Unreachable => failure = error,
+                Err(_) => {}
+            }
+        }
+        Err(failure)
+    }
+
+    async fn coordinator_behind(&self, bootstrap: &str) -> Result<Peer> {
+        let peer = self.dial(bootstrap).await?;
+        let metadata = peer.call(&MetadataRequest::default()).await?;
+        if peer.is_coordinator {
+            return Ok(peer);
+        }
+        let unknown =
+            || ErrorKind::Unreachable.because(format!("{bootstrap} knows of no coordinator"));
+        self.dial(&address(&metadata.coordinator.ok_or_else(unknown)?)).await
+    }
+}
+
+impl TabletServer {
+    fn new(address: String) -> Self {
+        Self {
+            address,
+            probes: Reconnecting::default(),
+            control: Reconnecting::default(),
+            queue: Default::default(),
+        }
+    }
+}
+
+fn address(ServerNode { host, port, .. }: &ServerNode) -> String {
+    let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
+    if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

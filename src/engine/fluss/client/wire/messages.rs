@@ -1,0 +1,523 @@
+//! The messages that Tablekeeper uses, with only the fields that it uses.
+
+use std::time::Duration;
+
+use prost::Message;
+
+use crate::schema::{BucketId, PartitionId, TableId, TablePath};
+
+pub trait Request: Message {
+    const API_KEY: i16;
+    const NAME: &str;
+    const DEADLINE: Duration;
+    type Reply: Message + Default;
+}
+
+macro_rules! calls {
+    ($($key:literal $name:literal within $seconds:literal: $request:ty => $reply:ty;)*) => {$(
+        impl Request for $request {
+            const API_KEY: i16 = $key;
+            const NAME: &str = $name;
+            const DEADLINE: Duration = Duration::from_secs($seconds);
+            type Reply = $reply;
+        }
+    )*};
+}
+
+// The coordinator gets longer: it answers Metadata behind whatever events it has queued.
+calls! {
+    1000 "ApiVersions" within 5: ApiVersionsRequest => ApiVersionsResponse;
+    1038 "Authenticate" within 5: AuthenticateRequest => Empty;
+    1001 "CreateDatabase" within 20: CreateDatabaseRequest => Empty;
+    1035 "GetDatabaseInfo" within 20: DatabaseInfoRequest => DatabaseInfoResponse;
+    1003 "ListDatabases" within 20: ListDatabasesRequest => Names;
+    1005 "CreateTable" within 20: CreateTableRequest => Empty;
+    1006 "DropTable" within 20: DropTableRequest => Empty;
+    1007 "GetTableInfo" within 20: TableInfoRequest => TableInfoResponse;
+    1008 "ListTables" within 20: ListTablesRequest => Names;
+    1009 "ListPartitionInfos" within 20: ListPartitionsRequest => ListPartitionsResponse;
+    1012 "Metadata" within 20: MetadataRequest => MetadataResponse;
+    1036 "CreatePartition" within 20: CreatePartitionRequest => Empty;
+    1037 "DropPartition" within 20: DropPartitionRequest => Empty;
+    1044 "AlterTable" within 20: AlterTableRequest => Empty;
+    1015 "FetchLog" within 5: FetchLogRequest => FetchLogResponse;
+    1018 "NotifyLeaderAndIsr" within 5: NotifyRequest => ControlResponse;
+    1019 "StopReplica" within 5: StopReplicaRequest => ControlResponse;
+    1021 "ListOffsets" within 5: ListOffsetsRequest => ListOffsetsResponse;
+}
+
+#[derive(Clone, Message)]
+pub struct Empty {}
+
+#[derive(Clone, Message)]
+pub struct ErrorResponse {
+    #[prost(int32, required, tag = "1")]
+    pub code: i32,
+    #[prost(string, optional, tag = "2")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ApiVersionsRequest {
+    #[prost(string, required, tag = "1")]
+    pub software: String,
+    #[prost(string, required, tag = "2")]
+    pub version: String,
+}
+
+#[derive(Clone, Message)]
+pub struct ApiVersionsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub apis: Vec<ApiRange>,
+    #[prost(int32, optional, tag = "2")]
+    pub server_type: Option<i32>,
+}
+
+#[derive(Clone, Message)]
+pub struct ApiRange {
+    #[prost(int32, required, tag = "1")]
+    pub key: i32,
+    #[prost(int32, required, tag = "2")]
+    pub min: i32,
+    #[prost(int32, required, tag = "3")]
+    pub max: i32,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct AuthenticateRequest {
+    #[prost(string, required, tag = "1")]
+    pub protocol: String,
+    #[prost(bytes, required, tag = "2")]
+    pub token: Vec<u8>,
+}
+
+#[derive(Clone, Message)]
+pub struct Path {
+    #[prost(string, required, tag = "1")]
+    pub database: String,
+    #[prost(string, required, tag = "2")]
+    pub table: String,
+    #[prost(string, optional, tag = "3")]
+    pub partition: Option<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketRef {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(int64, optional, tag = "2")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, required, tag = "3")]
+    pub bucket: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct KeyValue {
+    #[prost(string, required, tag = "1")]
+    pub key: String,
+    #[prost(string, required, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Clone, Message)]
+pub struct PartitionSpec {
+    #[prost(message, repeated, tag = "1")]
+    pub values: Vec<KeyValue>,
+}
+
+#[derive(Clone, Message)]
+pub struct Names {
+    #[prost(string, repeated, tag = "1")]
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct CreateDatabaseRequest {
+    #[prost(string, required, tag = "1")]
+    pub database: String,
+    #[prost(bool, required, tag = "2")]
+    pub ignore_if_exists: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct ListDatabasesRequest {}
+
+#[derive(Clone, Message)]
+pub struct DatabaseInfoRequest {
+    #[prost(string, required, tag = "1")]
+    pub database: String,
+}
+
+#[derive(Clone, Message)]
+pub struct DatabaseInfoResponse {
+    #[prost(int64, required, tag = "4")]
+    pub created_time: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct ListTablesRequest {
+    #[prost(string, required, tag = "1")]
+    pub database: String,
+}
+
+#[derive(Clone, Message)]
+pub struct CreateTableRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(bytes, required, tag = "2")]
+    pub json: Vec<u8>,
+    #[prost(bool, required, tag = "3")]
+    pub ignore_if_exists: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct DropTableRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(bool, required, tag = "2")]
+    pub ignore_if_missing: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct AlterTableRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(bool, required, tag = "2")]
+    pub ignore_if_missing: bool,
+    #[prost(message, repeated, tag = "3")]
+    pub properties: Vec<PropertyChange>,
+    #[prost(message, repeated, tag = "4")]
+    pub columns: Vec<NewColumn>,
+}
+
+#[derive(Clone, Message)]
+pub struct NewColumn {
+    #[prost(string, required, tag = "1")]
+    pub name: String,
+    #[prost(bytes, required, tag = "2")]
+    pub type_json: Vec<u8>,
+    #[prost(string, optional, tag = "3")]
+    pub comment: Option<String>,
+    /// Zero is last.
+    #[prost(int32, required, tag = "4")]
+    pub position: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct PropertyChange {
+    #[prost(string, required, tag = "1")]
+    pub key: String,
+    #[prost(string, optional, tag = "2")]
+    pub value: Option<String>,
+    #[prost(bool, required, tag = "3")]
+    pub is_reset: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct TableInfoRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+}
+
+#[derive(Clone, Message)]
+pub struct TableInfoResponse {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(int32, required, tag = "2")]
+    pub schema_id: i32,
+    #[prost(bytes, required, tag = "3")]
+    pub json: Vec<u8>,
+    #[prost(int64, required, tag = "4")]
+    pub created_time: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct ListPartitionsRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+}
+
+#[derive(Clone, Message)]
+pub struct ListPartitionsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub partitions: Vec<PartitionInfo>,
+}
+
+#[derive(Clone, Message)]
+pub struct PartitionInfo {
+    #[prost(int64, required, tag = "1")]
+    pub id: i64,
+    #[prost(message, required, tag = "2")]
+    pub spec: PartitionSpec,
+}
+
+#[derive(Clone, Message)]
+pub struct CreatePartitionRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(message, required, tag = "2")]
+    pub spec: PartitionSpec,
+    #[prost(bool, required, tag = "3")]
+    pub ignore_if_exists: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct DropPartitionRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(message, required, tag = "2")]
+    pub spec: PartitionSpec,
+    #[prost(bool, required, tag = "3")]
+    pub ignore_if_missing: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct MetadataRequest {
+    #[prost(message, repeated, tag = "1")]
+    pub tables: Vec<Path>,
+    #[prost(message, repeated, tag = "2")]
+    pub partitions: Vec<Path>,
+}
+
+#[derive(Clone, Message)]
+pub struct MetadataResponse {
+    #[prost(message, optional, tag = "1")]
+    pub coordinator: Option<ServerNode>,
+    #[prost(message, repeated, tag = "2")]
+    pub servers: Vec<ServerNode>,
+    #[prost(message, repeated, tag = "3")]
+    pub tables: Vec<TableMetadata>,
+    #[prost(message, repeated, tag = "4")]
+    pub partitions: Vec<PartitionMetadata>,
+}
+
+#[derive(Clone, Message)]
+pub struct ServerNode {
+    #[prost(int32, required, tag = "1")]
+    pub id: i32,
+    #[prost(string, required, tag = "2")]
+    pub host: String,
+    #[prost(int32, required, tag = "3")]
+    pub port: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct TableMetadata {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(int64, required, tag = "2")]
+    pub table_id: i64,
+    #[prost(int32, required, tag = "3")]
+    pub schema_id: i32,
+    #[prost(bytes = "bytes", required, tag = "4")]
+    pub json: bytes::Bytes,
+    #[prost(message, repeated, tag = "5")]
+    pub buckets: Vec<BucketMetadata>,
+    #[prost(int64, required, tag = "6")]
+    pub created_time: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct PartitionMetadata {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(string, required, tag = "2")]
+    pub name: String,
+    #[prost(int64, required, tag = "3")]
+    pub partition_id: i64,
+    #[prost(message, repeated, tag = "4")]
+    pub buckets: Vec<BucketMetadata>,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketMetadata {
+    #[prost(int32, required, tag = "1")]
+    pub bucket: i32,
+    #[prost(int32, optional, tag = "2")]
+    pub leader: Option<i32>,
+    #[prost(int32, repeated, tag = "3")]
+    pub replicas: Vec<i32>,
+    #[prost(int32, optional, tag = "4")]
+    pub leader_epoch: Option<i32>,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchLogRequest {
+    #[prost(int32, required, tag = "1")]
+    pub follower: i32,
+    #[prost(int32, required, tag = "2")]
+    pub max_bytes: i32,
+    #[prost(message, repeated, tag = "3")]
+    pub tables: Vec<FetchTable>,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchTable {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(bool, required, tag = "2")]
+    pub projection: bool,
+    #[prost(message, repeated, tag = "4")]
+    pub buckets: Vec<FetchBucket>,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchBucket {
+    #[prost(int64, optional, tag = "1")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, required, tag = "2")]
+    pub bucket: i32,
+    #[prost(int64, required, tag = "3")]
+    pub offset: i64,
+    #[prost(int32, required, tag = "4")]
+    pub max_bytes: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchLogResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub tables: Vec<FetchedTable>,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchedTable {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(message, repeated, tag = "2")]
+    pub buckets: Vec<FetchedBucket>,
+}
+
+#[derive(Clone, Message)]
+pub struct FetchedBucket {
+    #[prost(int64, optional, tag = "1")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, required, tag = "2")]
+    pub bucket: i32,
+    #[prost(int32, optional, tag = "3")]
+    pub code: Option<i32>,
+    #[prost(string, optional, tag = "4")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListOffsetsRequest {
+    #[prost(int32, required, tag = "1")]
+    pub follower: i32,
+    #[prost(int32, required, tag = "2")]
+    pub offset_type: i32,
+    #[prost(int64, required, tag = "3")]
+    pub table_id: i64,
+    #[prost(int64, optional, tag = "4")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, repeated, tag = "5")]
+    pub buckets: Vec<i32>,
+}
+
+#[derive(Clone, Message)]
+pub struct ListOffsetsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub buckets: Vec<BucketOffset>,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketOffset {
+    #[prost(int32, required, tag = "1")]
+    pub bucket: i32,
+    #[prost(int32, optional, tag = "2")]
+    pub code: Option<i32>,
+    #[prost(string, optional, tag = "3")]
+    pub message: Option<String>,
+    #[prost(int64, optional, tag = "4")]
+    pub offset: Option<i64>,
+}
+
+#[derive(Clone, Message)]
+pub struct NotifyRequest {
+    #[prost(int32, required, tag = "1")]
+    pub coordinator_epoch: i32,
+    #[prost(message, repeated, tag = "2")]
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Clone, Message)]
+pub struct Notice {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(message, required, tag = "2")]
+    pub bucket: BucketRef,
+    #[prost(int32, required, tag = "3")]
+    pub leader: i32,
+    #[prost(int32, required, tag = "4")]
+    pub leader_epoch: i32,
+    #[prost(int32, repeated, tag = "5")]
+    pub replicas: Vec<i32>,
+    #[prost(int32, repeated, tag = "6")]
+    pub isr: Vec<i32>,
+    #[prost(int32, required, tag = "7")]
+    pub bucket_epoch: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct StopReplicaRequest {
+    #[prost(int32, required, tag = "1")]
+    pub coordinator_epoch: i32,
+    #[prost(message, repeated, tag = "2")]
+    pub stops: Vec<Stop>,
+}
+
+#[derive(Clone, Message)]
+pub struct Stop {
+    #[prost(message, required, tag = "1")]
+    pub bucket: BucketRef,
+    #[prost(int32, required, tag = "2")]
+    pub leader_epoch: i32,
+    #[prost(bool, required, tag = "3")]
+    pub delete: bool,
+    #[prost(bool, required, tag = "4")]
+    pub delete_remote: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct ControlResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub results: Vec<BucketResult>,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketResult {
+    #[prost(message, required, tag = "1")]
+    pub bucket: BucketRef,
+    #[prost(int32, optional, tag = "2")]
+    pub code: Option<i32>,
+    #[prost(string, optional, tag = "3")]
+    pub message: Option<String>,
+}
+
+impl From<&TablePath> for Path {
+    fn from(path: &TablePath) -> Self {
+        Self { database: path.database.clone(), table: path.table.clone(), partition: None }
+    }
+}
+
+impl From<BucketId> for BucketRef {
+    fn from(id: BucketId) -> Self {
+        Self { table_id: id.table.0, partition_id: id.partition.map(|id| id.0), bucket: id.number }
+    }
+}
+
+impl From<BucketRef> for BucketId {
+    fn from(bucket: BucketRef) -> Self {
+        Self {
+            table: TableId(bucket.table_id),
+            partition: bucket.partition_id.map(PartitionId),
+            number: bucket.bucket,
+        }
+    }
+}
+
+impl ApiVersionsRequest {
+    pub fn ours() -> Self {
+        Self { software: env!("CARGO_PKG_NAME").into(), version: env!("CARGO_PKG_VERSION").into() }
+    }
+}

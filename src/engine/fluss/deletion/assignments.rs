@@ -1,0 +1,134 @@
+//! Tells the assignment of a dropped table from that of one being created, by ZooKeeper alone.
+//!
+//! The order is the safeguard. An election is looked for first, and the registration afterwards.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::{
+    engine::{
+        error::Result,
+        fluss::client::{
+            FlussClient,
+            metadata_store::{Assignment, Registration, assignment_path, parse},
+        },
+    },
+    schema::{
+        AssignmentId, DeletionTarget, Origin, Partition, PartitionId, ServerId, TableId, TablePath,
+    },
+};
+
+/// Where one assignment's replicas are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub target: DeletionTarget,
+    pub replicas: BTreeMap<ServerId, u32>,
+}
+
+/// An assignment that the coordinator's list of tables does not explain.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UnlistedAssignment {
+    /// It is alive, and either new or hidden from this user.
+    Registered,
+    /// It had an election, which only a registered id gets, and afterwards no registration.
+    Dropped(Placement),
+    /// It has had neither, so it may be a creation in progress.
+    NeverElected(Placement),
+}
+
+/// Leaves out those that have gone meanwhile.
+pub async fn explain(
+    fluss: &FlussClient,
+    ids: &[AssignmentId],
+) -> Result<BTreeMap<AssignmentId, UnlistedAssignment>> {
+    let paths = ids.iter().map(|id| assignment_path(*id));
+    let paths = paths.flat_map(|path| [format!("{path}/buckets"), path]);
+    let nodes = fluss.zookeeper.read(&fluss.servers, paths.collect()).await?;
+    let tables = registered_tables(fluss).await?;
+    let mut partitions = HashMap::new();
+    let mut strays = BTreeMap::new();
+    for (id, pair) in ids.iter().zip(nodes.chunks(2)) {
+        let [elections, Some(assignment)] = pair else { continue };
+        let assignment: Assignment = parse(assignment)?;
+        let (table, partition) = match (*id, assignment.table_id) {
+            (AssignmentId::Table(table), _) => (table, None),
+            (AssignmentId::Partition(partition), Some(table)) => (table, Some(partition)),
+            (AssignmentId::Partition(_), None) => continue,
+        };
+        let is_registered = match (tables.get(&table), partition) {
+            (Some(path), Some(partition)) => {
+                if !partitions.contains_key(path) {
+                    partitions.insert(path, registered_partitions(fluss, path).await?);
+                }
+                partitions.get(path).is_none_or(|live| live.contains(&partition))
+            }
+            (path, _) => path.is_some(),
+        };
+        let placement = placement(tables.get(&table), table, partition, &assignment);
+        let unlisted = match elections {
+            _ if is_registered => UnlistedAssignment::Registered,
+            Some(_) => UnlistedAssignment::Dropped(placement),
+            None => UnlistedAssignment::NeverElected(placement),
+        };
+        strays.insert(*id, unlisted);
+    }
+    Ok(strays)
+}
+
+/// Every table, whatever the Engine's user may list.
+pub async fn registered_tables(fluss: &FlussClient) -> Result<HashMap<TableId, TablePath>> {
+    const DATABASES: &str = "/metadata/databases";
+    let mut tables = HashMap::new();
+    for database in fluss.zookeeper.children(&fluss.servers, DATABASES).await? {
+        for (table, entry) in
+            registrations(fluss, &format!("{DATABASES}/{database}/tables")).await?
+        {
+            tables.insert(TableId(entry.table_id), TablePath { database: database.clone(), table });
+        }
+    }
+    Ok(tables)
+}
+
+async fn registered_partitions(
+    fluss: &FlussClient,
+    TablePath { database, table }: &TablePath,
+) -> Result<Vec<PartitionId>> {
+    let parent = format!("/metadata/databases/{database}/tables/{table}/partitions");
+    let entries = registrations(fluss, &parent).await?;
+    Ok(entries.iter().filter_map(|(_, entry)| entry.partition_id.map(PartitionId)).collect())
+}
+
+async fn registrations(fluss: &FlussClient, parent: &str) -> Result<Vec<(String, Registration)>> {
+    let names = fluss.zookeeper.children(&fluss.servers, parent).await?;
+    let paths = names.iter().map(|name| format!("{parent}/{name}")).collect();
+    let nodes = names.into_iter().zip(fluss.zookeeper.read(&fluss.servers, paths).await?);
+    // A table's node is empty while the table is being created.
+    let filled =
+        nodes.filter_map(|(name, node)| Some((name, node.filter(|n| !n.data.is_empty())?)));
+    filled.map(|(name, node)| Ok((name, parse(&node)?))).collect()
+}
+
+/// The names of what was dropped are gone. A server finds a log by its ids.
+fn placement(
+    path: Option<&TablePath>,
+    table_id: TableId,
+    partition: Option<PartitionId>,
+    Assignment { buckets, .. }: &Assignment,
+) -> Placement {
+    let mut replicas = BTreeMap::<ServerId, u32>::new();
+    for server in buckets.values().flatten() {
+        *replicas.entry(*server).or_default() += 1;
+    }
+    let target = DeletionTarget {
+        path: path.cloned().unwrap_or_default(),
+        table_id,
+        origin: Origin::default(),
+        database_created_at: None,
+        whole_table: partition.is_none(),
+        partitions: partition
+            .iter()
+            .map(|&id| Partition { id, name: format!("id-{id}") })
+            .collect(),
+        buckets: buckets.len().try_into().unwrap_or_default(),
+    };
+    Placement { target, replicas }
+}

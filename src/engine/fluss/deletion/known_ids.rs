@@ -1,0 +1,137 @@
+//! The ids that have been seen alive, and which of them the catalog no longer has.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+};
+
+use super::{assignments::Placement, rules};
+use crate::{
+    engine::fluss::{
+        client::{Bucket, ReplicaStatus},
+        snapshot::ClusterSnapshot,
+    },
+    schema::{AssignmentId, TablePath},
+};
+
+#[derive(Debug, Default)]
+pub struct KnownIds(HashMap<AssignmentId, Entry>);
+
+#[derive(Debug)]
+struct Entry {
+    placement: Placement,
+    /// In the call that is under way.
+    has_answered: bool,
+}
+
+impl KnownIds {
+    pub fn has(&self, id: AssignmentId) -> bool {
+        self.0.contains_key(&id)
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Takes in a sweep whose listing is whole, and gives what has gone since the last. A table
+    /// that could not be read has not gone.
+    pub fn update(&mut self, snapshot: &ClusterSnapshot) -> HashMap<AssignmentId, Placement> {
+        let unread = snapshot.tables().filter(|(_, replica_status)| replica_status.is_err());
+        let unread: HashSet<&TablePath> = unread.map(|(path, _)| path).collect();
+        for (path, replica_status) in snapshot.seen() {
+            for buckets in replica_status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition)
+            {
+                let Some(first) = buckets.first() else { continue };
+                match self.0.get_mut(&first.id.into()) {
+                    Some(known)
+                        if known.placement.target.path == *path
+                            && known.placement.target.origin == replica_status.origin =>
+                    {
+                        known.has_answered = true
+                    }
+                    _ => {
+                        let placement = placement(path, replica_status, buckets);
+                        self.0.insert(first.id.into(), Entry { placement, has_answered: true });
+                    }
+                }
+            }
+        }
+        let gone = self.0.extract_if(|_, Entry { placement, has_answered }| {
+            !mem::take(has_answered) && !unread.contains(&placement.target.path)
+        });
+        gone.map(|(id, entry)| (id, entry.placement)).collect()
+    }
+}
+
+fn placement(path: &TablePath, replica_status: &ReplicaStatus, buckets: &[Bucket]) -> Placement {
+    let partition =
+        buckets.first().and_then(|bucket| replica_status.partition(bucket.id.partition));
+    let target =
+        rules::target(path, replica_status, partition.map(|partition| vec![partition.clone()]));
+    Placement { target, replicas: rules::replica_counts(buckets) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::{
+        engine::{
+            error::{EngineError, ErrorKind},
+            fluss::{
+                client::Leadership,
+                fixtures::{bucket, replica_status},
+                snapshot::Listing,
+            },
+        },
+        plan::fixtures::path,
+        schema::{PartitionId, TableId},
+    };
+
+    fn snapshot(
+        replica_statuses: Vec<(TablePath, Result<Arc<ReplicaStatus>, EngineError>)>,
+    ) -> ClusterSnapshot {
+        let (now, (tables, replica_statuses)) =
+            (Instant::now(), replica_statuses.into_iter().unzip());
+        let assignments = Ok(Default::default());
+        let listing = Ok(Listing { tables, assignments });
+        ClusterSnapshot { began: now, ended: now, listing, replica_statuses }
+    }
+
+    #[test]
+    fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
+        let seen = || (path(), Ok(replica_status(vec![bucket(0, [Leadership::Leads; 3])]).into()));
+        let unread = (path(), Err(ErrorKind::Busy.because("slow")));
+        let mut roll = KnownIds::default();
+        let mut gone = |replica_statuses| Vec::from_iter(roll.update(&snapshot(replica_statuses)));
+        assert_eq!([gone(vec![seen()]), gone(vec![seen()]), gone(vec![unread])], [[], [], []]);
+        let (id, placement) = gone(vec![]).remove(0);
+        assert_eq!((id, placement.replicas.len()), (AssignmentId::Table(TableId(7)), 3));
+        assert_eq!(gone(vec![]), []);
+    }
+
+    #[test]
+    fn each_partition_is_known_apart_and_under_its_latest_name() {
+        let in_partition = |id| {
+            let mut bucket = bucket(0, [Leadership::Leads; 3]);
+            bucket.id.partition = Some(PartitionId(id));
+            bucket
+        };
+        let seen = |table: &str| {
+            let path = TablePath { table: table.into(), ..path() };
+            snapshot(vec![(
+                path,
+                Ok(replica_status(vec![in_partition(1), in_partition(2)]).into()),
+            )])
+        };
+        let mut roll = KnownIds::default();
+        assert!(roll.update(&seen("old")).is_empty() && roll.update(&seen("new")).is_empty());
+        let has = [1, 2, 3].map(|id| roll.has(AssignmentId::Partition(PartitionId(id))));
+        assert_eq!((has, roll.count()), ([true, true, false], 2));
+        let gone = roll.update(&snapshot(vec![]));
+        assert_eq!(Vec::from_iter(gone.values().map(|it| &it.target.path.table)), ["new", "new"]);
+    }
+}

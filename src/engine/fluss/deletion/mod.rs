@@ -1,0 +1,15 @@
+//! Mends a StopReplica request that a tablet server never got.
+//!
+//! `tracker` asks the servers which replicas they still hold, `rules` decides what follows from an
+//! answer, and `purge` deletes what is left. `repair` runs those three for a ledger, and
+//! `unrecorded` finds the drops that are in no ledger.
+
+mod assignments;
+mod known_ids;
+pub mod purge;
+mod repair;
+pub mod rules;
+mod tracker;
+pub mod unrecorded;
+
+pub use repair::{DeletionRepair, DeletionRetries, Preparation};

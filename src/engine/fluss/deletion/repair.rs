@@ -1,0 +1,388 @@
+//! Carries the entries of a ledger from an intended drop to each server's proof.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::{
+    purge,
+    purge::{Purge, Purged},
+    rules,
+    rules::{CatalogState, DropEvidence, ServerAction, ServerResult},
+    tracker::{DeletionTracker, Wake},
+};
+use crate::{
+    api::annotation,
+    clock::Backoff,
+    engine::{
+        catalog::Cluster,
+        error::{ErrorKind, Result},
+        fluss::client::{FlussClient, Leadership, ReplicaStatus},
+        policy::RepairPolicy,
+    },
+    liveness::Liveness,
+    plan::digest,
+    schema::{
+        BucketId, Deletion, DeletionState, DeletionTarget, LiveTable, ServerDeletion, ServerId,
+    },
+    status::{Reason, StatusMessage, text},
+};
+
+pub struct DeletionRepair {
+    pub fluss: Arc<FlussClient>,
+    pub tracker: DeletionTracker,
+}
+
+/// When the servers that have failed in one ledger are next tried. Losing it costs one early retry.
+#[derive(Debug, Default)]
+pub struct DeletionRetries {
+    backoff: Backoff,
+    not_before: Option<Instant>,
+    circumstances: Circumstances,
+}
+
+/// A change in any of these may let an attempt succeed, and so ends the wait.
+#[derive(Debug, Default, PartialEq)]
+struct Circumstances {
+    servers: BTreeSet<ServerId>,
+    is_disabled: bool,
+    approval: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// What happened, for Events.
+    pub events: Vec<StatusMessage>,
+    /// When a server that has failed is due for another attempt.
+    pub next: Option<Instant>,
+}
+
+pub struct Preparation {
+    pub warnings: Vec<StatusMessage>,
+    /// Why the drop waits, and when to look again.
+    pub hold: Option<(StatusMessage, Duration)>,
+}
+
+impl DeletionRepair {
+    pub fn new(fluss: Arc<FlussClient>, liveness: &Liveness) -> Self {
+        Self { tracker: DeletionTracker::start(fluss.clone(), liveness), fluss }
+    }
+
+    pub async fn is_alive(&self, target: &DeletionTarget) -> Result<bool> {
+        Ok(purge::catalog_state(&self.fluss, target).await? == CatalogState::Alive)
+    }
+
+    /// Makes the drop the last entry of `ledger`, which the caller must store before it sends anything.
+    pub async fn prepare(
+        &self,
+        target: &DeletionTarget,
+        live: &LiveTable,
+        status: &ReplicaStatus,
+        ledger: &mut Vec<Deletion>,
+        policy: &RepairPolicy,
+    ) -> Result<Preparation> {
+        let RepairPolicy { clock, timing, retired, .. } = policy;
+        let database_created_at = match self.fluss.database_created_at(&target.path.database).await
+        {
+            // A user with rights on single tables may not read it. Such drops need other evidence.
+            Err(error) if error.kind == ErrorKind::NotAuthorized => None,
+            read => read?,
+        };
+        let target = &DeletionTarget { database_created_at, ..target.clone() };
+        self.tracker.forget(target);
+        let status = &self.open_logs(target, status, policy.disabled_reason.is_none()).await;
+        let mut warnings = Vec::from_iter(rules::stranded_files(ledger, live, status));
+        let since = rules::intend(ledger, target, status, clock.now());
+        let hold = rules::hold(target, status, clock.elapsed_since(since), timing, retired);
+        if hold.is_none()
+            && let Some(entry) = ledger.last_mut()
+        {
+            entry.is_sent = true;
+            warnings.extend(rules::unopened_logs(target, status, retired));
+        }
+        Ok(Preparation { warnings, hold })
+    }
+
+    /// StopReplica deletes only the logs that are open. A server that has restarted opens none
+    /// unasked, and none at all once the table's name is gone. In the status that this returns, a
+    /// server whose logs stay closed counts as silent.
+    async fn open_logs(
+        &self,
+        target: &DeletionTarget,
+        status: &ReplicaStatus,
+        may_open: bool,
+    ) -> ReplicaStatus {
+        let if_closed = async |(server, buckets): (ServerId, Vec<BucketId>)| {
+            let held =
+                BTreeSet::from_iter(self.tracker.held(server, target).await.unwrap_or_default());
+            let are_open = buckets.iter().all(|bucket| held.contains(bucket))
+                || purge::open_logs(&self.fluss, server, target, &buckets, may_open)
+                    .await
+                    .unwrap_or(false);
+            (!are_open).then_some(server)
+        };
+        let closed = join_all(rules::logs(target, status).into_iter().map(if_closed)).await;
+        let mut status = status.clone();
+        for server in closed.into_iter().flatten() {
+            let answers = status.buckets.iter_mut().filter_map(|it| it.replicas.get_mut(&server));
+            answers.for_each(|answer| *answer = Leadership::Silent);
+        }
+        status
+    }
+
+    /// Asks the unproven servers of every dropped entry, and sends StopReplica again where that is
+    /// due. It removes the entries that are proven or obsolete. A server's failure is written into
+    /// its row, and holds up no other. `wake` is called when there is more to record.
+    pub async fn advance(
+        &self,
+        cluster: &Cluster,
+        ledger: &mut Vec<Deletion>,
+        retries: &mut DeletionRetries,
+        policy: &RepairPolicy,
+        wake: Wake,
+    ) -> Progress {
+        let disabled_reason =
+            policy.disabled_reason.clone().or(cluster.repair_disabled_reason.clone());
+        let policy = &policy.with_disabled_reason(disabled_reason);
+        let may_retry = retries.is_due(cluster, policy);
+
+        // The entries go together, so that their questions to a server share calls.
+        let entries = ledger
+            .iter_mut()
+            .map(|entry| self.advance_entry(cluster, entry, may_retry, policy, &wake));
+        let mut events = join_all(entries).await.concat();
+        for entry in ledger.extract_if(.., |entry| entry.is_proven()) {
+            self.tracker.forget(&entry.target);
+            if !entry.servers.is_empty() {
+                self.tracker.record_proof(&entry.target);
+                events.push(
+                    Reason::ReplicasDeleted
+                        .because(format!("no server holds a replica of {}", entry.target)),
+                );
+            }
+        }
+
+        let mut rows = ledger.iter().flat_map(|entry| &entry.servers);
+        if !rows.any(|row| row.state == DeletionState::DeletionIneligible) {
+            retries.backoff.reset();
+            retries.not_before = None;
+        } else if may_retry {
+            retries.not_before = Some(Instant::now() + retries.backoff.next(&policy.clock));
+        }
+        Progress { events, next: retries.not_before }
+    }
+
+    async fn advance_entry(
+        &self,
+        cluster: &Cluster,
+        entry: &mut Deletion,
+        may_retry: bool,
+        policy: &RepairPolicy,
+        wake: &Wake,
+    ) -> Vec<StatusMessage> {
+        let Some(dropped_at) = entry.dropped_at else { return Vec::new() };
+        let grace =
+            policy.timing.check_interval.saturating_sub(policy.clock.elapsed_since(dropped_at));
+        let mut events = abandon_retired(entry, cluster, policy);
+        let is_due = |row: &ServerDeletion| match row.state {
+            DeletionState::DeletionSuccessful => false,
+            DeletionState::DeletionIneligible => may_retry,
+            _ => true,
+        };
+        if entry.servers.iter().any(is_due) {
+            let remains = entry.remains();
+            let attempt = Attempt {
+                deletions: self,
+                catalog_state: purge::catalog_state(&self.fluss, &entry.target).await,
+                disabled_reason: policy.disabled_reason.as_ref(),
+                evidence: rules::drop_evidence(entry, policy.approval.as_deref()),
+                digest: digest::of_replicas(entry),
+                coordinator_had_time: self
+                    .tracker
+                    .is_overdue(&entry.target)
+                    .unwrap_or(grace.is_zero()),
+                target: &entry.target,
+            };
+            let rows = entry.servers.iter_mut().filter(|row| is_due(row));
+            let mut obsolete = None;
+            for result in join_all(rows.map(|row| attempt.on_server(row))).await {
+                events.extend(result.events);
+                obsolete = obsolete.or(result.obsolete);
+            }
+            if let Some(why) = obsolete {
+                events.push(
+                    Reason::DeletionObsolete
+                        .because(format!("a deletion is closed, since {why}; {remains}")),
+                );
+                entry.servers.clear();
+            }
+        }
+        if entry.servers.iter().any(|row| row.state == DeletionState::DeletionStarted) {
+            self.tracker.track(entry, grace, wake.clone());
+        }
+        events
+    }
+}
+
+impl DeletionRetries {
+    fn is_due(&mut self, cluster: &Cluster, policy: &RepairPolicy) -> bool {
+        let circumstances = Circumstances {
+            servers: cluster.servers.keys().copied().collect(),
+            is_disabled: policy.disabled_reason.is_some(),
+            approval: policy.approval.clone(),
+        };
+        if self.circumstances != circumstances {
+            *self = Self { circumstances, ..Self::default() };
+        }
+        self.not_before.is_none_or(|at| at <= Instant::now())
+    }
+}
+
+/// Removes the rows of servers that are gone for good, and returns a warning for each.
+fn abandon_retired(
+    entry: &mut Deletion,
+    cluster: &Cluster,
+    policy: &RepairPolicy,
+) -> Vec<StatusMessage> {
+    let is_retired = |row: &mut ServerDeletion| {
+        row.state != DeletionState::DeletionSuccessful && policy.is_gone(row.server, cluster)
+    };
+    let warning = |row: ServerDeletion| {
+        let replicas = text::count(row.replicas as usize, "replica");
+        Reason::Abandoned.because(format!(
+            "server {} is retired with {replicas} of {}",
+            row.server, entry.target
+        ))
+    };
+    entry.servers.extract_if(.., is_retired).map(warning).collect()
+}
+
+/// One attempt at one entry of a ledger.
+struct Attempt<'a> {
+    deletions: &'a DeletionRepair,
+    target: &'a DeletionTarget,
+    catalog_state: Result<CatalogState>,
+    disabled_reason: Option<&'a StatusMessage>,
+    evidence: DropEvidence,
+    /// The value that approves the deletion, if it lacks evidence.
+    digest: String,
+    coordinator_had_time: bool,
+}
+
+#[derive(Default)]
+struct Attempted {
+    events: Vec<StatusMessage>,
+    /// Why the entry belongs to another life of the cluster, if it does.
+    obsolete: Option<&'static str>,
+}
+
+impl Attempt<'_> {
+    async fn on_server(&self, row: &mut ServerDeletion) -> Attempted {
+        let mut attempted = Attempted::default();
+        let result = self.delete(row, &mut attempted).await;
+        if attempted.obsolete.is_none() {
+            rules::apply(
+                row,
+                result.unwrap_or_else(|error| ServerResult::Failed(error.to_string())),
+            );
+        }
+        attempted
+    }
+
+    async fn delete(
+        &self,
+        row: &mut ServerDeletion,
+        attempted: &mut Attempted,
+    ) -> Result<ServerResult> {
+        let catalog_state = self.catalog_state.clone()?;
+        attempted.obsolete = match catalog_state {
+            CatalogState::Alive => Some("what was dropped is in the catalog again"),
+            CatalogState::OtherLife => {
+                Some("the cluster or its database is not the one of that drop")
+            }
+            CatalogState::Gone | CatalogState::GoneUnderLiveName => None,
+        };
+        if attempted.obsolete.is_some() {
+            return Ok(ServerResult::Holds(row.replicas));
+        }
+        let held = match self.count(row.server).await? {
+            ServerResult::Holds(held) => held,
+            away => return Ok(away),
+        };
+        match rules::next_action(
+            row,
+            held,
+            catalog_state,
+            self.coordinator_had_time,
+            self.disabled_reason,
+        ) {
+            ServerAction::Proven | ServerAction::Wait => Ok(ServerResult::Holds(held)),
+            ServerAction::Report(why) => {
+                if held > 0 {
+                    row.replicas = held;
+                }
+                Ok(ServerResult::Failed(why))
+            }
+            ServerAction::Purge => self.purge(row, held, attempted).await,
+        }
+    }
+
+    async fn purge(
+        &self,
+        row: &ServerDeletion,
+        held: u32,
+        attempted: &mut Attempted,
+    ) -> Result<ServerResult> {
+        match purge::purge(&self.deletions.fluss, row.server, self.target, self.evidence).await? {
+            Purge::Done(purged) => attempted.events.extend(self.describe(row.server, purged)),
+            Purge::IdInUse => {
+                attempted.obsolete = Some("a live table has that id now");
+                return Ok(ServerResult::Holds(held));
+            }
+            // The coordinator has finished, and the server has had no cause to hide files.
+            Purge::Unproven if held == 0 && !rules::may_have_restarted(row) => {}
+            Purge::Unproven => {
+                return Ok(ServerResult::Failed(format!(
+                    "nothing shows that it was dropped, and ZooKeeper may have lost it; to delete \
+                     these for good, annotate the Engine with {}={}",
+                    annotation::APPROVE,
+                    self.digest
+                )));
+            }
+        }
+        Ok(match self.count(row.server).await? {
+            ServerResult::Holds(1..) => {
+                ServerResult::Failed("it acknowledged StopReplica, and still holds replicas".into())
+            }
+            result => result,
+        })
+    }
+
+    async fn count(&self, server: ServerId) -> Result<ServerResult> {
+        match self.deletions.tracker.count(server, self.target).await {
+            Err(error) if error.kind == ErrorKind::Unreachable => {
+                Ok(ServerResult::Away(error.to_string()))
+            }
+            counted => counted.map(ServerResult::Holds),
+        }
+    }
+
+    fn describe(&self, server: ServerId, Purged { held, hidden }: Purged) -> Vec<StatusMessage> {
+        let target = self.target;
+        let mut events = Vec::new();
+        if held + hidden > 0 {
+            let replicas = text::count(held + hidden, "replica");
+            events.push(Reason::StopReplicaResent.because(format!(
+                "re-sent StopReplica to server {server} for {replicas} of {target}"
+            )));
+        }
+        if hidden > 0 {
+            events.push(Reason::FilesMayRemain.because(format!(
+                "server {server} restarted with logs of {target}; they are deleted, but its kv-* \
+                 directories for that id, and remote files, may remain"
+            )));
+        }
+        events
+    }
+}

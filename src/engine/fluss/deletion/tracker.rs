@@ -1,0 +1,281 @@
+//! Follows all the open drops of one cluster, with one call to each server for all of them.
+//!
+//! A server answers the question under the lock that its real deletions need, so a call for each
+//! drop would slow those down. The keeper of a ledger is woken when there is something to record.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    engine::{
+        error::{EngineError, ErrorKind, Result},
+        fluss::client::{FlussClient, control::Control, server_reads, server_reads::Offset},
+    },
+    liveness::{Heartbeat, Liveness},
+    net::Batcher,
+    schema::{AssignmentId, BucketId, Deletion, DeletionState, DeletionTarget, ServerId},
+};
+
+/// Most drops are over within moments, so the first polls follow each other closely.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const BUCKETS_PER_CALL: usize = 5000;
+/// How long a drop is remembered after it was last polled. The next scan needs far less.
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+/// A poll that takes longer is given up, so that the task keeps turning whatever the servers do.
+const LONGEST_POLL: Duration = Duration::from_secs(120);
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// Has the keeper of a ledger reconciled.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+pub struct DeletionTracker {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    fluss: Arc<FlussClient>,
+    /// In the order in which they were sent, which is the order in which the coordinator works.
+    drops: Mutex<Vec<TrackedDrop>>,
+    /// What a ledger has proven deleted, and when.
+    proven: Mutex<HashMap<AssignmentId, Instant>>,
+    added: Notify,
+    questions: Mutex<HashMap<ServerId, Arc<Questions>>>,
+}
+
+type Questions = Batcher<Arc<DeletionTarget>, Result<Vec<BucketId>>>;
+
+struct TrackedDrop {
+    target: Arc<DeletionTarget>,
+    /// The servers that may still hold replicas.
+    open: BTreeSet<ServerId>,
+    /// The servers that have answered that they hold none.
+    clean: BTreeSet<ServerId>,
+    grace: Duration,
+    /// Until then, the coordinator's own StopReplica may still arrive.
+    deadline: Instant,
+    /// It is taken when it is called, and the drop is not polled after that.
+    wake: Option<Wake>,
+}
+
+impl DeletionTracker {
+    pub fn start(fluss: Arc<FlussClient>, liveness: &Liveness) -> Self {
+        let shared = Arc::new(Shared {
+            fluss,
+            drops: Mutex::default(),
+            proven: Mutex::default(),
+            added: Notify::new(),
+            questions: Mutex::default(),
+        });
+        let heartbeat = liveness
+            .register("the deletion tracker of an Engine".into(), LONGEST_POLL + 2 * LONGEST_SLEEP);
+        let task = tokio::spawn(run(shared.clone(), heartbeat));
+        Self { shared, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Polls the unproven servers of a drop that has been sent. It calls `wake` once all of them
+    /// hold nothing, one of them fails to answer, or the coordinator has had its `grace`.
+    pub fn track(&self, entry: &Deletion, grace: Duration, wake: Wake) {
+        let failed = DeletionState::DeletionIneligible;
+        let open =
+            entry.unproven().filter(|row| row.state != failed).map(|row| row.server).collect();
+        let mut drops = self.shared.drops.lock();
+        match drops.iter_mut().find(|it| *it.target == entry.target) {
+            Some(known) => {
+                known.open = open;
+                known.wake = Some(wake);
+            }
+            None => drops.push(TrackedDrop {
+                target: Arc::new(entry.target.clone()),
+                open,
+                clean: BTreeSet::new(),
+                grace,
+                deadline: Instant::now() + grace,
+                wake: Some(wake),
+            }),
+        }
+        self.shared.added.notify_one();
+    }
+
+    /// Whether the coordinator has had its time for that drop, or `None` if it is not tracked.
+    pub fn is_overdue(&self, target: &DeletionTarget) -> Option<bool> {
+        let drops = self.shared.drops.lock();
+        Some(drops.iter().find(|it| *it.target == *target)?.deadline <= Instant::now())
+    }
+
+    /// Forgets a drop, because it is being sent again or is over.
+    pub fn forget(&self, target: &DeletionTarget) {
+        self.shared.drops.lock().retain(|it| *it.target != *target);
+    }
+
+    /// Notes a drop that every server has proven, so that the scan does not prove it again.
+    pub fn record_proof(&self, target: &DeletionTarget) {
+        self.forget(target);
+        self.shared.proven.lock().extend(target.assignments().map(|id| (id, Instant::now())));
+    }
+
+    /// Answers true only once for each proof, since a rebuilt cluster uses the same ids again.
+    pub fn was_proven(&self, id: AssignmentId) -> bool {
+        self.shared.proven.lock().remove(&id).is_some()
+    }
+
+    /// How many replicas of a dropped `target` the server holds. A poll's answer that it holds
+    /// none is not asked for again.
+    pub async fn count(&self, server: ServerId, target: &DeletionTarget) -> Result<u32> {
+        let is_clean = |it: &TrackedDrop| *it.target == *target && it.clean.contains(&server);
+        if self.shared.drops.lock().iter().any(is_clean) {
+            return Ok(0);
+        }
+        Ok(self.held(server, target).await?.len().try_into().unwrap_or(u32::MAX))
+    }
+
+    /// Which replicas of `target` the server holds now. Questions that are asked together share a call.
+    pub async fn held(&self, server: ServerId, target: &DeletionTarget) -> Result<Vec<BucketId>> {
+        let questions = self.shared.questions.lock().entry(server).or_default().clone();
+        let ask_all = |targets: Vec<Arc<DeletionTarget>>| async move {
+            match held_of_each(&self.shared.fluss, server, &targets).await {
+                Ok(held) => held.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error); targets.len()],
+            }
+        };
+        questions.ask(Arc::new(target.clone()), ask_all).await.ok_or_else(EngineError::cut_short)?
+    }
+}
+
+async fn run(shared: Arc<Shared>, heartbeat: Heartbeat) {
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        heartbeat.beat();
+        shared.forget_old();
+        if shared.drops.lock().iter().all(|it| it.wake.is_none()) {
+            tokio::time::timeout(LONGEST_SLEEP, shared.added.notified()).await.ok();
+            pause = SHORTEST_PAUSE;
+            continue;
+        }
+        sleep(pause).await;
+        let started = Instant::now();
+        let has_progressed =
+            tokio::time::timeout(LONGEST_POLL, shared.poll()).await.unwrap_or(false);
+        // The servers' lock is free for at least three times as long as a poll has taken.
+        let next = if has_progressed { SHORTEST_PAUSE } else { pause * 2 };
+        pause = next.max(started.elapsed() * 3).min(LONGEST_PAUSE);
+    }
+}
+
+impl Shared {
+    fn forget_old(&self) {
+        self.drops.lock().retain(|it| it.deadline.elapsed() < REMEMBERED_FOR);
+        self.proven.lock().retain(|_, at| at.elapsed() < REMEMBERED_FOR);
+    }
+
+    /// Asks each server about all of its open drops. Returns whether any has become clean there.
+    async fn poll(&self) -> bool {
+        let mut asked = BTreeMap::<ServerId, Vec<Arc<DeletionTarget>>>::new();
+        for drop in self.drops.lock().iter().filter(|it| it.wake.is_some()) {
+            for server in &drop.open {
+                asked.entry(*server).or_default().push(drop.target.clone());
+            }
+        }
+        let ask = |(server, targets)| held_of_each(&self.fluss, server, targets);
+        let replies =
+            join_all(asked.iter().map(|(server, targets)| (*server, &targets[..])).map(ask)).await;
+
+        // Whether each server is clean of each drop, or `None` if it did not answer. A drop is
+        // known by its address, so that one that was forgotten and tracked anew is not confused.
+        let mut answers = HashMap::new();
+        for ((server, targets), reply) in asked.iter().zip(&replies) {
+            for (index, target) in targets.iter().enumerate() {
+                let held = reply.as_ref().ok().and_then(|held| held.get(index));
+                answers.insert((Arc::as_ptr(target), *server), held.map(Vec::is_empty));
+            }
+        }
+        let mut has_progressed = false;
+        for drop in self.drops.lock().iter_mut().filter(|it| it.wake.is_some()) {
+            // While the coordinator still finishes older drops, this one may be next in its queue.
+            if has_progressed {
+                drop.deadline = drop.deadline.max(Instant::now() + drop.grace);
+            }
+            let address = Arc::as_ptr(&drop.target);
+            has_progressed |= drop.take_in(|server| answers.get(&(address, server)).copied());
+        }
+        has_progressed
+    }
+}
+
+impl TrackedDrop {
+    /// Records the answers of one poll, and wakes the keeper if that is due. Returns whether a
+    /// server has become clean.
+    fn take_in(&mut self, answer: impl Fn(ServerId) -> Option<Option<bool>>) -> bool {
+        let has_failure = self.open.iter().any(|server| answer(*server) == Some(None));
+        let clean =
+            Vec::from_iter(self.open.extract_if(.., |server| answer(*server) == Some(Some(true))));
+        self.clean.extend(&clean);
+        if self.open.is_empty() || has_failure || self.deadline <= Instant::now() {
+            self.wake.take().inspect(|wake| wake());
+        }
+        !clean.is_empty()
+    }
+}
+
+/// The replicas of each target that the server holds.
+async fn held_of_each(
+    fluss: &FlussClient,
+    server: ServerId,
+    targets: &[Arc<DeletionTarget>],
+) -> Result<Vec<Vec<BucketId>>> {
+    let control = match Control::open(&fluss.servers, server).await {
+        Err(error) if error.kind == ErrorKind::UnknownVersion => None,
+        control => Some(control?),
+    };
+    let mut held = vec![Vec::new(); targets.len()];
+    let mut question = Vec::new();
+    for (index, target) in targets.iter().enumerate() {
+        for bucket in target.bucket_ids() {
+            question.push((index, bucket));
+            if question.len() == BUCKETS_PER_CALL {
+                ask(fluss, server, control.as_ref(), mem::take(&mut question), &mut held).await?;
+            }
+        }
+    }
+    ask(fluss, server, control.as_ref(), question, &mut held).await?;
+    Ok(held)
+}
+
+/// Makes one call, and adds each bucket that the server holds to its target's list in `held`.
+async fn ask(
+    fluss: &FlussClient,
+    server: ServerId,
+    control: Option<&Control>,
+    question: Vec<(usize, BucketId)>,
+    held: &mut [Vec<BucketId>],
+) -> Result<()> {
+    let buckets = Vec::from_iter(BTreeSet::from_iter(question.iter().map(|(_, bucket)| *bucket)));
+    let found: BTreeSet<BucketId> = match control {
+        Some(control) => control.held(&buckets).await?.into_keys().collect(),
+        // ListOffsets works on every release, but logs a stack trace for each replica that is not held.
+        None => {
+            let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+            let ends = server_reads::offsets(&peer, &buckets, Offset::LogEnd).await?;
+            ends.into_iter().filter(|(_, end)| end.is_some()).map(|(bucket, _)| bucket).collect()
+        }
+    };
+    for (index, bucket) in question.into_iter().filter(|(_, bucket)| found.contains(bucket)) {
+        if let Some(of_target) = held.get_mut(index) {
+            of_target.push(bucket);
+        }
+    }
+    Ok(())
+}

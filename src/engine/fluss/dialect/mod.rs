@@ -1,0 +1,188 @@
+//! Fluss's rules for tables: its types, what it accepts and what it can change. They need no connection.
+
+mod alter;
+mod flink;
+mod import;
+pub mod names;
+mod retention;
+mod types;
+pub mod validate;
+
+use jiff::Timestamp;
+
+use self::names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions};
+use crate::schema::{
+    AutoPartitioning, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
+    Feature, Invalid, Part, PartitionDefinition, TablePath, TypeKind, imply,
+};
+
+pub struct FlussDialect;
+
+impl Dialect for FlussDialect {
+    fn parse_type(&self, spelling: &str) -> Result<DataType, String> {
+        types::parse(spelling)
+    }
+
+    fn spell(&self, kind: &TypeKind) -> String {
+        kind.to_string()
+    }
+
+    fn refusal(&self, feature: Feature) -> Option<&'static str> {
+        Some(match feature {
+            Feature::DuplicateKey => {
+                "Fluss has no duplicate key; a table without a key keeps every row"
+            }
+            Feature::AggregateKey => {
+                "Fluss has no aggregate key; use primaryKey with aggregate columns"
+            }
+            Feature::ClusterKey => "Fluss has no cluster key",
+            Feature::AutoBuckets => "Fluss has no Auto; give a number, or leave it out",
+            Feature::ColumnDefault => "Fluss has no column defaults",
+            Feature::OnUpdate => "Fluss has no on-update functions",
+            Feature::NullableKey => "a column in the primary key cannot be nullable",
+            Feature::GrowingKey => "Fluss cannot change a key",
+            Feature::Narrowing => "Fluss cannot change a column",
+            Feature::ComputedColumn | Feature::Watermark => return None,
+            Feature::RangePartitions => "Fluss has no range partitions",
+            Feature::PartitionOnWrite => {
+                "on Fluss it is the writing client that makes a missing partition"
+            }
+            Feature::Index => "Fluss has no indexes",
+            Feature::Rollup => "Fluss has no rollups",
+        })
+    }
+
+    fn accept(&self, path: &TablePath, mut declared: Declaration) -> Result<Declaration, Invalid> {
+        validate::check_name(&path.database)
+            .map_err(|problem| Invalid::new("spec.database", problem))?;
+        validate::check_name(&path.table).map_err(|problem| Invalid::new("spec.name", problem))?;
+        validate::check_parts(&declared)?;
+        let table = &mut declared.definition;
+        validate::check_keys(table)?;
+        for column in table.columns.iter_mut().filter(|column| table.key.contains(&column.name)) {
+            (column.data_type.nullable, column.nullable_by_default) = (false, false);
+        }
+        if table.columns.iter().any(|column| column.aggregate.is_some()) {
+            imply(self, table, (MERGE_ENGINE, "aggregation"), "columns[].aggregate")?;
+        }
+        for (key, value) in declared.auto_partitioning.iter().flat_map(auto_partition_properties) {
+            imply(self, table, (key, &value), "partitioning.auto")?;
+        }
+        Ok(declared)
+    }
+
+    fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
+        retention::keep_all_by_default(&mut declared.definition, live, self);
+        flink::align(declared, live)
+    }
+
+    fn to_declaration(&self, live: &Definition) -> Declaration {
+        import::to_declaration(live, self)
+    }
+
+    fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
+        Ok(alter::creation(path, table))
+    }
+
+    fn default_value(&self, key: &str) -> Option<&'static str> {
+        (key == retention::KEPT).then_some(retention::KEPT_UNLESS_SET)
+    }
+
+    fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
+        &retention::ENDLESS
+    }
+
+    fn has_expired(
+        &self,
+        partition: &PartitionDefinition,
+        table: &Definition,
+        now: Timestamp,
+    ) -> bool {
+        retention::has_expired(&partition.name, table, now)
+    }
+
+    fn steps(&self, change: Change, _: &Definition) -> Vec<Change> {
+        vec![change]
+    }
+
+    fn assess(
+        &self,
+        path: &TablePath,
+        step: &Change,
+        table: &Definition,
+    ) -> Result<Effect, String> {
+        alter::effect(path, step, table)
+    }
+
+    fn recovery(&self, _: &DeletionTarget) -> Option<String> {
+        None
+    }
+
+    fn way_back(&self, _: &TablePath, _: Option<&Part>) -> String {
+        "Fluss cannot undo a drop, but if ZooKeeper lost it, restore that before any server restarts".into()
+    }
+
+    fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
+        let names_something =
+            [".key", ".ver-column", ".time-zone"].iter().any(|end| key.ends_with(end));
+        if !key.starts_with(STORAGE_PREFIX) || names_something {
+            return a == b;
+        }
+        a.trim().eq_ignore_ascii_case(b.trim())
+            || nanoseconds(a).is_some_and(|a| Some(a) == nanoseconds(b))
+    }
+
+    fn is_implicit(&self, key: &str) -> bool {
+        let by_fluss = [
+            "table.kv.format-version",
+            "table.delete.behavior",
+            "table.datalake.format",
+            "table.auto-partition.num-precreate",
+        ];
+        // The cluster's lake settings are merged into every read of a lake table.
+        let is_lake_setting =
+            key.strip_prefix("table.datalake.").is_some_and(|rest| rest.contains('.'));
+        by_fluss.contains(&key) || is_lake_setting || flink::is_derived(key)
+    }
+
+    fn names_columns(&self, _: &str) -> bool {
+        false
+    }
+
+    fn manages_partitions(&self, table: &Definition) -> bool {
+        makes_partitions(table)
+    }
+}
+
+fn auto_partition_properties(
+    auto: &AutoPartitioning,
+) -> impl Iterator<Item = (&'static str, String)> + use<> {
+    let properties = [
+        (AUTO_PARTITIONING, Some("true".into())),
+        ("table.auto-partition.time-unit", auto.unit.clone()),
+        ("table.auto-partition.key", auto.column.clone()),
+        ("table.auto-partition.time-zone", auto.time_zone.clone()),
+        ("table.auto-partition.num-precreate", auto.precreate.map(|count| count.to_string())),
+        (retention::KEPT, auto.retention.map(|count| count.to_string())),
+    ];
+    properties.into_iter().filter_map(|(key, value)| Some((key, value?)))
+}
+
+/// A duration as Fluss reads it: a whole number and one unit, which defaults to milliseconds.
+fn nanoseconds(duration: &str) -> Option<u128> {
+    const SECOND: u128 = 1_000_000_000;
+    let duration = duration.trim().to_lowercase();
+    let unit = duration.trim_start_matches(|c: char| c.is_ascii_digit());
+    let count: u128 = duration.strip_suffix(unit)?.parse().ok()?;
+    count.checked_mul(match unit.trim() {
+        "d" | "day" | "days" => 86_400 * SECOND,
+        "h" | "hour" | "hours" => 3600 * SECOND,
+        "m" | "min" | "minute" | "minutes" => 60 * SECOND,
+        "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
+        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => SECOND / 1000,
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,20 @@
+//! The names of properties, and the other fixed text, that Fluss's dialect and client share.
+
+use crate::schema::Definition;
+
+/// Properties with this prefix are Fluss's own. It stores the others without reading them.
+pub const STORAGE_PREFIX: &str = "table.";
+pub const REPLICATION_FACTOR: &str = "table.replication.factor";
+pub const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
+pub const MERGE_ENGINE: &str = "table.merge-engine";
+
+/// The custom property that holds the owner marker.
+pub const MARKER_KEY: &str = "tablekeeper.dev/owner";
+
+/// Joins a partition's values into its name.
+pub const PARTITION_SEPARATOR: &str = "$";
+
+/// Whether Fluss itself makes the table's partitions.
+pub fn makes_partitions(table: &Definition) -> bool {
+    table.properties.get(AUTO_PARTITIONING).is_some_and(|on| on.eq_ignore_ascii_case("true"))
+}

@@ -1,0 +1,148 @@
+//! One Fluss cluster: its client, its scanner and its repairs.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use super::{
+    client::{FlussClient, ReplicaStatus, catalog, ddl, probe},
+    cluster_repair::{ClusterRepair, RestartFacts},
+    deletion::DeletionRepair,
+    dialect::FlussDialect,
+    leaders::LeaderRepair,
+    round::{FlussReport, ScanRound},
+    scan::FlussScan,
+    snapshot::ClusterSnapshot,
+};
+use crate::{
+    api::FlussSpec,
+    engine::{
+        catalog::{Applied, Catalog, Cluster, Inventory},
+        error::{EngineError, ErrorKind, Result},
+        findings::{ClusterReport, RepairScope},
+        scanner::Scanner,
+    },
+    liveness::Liveness,
+    net::{Credentials, Network},
+    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath},
+};
+
+pub struct Fluss {
+    pub client: Arc<FlussClient>,
+    pub scanner: Scanner<ClusterSnapshot>,
+    pub leaders: LeaderRepair,
+    pub deletions: DeletionRepair,
+    cluster_repair: tokio::sync::Mutex<ClusterRepair>,
+}
+
+impl Fluss {
+    pub fn new(
+        spec: &FlussSpec,
+        credentials: Option<Credentials>,
+        network: Arc<dyn Network>,
+        scan_interval: Duration,
+        liveness: &Liveness,
+    ) -> Self {
+        let client = Arc::new(FlussClient::new(spec, credentials, network));
+        Self {
+            scanner: Scanner::start(FlussScan::new(client.clone()), scan_interval, liveness),
+            leaders: LeaderRepair::new(client.clone()),
+            deletions: DeletionRepair::new(client.clone(), liveness),
+            cluster_repair: Default::default(),
+            client,
+        }
+    }
+
+    pub async fn observe(&self, path: &TablePath) -> Result<Option<(LiveTable, ReplicaStatus)>> {
+        // The definition is read second, so that the next scan reports a change in between.
+        let status = probe::one(&self.client, path).await;
+        let Some(live) = self.describe(path).await? else { return Ok(None) };
+        let status = require_same_table(path, status?, &live)?;
+        Ok(Some((live, status)))
+    }
+
+    pub async fn observe_cached(&self, path: &TablePath) -> Result<(LiveTable, ReplicaStatus)> {
+        probe::one_with_definition(&self.client, path).await
+    }
+
+    /// Checks the replicas of a table that has just been read.
+    pub async fn probe(&self, path: &TablePath, live: &LiveTable) -> Result<ReplicaStatus> {
+        require_same_table(path, probe::one(&self.client, path).await?, live)
+    }
+
+    /// Drops `owner`'s table, if it still holds that none of its buckets has ever had a leader.
+    pub async fn discard(
+        &self,
+        path: &TablePath,
+        seen: &ReplicaStatus,
+        owner: &Owner,
+    ) -> Result<Applied> {
+        ddl::discard(&self.client, path, seen, owner).await
+    }
+
+    pub async fn repair_cluster(
+        &self,
+        cluster: &Cluster,
+        snapshot: ClusterSnapshot,
+        scope: &RepairScope<'_>,
+    ) -> Result<(ClusterReport, RestartFacts)> {
+        let listing = snapshot.listing.as_ref().map_err(EngineError::clone)?;
+        let round = ScanRound { cluster, snapshot: &snapshot, listing, scope };
+        let awaiting_restart = self.scanner.subscriptions().awaiting_restart();
+        let mut repair = self.cluster_repair.lock().await;
+        let FlussReport { common, safety, leftovers, .. } =
+            repair.run(&self.leaders, &self.deletions, &round, awaiting_restart).await;
+        Ok((common, RestartFacts { safety, leftovers, snapshot }))
+    }
+}
+
+/// The coordinator answers a probe from its cache, which may still hold an earlier table.
+fn require_same_table(
+    path: &TablePath,
+    status: ReplicaStatus,
+    live: &LiveTable,
+) -> Result<ReplicaStatus> {
+    if status.id == live.id && !status.origin.contradicts(&live.origin) {
+        return Ok(status);
+    }
+    Err(ErrorKind::Busy.because(format!("the coordinator has not caught up with table {path}")))
+}
+
+#[async_trait]
+impl Catalog for Fluss {
+    fn dialect(&self) -> &'static dyn Dialect {
+        &FlussDialect
+    }
+
+    async fn cluster(&self) -> Result<Cluster> {
+        self.client.cluster().await
+    }
+
+    async fn inventory(&self) -> Result<Inventory> {
+        Ok(Inventory { tables: catalog::tables(&self.client.servers).await?, unstored: Vec::new() })
+    }
+
+    async fn exists(&self, path: &TablePath) -> Result<bool> {
+        Ok(catalog::describe(&self.client.servers, path).await?.is_some())
+    }
+
+    async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
+        catalog::describe_with_partitions(&self.client.servers, path).await
+    }
+
+    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
+        ddl::create(&self.client, path, table, owner).await
+    }
+
+    async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {
+        ddl::mark(&self.client, path, seen, owner).await
+    }
+
+    async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
+        ddl::alter(&self.client, path, seen, step).await
+    }
+
+    async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<Applied> {
+        ddl::drop(&self.client, target, owner).await
+    }
+}

@@ -1,0 +1,53 @@
+//! Small observations of a Fluss cluster, for tests.
+
+use super::{
+    client::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus},
+    restart::safety::RestartSafety,
+};
+use crate::{
+    plan::fixtures::path,
+    schema::{BucketId, Origin, ServerId, TableId},
+};
+
+/// A bucket of table 7 on servers 0 to 2, all in sync, with server 0 elected.
+pub fn bucket(number: i32, answers: [Leadership; 3]) -> Bucket {
+    let election = Some(Election { leader: ServerId(0), epoch: 1 });
+    let isr = (0..3).map(ServerId).collect();
+    Bucket {
+        id: BucketId { table: TableId(7), partition: None, number },
+        replicas: (0..).map(ServerId).zip(answers).collect(),
+        election,
+        record: Some(LeaderAndIsr { election, isr, bucket_epoch: 1, version: 1 }),
+    }
+}
+
+pub fn replica_status(buckets: Vec<Bucket>) -> ReplicaStatus {
+    ReplicaStatus {
+        origin: Origin::default(),
+        id: TableId(7),
+        revision: 0,
+        partitions: Vec::new(),
+        buckets,
+        addresses: Default::default(),
+        silences: Default::default(),
+        records_unread: None,
+    }
+}
+
+/// Of a cluster with one healthy bucket, after `change`.
+pub fn safety_of(change: impl FnOnce(&mut Bucket), awaits_restart: bool) -> RestartSafety {
+    let (mut bucket, mut safety) = (
+        bucket(0, [Leadership::Leads, Leadership::DoesNotLead, Leadership::DoesNotLead]),
+        RestartSafety::default(),
+    );
+    change(&mut bucket);
+    safety.add(&path(), &replica_status(vec![bucket]), awaits_restart);
+    safety
+}
+
+pub fn lacking(servers: &[i64], awaits_restart: bool) -> RestartSafety {
+    let shrink = |bucket: &mut Bucket| {
+        bucket.record.as_mut().unwrap().isr.retain(|server| !servers.contains(&server.0))
+    };
+    safety_of(shrink, awaits_restart)
+}

@@ -1,0 +1,15 @@
+//! Mends a NotifyLeaderAndIsr request that a tablet server never got.
+//!
+//! `tracker` says which buckets have waited long enough, `resend` asks their replicas, and `rules`
+//! decides from the answers what may be sent. `repair` runs those three for one table.
+
+mod backlog;
+mod health;
+mod repair;
+mod resend;
+mod rules;
+pub mod tracker;
+pub mod unowned;
+
+pub use repair::LeaderRepair;
+pub use tracker::LeaderTracker;

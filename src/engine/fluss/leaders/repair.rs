@@ -1,0 +1,194 @@
+//! Runs the repair of lost NotifyLeaderAndIsr requests for one table.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{
+    backlog::Backlog,
+    health, resend,
+    resend::Mode,
+    rules::{OverdueBucket, Resend, ResendOutcome},
+    tracker::{GracePeriod, LeaderTracker},
+};
+use crate::{
+    engine::{
+        error::Result,
+        fluss::client::{FlussClient, ReplicaStatus, probe},
+        health::Health,
+        policy::RepairPolicy,
+    },
+    schema::{ServerId, TablePath},
+    status::{Reason, StatusMessage, text},
+};
+
+/// What the leader repairs of all the tables of one cluster share.
+pub struct LeaderRepair {
+    fluss: Arc<FlussClient>,
+    backlog: Mutex<Backlog>,
+    last_resend: Mutex<Option<Instant>>,
+}
+
+pub struct RepairedLeaders {
+    pub health: Health,
+    /// What was sent, for an Event.
+    pub resent: Option<StatusMessage>,
+    /// The coordinator never noticed the table, and no bucket has ever had a leader.
+    pub never_activated: bool,
+    /// Whether some buckets were overdue, so that their servers were asked in depth.
+    pub has_asked_servers: bool,
+    /// When to call again if the scans report no change.
+    pub next: Option<Instant>,
+}
+
+impl LeaderRepair {
+    pub fn new(fluss: Arc<FlussClient>) -> Self {
+        Self { fluss, backlog: Mutex::default(), last_resend: Mutex::default() }
+    }
+
+    pub fn has_resent_within(&self, span: Duration) -> bool {
+        self.last_resend.lock().is_some_and(|at| at.elapsed() < span)
+    }
+
+    /// Updates `tracker`, and sends again the notices that are overdue and safe. After a send it
+    /// reads `status` anew, because an acknowledgement does not prove that a leader serves.
+    pub async fn repair(
+        &self,
+        path: &TablePath,
+        status: &mut ReplicaStatus,
+        tracker: &mut LeaderTracker,
+        policy: &RepairPolicy,
+    ) -> Result<RepairedLeaders> {
+        let now = Instant::now();
+        let repair_after = policy.timing.repair_after;
+        if policy.disabled_reason.is_none() {
+            tracker.enable_repairs(now);
+        }
+        let overdue = self.overdue_buckets(status, tracker, repair_after, now);
+        let never_activated = self.is_never_activated(path, status, tracker, repair_after).await;
+        let resent = self.resend(path, status, &overdue, tracker, policy).await;
+        if resent.is_some() {
+            *self.last_resend.lock() = Some(Instant::now());
+            let again = probe::one(&self.fluss, path).await?;
+            if again.id == status.id {
+                // The caller has not read the definition again, so a change to it must stay news.
+                *status = ReplicaStatus { revision: status.revision, ..again };
+                tracker.observe(&status.buckets, Instant::now());
+            }
+        }
+        Ok(RepairedLeaders {
+            health: health::of_buckets(status, tracker, never_activated),
+            resent,
+            never_activated,
+            has_asked_servers: !overdue.is_empty(),
+            next: tracker
+                .next_due(GracePeriod { repair_after, backlog: &self.backlog.lock() }, now),
+        })
+    }
+
+    fn overdue_buckets(
+        &self,
+        status: &ReplicaStatus,
+        tracker: &mut LeaderTracker,
+        repair_after: Duration,
+        now: Instant,
+    ) -> Vec<OverdueBucket> {
+        let mut backlog = self.backlog.lock();
+        for leader_start in tracker.observe(&status.buckets, now) {
+            backlog.record(leader_start, now, repair_after);
+        }
+        let grace = GracePeriod { repair_after, backlog: &backlog };
+        let due = tracker.due(grace, now);
+        if let Some(why) = &status.records_unread {
+            due.into_iter().for_each(|bucket| tracker.explain(bucket, why));
+            return Vec::new();
+        }
+        tracker.overdue_buckets(&status.buckets, &due, grace, now)
+    }
+
+    async fn is_never_activated(
+        &self,
+        path: &TablePath,
+        status: &ReplicaStatus,
+        tracker: &mut LeaderTracker,
+        repair_after: Duration,
+    ) -> bool {
+        if !tracker.is_leaderless(
+            GracePeriod { repair_after, backlog: &self.backlog.lock() },
+            Instant::now(),
+        ) {
+            return false;
+        }
+        match self.fluss.zookeeper.never_led(&self.fluss.servers, path, status).await {
+            Ok(never_led) => never_led,
+            Err(error) => {
+                let why = error.into();
+                status.buckets.iter().for_each(|bucket| tracker.explain(bucket.id, &why));
+                false
+            }
+        }
+    }
+
+    /// Returns what was sent. While repairs are disabled, it only examines the buckets.
+    async fn resend(
+        &self,
+        path: &TablePath,
+        status: &ReplicaStatus,
+        overdue: &[OverdueBucket],
+        tracker: &mut LeaderTracker,
+        policy: &RepairPolicy,
+    ) -> Option<StatusMessage> {
+        if overdue.is_empty() {
+            return None;
+        }
+        let mode = if policy.disabled_reason.is_some() { Mode::Examine } else { Mode::Send };
+        let outcomes =
+            resend::resend(&self.fluss, path, status, overdue, policy.timing.repair_after, mode)
+                .await;
+        if let Some(why) = &policy.disabled_reason {
+            for outcome in &outcomes {
+                tracker
+                    .examined(outcome, why, Instant::now(), |attempts| doubled(attempts, policy));
+            }
+            return None;
+        }
+        for outcome in &outcomes {
+            tracker.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, policy));
+        }
+        summary(&outcomes)
+    }
+}
+
+fn doubled(attempts: u32, policy: &RepairPolicy) -> Duration {
+    const MOST_DOUBLINGS: u32 = 4;
+    policy.timing.repair_after * 2_u32.pow(attempts.min(MOST_DOUBLINGS))
+}
+
+fn wait(outcome: &ResendOutcome, attempts: u32, policy: &RepairPolicy) -> Duration {
+    if outcome.is_conclusive() {
+        doubled(attempts, policy)
+    } else if outcome.note.is_none() {
+        policy.timing.repair_after
+    } else {
+        policy.clock.backoff(attempts)
+    }
+}
+
+fn summary(outcomes: &[ResendOutcome]) -> Option<StatusMessage> {
+    let sends: Vec<&(ServerId, Resend)> =
+        outcomes.iter().flat_map(|outcome| &outcome.sends).collect();
+    let servers: BTreeSet<ServerId> = sends.iter().map(|(server, _)| *server).collect();
+    let roles = [
+        (Resend::IdleLeader, "idle leader"),
+        (Resend::StaleLeader, "stale leader"),
+        (Resend::Follower, "follower"),
+    ];
+    let counts = roles.into_iter().filter_map(|(role, noun)| {
+        let count = sends.iter().filter(|(_, why)| *why == role).count();
+        (count > 0).then(|| text::count(count, noun))
+    });
+    let (roles, servers) = (text::list(counts), text::named("server", servers));
+    let message = format!("re-sent NotifyLeaderAndIsr to {roles} on {servers}");
+    (!sends.is_empty()).then(|| Reason::LeaderResent.because(message))
+}

@@ -1,0 +1,162 @@
+use super::*;
+use crate::engine::fluss::{client::Leadership, fixtures::bucket};
+
+/// Server 0 was elected at leader epoch 3 and began at offset 100. The bucket epoch is 5.
+fn overdue(isr: &[i64]) -> OverdueBucket {
+    let bucket = bucket(0, [Leadership::Silent; 3]);
+    let mut record = bucket.record.unwrap();
+    record.election = Some(Election { leader: ServerId(0), epoch: 3 });
+    record.bucket_epoch = 5;
+    record.isr = isr.iter().copied().map(ServerId).collect();
+    OverdueBucket { bucket: bucket.id, record, past_grace: bucket.replicas.into_keys().collect() }
+}
+
+fn serving(bucket_epoch: i32) -> Result<ReplicaReport, StatusMessage> {
+    let (bucket_epoch, began_at) = (Some(bucket_epoch), Some(100));
+    Ok(ReplicaReport { leads: true, bucket_epoch, began_at, ..at(3, 150)? })
+}
+
+fn at(leader_epoch: i32, log_end: i64) -> Result<ReplicaReport, StatusMessage> {
+    Ok(ReplicaReport {
+        leader_epoch: Some(leader_epoch),
+        log_end: Some(log_end),
+        ..ReplicaReport::default()
+    })
+}
+
+fn down() -> Result<ReplicaReport, StatusMessage> {
+    Err(Reason::EngineUnreachable.because("down"))
+}
+
+fn outcome(
+    overdue: &OverdueBucket,
+    replicas: [Result<ReplicaReport, StatusMessage>; 3],
+) -> (Vec<(i64, Resend)>, Option<Reason>) {
+    let reports: ReplicaReports = (0..).map(ServerId).zip(replicas).collect();
+    let down = reports.iter().filter(|(_, replica)| **replica == down()).map(|(id, _)| *id);
+    let outcome = judge(overdue, &reports, &down.collect());
+    let sends = outcome.sends.iter().map(|(server, why)| (server.0, *why)).collect();
+    (sends, outcome.note.map(|note| note.reason))
+}
+
+fn held(reason: Reason) -> (Vec<(i64, Resend)>, Option<Reason>) {
+    (vec![], Some(reason))
+}
+
+#[test]
+fn an_idle_leader_is_told_only_if_no_replica_is_ahead() {
+    let two = overdue(&[0, 1]);
+    let sent = (vec![(0, Resend::IdleLeader)], None);
+    assert_eq!(outcome(&two, [at(2, 100), at(3, 100), down()]), sent);
+    assert_eq!(outcome(&two, [at(2, 100), at(3, 101), down()]), held(Reason::FollowerAhead));
+    assert_eq!(outcome(&two, [at(2, 100), at(3, 90), at(3, 101)]), held(Reason::FollowerAhead));
+}
+
+#[test]
+fn an_in_sync_follower_that_cannot_be_read_is_not_assumed_to_be_behind() {
+    let all = overdue(&[0, 1, 2]);
+    assert_eq!(outcome(&all, [at(2, 100), at(3, 100), down()]), held(Reason::EngineUnreachable));
+    let unread = Ok(ReplicaReport::default());
+    assert_eq!(outcome(&all, [at(2, 100), at(3, 100), unread]), held(Reason::ReplicaUnreadable));
+}
+
+#[test]
+fn nor_is_one_outside_the_isr_unless_it_is_down() {
+    let (two, silent) = (overdue(&[0, 1]), Err(Reason::EngineBusy.because("slow")));
+    assert_eq!(outcome(&two, [at(2, 100), at(3, 100), silent]), held(Reason::EngineBusy));
+    let restarted = outcome(&two, [at(2, 100), at(3, 100), Ok(ReplicaReport::default())]);
+    assert_eq!(restarted.0, [(0, Resend::IdleLeader)]);
+}
+
+#[test]
+fn a_leader_that_took_the_notice_and_does_not_lead_is_not_sent_it_again() {
+    let replicas = [at(3, 100), at(3, 100), at(3, 100)];
+    assert_eq!(outcome(&overdue(&[0, 1, 2]), replicas), held(Reason::NeedsRestart));
+}
+
+#[test]
+fn a_serving_leader_is_told_only_if_its_bucket_epoch_is_behind() {
+    let two = overdue(&[0, 1]);
+    let sent = (vec![(0, Resend::StaleLeader)], None);
+    assert_eq!(outcome(&two, [serving(4), at(3, 150), at(3, 150)]), sent);
+    assert_eq!(outcome(&two, [serving(5), at(3, 150), at(3, 150)]), held(Reason::IsrShort));
+}
+
+#[test]
+fn a_follower_is_told_only_if_its_log_is_a_prefix_of_the_leaders() {
+    let two = overdue(&[0, 1]);
+    let with = |follower| outcome(&two, [serving(5), at(3, 150), follower]);
+    let sent = (vec![(2, Resend::Follower)], None);
+    assert_eq!(with(at(2, 100)), sent);
+    assert_eq!(with(at(2, 101)), held(Reason::FollowerAhead));
+    assert_eq!(with(at(1, 50)), held(Reason::MissedElections));
+    assert_eq!(with(at(1, 0)), sent);
+}
+
+#[test]
+fn a_second_leader_is_deposed_before_the_elected_one_is_told() {
+    let second_leader = Ok(ReplicaReport { leads: true, ..at(2, 100).unwrap() });
+    let judged = outcome(&overdue(&[0, 1, 2]), [at(2, 100), second_leader, at(3, 100)]);
+    assert_eq!(judged, (vec![(1, Resend::Follower)], None));
+}
+
+#[test]
+fn nothing_is_sent_early_or_from_a_record_that_a_server_has_outgrown() {
+    let mut all = overdue(&[0, 1, 2]);
+    assert_eq!(outcome(&all, [at(2, 0), at(4, 0), at(3, 0)]), held(Reason::RecordChanged));
+    all.past_grace.remove(&ServerId(0));
+    assert_eq!(outcome(&all, [at(2, 0), at(3, 0), at(3, 0)]), held(Reason::EngineBusy));
+}
+
+#[test]
+fn a_restarted_follower_is_judged_by_what_it_will_keep_and_whom_it_followed() {
+    let with = |high_watermark, earlier_epoch| {
+        let (log_end, high_watermark) = (Some(140), Some(high_watermark));
+        let follower =
+            ReplicaReport { log_end, high_watermark, earlier_epoch, ..ReplicaReport::default() };
+        outcome(&overdue(&[0, 1]), [serving(5), at(3, 150), Ok(follower)])
+    };
+    let sent = (vec![(2, Resend::Follower)], None);
+    assert_eq!(with(100, Some(2)), sent);
+    assert_eq!(
+        [with(100, Some(1)), with(100, None)],
+        [(); 2].map(|()| held(Reason::MissedElections))
+    );
+    assert_eq!(with(140, Some(3)), sent);
+    assert_eq!(with(140, Some(2)), held(Reason::FollowerAhead));
+    assert_eq!(with(101, None), held(Reason::FollowerAhead));
+}
+
+#[test]
+fn an_idle_leader_is_told_without_a_server_only_if_that_is_the_one_deposed() {
+    let replicas = || [at(2, 100), at(3, 100), down()];
+    assert_eq!(outcome(&overdue(&[0, 1]), replicas()), (vec![(0, Resend::IdleLeader)], None));
+    assert_eq!(outcome(&overdue(&[0]), replicas()), held(Reason::NeedsRestart));
+}
+
+#[test]
+fn logs_are_read_only_if_some_replica_has_missed_something() {
+    let needs = |replica| {
+        needs_logs(&overdue(&[0]).record, &ReplicaReports::from([(ServerId(0), replica)]))
+    };
+    assert_eq!([serving(5), at(3, 0), serving(4), at(2, 0)].map(needs), [false, false, true, true]);
+}
+
+#[test]
+fn a_look_is_conclusive_if_it_sent_nothing_and_nothing_will_change_by_itself() {
+    let held = |reason: Reason| ResendOutcome::held(overdue(&[0]).bucket, reason.because(""));
+    let reasons = [Reason::NeedsRestart, Reason::IsrShort, Reason::EngineBusy];
+    assert_eq!(reasons.map(|it| held(it).is_conclusive()), [true, true, false]);
+    assert!(
+        !ResendOutcome { sends: vec![(ServerId(0), Resend::Follower)], ..held(Reason::IsrShort) }
+            .is_conclusive()
+    );
+}
+
+#[test]
+fn a_follower_that_is_ahead_is_a_finding_unless_it_is_in_sync_and_does_not_lead() {
+    let all = overdue(&[0, 1, 2]);
+    assert_eq!(outcome(&all, [serving(5), at(3, 150), at(2, 101)]), (vec![], None));
+    let second_leader = Ok(ReplicaReport { leads: true, ..at(2, 101).unwrap() });
+    assert_eq!(outcome(&all, [serving(5), at(3, 150), second_leader]), held(Reason::FollowerAhead));
+}

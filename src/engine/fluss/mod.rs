@@ -1,0 +1,22 @@
+//! Apache Fluss.
+//!
+//! Its coordinator tells the tablet servers of an election or a drop only once. `leaders` and
+//! `deletion` find what was lost and send it again, and `restart` judges when a server may stop.
+
+pub mod client;
+mod cluster_repair;
+pub mod deletion;
+mod dialect;
+mod driver;
+#[cfg(test)]
+mod fixtures;
+pub mod leaders;
+pub mod restart;
+mod round;
+pub mod scan;
+mod snapshot;
+
+pub use cluster_repair::RestartFacts;
+pub use dialect::FlussDialect;
+pub use driver::Fluss;
+pub use snapshot::ClusterSnapshot;

@@ -1,0 +1,5 @@
+//! Judges when a server can be restarted, and which pod goes next.
+
+pub mod recovery;
+pub mod rollout;
+pub mod safety;

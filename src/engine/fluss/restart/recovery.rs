@@ -1,0 +1,42 @@
+//! Asks a server whether it has recovered from a restart, and what it knows before one.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    engine::{
+        error::{ErrorKind, Result},
+        fluss::client::{FlussClient, control::Control, server_reads, server_reads::Offset},
+    },
+    schema::{BucketId, ServerId},
+};
+
+/// A server that was killed stays in the ISR for a while, and opens its port holding nothing.
+pub async fn has_recovered(
+    fluss: &FlussClient,
+    server: ServerId,
+    buckets: &[BucketId],
+) -> Result<bool> {
+    let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+    if fluss.history.has_recovered(server, &peer) {
+        return Ok(true);
+    }
+    let ends = server_reads::offsets(&peer, buckets, Offset::LogEnd).await?;
+    let holds_all = ends.values().all(Option::is_some);
+    if holds_all {
+        fluss.history.record_recovery(server, &peer);
+    }
+    Ok(holds_all)
+}
+
+/// Notes whom the replicas follow, so that a notice that is lost after the restart can be sent again.
+pub async fn prepare(fluss: &FlussClient, server: ServerId, buckets: &[BucketId]) -> Result<()> {
+    let epochs = match Control::open(&fluss.servers, server).await {
+        // Nothing will be re-sent to it.
+        Err(disabled_reason) if disabled_reason.kind == ErrorKind::UnknownVersion => {
+            BTreeMap::new()
+        }
+        control => control?.held(buckets).await?,
+    };
+    fluss.history.record_epochs_before_restart(server, epochs);
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! The periodic scan of a Fluss cluster.
+//!
+//! Every replica and every ZooKeeper record is asked in each scan. In a large cluster, the
+//! coordinator is asked only about the tables whose answers have changed, and a few more in turn.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::{
+    client::{FlussClient, ReplicaStatus, catalog, confirm, probe},
+    leaders::tracker,
+    snapshot::{ClusterSnapshot, Listing},
+};
+use crate::{
+    engine::{
+        error::Result,
+        scanner::{Agenda, Extent, Fingerprint, Scan, Subscriptions},
+    },
+    schema::{AssignmentId, TablePath},
+};
+
+/// So many take one call to the coordinator, which is not worth saving.
+const FEW: usize = 250;
+/// Only the coordinator shows that a definition has changed.
+const READ_AGAIN_WITHIN: Duration = Duration::from_secs(80);
+/// Bounds the memory for their definitions.
+const TABLES_PER_PROBE: usize = 1000;
+
+#[derive(Clone)]
+struct Known {
+    replica_status: Arc<ReplicaStatus>,
+    fingerprint: Fingerprint,
+    read_at: Instant,
+}
+
+impl Known {
+    fn new(status: ReplicaStatus, read_at: Instant) -> Self {
+        Self { fingerprint: fingerprint(&status), replica_status: status.into(), read_at }
+    }
+
+    fn is_well(&self) -> bool {
+        self.replica_status.silences.is_empty() && !self.fingerprint.has_pending_leader
+    }
+}
+
+pub struct FlussScan {
+    fluss: Arc<FlussClient>,
+    last: LastScan,
+}
+
+#[derive(Default)]
+struct LastScan {
+    listed: Vec<TablePath>,
+    /// One entry for each listed table. It is `None` unless the table was well.
+    known: Vec<Option<Known>>,
+    at: Option<Instant>,
+}
+
+pub fn fingerprint(status: &ReplicaStatus) -> Fingerprint {
+    let has_pending_leader = status.buckets.iter().any(|bucket| tracker::leader(bucket).is_err());
+    Fingerprint::of(status, has_pending_leader)
+}
+
+impl FlussScan {
+    pub fn new(fluss: Arc<FlussClient>) -> Self {
+        Self { fluss, last: LastScan::default() }
+    }
+}
+
+#[async_trait]
+impl Scan for FlussScan {
+    type Snapshot = ClusterSnapshot;
+
+    async fn scan(
+        &mut self,
+        subscriptions: &Subscriptions,
+        extent: Extent,
+    ) -> Option<ClusterSnapshot> {
+        let began = Instant::now();
+        let listing = if extent == Extent::Cluster { Some(list(&self.fluss).await) } else { None };
+        let complete = listing.as_ref().and_then(|listing| listing.as_ref().ok());
+        let listed = complete.map_or(&[][..], |listing| &listing.tables);
+        let agenda = subscriptions.agenda(listed, extent == Extent::Pending);
+        let mut results = match complete {
+            Some(listing) => self.last.update(&self.fluss, listing, &agenda).await,
+            None => probe_all(&self.fluss, &agenda.unlisted).await,
+        };
+        subscriptions
+            .publish(&agenda, |index| Some(results.get(index)?.as_ref().ok()?.fingerprint));
+
+        results.truncate(listed.len());
+        let statuses = results.into_iter().map(|known| known.map(|known| known.replica_status));
+        Some(ClusterSnapshot {
+            began,
+            ended: Instant::now(),
+            listing: listing?,
+            replica_statuses: statuses.collect(),
+        })
+    }
+}
+
+async fn list(fluss: &FlussClient) -> Result<Listing> {
+    // ZooKeeper is checked against the coordinator's address, which may have changed.
+    fluss.servers.cluster().await?;
+    let assignments = fluss.zookeeper.assignment_ids(&fluss.servers).await;
+    if let Ok(ids) = &assignments {
+        fluss.history.keep_only(ids);
+    }
+    Ok(Listing { tables: catalog::tables(&fluss.servers).await?, assignments })
+}
+
+/// Asks the coordinator about every table. Returns one result for each path.
+async fn probe_all(fluss: &FlussClient, paths: &[TablePath]) -> Vec<Result<Known>> {
+    let mut all = Vec::with_capacity(paths.len());
+    for paths in paths.chunks(TABLES_PER_PROBE) {
+        let read_at = Instant::now();
+        let known = |status: ReplicaStatus| Known::new(status, read_at);
+        all.extend(probe::many(fluss, paths).await.into_iter().map(|status| status.map(known)));
+    }
+    all
+}
+
+impl LastScan {
+    /// Returns one result for each listed table, and then for each of the agenda's unlisted ones.
+    async fn update(
+        &mut self,
+        fluss: &FlussClient,
+        listing: &Listing,
+        agenda: &Agenda,
+    ) -> Vec<Result<Known>> {
+        let paths = listing.tables.iter().chain(&agenda.unlisted);
+        if listing.tables.len() <= FEW {
+            *self = Self::default();
+            return probe_all(fluss, &Vec::from_iter(paths.cloned())).await;
+        }
+        let mut recalled = self.recall(&listing.tables);
+        for subscriber in &agenda.subscribers {
+            if let Some(known) = recalled.get_mut(subscriber.index) {
+                known.take_if(|known| Some(known.fingerprint.digest) != subscriber.last_digest);
+            }
+        }
+        forget_partitioned(&mut recalled, listing);
+        self.forget_oldest(&mut recalled);
+        let statuses =
+            Vec::from_iter(recalled.iter().flatten().map(|known| &*known.replica_status));
+        let mut still_hold = confirm::confirm(fluss, &statuses).await.into_iter();
+        for known in &mut recalled {
+            known.take_if(|_| still_hold.next() != Some(true));
+        }
+        recalled.resize(listing.tables.len() + agenda.unlisted.len(), None);
+
+        let unknown = paths.zip(&recalled).filter(|(_, known)| known.is_none());
+        let unknown = Vec::from_iter(unknown.map(|(path, _)| path.clone()));
+        let mut read = probe_all(fluss, &unknown).await.into_iter();
+        let all = Vec::from_iter(
+            recalled.into_iter().map_while(|known| known.map(Ok).or_else(|| read.next())),
+        );
+        let if_well =
+            |known: &Result<Known>| known.as_ref().ok().filter(|it| it.is_well()).cloned();
+        self.known = all.iter().take(self.listed.len()).map(if_well).collect();
+        all
+    }
+
+    /// Takes out what is known of each table. The list is usually the last one, in the same order.
+    fn recall(&mut self, listed: &[TablePath]) -> Vec<Option<Known>> {
+        let known = mem::take(&mut self.known);
+        if self.listed == listed {
+            return known;
+        }
+        let before = mem::replace(&mut self.listed, listed.to_vec());
+        let mut by_path: HashMap<_, _> = before.into_iter().zip(known).collect();
+        listed.iter().map(|path| by_path.remove(path).flatten()).collect()
+    }
+
+    fn forget_oldest(&mut self, recalled: &mut [Option<Known>]) {
+        let passed = self.at.replace(Instant::now()).map(|last| last.elapsed()).unwrap_or_default();
+        let count = recalled.len() as f64 * passed.div_duration_f64(READ_AGAIN_WITHIN);
+        let mut known = Vec::from_iter(recalled.iter_mut().filter(|known| known.is_some()));
+        known.sort_by_key(|known| known.as_ref().map(|known| known.read_at));
+        known.into_iter().take(count.ceil() as usize).for_each(|known| *known = None);
+    }
+}
+
+/// No server speaks of a partition that it is not asked about. An assignment may be a new one's.
+fn forget_partitioned(recalled: &mut [Option<Known>], listing: &Listing) {
+    let partitions = recalled.iter().flatten().flat_map(|known| &known.replica_status.partitions);
+    let known: HashSet<_> = partitions.map(|partition| partition.id).collect();
+    let is_explained =
+        |id: &AssignmentId| !matches!(id, AssignmentId::Partition(id) if !known.contains(id));
+    if !listing.assignments.as_ref().is_ok_and(|ids| ids.iter().all(is_explained)) {
+        for known in recalled {
+            known.take_if(|it| {
+                it.replica_status.buckets.iter().all(|bucket| bucket.id.partition.is_some())
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{engine::fluss::fixtures::replica_status, schema::TableId};
+
+    #[test]
+    fn each_table_is_recalled_by_its_name_wherever_the_list_has_it() {
+        let list = |ids: &[i64]| {
+            Vec::from_iter(
+                ids.iter().map(|id| TablePath { database: "d".into(), table: format!("t{id}") }),
+            )
+        };
+        let recall = |ids: &[i64]| {
+            let known = |id| {
+                Known::new(
+                    ReplicaStatus { id: TableId(id), ..replica_status(vec![]) },
+                    Instant::now(),
+                )
+            };
+            let known = vec![Some(known(1)), None, Some(known(3))];
+            let mut memory = LastScan { listed: list(&[1, 2, 3]), known, at: None };
+            let recalled = memory.recall(&list(ids));
+            assert_eq!(memory.listed, list(ids));
+            Vec::from_iter(recalled.into_iter().map(|known| Some(known?.replica_status.id.0)))
+        };
+        assert_eq!(recall(&[1, 2, 3]), [Some(1), None, Some(3)]);
+        assert_eq!(recall(&[3, 2, 1]), [Some(3), None, Some(1)]);
+        assert_eq!(recall(&[4, 1, 2]), [None, Some(1), None]);
+        assert_eq!(recall(&[3]), [Some(3)]);
+    }
+}

@@ -1,0 +1,55 @@
+//! What one scan found in a whole Fluss cluster, whether or not a Table declares it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::time::Instant;
+
+use super::client::ReplicaStatus;
+use crate::{
+    engine::error::EngineError,
+    schema::{AssignmentId, BucketId, ServerId, TablePath},
+};
+
+#[derive(Clone, Debug)]
+pub struct Listing {
+    pub tables: Vec<TablePath>,
+    /// Read before `tables`.
+    pub assignments: Result<BTreeSet<AssignmentId>, EngineError>,
+}
+
+/// One sweep of a whole cluster.
+#[derive(Clone, Debug)]
+pub struct ClusterSnapshot {
+    pub began: Instant,
+    pub ended: Instant,
+    pub listing: Result<Listing, EngineError>,
+    /// One for each table of the listing.
+    pub replica_statuses: Vec<Result<Arc<ReplicaStatus>, EngineError>>,
+}
+
+impl ClusterSnapshot {
+    pub fn tables(
+        &self,
+    ) -> impl Iterator<Item = (&TablePath, &Result<Arc<ReplicaStatus>, EngineError>)> {
+        self.listing.as_ref().map_or(&[][..], |it| &it.tables).iter().zip(&self.replica_statuses)
+    }
+
+    /// For each server, the buckets whose ISR has it.
+    pub fn in_sync_buckets(&self) -> BTreeMap<ServerId, Vec<BucketId>> {
+        let mut by_server = BTreeMap::<ServerId, Vec<BucketId>>::new();
+        for bucket in self.seen().flat_map(|(_, status)| &status.buckets) {
+            for server in bucket.record.iter().flat_map(|record| &record.isr) {
+                by_server.entry(*server).or_default().push(bucket.id);
+            }
+        }
+        by_server
+    }
+
+    pub fn seen(&self) -> impl Iterator<Item = (&TablePath, &ReplicaStatus)> {
+        self.tables()
+            .filter_map(|(path, replica_status)| Some((path, replica_status.as_deref().ok()?)))
+    }
+}

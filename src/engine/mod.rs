@@ -1,0 +1,24 @@
+//! Speaks to the engines, and mends the commands that they lose.
+//!
+//! Each engine has a folder with its dialect, its client and its repairs. The files beside those
+//! folders hold what both share. Nothing here calls Kubernetes: callers store the state.
+
+mod catalog;
+pub mod doris;
+mod driver;
+mod error;
+mod findings;
+pub mod fluss;
+mod health;
+mod mass_repair;
+mod policy;
+pub mod scanner;
+mod type_parser;
+
+pub use catalog::{Applied, Cluster, Inventory, RecentRead};
+pub use driver::{Driver, EngineFacts, Observed, Replicas};
+pub use error::{EngineError, ErrorKind, Result};
+pub use findings::{ClusterReport, RepairScope};
+pub use health::Health;
+pub use mass_repair::Approval;
+pub use policy::RepairPolicy;

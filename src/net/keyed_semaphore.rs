@@ -1,0 +1,40 @@
+//! A semaphore for each key, so that work under one key never waits for work under another.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub struct KeyedSemaphore<K> {
+    at_once: usize,
+    queues: Mutex<HashMap<K, Weak<Semaphore>>>,
+}
+
+/// Dropping a permit lets the next in its queue go on.
+pub struct Permit {
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl<K: Clone + Eq + Hash> KeyedSemaphore<K> {
+    pub fn new(at_once: usize) -> Self {
+        Self { at_once, queues: Mutex::default() }
+    }
+
+    /// Permits are given in the order in which they were asked for.
+    pub async fn acquire(&self, key: &K) -> Permit {
+        let queue = {
+            let mut queues = self.queues.lock();
+            queues.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let queue = Arc::new(Semaphore::new(self.at_once));
+                queues.retain(|_, queue| queue.strong_count() > 0);
+                queues.insert(key.clone(), Arc::downgrade(&queue));
+                queue
+            })
+        };
+        Permit { _permit: queue.acquire_owned().await.ok() }
+    }
+}

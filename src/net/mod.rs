@@ -1,0 +1,17 @@
+//! Transports and concurrency helpers that know nothing about tables.
+
+mod batcher;
+mod keyed_semaphore;
+mod mysql;
+mod network;
+mod reconnect;
+mod sockets;
+
+pub use batcher::Batcher;
+pub use keyed_semaphore::{KeyedSemaphore, Permit};
+pub use network::{
+    Certificates, Credentials, Network, Node, NotANumber, Row, Secrets, Sql, SqlError, SqlTarget,
+    Stream, ZooKeeper,
+};
+pub use reconnect::Reconnecting;
+pub use sockets::Sockets;

@@ -1,0 +1,173 @@
+//! What a table looks like after a change.
+
+use crate::schema::{Change, Column, Definition, Dialect, Rename};
+
+/// Returns whether the change did anything. One that did not has been made already, which is how
+/// a job tells after a crash, and why a job that is created again does no harm.
+pub fn apply(
+    table: &mut Definition,
+    change: &Change,
+    dialect: &dyn Dialect,
+) -> Result<bool, String> {
+    check_spelling(table, change)?;
+    Ok(match change {
+        Change::AddColumn { column, is_key, after } => add_column(table, column, *is_key, after)?,
+        Change::DropColumn(name) => {
+            table.key.retain(|key| key != name);
+            table.indexes.retain(|index| !index.columns.contains(name));
+            remove(&mut table.columns, |column| column.name == *name)
+        }
+        Change::RenameColumn(rename) => rename_column(table, rename, dialect)?,
+        Change::ModifyColumn(column) => {
+            let live = table.columns.iter_mut().find(|live| live.name == column.name);
+            let live = live.ok_or_else(|| missing("column", &column.name))?;
+            let modified = column.over(live);
+            replace(live, modified)
+        }
+        Change::Properties { set, unset } => {
+            let is_made = set.iter().all(|(key, value)| dialect.has_property(table, key, value))
+                && unset.iter().all(|key| dialect.lacks_property(table, key));
+            table.properties.extend(set.clone());
+            table.properties.retain(|key, _| !unset.contains(key));
+            !is_made
+        }
+        Change::SetComment(text) => {
+            replace(&mut table.comment, Some(text.clone()).filter(|text| !text.is_empty()))
+        }
+        Change::SetBuckets(buckets) => replace(&mut table.buckets, Some(*buckets)),
+        Change::SetReplicas(count) => replace(&mut table.replicas, Some(*count)),
+        Change::SetPartitionReplicas(count) => {
+            let partitions = table.partitions.iter_mut();
+            partitions
+                .fold(false, |any, partition| replace(&mut partition.replicas, Some(*count)) | any)
+        }
+        Change::AddPartition(partition) => {
+            let same = table
+                .partition(&partition.name)
+                .map(|live| partition.bounds.describe(&live.bounds));
+            add(&mut table.partitions, partition, same, change)?
+        }
+        Change::DropPartition(name) => remove(&mut table.partitions, |p| p.name == *name),
+        Change::AddIndex(index) => {
+            require_columns(table, &index.columns)?;
+            let same = table.index(&index.name).map(|live| index.describes(live));
+            add(&mut table.indexes, index, same, change)?
+        }
+        Change::BuildIndex(name) => {
+            table.index(name).map(|_| true).ok_or_else(|| missing("index", name))?
+        }
+        Change::DropIndex(name) => remove(&mut table.indexes, |index| index.name == *name),
+        Change::AddRollup(rollup) => {
+            require_columns(table, &rollup.columns)?;
+            let same = table.rollup(&rollup.name).map(|live| live == rollup);
+            add(&mut table.rollups, rollup, same, change)?
+        }
+        Change::DropRollup(name) => {
+            table.filtered_views.remove(name);
+            remove(&mut table.rollups, |rollup| rollup.name == *name)
+        }
+        Change::Truncate(names) => truncate(table, names)?,
+        Change::Rename(name) => replace(&mut table.name, name.clone()),
+    })
+}
+
+/// Doris ignores the case of a column's name, so there a near miss is not a missing column.
+fn check_spelling(table: &Definition, change: &Change) -> Result<(), String> {
+    let Change::DropColumn(name) = change else { return Ok(()) };
+    match table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)) {
+        Some(near) if table.column(name).is_none() => {
+            Err(format!("the table has no column {name:?}, but has {:?}", near.name))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn add_column(
+    table: &mut Definition,
+    column: &Column,
+    is_key: bool,
+    after: &Option<String>,
+) -> Result<bool, String> {
+    match table.column(&column.name) {
+        Some(live) if live.data_type.kind.holds(&column.data_type.kind) => return Ok(false),
+        Some(_) => return Err(format!("column {:?} exists with another type", column.name)),
+        None => require_columns(table, after.as_slice())?,
+    }
+    if is_key {
+        let place = table.key.iter().position(|key| Some(key) == after.as_ref());
+        table.key.insert(place.map_or(table.key.len(), |place| place + 1), column.name.clone());
+    }
+    table.columns.push(Column { nullable_by_default: false, ..column.clone() });
+    Ok(true)
+}
+
+fn rename_column(
+    table: &mut Definition,
+    Rename { from, to }: &Rename,
+    dialect: &dyn Dialect,
+) -> Result<bool, String> {
+    match (table.column(from), table.column(to)) {
+        (None, Some(_)) => return Ok(false),
+        (None, None) => return Err(missing("column", from)),
+        (Some(_), Some(_)) => return Err(format!("column {to:?} already exists")),
+        (Some(_), None) => {}
+    }
+    let rename = |name: &mut String| {
+        if name == from {
+            name.clone_from(to);
+        }
+    };
+    table.columns.iter_mut().map(|column| &mut column.name).for_each(rename);
+    table.column_lists().flatten().for_each(rename);
+    for (_, list) in table.properties.iter_mut().filter(|(key, _)| dialect.names_columns(key)) {
+        let names = list.split(',').map(str::trim).map(|name| if name == from { to } else { name });
+        *list = names.collect::<Vec<_>>().join(", ");
+    }
+    Ok(true)
+}
+
+/// An emptied partition gets a new id.
+fn truncate(table: &mut Definition, names: &[String]) -> Result<bool, String> {
+    if let Some(name) = names.iter().find(|name| table.partition(name).is_none()) {
+        return Err(missing("partition", name));
+    }
+    for partition in &mut table.partitions {
+        partition.id.take_if(|_| names.is_empty() || names.contains(&partition.name));
+    }
+    Ok(!(table.is_partitioned() && table.partitions.is_empty()))
+}
+
+fn require_columns(table: &Definition, names: &[String]) -> Result<(), String> {
+    let unknown = names.iter().find(|name| table.column(name).is_none());
+    unknown.map_or(Ok(()), |name| Err(missing("column", name)))
+}
+
+/// `same` says whether the item that already has the name is this one.
+fn add<T: Clone>(
+    list: &mut Vec<T>,
+    item: &T,
+    same: Option<bool>,
+    change: &Change,
+) -> Result<bool, String> {
+    match same {
+        Some(false) => return Err(format!("another {} exists", change.subjects().concat())),
+        Some(true) => return Ok(false),
+        None => list.push(item.clone()),
+    }
+    Ok(true)
+}
+
+fn remove<T>(list: &mut Vec<T>, is_doomed: impl Fn(&T) -> bool) -> bool {
+    list.extract_if(.., |item| is_doomed(item)).count() > 0
+}
+
+fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
+    std::mem::replace(place, value) != *place
+}
+
+fn missing(kind: &str, name: &str) -> String {
+    format!("the table has no {kind} {name:?}")
+}
+
+#[cfg(test)]
+mod tests;

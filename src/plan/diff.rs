@@ -1,0 +1,354 @@
+//! The planner: the changes that take a live table to its spec, in an order that can be run.
+//! Whatever the spec does not name is drift, and is left alone.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::apply;
+use crate::{
+    guard::Guard,
+    schema::{
+        Change, Column, Declaration, Definition, Dialect, Feature, KeyModel, Part,
+        PartitionDefinition, Past, Rename,
+    },
+    status::text,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Diff {
+    pub changes: Vec<Change>,
+    /// Differences that no change could mend.
+    pub impossible: Vec<String>,
+    pub drift: Vec<String>,
+    /// What the table has had and the spec still names. An empty one would hide the loss.
+    pub vanished: Vec<Part>,
+}
+
+pub fn compare(
+    declared: &Declaration,
+    live: &Definition,
+    past: &Past,
+    dialect: &dyn Dialect,
+) -> Diff {
+    let declared = &dialect.align(declared.clone(), live);
+    let mut planner =
+        Planner { declared, live: live.clone(), past, dialect, diff: Diff::default() };
+    planner.rename_columns();
+    planner.check_layout();
+    planner.drop_derived();
+    planner.columns();
+    planner.properties();
+    planner.drop_columns();
+    planner.settings();
+    planner.partitions();
+    planner.add_derived();
+    planner.diff
+}
+
+/// Leaves out the partitions that are gone because the table's retention has expired them. Those
+/// are remembered in `past`, since a longer retention does not bring them back.
+pub fn without_expired(
+    declared: &Declaration,
+    live: &Definition,
+    past: &mut Past,
+    dialect: &dyn Dialect,
+    now: Timestamp,
+) -> Declaration {
+    let present: HashSet<&String> = live.partitions.iter().map(|it| &it.name).collect();
+    let part = |partition: &PartitionDefinition| Part::Partition(partition.name.clone());
+    let has_expired = |it: &mut PartitionDefinition| {
+        !present.contains(&it.name)
+            && (past.expired.has(&part(it)) || dialect.has_expired(it, live, now))
+    };
+    let mut declared = declared.clone();
+    let expired =
+        declared.definition.partitions.extract_if(.., has_expired).map(|it| part(&it)).collect();
+    past.expired = expired;
+    past.seen = past.seen.without(&past.expired);
+    declared
+}
+
+struct Planner<'a> {
+    declared: &'a Declaration,
+    /// As it will be after the changes so far, where later stages depend on that.
+    live: Definition,
+    past: &'a Past,
+    dialect: &'a dyn Dialect,
+    diff: Diff,
+}
+
+impl Planner<'_> {
+    fn plan(&mut self, change: Change) {
+        self.diff.changes.push(change);
+    }
+
+    fn plan_and_assume(&mut self, change: Change) {
+        match apply::apply(&mut self.live, &change, self.dialect) {
+            Ok(_) => self.plan(change),
+            Err(why) => self.diff.impossible.push(why),
+        }
+    }
+
+    fn is_named(&self, column: &String) -> bool {
+        self.declared.definition.column(column).is_some()
+            || self.declared.absent.columns.contains(column)
+    }
+
+    fn rename_columns(&mut self) {
+        for Column { name, data_type, .. } in &self.declared.definition.columns {
+            if self.live.column(name).is_some() {
+                continue;
+            }
+            let previous = self.declared.renames.iter().filter(|rename| rename.to == *name);
+            // A revert gives a column the type that it had, so any other type asks for a new column.
+            let fits = |other: &&String| {
+                self.live.column(other).is_some_and(|it| it.data_type.kind.holds(&data_type.kind))
+            };
+            let reverted = self.past.later_names(name).into_iter().filter(fits);
+            let mut others = previous.map(|rename| &rename.from).chain(reverted);
+            let is_free =
+                |other: &&String| self.live.column(other).is_some() && !self.is_named(other);
+            if let Some(from) = others.find(is_free).cloned() {
+                self.plan_and_assume(Change::RenameColumn(Rename { from, to: name.clone() }));
+            }
+        }
+    }
+
+    fn check_layout(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let (mut wanted_key, mut live_key) = (wanted.key.clone(), live.key.clone());
+        // Columns without a key declare a table that keeps every row.
+        let is_complete = !wanted.columns.is_empty();
+        if is_complete && self.dialect.refusal(Feature::GrowingKey).is_none() {
+            wanted_key.retain(|name| live.column(name).is_some());
+            live_key.retain(|name| wanted.column(name).is_some());
+        }
+        let mut impossible = Vec::new();
+        if wanted.model != live.model && (is_complete || !wanted.key.is_empty()) {
+            let (actual, wanted) = (describe(live.model), describe(wanted.model));
+            impossible.push(format!("it has {actual}, and the spec has {wanted}"));
+        }
+        for (name, wanted, actual, is_named) in [
+            ("key", &wanted_key, &live_key, !wanted.key.is_empty() && wanted.model == live.model),
+            (
+                "partition key",
+                &wanted.partition_key,
+                &live.partition_key,
+                is_complete || wanted.is_partitioned(),
+            ),
+            ("bucket key", &wanted.bucket_key, &live.bucket_key, !wanted.bucket_key.is_empty()),
+            ("cluster key", &wanted.cluster_key, &live.cluster_key, !wanted.cluster_key.is_empty()),
+        ] {
+            if is_named && wanted != actual {
+                impossible.push(format!("the {name} is {actual:?}, not {wanted:?}"));
+            }
+        }
+        let (scheme, actual) = (&wanted.partition_scheme, &live.partition_scheme);
+        let has_other_kind = scheme.has_ranges.zip(actual.has_ranges).is_some_and(|(a, b)| a != b);
+        if has_other_kind || (scheme.on_write && (!actual.on_write || scheme.unit != actual.unit)) {
+            impossible.push("it is partitioned in another way".into());
+        }
+        self.diff.impossible.extend(impossible);
+    }
+
+    /// Indexes and rollups hold nothing of their own, so one that differs is made anew.
+    fn drop_derived(&mut self) {
+        let Declaration { definition: wanted, absent, .. } = self.declared;
+        for live in self.live.rollups.clone() {
+            let name = live.name.clone();
+            match wanted.rollup(&name) {
+                Some(rollup) if *rollup == live => {}
+                None if !absent.rollups.contains(&name) => self.undeclared("rollup", &name),
+                _ => self.plan_and_assume(Change::DropRollup(name)),
+            }
+        }
+        for live in self.live.indexes.clone() {
+            let name = live.name.clone();
+            match wanted.index(&name) {
+                Some(index) if !index.describes(&live) => {
+                    self.plan_and_assume(Change::DropIndex(name))
+                }
+                Some(index) if comment_differs(&index.comment, &live.comment) => {
+                    self.diff.drift.push(format!("index {name:?} has another comment"));
+                }
+                Some(_) => {}
+                None if absent.indexes.contains(&name) => {
+                    self.plan_and_assume(Change::DropIndex(name))
+                }
+                None => self.undeclared("index", &name),
+            }
+        }
+    }
+
+    fn add_derived(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let indexes = wanted.indexes.iter().filter(|index| live.index(&index.name).is_none());
+        let rollups = wanted.rollups.iter().filter(|rollup| live.rollup(&rollup.name).is_none());
+        let changes = &mut self.diff.changes;
+        changes.extend(indexes.cloned().map(Change::AddIndex));
+        changes.extend(rollups.cloned().map(Change::AddRollup));
+        changes.extend((wanted.name != live.name).then(|| Change::Rename(wanted.name.clone())));
+    }
+
+    fn columns(&mut self) {
+        let (wanted, live) = (&self.declared.definition, self.live.columns.clone());
+        let mut unnamed: HashMap<&String, &Column> = live.iter().map(|c| (&c.name, c)).collect();
+        for column in &wanted.columns {
+            match unnamed.remove(&column.name) {
+                Some(actual) => self.column(column, actual),
+                None => self.add_column(column),
+            }
+        }
+        for Column { name, .. } in live.iter().filter(|column| unnamed.contains_key(&column.name)) {
+            if !wanted.columns.is_empty() && !self.declared.absent.columns.contains(name) {
+                self.undeclared("column", name);
+            }
+        }
+    }
+
+    fn add_column(&mut self, column: &Column) {
+        let previous = self.declared.renames.iter().filter(|rename| rename.to == column.name);
+        let previous = previous.map(|rename| &rename.from);
+        let other_names = previous.chain(self.past.later_names(&column.name));
+        let missing = other_names.filter(|name| self.live.column(name).is_none());
+        let mut lost = missing.map(|name| Part::Column(name.clone()));
+        if let Some(part) = lost.find(|part| self.past.seen.has(part)) {
+            return self.diff.vanished.push(part);
+        }
+        let key = &self.declared.definition.key;
+        let place = key.iter().position(|name| *name == column.name);
+        let after = place.and_then(|place| key.get(place.checked_sub(1)?)).cloned();
+        if place == Some(0) {
+            self.diff
+                .impossible
+                .push(format!("column {:?} cannot be added first in the key", column.name));
+        }
+        self.plan(Change::AddColumn { column: column.clone(), is_key: place.is_some(), after });
+    }
+
+    fn column(&mut self, wanted: &Column, actual: &Column) {
+        let (name, mut target) = (&wanted.name, wanted.clone());
+        let (kind, live_kind) = (&wanted.data_type.kind, &actual.data_type.kind);
+        // Pipelines widen columns by themselves, and narrowing one back would lose data.
+        if kind != live_kind
+            && live_kind.holds(kind)
+            && !self.past.is_new_type(name, kind, self.dialect)
+        {
+            let (actual, wanted) = (self.dialect.spell(live_kind), self.dialect.spell(kind));
+            self.diff
+                .drift
+                .push(format!("column {name:?} is {actual}, which is wider than {wanted}"));
+            target.data_type.kind = live_kind.clone();
+        }
+        if actual.data_type.nullable && !wanted.data_type.nullable {
+            self.diff.drift.push(format!("column {name:?} is nullable"));
+            target.data_type.nullable = true;
+        }
+        if target.over(actual) != *actual {
+            self.plan(Change::ModifyColumn(target));
+        }
+    }
+
+    fn drop_columns(&mut self) {
+        let present =
+            self.declared.absent.columns.iter().filter(|name| self.live.column(name).is_some());
+        self.diff.changes.extend(present.cloned().map(Change::DropColumn));
+    }
+
+    /// Values are never quoted, since people keep credentials in properties.
+    fn properties(&mut self) {
+        let (dialect, Declaration { definition: wanted, absent, .. }) =
+            (self.dialect, self.declared);
+        let mut set = wanted.properties.clone();
+        for (key, never) in dialect.endless_retention() {
+            let key = key.to_string();
+            if self.past.retention.contains(&key) && !absent.properties.contains(&key) {
+                set.entry(key).or_insert(never.to_string());
+            }
+        }
+        set.retain(|key, value| !dialect.has_property(&self.live, key, value));
+        let mut unset = absent.properties.clone();
+        unset.retain(|key| !dialect.lacks_property(&self.live, key));
+        for key in self.live.properties.clone().keys() {
+            let is_named = wanted.properties.contains_key(key)
+                || set.contains_key(key)
+                || absent.properties.contains(key);
+            if !is_named && !dialect.is_implicit(key) && !dialect.lacks_property(&self.live, key) {
+                self.undeclared("property", key);
+            }
+        }
+        if !set.is_empty() || !unset.is_empty() {
+            self.plan(Change::Properties { set, unset });
+        }
+    }
+
+    fn settings(&mut self) {
+        let (wanted, live) = (&self.declared.definition, &self.live);
+        let comment =
+            wanted.comment.clone().filter(|_| comment_differs(&wanted.comment, &live.comment));
+        let buckets = wanted.buckets.filter(|buckets| Some(*buckets) != live.buckets);
+        let replicas = wanted.replicas.filter(|replicas| Some(*replicas) != live.replicas);
+        self.diff.changes.extend(comment.map(Change::SetComment));
+        self.diff.changes.extend(buckets.map(Change::SetBuckets));
+        self.diff.changes.extend(replicas.map(Change::SetReplicas));
+    }
+
+    fn partitions(&mut self) {
+        let (Declaration { definition: wanted, absent, .. }, live) = (self.declared, &self.live);
+        if !live.is_partitioned() {
+            return;
+        }
+        let unwanted: HashSet<&String> = absent.partitions.iter().collect();
+        let mut unnamed: HashMap<&String, _> =
+            live.partitions.iter().map(|p| (&p.name, p)).collect();
+        let surplus = live.partitions.iter().filter(|partition| unwanted.contains(&partition.name));
+        self.diff
+            .changes
+            .extend(surplus.map(|partition| Change::DropPartition(partition.name.clone())));
+        for partition in &wanted.partitions {
+            let part = Part::Partition(partition.name.clone());
+            match unnamed.remove(&partition.name) {
+                None if !Guard::VanishedPartition.allows(!self.past.seen.has(&part)) => {
+                    self.diff.vanished.push(part)
+                }
+                None => self.diff.changes.push(Change::AddPartition(partition.clone())),
+                Some(actual) if partition.bounds.describe(&actual.bounds) => {}
+                Some(_) => self
+                    .diff
+                    .impossible
+                    .push(format!("partition {:?} has other bounds", partition.name)),
+            }
+        }
+        let names = live.partitions.iter().map(|partition| &partition.name);
+        let extra: Vec<_> =
+            names.filter(|name| unnamed.contains_key(name) && !unwanted.contains(name)).collect();
+        if !extra.is_empty()
+            && !wanted.partitions.is_empty()
+            && !self.dialect.manages_partitions(live)
+        {
+            self.diff
+                .drift
+                .push(format!("the spec does not name {}", text::named("partition", extra)));
+        }
+    }
+
+    fn undeclared(&mut self, kind: &str, name: &str) {
+        self.diff.drift.push(format!("{kind} {name:?} is not in the spec"));
+    }
+}
+
+fn describe(model: KeyModel) -> &'static str {
+    match model {
+        KeyModel::Duplicate => "no primary or aggregate key",
+        KeyModel::Primary => "a primary key",
+        KeyModel::Aggregate => "an aggregate key",
+    }
+}
+
+fn comment_differs(declared: &Option<String>, live: &Option<String>) -> bool {
+    declared.as_ref().is_some_and(|declared| declared != live.as_deref().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,393 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    api::AlterJob,
+    engine::{doris::DorisDialect, fluss::FlussDialect},
+    plan::{
+        fixtures::{created, furnished, merged, table},
+        statements,
+        statements::{PlannedStep, StatementPlan},
+    },
+    schema::{LiveTable, PartitionId, TableId},
+};
+
+/// A table that goes wherever its plans take it.
+struct Subject {
+    live: LiveTable,
+    past: Past,
+    dialect: &'static dyn Dialect,
+}
+
+impl Subject {
+    fn created(spec: &Value, dialect: &'static dyn Dialect) -> Self {
+        let mut subject = Self { live: created(spec, dialect), past: Past::default(), dialect };
+        assert_eq!(subject.diff(spec), Diff::default());
+        subject
+    }
+
+    fn diff(&mut self, spec: &Value) -> Diff {
+        let declared = table(spec).declaration(self.dialect).unwrap();
+        self.past.record(&declared, &self.live.definition, self.dialect);
+        compare(&declared, &self.live.definition, &self.past, self.dialect)
+    }
+
+    /// The changes go by way of an AlterJob's manifest, as they do in the operator.
+    #[track_caller]
+    fn converge(&mut self, spec: &Value) -> StatementPlan {
+        let diff = self.diff(spec);
+        assert_eq!(diff.impossible, [""; 0], "{spec}");
+        let job: AlterJob =
+            serde_json::from_value(table(spec).job("j", &diff.changes, self.dialect)).unwrap();
+        let script = statements::write(
+            &job.changes(self.dialect).unwrap(),
+            "shop",
+            &self.live,
+            self.dialect,
+        );
+        let script = script.unwrap_or_else(|why| panic!("{why}: {spec}"));
+        self.live.definition = script.result.clone();
+        assert_eq!(self.diff(spec).changes, [], "{spec}");
+        script
+    }
+}
+
+fn pick(dice: &mut fastrand::Rng, choices: &[Value]) -> Value {
+    dice.choice(choices).unwrap().clone()
+}
+
+/// One of many specs, none of which asks for anything to be absent.
+fn any_doris_spec(dice: &mut fastrand::Rng) -> Value {
+    let name =
+        pick(dice, &[json!({"name": "memo"}), json!({"name": "note", "previousName": "memo"})]);
+    let mut text =
+        json!({"type": pick(dice, &[json!("VARCHAR(8)"), json!("varchar(64)"), json!("TEXT")])});
+    json_patch::merge(&mut text, &name);
+    let mut columns = vec![
+        json!({"name": "id", "type": "INT"}),
+        json!({"name": "n", "type": pick(dice, &[json!("INT"), json!("BIGINT NOT NULL")]), "comment": dice.u8(..2).to_string()}),
+        text,
+    ];
+    let mut key = vec!["id"];
+    if dice.bool() {
+        columns.push(json!({"name": "shop", "type": "INT", "default": {"value": 0}}));
+        key.push("shop");
+    }
+    let partitions =
+        [json!([{"name": "a", "to": 10}]), json!([{"name": "b", "from": 10, "to": "MAXVALUE"}])];
+    json!({
+        "name": pick(dice, &[json!("t"), json!("u")]),
+        "columns": columns,
+        "duplicateKey": key,
+        "bucketKey": ["id"],
+        "buckets": dice.u8(1..3),
+        "replicas": dice.u8(1..3),
+        "partitioning": {"columns": ["id"], "partitions": pick(dice, &partitions)},
+        "indexes": pick(dice, &[json!([]), json!([{"name": "i", "columns": ["n"]}]), json!([{"name": "i", "columns": [name["name"]]}])]),
+        "rollups": pick(dice, &[json!([]), json!([{"name": "r", "columns": [name["name"], "id"]}])]),
+        "properties": pick(dice, &[json!({}), json!({"store_row_column": true}), json!({"store_row_column": "FALSE"})]),
+    })
+}
+
+#[test]
+fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
+    for seed in 0..300 {
+        let dice = &mut fastrand::Rng::with_seed(seed);
+        let mut subject = Subject::created(&any_doris_spec(dice), &DorisDialect);
+        for _ in 0..5 {
+            let spec = any_doris_spec(dice);
+            let loses =
+                |line: &&PlannedStep| line.effect.as_ref().is_some_and(|it| it.is_destructive);
+            for PlannedStep { subject, .. } in subject.converge(&spec).lines.iter().filter(loses) {
+                assert!(
+                    [r#"index "i""#, r#"rollup "r""#, "the replica count"].contains(&&**subject),
+                    "{subject}: {spec}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn narrowing_is_planned_only_for_a_type_that_the_spec_never_had() {
+    let price = |kind: &str| json!({"columns": [{"name": "id", "type": "INT"}, {"name": "p", "type": kind}]});
+    let mut subject = Subject::created(&price("DECIMAL(10,2)"), &DorisDialect);
+    assert_eq!(subject.converge(&price("DECIMAL(14,2)")).digest, None);
+    assert_eq!(subject.converge(&price("DECIMAL(10,2)")).lines, []);
+    assert!(subject.converge(&price("DECIMAL(12,2)")).digest.is_some());
+}
+
+#[test]
+fn a_digest_is_fixed_and_covers_what_is_lost() {
+    let spec = json!({
+        "columns": [{"name": "id", "type": "INT"}, {"name": "n", "type": "INT"}],
+        "partitioning": {"columns": ["id"], "partitions": [{"name": "eu", "to": 1}]},
+    });
+    let live = Subject::created(&spec, &DorisDialect).live;
+    let digest = |change: &Change, edit: fn(&mut LiveTable)| {
+        let mut live = live.clone();
+        edit(&mut live);
+        statements::write(std::slice::from_ref(change), "shop", &live, &DorisDialect)
+            .unwrap()
+            .digest
+            .unwrap()
+    };
+    let (partition, column) = (Change::DropPartition("eu".into()), Change::DropColumn("n".into()));
+    assert_eq!(digest(&partition, |_| {}), "d940b4d30f99");
+    assert_ne!(digest(&partition, |live| live.id = TableId(8)), digest(&partition, |_| {}));
+    for change in [partition, Change::Truncate(Vec::new())] {
+        let replaced =
+            digest(&change, |live| live.definition.partitions[0].id = Some(PartitionId(2)));
+        assert_ne!(replaced, digest(&change, |_| {}));
+    }
+    assert_ne!(digest(&column, |live| live.schema_version = "2".into()), digest(&column, |_| {}));
+}
+
+#[test]
+fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
+    for seed in 0..300 {
+        let dice = &mut fastrand::Rng::with_seed(seed);
+        let mut spec = || {
+            let mut columns = vec![json!({"name": "id", "type": "INT"})];
+            for name in ["a", "b", "c"] {
+                let states = [
+                    json!({"name": name, "expression": "1"}),
+                    json!({"name": name, "absent": true}),
+                    json!(null),
+                ];
+                columns.push(pick(dice, &states));
+            }
+            columns.push(pick(dice, &[json!({"name": "more", "type": "INT"}), json!(null)]));
+            columns.retain(Value::is_object);
+            dice.shuffle(&mut columns);
+            json!({"columns": columns})
+        };
+        let mut subject = Subject::created(&spec(), &FlussDialect);
+        for _ in 0..4 {
+            let table = subject.converge(&spec()).result;
+            let position =
+                |key: &String| key.strip_prefix("schema.")?.strip_suffix(".name")?.parse().ok();
+            let positions: Vec<usize> = table.properties.keys().filter_map(position).collect();
+            assert!(
+                positions.iter().all(|at| *at < table.columns.len() + positions.len()),
+                "{table:?}"
+            );
+            assert_eq!(table.properties.len(), 2 * positions.len());
+        }
+    }
+}
+
+#[test]
+fn a_renamed_column_takes_its_properties_with_it() {
+    let spec = |column: Value| {
+        let properties = json!({"function_column.sequence_col": column["name"]});
+        json!({"columns": [{"name": "id", "type": "INT"}, column], "primaryKey": ["id"], "properties": properties})
+    };
+    let mut subject = Subject::created(&spec(json!({"name": "v", "type": "INT"})), &DorisDialect);
+    let script = subject.converge(&spec(json!({"name": "w", "type": "INT", "previousName": "v"})));
+    assert_eq!(script.lines.len(), 1);
+}
+
+#[test]
+fn retention_that_the_spec_stops_naming_is_lifted_and_auto_buckets_stay() {
+    let spec = |auto: Value, buckets: Value| {
+        let partitioning = json!({"columns": ["day"], "auto": auto});
+        json!({"columns": [{"name": "day", "type": "DATE"}], "bucketKey": ["day"], "buckets": buckets, "partitioning": partitioning})
+    };
+    let mut subject =
+        Subject::created(&spec(json!({"retention": 7}), json!("Auto")), &DorisDialect);
+    let diff = subject.diff(&spec(json!({}), json!(4)));
+    assert!(subjects(&diff).contains(&r#"property "dynamic_partition.start""#.into()));
+    let refusal =
+        statements::write(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
+    assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
+
+    let endless = spec(json!({}), json!("Auto"));
+    assert_eq!(subject.converge(&endless).digest, None);
+    subject.live.definition.properties.insert("dynamic_partition.start".into(), "-9".into());
+    assert_eq!(subject.diff(&endless).changes, [], "what is set by hand later is left alone");
+}
+
+fn with_columns(columns: Value) -> Value {
+    let id = json!({"name": "id", "type": "INT"});
+    json!({"columns": Vec::from_iter([&id].into_iter().chain(columns.as_array().unwrap()))})
+}
+
+#[test]
+fn an_old_name_is_taken_back_only_by_a_revert() {
+    let named = |name: &str, kind: &str| with_columns(json!([{"name": name, "type": kind}]));
+    let renamed = with_columns(json!([{"name": "old", "previousName": "a", "type": "INT"}]));
+    let next = |specs: &[Value]| {
+        let mut subject = Subject::created(&named("a", "INT"), &DorisDialect);
+        subject.converge(&renamed);
+        let last = specs.iter().map(|spec| subject.converge(spec)).last().unwrap();
+        last.lines[0].effect.clone().unwrap().statement
+    };
+    assert!(next(&[named("a", "INT")]).contains("RENAME COLUMN"));
+    assert!(next(&[named("a", "BIGINT")]).contains("ADD COLUMN"));
+    assert!(next(&[with_columns(json!([])), named("a", "INT")]).contains("ADD COLUMN"));
+}
+
+#[test]
+fn a_column_that_has_gone_is_not_added_again_under_any_spelling() {
+    let spec = with_columns(json!([{"name": "Note", "type": "INT"}]));
+    let mut subject =
+        Subject::created(&with_columns(json!([{"name": "note", "type": "INT"}])), &DorisDialect);
+    assert_eq!(subject.diff(&spec), Diff::default());
+    subject.live.definition.columns.pop();
+    let renamed = with_columns(json!([{"name": "memo", "previousName": "Note", "type": "INT"}]));
+    for spec in [&spec, &renamed] {
+        let diff = subject.diff(spec);
+        assert_eq!((diff.changes, diff.vanished), (vec![], vec![Part::Column("Note".into())]));
+    }
+    // Taking the column out of the spec and reverting that must not bring it back empty either.
+    subject.diff(&with_columns(json!([])));
+    assert_eq!(subject.diff(&spec).vanished, [Part::Column("Note".into())]);
+}
+
+/// From the furnished table to a spec with these changes.
+fn diff_to(changes: Value) -> Diff {
+    Subject::created(&furnished(json!({})), &DorisDialect).diff(&furnished(changes))
+}
+
+fn subjects(diff: &Diff) -> Vec<String> {
+    diff.changes.iter().flat_map(Change::subjects).collect()
+}
+
+fn ints(names: &[&str]) -> Value {
+    names.iter().map(|name| json!({"name": name, "type": "INT"})).collect()
+}
+
+#[test]
+fn what_the_spec_does_not_name_is_reported_and_kept() {
+    let partitioning = json!({"partitions": [{"name": "a", "to": 10}]});
+    let diff = diff_to(json!({
+        "columns": ints(&["id", "shop", "n"]),
+        "indexes": [], "rollups": [], "properties": null, "partitioning": partitioning,
+    }));
+    let drift = [
+        r#"rollup "r" is not in the spec"#,
+        r#"index "i" is not in the spec"#,
+        r#"column "m" is not in the spec"#,
+        r#"property "disable_auto_compaction" is not in the spec"#,
+        "the spec does not name partition b",
+    ];
+    assert_eq!(diff, Diff { drift: drift.map(String::from).into(), ..Diff::default() });
+    assert_eq!(diff_to(json!({"partitioning": {"partitions": []}})), Diff::default());
+}
+
+#[test]
+fn what_it_calls_absent_is_dropped_after_whatever_rests_on_it() {
+    let absent = |name| json!({"name": name, "absent": true});
+    let mut columns = ints(&["id", "shop"]);
+    columns.as_array_mut().unwrap().extend([absent("n"), absent("m"), absent("never")]);
+    let diff = diff_to(json!({
+        "columns": columns, "indexes": [absent("i")], "rollups": [absent("r")],
+        "properties": null, "unsetProperties": ["disable_auto_compaction"],
+        "partitioning": {"partitions": [{"name": "a", "to": 10}, absent("b")]},
+    }));
+    let order = r#"rollup "r", index "i", property "disable_auto_compaction", column "n", column "m", partition "b""#;
+    assert_eq!((subjects(&diff).join(", "), diff.drift), (order.into(), vec![]));
+}
+
+#[test]
+fn settings_change_and_an_index_is_rebuilt_for_more_than_its_comment() {
+    let diff = diff_to(json!({"comment": "new", "buckets": 3, "replicas": 2}));
+    assert_eq!(subjects(&diff), ["the comment", "the bucket count", "the replica count"]);
+    assert_eq!(
+        diff_to(json!({"comment": null, "buckets": null, "replicas": null})),
+        Diff::default()
+    );
+
+    let diff = diff_to(json!({"indexes": [{"name": "i", "columns": ["n"], "comment": "why"}]}));
+    assert_eq!(
+        (diff.changes, diff.drift),
+        (vec![], vec![r#"index "i" has another comment"#.into()])
+    );
+    let diff = diff_to(json!({"indexes": [{"name": "i", "columns": ["m"]}]}));
+    assert!(matches!(diff.changes[..], [Change::DropIndex(_), Change::AddIndex(_)]));
+    let diff = diff_to(json!({"rollups": [{"name": "r", "columns": ["n", "id"]}]}));
+    assert!(matches!(diff.changes[..], [Change::DropRollup(_), Change::AddRollup(_)]));
+}
+
+#[test]
+fn a_layout_that_no_change_can_give_is_named() {
+    let other_way = "it is partitioned in another way";
+    for (changes, why) in [
+        (
+            json!({"duplicateKey": ["shop", "id"]}),
+            r#"the key is ["id", "shop"], not ["shop", "id"]"#,
+        ),
+        (
+            json!({"duplicateKey": null, "primaryKey": ["id"]}),
+            "it has no primary or aggregate key, and the spec has a primary key",
+        ),
+        (json!({"bucketKey": ["shop"]}), r#"the bucket key is ["id"], not ["shop"]"#),
+        (json!({"partitioning": null}), r#"the partition key is ["id"], not []"#),
+        (
+            json!({"partitioning": {"partitions": [{"name": "a", "to": 9}]}}),
+            r#"partition "a" has other bounds"#,
+        ),
+        (json!({"partitioning": {"type": "List", "partitions": []}}), other_way),
+        (
+            json!({"columns": ints(&["new", "id", "shop", "n", "m"]), "duplicateKey": ["new", "id", "shop"]}),
+            r#"column "new" cannot be added first in the key"#,
+        ),
+    ] {
+        assert_eq!(diff_to(changes).impossible, [why]);
+    }
+    let clustered =
+        |key| json!({"columns": ints(&["id", "n", "m"]), "primaryKey": ["id"], "clusterKey": key});
+    let mut subject = Subject::created(&clustered(json!(["n"])), &DorisDialect);
+    assert_eq!(subject.diff(&clustered(json!([]))).impossible, [""; 0]);
+    assert_eq!(
+        subject.diff(&clustered(json!(["m"]))).impossible,
+        [r#"the cluster key is ["n"], not ["m"]"#]
+    );
+    let by = |auto: Value| json!({"columns": [{"name": "d", "type": "DATE"}], "partitioning": {"columns": ["d"], "auto": auto}});
+    let daily = by(json!({"onWrite": true, "unit": "Day"}));
+    for live in [by(json!({"onWrite": true, "unit": "Month"})), by(json!({"unit": "Day"}))] {
+        assert_eq!(Subject::created(&live, &DorisDialect).diff(&daily).impossible, [other_way]);
+    }
+}
+
+#[test]
+fn a_spec_without_columns_is_held_only_to_what_it_names() {
+    let live = json!({"columns": ints(&["id", "n"]), "primaryKey": ["id"], "partitioning": {"columns": ["id"]}});
+    let impossible = |spec| {
+        let spec = merged(json!({"management": "Adopt"}), &spec);
+        Subject::created(&live, &DorisDialect).diff(&spec).impossible.len()
+    };
+    assert_eq!(impossible(json!({})), 0);
+    assert_eq!(impossible(json!({"primaryKey": ["id"]})), 0);
+    assert_eq!(impossible(json!({"primaryKey": ["id", "n"]})), 1);
+    assert_eq!(impossible(json!({"duplicateKey": ["id"]})), 1);
+    assert_eq!(impossible(json!({"partitioning": {"columns": ["n"]}})), 1);
+    assert_eq!(
+        impossible(json!({"columns": ints(&["id", "n"]), "partitioning": {"columns": ["id"]}})),
+        1
+    );
+}
+
+#[test]
+fn a_column_that_another_client_widened_is_only_reported() {
+    let with = |n: Value| json!({"columns": [{"name": "id", "type": "INT"}, merged(json!({"name": "n"}), &n)]});
+    let mut subject = Subject::created(&with(json!({"type": "BIGINT"})), &DorisDialect);
+    let diff = subject.diff(&with(json!({"type": "INT", "nullable": false})));
+    assert_eq!(
+        diff.drift,
+        [r#"column "n" is BIGINT, which is wider than INT"#, r#"column "n" is nullable"#]
+    );
+    assert_eq!(diff.changes, []);
+    assert_eq!(subjects(&subject.diff(&with(json!({"type": "LARGEINT"})))), [r#"column "n""#]);
+}
+
+#[test]
+fn a_previous_name_is_not_taken_from_a_column_that_the_spec_still_names() {
+    let mut subject = Subject::created(&json!({"columns": ints(&["id", "a"])}), &DorisDialect);
+    subject.converge(&json!({"columns": [{"name": "id", "type": "INT"}, {"name": "b", "type": "INT", "previousName": "a"}]}));
+    let reverted = subject.diff(&json!({"columns": ints(&["id", "a"])}));
+    assert!(matches!(reverted.changes[..], [Change::RenameColumn(_)]));
+    let both = subject.diff(&json!({"columns": ints(&["id", "a", "b"])}));
+    assert!(matches!(both.changes[..], [Change::AddColumn { .. }]));
+}

@@ -1,0 +1,158 @@
+//! What a Table makes of its AlterJobs.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::next::Plan;
+use crate::{
+    api::{AlterJob, ConditionType, Phase, Table, annotation},
+    status::{Outcome, Reason},
+};
+
+const JOBS_KEPT: usize = 5;
+/// The same drift this soon after its correction is another client's will, not an accident.
+const FIGHT_WINDOW: Duration = Duration::from_secs(10 * 60);
+
+/// What to do about the job that a plan calls for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JobDecision {
+    Create,
+    /// It finished long ago, and the drift is back.
+    Replace,
+    Done(Outcome),
+}
+
+/// Every job that names one Table.
+#[derive(Default)]
+pub struct TableJobs(pub Vec<AlterJob>);
+
+impl TableJobs {
+    pub fn named(&self, name: &str) -> Option<&AlterJob> {
+        self.0.iter().find(|job| job.metadata.name.as_deref() == Some(name))
+    }
+
+    pub fn has_open(&self) -> bool {
+        self.0.iter().any(|job| !job.phase().is_final())
+    }
+
+    /// A job that is changing the table, so that a diff would be out of date.
+    pub fn under_way(&self) -> Option<&AlterJob> {
+        self.0.iter().find(|job| job.phase().has_started() && !job.phase().is_final())
+    }
+
+    /// Whether the job under way waits for the table to become stable.
+    pub fn is_parked(&self) -> bool {
+        self.under_way().is_some_and(|job| job.phase() == Phase::WaitingStable)
+    }
+
+    /// Whether the job under way cannot go on before `plan` is applied, or a person has heeded it.
+    pub fn waits_on(&self, plan: &Plan<'_>) -> bool {
+        self.is_parked() && matches!(plan, Plan::Apply(_) | Plan::Done(Outcome::Stalled(_)))
+    }
+
+    /// Whether a job is open, apart from one that the Table has made and that has not started.
+    pub fn has_open_beside_waiting_edits(&self, table: &Table) -> bool {
+        let is_waiting_edit =
+            |job: &AlterJob| job.made_from(table).is_some() && !job.phase().has_started();
+        self.0.iter().any(|job| !job.phase().is_final() && !is_waiting_edit(job))
+    }
+
+    /// The digests that the Table's own jobs have asked for.
+    pub fn digests(&self, table: &Table) -> Vec<String> {
+        let own = self.0.iter().filter(|job| job.made_from(table).is_some());
+        own.filter_map(|job| job.status.as_ref()?.digest.clone()).collect()
+    }
+
+    pub fn has_edit_under_way(&self, table: &Table) -> bool {
+        self.under_way().is_some_and(|job| job.made_from(table).is_some())
+    }
+
+    /// The oldest job that wants the Table. One that awaits approval is not in the queue.
+    pub fn first_in_queue(&self, me: &AlterJob) -> Option<&AlterJob> {
+        let place = |job: &AlterJob| (job.metadata.creation_timestamp.clone(), job.name_any());
+        let waits = |job: &&AlterJob| {
+            let is_stalled =
+                job.status.as_ref().is_some_and(|s| s.conditions.is_true(ConditionType::Stalled));
+            !job.phase().is_final() && job.phase() != Phase::AwaitingApproval && !is_stalled
+        };
+        self.0
+            .iter()
+            .filter(waits)
+            .filter(|job| place(job) < place(me))
+            .min_by_key(|job| place(job))
+    }
+
+    pub fn decide(&self, table: &Table, name: &str, now: Timestamp) -> JobDecision {
+        // A job that got halfway leaves another plan, which is not to be tried either.
+        let gave_up = |job: &&AlterJob| {
+            job.made_from(table)
+                .is_some_and(|generation| Some(generation) == table.metadata.generation)
+                && matches!(job.phase(), Phase::Failed | Phase::Cancelled)
+        };
+        let Some(job) = self.0.iter().find(gave_up).or(self.named(name)) else {
+            return JobDecision::Create;
+        };
+        if job.phase() != Phase::Finished {
+            return JobDecision::Done(mirror(job));
+        }
+        let repeats = Outcome::Stalled(Reason::PlanRepeats.because(format!(
+            "AlterJob {name} made these changes, and the table lacks them again; if no other client \
+             undoes them, delete that job"
+        )));
+        let ended = job.status.as_ref().and_then(|status| status.finished_at);
+        let is_recent = ended.is_none_or(|at| now.duration_since(at).unsigned_abs() < FIGHT_WINDOW);
+        let is_known = table.status.as_ref().is_some_and(|status| status.conditions.says(&repeats));
+        if is_recent || is_known { JobDecision::Done(repeats) } else { JobDecision::Replace }
+    }
+
+    /// The Table's own jobs that can go: old ones, and those whose plan is no longer `wanted`.
+    pub fn obsolete(&self, table: &Table, wanted: Option<&str>) -> Vec<&AlterJob> {
+        let ours = self.0.iter().filter(|job| job.made_from(table).is_some());
+        let ours = ours.filter(|job| {
+            job.metadata.deletion_timestamp.is_none() && job.metadata.name.as_deref() != wanted
+        });
+        let (mut ended, open): (Vec<_>, Vec<_>) = ours.partition(|job| job.phase().is_final());
+        ended.sort_by_key(|job| (job.made_from(table), job.metadata.creation_timestamp.clone()));
+        ended.truncate(ended.len().saturating_sub(JOBS_KEPT));
+        // One from an earlier spec cancels itself, and stays as a record.
+        let is_needless = |job: &&AlterJob| {
+            !job.phase().has_started() && job.made_from(table) == table.metadata.generation
+        };
+        ended.extend(open.into_iter().filter(is_needless));
+        ended
+    }
+}
+
+/// The Table's verdict while it waits for `job`.
+pub fn mirror(job: &AlterJob) -> Outcome {
+    let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
+    let ready = status.conditions.get(ConditionType::Ready);
+    let says = ready.map_or("it is about to start", |ready| &ready.message);
+    let again = "edit the Table or delete the job to try again";
+    match (job.phase(), &status.digest) {
+        (Phase::Failed, _) => Outcome::Stalled(
+            Reason::JobFailed.because(format!("AlterJob {name} failed; {again}: {says}")),
+        ),
+        (Phase::Cancelled, _) => Outcome::Stalled(
+            Reason::Cancelled.because(format!("AlterJob {name} was cancelled; {again}: {says}")),
+        ),
+        (Phase::AwaitingApproval, Some(digest)) => {
+            Outcome::Waiting(Reason::AwaitingApproval.because(format!(
+                "AlterJob {name} can lose data by {:.500}; to approve, annotate the Table with {}={digest}",
+                status.losses(),
+                annotation::APPROVE
+            )))
+        }
+        _ if status.conditions.is_true(ConditionType::Stalled) => Outcome::Stalled(
+            Reason::JobFailed.because(format!("AlterJob {name} cannot start: {says}")),
+        ),
+        (phase, _) => {
+            Outcome::Waiting(Reason::Altering.because(format!("AlterJob {name} is {phase:?}")))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,98 @@
+//! The edits to a deletion ledger that are the same on every engine.
+
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+
+use crate::schema::{
+    Deletion, DeletionState, DeletionTarget, LiveTable, ServerDeletion, ServerId, TablePath,
+};
+
+/// Writes down the drop of a table whose replicas the engine deletes reliably by itself. The entry
+/// has no servers, and so lasts only until the table is seen to be gone.
+pub fn intend_without_replicas(
+    ledger: &mut Vec<Deletion>,
+    path: &TablePath,
+    live: &LiveTable,
+    now: Timestamp,
+) -> DeletionTarget {
+    let target = DeletionTarget {
+        path: path.clone(),
+        table_id: live.id,
+        origin: live.origin,
+        database_created_at: None,
+        whole_table: true,
+        partitions: Vec::new(),
+        buckets: 0,
+    };
+    withdraw(ledger);
+    let servers = Vec::new();
+    ledger.push(Deletion {
+        target: target.clone(),
+        since: now,
+        is_sent: true,
+        dropped_at: None,
+        servers,
+    });
+    target
+}
+
+/// Takes back an intent that was not carried out.
+pub fn withdraw(ledger: &mut Vec<Deletion>) {
+    ledger.retain(|entry| entry.dropped_at.is_some());
+}
+
+/// Notes which intended drops' targets have gone, whatever took them. `live` is the table that has
+/// the name `path` now. An entry of which only some partitions are gone is split.
+pub fn confirm(
+    ledger: &mut Vec<Deletion>,
+    path: &TablePath,
+    live: Option<&LiveTable>,
+    now: Timestamp,
+) {
+    let mut still_intended = Vec::new();
+    let intents = ledger.iter_mut().filter(|entry| entry.dropped_at.is_none());
+    for entry in intents.filter(|entry| entry.target.path == *path) {
+        let is_target = |table: &&LiveTable| {
+            table.id == entry.target.table_id && !table.origin.contradicts(&entry.target.origin)
+        };
+        if let Some(table) = live.filter(is_target) {
+            let live_ids: HashSet<_> = table.definition.partitions.iter().map(|it| it.id).collect();
+            let partitions = entry.target.partitions.iter().cloned();
+            let (alive, gone): (Vec<_>, Vec<_>) =
+                partitions.partition(|p| live_ids.contains(&Some(p.id)));
+            if entry.target.whole_table || gone.is_empty() {
+                continue;
+            }
+            if !alive.is_empty() {
+                let target = DeletionTarget { partitions: alive, ..entry.target.clone() };
+                still_intended.push(Deletion { target, ..entry.clone() });
+            }
+            entry.target.partitions = gone;
+        }
+        mark_dropped(entry, now);
+    }
+    ledger.extend(still_intended);
+}
+
+pub fn mark_dropped(entry: &mut Deletion, now: Timestamp) {
+    entry.dropped_at = Some(now);
+    for row in &mut entry.servers {
+        row.state = DeletionState::Offline;
+    }
+}
+
+/// One row for each server over the whole ledger, showing its worst state.
+pub fn by_server(ledger: &[Deletion]) -> Vec<ServerDeletion> {
+    let mut servers = BTreeMap::<ServerId, ServerDeletion>::new();
+    for row in ledger.iter().flat_map(|entry| &entry.servers) {
+        let sum =
+            servers.entry(row.server).or_insert(ServerDeletion { replicas: 0, ..row.clone() });
+        sum.replicas = sum.replicas.saturating_add(row.replicas);
+        sum.was_away |= row.was_away;
+        if row.state > sum.state {
+            (sum.state, sum.last_error) = (row.state, row.last_error.clone());
+        }
+    }
+    servers.into_values().collect()
+}

@@ -1,0 +1,140 @@
+//! What was there and has gone. It is made again only once a person has said so, for that very loss.
+
+use jiff::Timestamp;
+
+use super::digest::digest;
+use crate::{
+    api::{Table, TableStatus, Vanished, annotation},
+    schema::{Dialect, Origin, Part, Parts},
+    status::{Reason, StatusMessage, text},
+};
+
+/// The value that forgets the Table's table. It is the id, unless that was used for the last loss.
+pub fn of_table(status: &TableStatus) -> String {
+    let id = status.table_id.map(|id| id.to_string()).unwrap_or_default();
+    if status.past.forgotten.as_ref() == Some(&id) { token(status, Parts::default()) } else { id }
+}
+
+/// It takes in the value that was last heeded, so that the same loss twice asks twice.
+fn token(status: &TableStatus, parts: Parts) -> String {
+    let id = status.table_id.map(|id| id.to_string()).unwrap_or_default();
+    let created = status.origin.created_at.map(|at| at.to_string()).unwrap_or_default();
+    let last = status.past.forgotten.as_deref().unwrap_or_default();
+    digest(&format!("forget {id} {created} {} {last}", String::from(parts)))
+}
+
+/// Writes a loss into the status: of these parts, or with none of the whole table.
+pub fn notice(status: &mut TableStatus, parts: &[Part], now: Timestamp) {
+    let parts: Parts = parts.iter().cloned().collect();
+    let forget = if parts.is_empty() { of_table(status) } else { token(status, parts.clone()) };
+    if status.vanished.as_ref().is_none_or(|known| known.forget != forget) {
+        status.vanished = Some(Vanished { since: now, forget, parts });
+    }
+}
+
+/// Why a Table whose table lacks these parts is stalled.
+pub fn of_parts(table: &Table, parts: &[Part], dialect: &dyn Dialect) -> StatusMessage {
+    let (path, status) = (table.current_path(), table.status.clone().unwrap_or_default());
+    let reason = match parts.first() {
+        Some(Part::Column(_)) => Reason::ColumnVanished,
+        _ => Reason::PartitionVanished,
+    };
+    reason.because(format!(
+        "table {path} no longer has {}, and an empty one would hide the loss; {}; to go on \
+         without it, take it out of the spec, or to have it made anew, annotate the Table with {}={}",
+        text::list(parts),
+        dialect.way_back(&path, parts.first()),
+        annotation::FORGET,
+        token(&status, parts.iter().cloned().collect()),
+    ))
+}
+
+/// Forgets what the Table's annotation names, or what had been noticed by `until`.
+pub fn forget(table: &mut Table, until: Option<Timestamp>) -> Option<StatusMessage> {
+    let asked = table.annotation(annotation::FORGET).map(String::from);
+    let status = table.status.as_mut().filter(|status| status.table_id.is_some())?;
+    let is_released =
+        |loss: &mut Vanished| asked.as_ref() == Some(&loss.forget) || Some(loss.since) <= until;
+    let (value, parts) = match status.vanished.take_if(is_released) {
+        Some(Vanished { forget, parts, .. }) => (forget, parts),
+        None => (asked.filter(|asked| *asked == of_table(status))?, Parts::default()),
+    };
+    status.past.forgotten = Some(value);
+    if !parts.is_empty() {
+        status.past.seen = status.past.seen.without(&parts);
+        return Some(Reason::Forgotten.because("what the table has lost is made anew, as asked"));
+    }
+    let id = status.table_id?;
+    let_go(table);
+    Some(Reason::Forgotten.because(format!("the Table goes on without table {id}, as asked")))
+}
+
+/// Ends the Table's tie to its table. Nothing that was seen or approved of that holds for the next.
+pub fn let_go(table: &mut Table) {
+    let approval = table.annotation(annotation::APPROVE).map(String::from);
+    let status = table.status.get_or_insert_default();
+    status.table_id = None;
+    status.origin = Origin::default();
+    status.table_name = None;
+    status.vanished = None;
+    status.buckets = None;
+    status.leaders.clear();
+    status.pending_leaders.clear();
+    status.past.seen = Parts::default();
+    status.past.expired = Parts::default();
+    if let Some(digest) = approval {
+        status.past.spend(&digest, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::ResourceExt;
+    use serde_json::json;
+
+    use super::*;
+    use crate::{plan::fixtures::resource, schema::TableId};
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn holding(id: i64, asked: &str) -> Table {
+        let metadata = json!({"annotations": {annotation::FORGET: asked}});
+        resource(&json!({"metadata": metadata, "status": {"tableId": id, "tableName": "old"}}))
+    }
+
+    fn status(table: &mut Table) -> &mut TableStatus {
+        table.status.as_mut().unwrap()
+    }
+
+    #[test]
+    fn an_id_is_forgotten_once_even_if_the_next_table_has_it_too() {
+        assert_eq!(forget(&mut holding(0, "5"), None), None);
+        let mut table = holding(0, "0");
+        assert!(forget(&mut table, None).is_some());
+        assert_eq!(table.current_path().table, "t");
+
+        status(&mut table).table_id = Some(TableId(0));
+        notice(status(&mut table), &[], at(1));
+        assert_eq!(forget(&mut table, None), None);
+        let value = of_table(status(&mut table));
+        table.annotations_mut().insert(annotation::FORGET.into(), value);
+        assert!(forget(&mut table, None).is_some());
+    }
+
+    #[test]
+    fn a_time_releases_only_what_had_been_noticed_by_then() {
+        let [eu, us] = ["eu", "us"].map(|name| Part::Partition(name.into()));
+        let mut table = holding(7, "");
+        status(&mut table).past.seen = [eu.clone(), us.clone()].into_iter().collect();
+        assert_eq!(forget(&mut table, Some(at(9))), None);
+        for now in [10, 20] {
+            notice(status(&mut table), std::slice::from_ref(&eu), at(now));
+        }
+        assert_eq!(forget(&mut table, Some(at(9))), None);
+        assert!(forget(&mut table, Some(at(10))).is_some());
+        let TableStatus { past, table_id, .. } = status(&mut table);
+        assert!(!past.seen.has(&eu) && past.seen.has(&us) && table_id.is_some());
+    }
+}

@@ -1,0 +1,230 @@
+//! What the operator would do about a Table or a job, by its own planner.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    approval, diff, next,
+    next::{Found, Operation, OwnedTable, Plan, Situation},
+    ownership,
+    ownership::Ownership,
+    statements,
+};
+use crate::{
+    api::MAX_CHANGES,
+    schema::{
+        Buckets, Change, Column, ColumnDefault, Declaration, Definition, Dialect, LiveTable, Past,
+    },
+    status::{Outcome, Reason, StatusMessage, text},
+};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Preview {
+    pub action: Action,
+    /// Lines that begin with `+`, `-` or `~`.
+    pub diff: Vec<String>,
+    pub steps: Vec<Statement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// What the table has beyond the spec, and keeps.
+    pub drift: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Action {
+    #[default]
+    None,
+    Create,
+    Change,
+    Refuse,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Statement {
+    pub statement: String,
+    pub rewrites: bool,
+    pub loses_data: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Preview {
+    pub fn refusal(why: impl ToString) -> Self {
+        Self { action: Action::Refuse, notes: vec![why.to_string()], ..Self::default() }
+    }
+}
+
+pub fn of_table(
+    situation: &Situation<'_>,
+    declared: &Declaration,
+    live: Option<&LiveTable>,
+    now: Timestamp,
+) -> Preview {
+    let Situation { table, me, dialect, .. } = situation;
+    let status = table.status.clone().unwrap_or_default();
+    let (mut drift, mut notes) = (Vec::new(), Vec::new());
+    let standing = ownership::judge(table, me, live, *dialect);
+    let adopts = matches!(standing, Ownership::Unmarked | Ownership::Contested);
+    if adopts {
+        notes.push("it is adopted, and gets an owner marker".into());
+    }
+    let found = match (standing, live) {
+        (Ownership::Barred(outcome), _) => Found::Barred(outcome),
+        (_, None) => Found::Nothing,
+        (_, Some(live)) => {
+            let mut past = status.past.clone();
+            if !ownership::is_recorded(&status, live) {
+                past.seen = Default::default();
+            }
+            past.record(declared, &live.definition, *dialect);
+            let current =
+                diff::without_expired(declared, &live.definition, &mut past, *dialect, now);
+            let diff = diff::compare(&current, &live.definition, &past, *dialect);
+            if adopts && let Some(why) = next::refusal_to_adopt(situation, declared, live, &diff) {
+                return Preview::refusal(why);
+            }
+            drift.clone_from(&diff.drift);
+            if diff.changes.len() > MAX_CHANGES {
+                notes.push(format!(
+                    "these are the first {MAX_CHANGES} of {} changes",
+                    diff.changes.len()
+                ));
+            }
+            let health = Outcome::Ready(Reason::MatchesSpec.because("it matches"));
+            Found::Held(OwnedTable {
+                live,
+                diff,
+                health,
+                has_stale_marker: false,
+                never_activated: false,
+            })
+        }
+    };
+    let mut preview = match (next::plan(situation, declared, found), live) {
+        (Plan::Apply(Operation::Create(declared)), _) => creation(situation, declared),
+        (Plan::Alter(_, changes), Some(live)) => {
+            of_changes(&changes, &table.spec.database, live, &status.past, *dialect)
+        }
+        (Plan::Done(Outcome::Ready(_)), _) => Preview::default(),
+        (Plan::Done(outcome), _) => {
+            return Preview::refusal(StatusMessage::to_string(outcome.message()));
+        }
+        _ => return Preview::refusal("its next step depends on the health of its servers"),
+    };
+    preview.notes.extend(notes);
+    Preview { drift, ..preview }
+}
+
+fn creation(Situation { table, dialect, .. }: &Situation<'_>, declared: &Declaration) -> Preview {
+    let definition = dialect.align(declared.clone(), &Definition::default()).definition;
+    let statement = match dialect.creation(&table.path(), &definition) {
+        Ok(statement) => Statement { statement, rewrites: false, loses_data: false, note: None },
+        Err(why) => return Preview::refusal(why),
+    };
+    let diff =
+        definition.columns.iter().map(|new| format!("+ {}", column(new, *dialect))).collect();
+    Preview { action: Action::Create, diff, steps: vec![statement], ..Preview::default() }
+}
+
+pub fn of_changes(
+    changes: &[Change],
+    database: &str,
+    live: &LiveTable,
+    past: &Past,
+    dialect: &dyn Dialect,
+) -> Preview {
+    let script = match statements::write(changes, database, live, dialect) {
+        Ok(script) => script,
+        Err(why) => return Preview::refusal(why),
+    };
+    let effects = script.lines.into_iter().filter_map(|line| line.effect);
+    let steps: Vec<Statement> = effects
+        .map(|effect| Statement {
+            statement: effect.statement,
+            rewrites: effect.rewrites,
+            loses_data: effect.is_destructive,
+            note: effect.note,
+        })
+        .collect();
+    if steps.is_empty() {
+        return Preview::default();
+    }
+    let diff = changes.iter().flat_map(|change| lines(change, &live.definition, dialect)).collect();
+    let digest = script.digest.map(|loss| approval::unspent(loss, past, None));
+    Preview { action: Action::Change, diff, steps, digest, ..Preview::default() }
+}
+
+fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<String> {
+    let subject = change.subjects().concat();
+    let from_to = |from: Option<String>, to: String| {
+        format!("~ {subject}: {} -> {to}", from.unwrap_or("none".into()))
+    };
+    let buckets = |buckets: Buckets| match buckets {
+        Buckets::Count(count) => count.to_string(),
+        Buckets::Auto => "Auto".into(),
+    };
+    vec![match change {
+        Change::AddColumn { column: new, .. } => format!("+ {}", column(new, dialect)),
+        Change::ModifyColumn(new) => {
+            let Some(old) = live.column(&new.name) else {
+                return vec![format!("~ {}", column(new, dialect))];
+            };
+            return vec![
+                format!("- {}", column(old, dialect)),
+                format!("+ {}", column(&new.over(old), dialect)),
+            ];
+        }
+        Change::RenameColumn(rename) => format!("~ {subject} -> {:?}", rename.to),
+        Change::Properties { set, unset } => {
+            let property = |sign, key: &String, value: &String| {
+                let value =
+                    if text::is_secret(key) { "(hidden)".into() } else { format!("{value:?}") };
+                format!("{sign} property {key:?} = {value}")
+            };
+            let both = set.keys().chain(unset).flat_map(|key| {
+                let old = live.properties.get(key).map(|old| property('-', key, old));
+                old.into_iter().chain(set.get(key).map(|new| property('+', key, new)))
+            });
+            return both.collect();
+        }
+        Change::SetComment(new) => {
+            from_to(live.comment.as_ref().map(|old| format!("{old:?}")), format!("{new:?}"))
+        }
+        Change::SetBuckets(new) => from_to(live.buckets.map(buckets), buckets(*new)),
+        Change::SetReplicas(new) | Change::SetPartitionReplicas(new) => {
+            from_to(live.replicas.map(|old| old.to_string()), new.to_string())
+        }
+        Change::Rename(new) => from_to(Some(live.name.clone()), new.clone()),
+        Change::AddPartition(_)
+        | Change::AddIndex(_)
+        | Change::BuildIndex(_)
+        | Change::AddRollup(_) => format!("+ {subject}"),
+        Change::DropColumn(_)
+        | Change::DropPartition(_)
+        | Change::DropIndex(_)
+        | Change::DropRollup(_)
+        | Change::Truncate(_) => {
+            format!("- {subject}")
+        }
+    }]
+}
+
+fn column(column: &Column, dialect: &dyn Dialect) -> String {
+    let words = [
+        Some(format!("column {:?} {}", column.name, dialect.spell(&column.data_type.kind))),
+        (!column.data_type.nullable).then(|| "NOT NULL".into()),
+        column.aggregate.as_ref().map(|aggregate| aggregate.function.to_uppercase()),
+        column.default.as_ref().map(|default| match default {
+            ColumnDefault::Value(value) => format!("DEFAULT {value:?}"),
+            ColumnDefault::Function(function) => format!("DEFAULT {function}"),
+        }),
+        column.comment.as_ref().map(|comment| format!("COMMENT {comment:?}")),
+    ];
+    Vec::from_iter(words.into_iter().flatten()).join(" ")
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,233 @@
+//! The annotation that carries a status's facts through a backup.
+//!
+//! Backup tools restore a resource with a new uid and no status. A Table would then create an empty
+//! table in place of a lost one, and a job that has ended would run again.
+//!
+//! A Table's record is made so that an ordinary life never has to write it twice. It is written
+//! before the table is created, and so names the creator's uid, which the owner marker will carry.
+//! Of the columns and partitions, it lists only where the table departs from the spec.
+
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use crate::{
+    api::{AlterJob, Phase, Table, annotation},
+    guard::Guard,
+    schema::{LiveTable, Marker, Origin, Parts, Past, TableId, TablePath},
+};
+
+/// Each names its resource, since a manifest that is copied and renamed takes annotations along.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TableRecord {
+    name: String,
+    #[serde(flatten)]
+    path: TablePath,
+    #[serde(flatten)]
+    identity: Identity,
+    /// What the spec names, and the table has never had.
+    #[serde(default, skip_serializing_if = "Parts::is_empty")]
+    unseen: Parts,
+    /// Its `seen` has only the parts that the spec no longer names.
+    #[serde(flatten)]
+    past: Past,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Identity {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    table_id: Option<TableId>,
+    #[serde(skip_serializing_if = "Origin::is_unknown")]
+    origin: Origin,
+    /// In place of those two, the uid of the Table that created the table.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    creator: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct JobRecord {
+    name: String,
+    phase: Phase,
+}
+
+fn read<T: DeserializeOwned>(resource: &impl ResourceExt) -> Option<T> {
+    serde_json::from_str(resource.annotations().get(annotation::RECORD)?).ok()
+}
+
+fn own_record(table: &Table) -> Option<TableRecord> {
+    let path = table.path();
+    let is_its_own = |record: &TableRecord| {
+        record.path == path
+            || (record.name == table.name_any() && record.path.database == path.database)
+    };
+    read(table).filter(is_its_own)
+}
+
+fn make(table: &Table, identity: Identity, seen: &Parts) -> TableRecord {
+    let named = table.named_parts();
+    let past = table.status.as_ref().map(|status| status.past.clone()).unwrap_or_default();
+    TableRecord {
+        name: table.name_any(),
+        path: table.current_path(),
+        identity,
+        unseen: named.without(seen),
+        // What only a revert needs can be large, and its loss destroys nothing.
+        past: Past {
+            renames: Vec::new(),
+            types: Default::default(),
+            seen: seen.without(&named),
+            ..past
+        },
+    }
+}
+
+/// The record of a Table that is about to create its table with these parts.
+pub fn before_creation(table: &Table, parts: &Parts) -> String {
+    json!(make(table, Identity { creator: table.uid(), ..Identity::default() }, parts)).to_string()
+}
+
+/// The record that the Table should have, given its status. It is `None` if it should have none.
+pub fn of_table(table: &Table) -> Option<String> {
+    let status = table.status.as_ref()?;
+    let present = own_record(table);
+    let by_creator = present.filter(|record| record.identity.creator.is_some());
+    let is_its_own = by_creator.as_ref().is_some_and(|it| it.identity.creator == table.uid());
+    let record = match status.table_id {
+        None if is_its_own => by_creator?,
+        None => return None,
+        Some(TableId::UNKNOWN) => by_creator?,
+        table_id => {
+            let by_id = make(
+                table,
+                Identity { table_id, origin: status.origin, creator: None },
+                &status.past.seen,
+            );
+            let still_holds = |record: &TableRecord| {
+                is_its_own
+                    && *record == TableRecord { identity: record.identity.clone(), ..by_id.clone() }
+            };
+            by_creator.filter(still_holds).unwrap_or(by_id)
+        }
+    };
+    Some(json!(record).to_string())
+}
+
+/// Fills a status that holds no table from the Table's record.
+pub fn restore_table(table: &mut Table) {
+    if table.status.as_ref().is_some_and(|status| status.table_id.is_some())
+        || !Guard::RestoredRecord.is_on()
+    {
+        return;
+    }
+    let Some(TableRecord { path, identity, unseen, past, .. }) = own_record(table) else { return };
+    // The same resource has only been about to create its table, or its status would have the id.
+    if identity.table_id.is_none() && identity.creator == table.uid() {
+        return;
+    }
+    let has_forgotten =
+        table.status.as_ref().is_some_and(|status| status.past.successor == table.uid());
+    if has_forgotten {
+        return;
+    }
+    let seen = table.named_parts().without(&unseen).union(&past.seen);
+    let past = Past { seen, successor: table.uid(), ..past };
+    let status = table.status.get_or_insert_default();
+    status.table_id = identity.table_id.or(Some(TableId::UNKNOWN));
+    status.origin = identity.origin;
+    status.table_name = Some(path.table);
+    status.past = past;
+}
+
+/// Gives a restored Table the id of `live`, if that is the table whose creator its record names.
+pub fn recognize(table: &mut Table, live: &LiveTable) {
+    let creator = own_record(table).and_then(|record| record.identity.creator);
+    if let Marker::Owner(marker) = &live.marker
+        && creator.as_ref() == Some(&marker.uid)
+        && let Some(status) = &mut table.status
+        && status.table_id == Some(TableId::UNKNOWN)
+    {
+        status.table_id = Some(live.id);
+        status.origin = live.origin;
+    }
+}
+
+/// `None` until the job has ended.
+pub fn of_job(name: &str, phase: Phase) -> Option<String> {
+    phase.is_final().then(|| json!(JobRecord { name: name.into(), phase }).to_string())
+}
+
+/// How the job had ended before it was restored, if it had.
+pub fn earlier_end(job: &AlterJob) -> Option<Phase> {
+    let JobRecord { name, phase } = read(job)?;
+    (name == job.name_any() && phase.is_final()).then_some(phase)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::{
+        api::TableStatus,
+        engine::fluss::FlussDialect,
+        plan::fixtures::{created, merged, resource, table},
+        schema::Part,
+    };
+
+    /// Records in this form are in users' backups, so this text must always be read.
+    const STORED: &str = r#"{"database":"shop","forgotten":"3","name":"t","origin":{"createdAt":"2026-01-01T00:00:00.5Z"},"seen":"0000000a0000000b","spent":[{"digest":"d1","job":"j"}],"table":"old","tableId":7}"#;
+
+    fn restored(name: &str, spec: Value) -> Table {
+        let annotations = json!({annotation::RECORD: STORED});
+        let mut table = resource(
+            &json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec}),
+        );
+        restore_table(&mut table);
+        table
+    }
+
+    #[test]
+    fn a_record_comes_back_whole() {
+        let again = of_table(&restored("t", json!({}))).unwrap();
+        let expected = merged(STORED.parse().unwrap(), &json!({"successor": "u"}));
+        assert_eq!(again.parse::<Value>().unwrap(), expected);
+    }
+
+    #[test]
+    fn the_record_from_before_a_creation_outlasts_a_new_column_and_knows_its_table_by_the_marker() {
+        let spec = |names: &[&str]| json!({"columns": Vec::from_iter(names.iter().map(|it| json!({"name": it, "type": "INT"})))});
+        let first = table(&spec(&["a"]));
+        let written = before_creation(&first, &first.named_parts());
+        let with = |uid: &str| {
+            let metadata = json!({"uid": uid, "annotations": {annotation::RECORD: written}});
+            let mut table = resource(&json!({"metadata": metadata, "spec": spec(&["a", "b"])}));
+            restore_table(&mut table);
+            table
+        };
+        let mut edited = with("u");
+        assert_eq!(edited.status, None);
+        let past = Past { seen: edited.named_parts(), ..Past::default() };
+        edited.status =
+            Some(TableStatus { table_id: Some(TableId(7)), past, ..TableStatus::default() });
+        assert_eq!(of_table(&edited), Some(written.clone()));
+
+        let mut restored = with("new");
+        let live = created(&spec(&["a"]), &FlussDialect);
+        recognize(&mut restored, &LiveTable { marker: Marker::None, ..live.clone() });
+        assert_eq!(restored.status.as_ref().unwrap().table_id, Some(TableId::UNKNOWN));
+        recognize(&mut restored, &live);
+        let status = restored.status.unwrap();
+        assert!(
+            status.table_id == Some(live.id) && status.past.seen.has(&Part::Column("b".into()))
+        );
+    }
+
+    #[test]
+    fn a_copy_that_names_another_table_starts_afresh() {
+        let has_table = |name, spec| restored(name, spec).status.is_some();
+        assert!(has_table("renamed", json!({"name": "old"})));
+        assert!(!has_table("copy", json!({})) && !has_table("t", json!({"database": "other"})));
+    }
+}

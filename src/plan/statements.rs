@@ -1,0 +1,173 @@
+//! KeyedSemaphore a list of changes into statements, and refuses the whole list if one cannot be made.
+
+use std::collections::HashSet;
+
+use super::{apply::apply, diff, digest::digest};
+use crate::{
+    api::{MAX_CHANGES, StepSource},
+    schema::{
+        Change, Declaration, Definition, Dialect, Effect, LiveTable, PartitionId, Past, TablePath,
+    },
+    status::text,
+};
+
+const REPLACED: &str =
+    "the table is without it until the new one is built, and for good if that fails";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StatementPlan {
+    /// One for each of [`steps`].
+    pub lines: Vec<PlannedStep>,
+    /// What must be approved, if any line is destructive.
+    pub digest: Option<String>,
+    pub result: Definition,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedStep {
+    pub source: StepSource,
+    /// `None` if the table already is as the step would make it.
+    pub effect: Option<Effect>,
+    pub subject: String,
+    pub partition_ids: Vec<PartitionId>,
+}
+
+/// Splits the changes into steps of one statement each.
+pub fn steps(
+    changes: &[Change],
+    table: &Definition,
+    dialect: &dyn Dialect,
+) -> Vec<(StepSource, Change)> {
+    let mut all = Vec::new();
+    for (index, change) in changes.iter().enumerate() {
+        let steps = dialect.steps(change.clone(), table).into_iter();
+        all.extend(steps.map(|step| (StepSource::of(&step, index, change), step)));
+    }
+    all
+}
+
+pub fn write(
+    changes: &[Change],
+    database: &str,
+    live: &LiveTable,
+    dialect: &dyn Dialect,
+) -> Result<StatementPlan, String> {
+    let steps = steps(changes, &live.definition, dialect);
+    let added =
+        changes.iter().filter(|it| matches!(it, Change::AddIndex(_) | Change::AddRollup(_)));
+    let added: HashSet<String> = added.flat_map(Change::subjects).collect();
+    let mut table = live.definition.clone();
+    let mut lines = Vec::new();
+    let mut losses = String::new();
+    for (source, step) in steps {
+        let subject = text::list(step.subjects());
+        let path = TablePath { database: database.into(), table: table.name.clone() };
+        // All that depends on the table before the step is read first, so that it is never copied.
+        let assessed = dialect.assess(&path, &step, &table);
+        let partition_ids = step.partitions_losing_rows(&table);
+        let loss = loss(&step, &table, &live.schema_version, dialect);
+        let mut effect = None;
+        if apply(&mut table, &step, dialect)? {
+            let mut assessed = assessed.map_err(|why| format!("{subject}: {why}"))?;
+            // Nobody has asked for the table to be without it, and that may be the result.
+            if matches!(step, Change::DropIndex(_) | Change::DropRollup(_))
+                && added.contains(&subject)
+            {
+                assessed = assessed.losing(REPLACED);
+            }
+            if assessed.is_destructive {
+                losses += &loss;
+            }
+            effect = Some(assessed);
+        }
+        lines.push(PlannedStep { source, effect, subject, partition_ids });
+    }
+    let digest = (!losses.is_empty()).then(|| digest(&format!("table {}\n{losses}", live.id)));
+    Ok(StatementPlan { lines, digest, result: table })
+}
+
+/// As [`write`], for the changes of a whole edit. It leaves out the new partitions that do not fit
+/// into one job. They have been validated with the spec, and checking each against thousands of
+/// others would hold up every other Table.
+pub fn check_edit(
+    changes: &[Change],
+    database: &str,
+    live: &LiveTable,
+    dialect: &dyn Dialect,
+) -> Result<StatementPlan, String> {
+    let mut checked = Vec::new();
+    for (index, change) in changes.iter().enumerate() {
+        if index < MAX_CHANGES || !matches!(change, Change::AddPartition(_)) {
+            checked.push(change.clone());
+        }
+    }
+    write(&checked, database, live, dialect)
+}
+
+/// Names the step and what it acts on, so that an old approval cannot fire again. Approvals are
+/// kept in Git: the same loss must give the same text in every release.
+fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) -> String {
+    let ids: Vec<String> =
+        step.partitions_losing_rows(table).iter().map(ToString::to_string).collect();
+    let ids = ids.join(",");
+    match step {
+        Change::DropPartition(name) => format!("dropPartition {ids} {name}\n"),
+        Change::Truncate(names) => format!("truncate {ids} {}\n", names.join(",")),
+        Change::DropColumn(name) => format!("dropColumn {schema} {name}\n"),
+        Change::ModifyColumn(column) => {
+            format!(
+                "modifyColumn {schema} {} {}\n",
+                dialect.spell(&column.data_type.kind),
+                column.name
+            )
+        }
+        Change::Properties { set, unset } => {
+            let changed =
+                set.iter().map(|(key, new)| (key, &**new)).chain(unset.iter().map(|key| (key, "")));
+            let line = |(key, new): (&String, &str)| {
+                format!(
+                    "setProperty {key} {} {new}\n",
+                    table.properties.get(key).map_or("", |old| old)
+                )
+            };
+            changed.map(line).collect()
+        }
+        Change::SetReplicas(count) | Change::SetPartitionReplicas(count) => {
+            format!("setReplicas {} {count}\n", table.replicas.unwrap_or_default())
+        }
+        other => format!("{schema} {}\n", other.subjects().concat()),
+    }
+}
+
+/// Why the Table would undo these changes, with the edit to make instead.
+pub fn contradiction(
+    changes: &[Change],
+    (before, after): (&Definition, &Definition),
+    declared: &Declaration,
+    past: &Past,
+    dialect: &dyn Dialect,
+) -> Option<String> {
+    let differences = |table| {
+        let diff = diff::compare(declared, table, past, dialect);
+        let subjects = diff.changes.iter().flat_map(Change::subjects);
+        let vanished = diff.vanished.iter().map(ToString::to_string);
+        subjects.chain(vanished).chain(diff.impossible).collect::<Vec<_>>()
+    };
+    let (old, new) = (differences(before), differences(after));
+    let subject = new.into_iter().find(|subject| !old.contains(subject))?;
+    let edit = match changes.iter().find(|change| change.subjects().contains(&subject)) {
+        Some(
+            Change::DropColumn(_)
+            | Change::DropPartition(_)
+            | Change::DropIndex(_)
+            | Change::DropRollup(_),
+        ) => "mark it absent: true in the Table",
+        Some(Change::RenameColumn(_)) => "give it the new name and a previousName in the Table",
+        Some(Change::Rename(_)) => "set spec.name in the Table",
+        _ => "make the change in the Table",
+    };
+    Some(format!("the job contradicts its Table in {subject}; {edit} instead"))
+}
+
+#[cfg(test)]
+mod tests;

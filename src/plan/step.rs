@@ -1,0 +1,193 @@
+//! The life of one statement of an AlterJob: `Pending -> Sent -> [Running] -> Done`.
+//!
+//! `Sent` is written before the statement goes out, so after a crash it means "may have run", and
+//! the engine is asked.
+
+use std::collections::HashSet;
+
+use super::apply::apply;
+use crate::{
+    api::{JobStep, Phase, StepState},
+    schema::{Change, Definition, Dialect, EngineJob, EngineJobState, SchemaState},
+    status::{Reason, StatusMessage},
+};
+
+/// Submissions of one statement. An engine that loses it this often will go on losing it.
+const MAX_ATTEMPTS: u32 = 3;
+
+/// In the order in which they must be read, so that "not running" and "not made" add up to "never
+/// will be".
+pub struct StepFacts<'a> {
+    /// The engine answered the statement with success.
+    pub is_acknowledged: bool,
+    pub may_be_running: bool,
+    /// The first job of the statement's kind that began after it was sent.
+    pub engine_job: Option<EngineJob>,
+    pub table: SchemaState,
+    pub is_made: Result<bool, StatusMessage>,
+    /// Why nothing may be sent now.
+    pub obstacle: Option<StatusMessage>,
+    /// Why the job is to be cancelled.
+    pub stop: Option<&'a StatusMessage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StepAction {
+    Send,
+    Wait(StatusMessage),
+    Follow(EngineJob),
+    Cancel(EngineJob),
+    Complete(StepState),
+    /// Back to `Pending`, for the reason given.
+    Retry(StatusMessage),
+    End(Phase, StatusMessage),
+}
+
+pub fn next(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
+    if step.state == StepState::Pending {
+        return match facts {
+            StepFacts { stop: Some(why), .. } => StepAction::End(Phase::Cancelled, why.clone()),
+            StepFacts { obstacle: Some(why), .. } => StepAction::Wait(why),
+            StepFacts { is_made: Err(why), .. } => StepAction::End(Phase::Failed, why),
+            StepFacts { is_made: Ok(true), .. } => StepAction::Complete(StepState::Skipped),
+            StepFacts { is_made: Ok(false), .. } => StepAction::Send,
+        };
+    }
+    let is_ours = |job: &EngineJob| match step.engine_job_id {
+        Some(id) => id == job.id,
+        // Some statements begin no job. If the change is made, a live one is someone else's.
+        None => job.is_recognised || (facts.is_acknowledged && facts.is_made != Ok(true)),
+    };
+    match facts.engine_job.clone().filter(is_ours) {
+        Some(job) => with_engine_job(step, job, &facts),
+        None if facts.is_acknowledged && step.engine_job_id.is_none() => {
+            StepAction::Complete(StepState::Done)
+        }
+        None => without_reply(step, facts),
+    }
+}
+
+fn with_engine_job(step: &JobStep, job: EngineJob, facts: &StepFacts<'_>) -> StepAction {
+    use EngineJobState::*;
+    let ended = |reason: Reason, how| {
+        reason.because(format!("engine job {} {how}: {}", job.id, job.message))
+    };
+    match (job.state, facts.stop) {
+        (WaitingStable | Running, None) => StepAction::Follow(job),
+        (WaitingStable | Running, Some(_)) => StepAction::Cancel(job),
+        // The table turns normal a moment after its job has finished.
+        (Finished, None) if facts.table != SchemaState::Normal => StepAction::Follow(job),
+        (Finished, _) => StepAction::Complete(StepState::Done),
+        (Cancelled | Failed | Lost, Some(why)) => StepAction::End(Phase::Cancelled, why.clone()),
+        (Cancelled, None) => {
+            StepAction::End(Phase::Cancelled, ended(Reason::Cancelled, "was cancelled"))
+        }
+        (Lost, None) if step.attempts < MAX_ATTEMPTS => {
+            StepAction::Retry(ended(Reason::Resubmitted, "was lost to a restart"))
+        }
+        (Failed | Lost, None) => {
+            StepAction::End(Phase::Failed, ended(Reason::EngineRefused, "failed"))
+        }
+    }
+}
+
+fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
+    let unknown = |why: &str| StepAction::End(Phase::Failed, Reason::OutcomeUnknown.because(why));
+    let waiting = |why: &str| StepAction::Wait(Reason::TableBusy.because(why));
+    let retry = |why: String| {
+        StepAction::Retry(
+            Reason::Resubmitted.because(format!("{why}, and the table does not have its change")),
+        )
+    };
+    let has_job_finished =
+        facts.engine_job.is_some_and(|job| job.state == EngineJobState::Finished);
+    match (facts.is_made, facts.stop) {
+        (_, Some(_)) if facts.table != SchemaState::Normal => {
+            unknown("the engine's job on this table may be someone else's, so it is not cancelled")
+        }
+        _ if facts.table != SchemaState::Normal => waiting("the engine has a job on this table"),
+        (Ok(true), _) => StepAction::Complete(StepState::Done),
+        _ if facts.may_be_running => {
+            waiting("the statement got no reply, and may still be running")
+        }
+        (Err(why), _) => unknown(&why.message),
+        _ if step.destructive && step.engine_job_id.is_none() && has_job_finished => unknown(
+            "the table has been changed since, so the statement may have run and been undone",
+        ),
+        (Ok(false), Some(why)) => StepAction::End(Phase::Cancelled, why.clone()),
+        (Ok(false), None) => match step.engine_job_id {
+            Some(id) if step.attempts >= MAX_ATTEMPTS => {
+                unknown(&format!("engine job {id} vanished, as others did"))
+            }
+            Some(id) => retry(format!("the engine no longer lists job {id}")),
+            None => retry("the statement got no reply, is not running".into()),
+        },
+    }
+}
+
+/// Whether sending the step twice does no more than sending it once, and its call ends when it is
+/// made. Such a step needs no record before it is sent.
+pub fn is_repeatable(step: &JobStep, change: &Change) -> bool {
+    let is_idempotent = matches!(
+        change,
+        Change::Properties { .. }
+            | Change::SetComment(_)
+            | Change::SetBuckets(_)
+            | Change::AddPartition(_)
+            | Change::AddColumn { is_key: false, .. }
+    );
+    is_idempotent && !step.destructive && !step.rewrites
+}
+
+/// Whether the table shows the change. Rows leave no trace in a definition, so what removes them
+/// is judged by the ids of the partitions that it was approved for.
+pub fn is_made(
+    step: &JobStep,
+    change: &Change,
+    table: &Definition,
+    dialect: &dyn Dialect,
+) -> Result<bool, StatusMessage> {
+    let changed = |why: &str| Reason::TableChanged.because(why);
+    let (approved, present) = (&step.partition_ids, change.partitions_losing_rows(table));
+    let left = approved.iter().filter(|id| present.binary_search(id).is_ok()).count();
+    match change {
+        Change::DropPartition(_) if !approved.is_empty() => Ok(left == 0),
+        Change::Truncate(_)
+            if left == 0 && !approved.is_empty() && step.state != StepState::Pending =>
+        {
+            Ok(true)
+        }
+        Change::Truncate(_) if left < approved.len() => {
+            Err(changed("some of the partitions to truncate have been replaced or dropped"))
+        }
+        _ => {
+            apply(&mut table.clone(), change, dialect).map(|did| !did).map_err(|why| changed(&why))
+        }
+    }
+}
+
+/// Whether the step would remove rows from a partition that neither its approval covers nor one
+/// of the `earlier` steps made.
+pub fn exceeds_approval<'a>(
+    (change, step): (&Change, &JobStep),
+    table: &Definition,
+    earlier: impl Iterator<Item = (&'a Change, &'a JobStep)>,
+) -> bool {
+    let (mut made, mut unnamed) = (HashSet::new(), 0);
+    for (change, step) in earlier.filter(|(_, step)| step.state == StepState::Done) {
+        match change {
+            Change::AddPartition(partition) => _ = made.insert(&partition.name),
+            // Each partition that it emptied has a new id, and only their number is recorded.
+            Change::Truncate(names) if names.is_empty() => unnamed = step.partition_ids.len(),
+            Change::Truncate(names) => made.extend(names),
+            _ => {}
+        }
+    }
+    let doomed = change.partitions_losing_rows(table);
+    let is_unapproved = |id| doomed.contains(&id) && !step.partition_ids.contains(&id);
+    let others = table.partitions.iter().filter(|it| !made.contains(&it.name));
+    others.filter(|it| it.id.is_some_and(is_unapproved)).count() > unnamed
+}
+
+#[cfg(test)]
+mod tests;

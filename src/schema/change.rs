@@ -1,0 +1,139 @@
+//! Changes to a table, and the jobs that an engine runs for them.
+
+use std::collections::BTreeMap;
+
+use super::{
+    definition::{Buckets, Column, Definition, Index, PartitionDefinition, Rename, Rollup},
+    ids::PartitionId,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// A key column without `after` goes last in the key.
+    AddColumn {
+        column: Column,
+        is_key: bool,
+        after: Option<String>,
+    },
+    DropColumn(String),
+    RenameColumn(Rename),
+    /// Whatever the column does not state stays as it is.
+    ModifyColumn(Column),
+    Properties {
+        set: BTreeMap<String, String>,
+        unset: Vec<String>,
+    },
+    SetComment(String),
+    SetBuckets(Buckets),
+    SetReplicas(u32),
+    /// A step of [`Self::SetReplicas`], for the partitions that exist.
+    SetPartitionReplicas(u32),
+    AddPartition(PartitionDefinition),
+    DropPartition(String),
+    AddIndex(Index),
+    /// A step of [`Self::AddIndex`], for the rows that exist.
+    BuildIndex(String),
+    DropIndex(String),
+    AddRollup(Rollup),
+    DropRollup(String),
+    /// Those partitions, or with none the whole table.
+    Truncate(Vec<String>),
+    Rename(String),
+}
+
+/// What one statement does.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Effect {
+    pub statement: String,
+    pub is_destructive: bool,
+    /// Whether the engine reads and writes every row for it.
+    pub rewrites: bool,
+    /// What it loses, or how far it reaches.
+    pub note: Option<String>,
+}
+
+/// Work that goes on in the engine after its statement has returned.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EngineJob {
+    pub id: i64,
+    pub state: EngineJobState,
+    /// Whether the job names what the statement made, so that it cannot be someone else's.
+    pub is_recognised: bool,
+    pub progress: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EngineJobState {
+    WaitingStable,
+    Running,
+    Finished,
+    Cancelled,
+    Failed,
+    /// It failed only because the engine restarted.
+    Lost,
+}
+
+impl Change {
+    /// The ids of the partitions of `table` whose rows this change removes, in order.
+    pub fn partitions_losing_rows(&self, table: &Definition) -> Vec<PartitionId> {
+        let loses_rows = |name: &String| match self {
+            Self::DropPartition(dropped) => dropped == name,
+            Self::Truncate(names) => names.is_empty() || names.contains(name),
+            _ => false,
+        };
+        let partitions = table.partitions.iter().filter(|it| loses_rows(&it.name));
+        let mut ids: Vec<_> = partitions.filter_map(|it| it.id).collect();
+        ids.sort();
+        ids
+    }
+
+    /// The parts of the table that it concerns, such as `column "note"`.
+    pub fn subjects(&self) -> Vec<String> {
+        let (kind, name) = match self {
+            Self::AddColumn { column, .. } | Self::ModifyColumn(column) => ("column", &column.name),
+            Self::DropColumn(name) | Self::RenameColumn(Rename { from: name, .. }) => {
+                ("column", name)
+            }
+            Self::AddPartition(PartitionDefinition { name, .. }) | Self::DropPartition(name) => {
+                ("partition", name)
+            }
+            Self::AddIndex(Index { name, .. }) | Self::BuildIndex(name) | Self::DropIndex(name) => {
+                ("index", name)
+            }
+            Self::AddRollup(Rollup { name, .. }) | Self::DropRollup(name) => ("rollup", name),
+            Self::Properties { set, unset } => {
+                return set.keys().chain(unset).map(|key| format!("property {key:?}")).collect();
+            }
+            Self::SetComment(_) => return vec!["the comment".into()],
+            Self::SetBuckets(_) => return vec!["the bucket count".into()],
+            Self::SetReplicas(_) | Self::SetPartitionReplicas(_) => {
+                return vec!["the replica count".into()];
+            }
+            Self::Truncate(_) => return vec!["the rows".into()],
+            Self::Rename(_) => return vec!["the table's name".into()],
+        };
+        vec![format!("{kind} {name:?}")]
+    }
+}
+
+impl Effect {
+    pub fn safe(statement: String) -> Self {
+        Self { statement, ..Self::default() }
+    }
+
+    pub fn losing(self, loss: impl Into<String>) -> Self {
+        Self { is_destructive: true, ..self.noting(loss) }
+    }
+
+    pub fn perhaps_losing(self, loss: Option<String>) -> Self {
+        match loss {
+            Some(loss) => self.losing(loss),
+            None => self,
+        }
+    }
+
+    pub fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+}

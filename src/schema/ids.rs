@@ -1,0 +1,109 @@
+//! Names and ids. A name can be used again after a drop, and an id in another life of the cluster.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! numeric_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash,
+            Serialize, Deserialize, JsonSchema,
+        )]
+        #[serde(transparent)]
+        pub struct $name(pub i64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+numeric_id! {
+    /// The engine's id for a table.
+    TableId
+}
+numeric_id! {
+    /// The engine's id for a partition.
+    PartitionId
+}
+numeric_id! {
+    /// The engine's id for a server that stores replicas.
+    ServerId
+}
+
+impl TableId {
+    /// Stands for a table that is known to have been created, but whose id was never stored.
+    pub const UNKNOWN: Self = Self(-1);
+}
+
+impl From<i32> for ServerId {
+    fn from(id: i32) -> Self {
+        Self(id.into())
+    }
+}
+
+/// The name of a table in its engine.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub struct TablePath {
+    /// The database.
+    #[schemars(length(max = 256))]
+    pub database: String,
+    /// The table within the database.
+    #[schemars(length(max = 256))]
+    pub table: String,
+}
+
+impl TablePath {
+    /// The name of a table that was dropped before anyone looked is not.
+    pub fn is_known(&self) -> bool {
+        !self.table.is_empty()
+    }
+}
+
+impl fmt::Display for TablePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (database, table) = (self.database.escape_debug(), self.table.escape_debug());
+        write!(f, "{database}.{table}")
+    }
+}
+
+/// A partition that exists, or did.
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub struct Partition {
+    /// The engine's id for it.
+    pub id: PartitionId,
+    /// Its name in the engine.
+    #[schemars(length(max = 8192))]
+    pub name: String,
+}
+
+/// One bucket of a table, or of one of its partitions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BucketId {
+    pub table: TableId,
+    pub partition: Option<PartitionId>,
+    pub number: i32,
+}
+
+/// A coordinator assigns servers to each partition, and to each table that has none. It removes
+/// the assignment only when it has finished a deletion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum AssignmentId {
+    Table(TableId),
+    Partition(PartitionId),
+}
+
+impl From<BucketId> for AssignmentId {
+    fn from(bucket: BucketId) -> Self {
+        bucket.partition.map_or(Self::Table(bucket.table), Self::Partition)
+    }
+}

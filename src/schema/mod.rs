@@ -1,0 +1,31 @@
+//! Tables, their parts and the changes to them, in terms that hold for every engine.
+//!
+//! Nothing here does I/O.
+
+mod change;
+mod data_type;
+mod definition;
+mod dialect;
+mod ids;
+mod ledger;
+mod live;
+mod origin;
+mod owner;
+mod parts;
+mod past;
+
+pub use change::{Change, Effect, EngineJob, EngineJobState};
+pub use data_type::{DataType, Field, TypeKind};
+pub use definition::{
+    Aggregate, AutoPartitioning, Bounds, Buckets, Column, ColumnDefault, ComputedColumn,
+    Declaration, Definition, Index, KeyModel, PartitionDefinition, PartitionScheme, Rename, Rollup,
+    Watermark,
+};
+pub use dialect::{Dialect, Feature, Invalid, imply};
+pub use ids::{AssignmentId, BucketId, Partition, PartitionId, ServerId, TableId, TablePath};
+pub use ledger::{Deletion, DeletionState, DeletionTarget, ServerDeletion};
+pub use live::{LiveTable, SchemaState};
+pub use origin::Origin;
+pub use owner::{DEFAULT_INSTALLATION, Marker, Owner};
+pub use parts::{Part, Parts};
+pub use past::Past;

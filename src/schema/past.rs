@@ -1,0 +1,175 @@
+//! What a Table remembers, so that reverting an edit is safe, a loss is not taken for a new
+//! wish, and consent that was given once is used once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    data_type::TypeKind,
+    definition::{Declaration, Definition, Rename},
+    dialect::{Dialect, Feature},
+    parts::{Part, Parts},
+};
+
+const MAX_RENAMES: usize = 256;
+const MAX_TYPES: usize = 8;
+/// Parts that have gone and left the spec. A table that drops a partition a day has this many in ten years.
+const MAX_GONE: usize = 4096;
+const MAX_SPENT: usize = 64;
+const MAX_DIGEST_LENGTH: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Past {
+    /// The column renames that the spec has asked for, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_RENAMES))]
+    pub renames: Vec<Rename>,
+    /// For each column that could be narrowed, the types that both the spec and the table have had.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 4096))]
+    pub types: BTreeMap<String, Types>,
+    /// The retention properties that the spec has set. One that leaves the spec is lifted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(max = 64)))]
+    pub retention: Vec<String>,
+    /// The declared columns and partitions that the table has had, as eight hex digits each.
+    #[serde(skip_serializing_if = "Parts::is_empty")]
+    #[schemars(with = "String", length(max = 262_144))]
+    pub seen: Parts,
+    /// The declared partitions that the table's retention has expired, in the same form.
+    #[serde(skip_serializing_if = "Parts::is_empty")]
+    #[schemars(with = "String", length(max = 262_144))]
+    pub expired: Parts,
+    /// This resource's uid, if another resource had the table before. It goes into every digest, so no approval of the other's counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128))]
+    pub successor: Option<String>,
+    /// The value of the annotation tablekeeper.dev/forget that was last heeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub forgotten: Option<String>,
+    /// The latest approvals that have been used, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_SPENT))]
+    pub spent: Vec<Spent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Spent {
+    /// What was approved.
+    #[schemars(length(max = MAX_DIGEST_LENGTH))]
+    pub digest: String,
+    /// The uid of the AlterJob that used it. Absent if it lapsed, since nothing needed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128))]
+    pub job: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Types(#[schemars(length(max = MAX_TYPES), inner(length(max = 64)))] Vec<String>);
+
+impl Past {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn record(&mut self, declared: &Declaration, live: &Definition, dialect: &dyn Dialect) {
+        for rename in declared.renames.iter().take(MAX_RENAMES) {
+            remember(&mut self.renames, rename.clone(), MAX_RENAMES);
+        }
+        self.record_parts(declared, live, dialect);
+        self.forget_settled_renames(declared, live);
+        let is_in_force = |(key, never): &&(&str, &str)| {
+            declared.definition.properties.contains_key(*key)
+                || (self.retention.iter().any(|it| it == key)
+                    && !dialect.has_property(live, key, never))
+        };
+        let in_force = dialect.endless_retention().iter().filter(is_in_force);
+        self.retention = in_force.map(|(key, _)| key.to_string()).collect();
+        self.types.retain(|name, _| declared.definition.column(name).is_some());
+        for column in &declared.definition.columns {
+            let kind = &column.data_type.kind;
+            if dialect.refusal(Feature::Narrowing).is_none()
+                && kind.has_precision()
+                && live.column(&column.name).is_some_and(|live| live.data_type.kind == *kind)
+            {
+                let types = self.types.entry(column.name.clone()).or_default();
+                remember(&mut types.0, dialect.spell(kind), MAX_TYPES);
+            }
+        }
+    }
+
+    /// A rename can be reverted only from a spec that names the column. Once the column has left the
+    /// spec, its old name is free for a new one.
+    fn forget_settled_renames(&mut self, declared: &Declaration, live: &Definition) {
+        let wanted = &declared.definition;
+        let missing = wanted.columns.iter().filter(|column| live.column(&column.name).is_none());
+        let reverted: BTreeSet<&String> =
+            missing.flat_map(|it| self.later_names(&it.name)).collect();
+        let is_open = |Rename { from, to }: &&Rename| {
+            reverted.contains(from)
+                || self.later_names(to).iter().any(|it| wanted.column(it).is_some())
+        };
+        self.renames = self.renames.iter().filter(is_open).cloned().collect();
+    }
+
+    /// A part that has gone stays remembered, also once the spec no longer names it. So the revert
+    /// of a drop, or of the tidying after one, makes no empty part either.
+    fn record_parts(&mut self, declared: &Declaration, live: &Definition, dialect: &dyn Dialect) {
+        // Only what the table has is respelled, so the rest has the names that the spec gives it.
+        let present = Parts::of(live);
+        let missing = Parts::named_by(&dialect.align(declared.clone(), live)).without(&present);
+        let is_done = |rename: &&Rename| {
+            self.later_names(&rename.to).iter().any(|it| live.column(it).is_some())
+        };
+        let is_reverted = |rename: &&Rename| live.column(&rename.from).is_some();
+        let old_names = self.renames.iter().filter(is_done).map(|rename| &rename.from);
+        let reverted_names = self.renames.iter().filter(is_reverted).map(|rename| &rename.to);
+        let renamed: Parts = old_names.chain(reverted_names).cloned().map(Part::Column).collect();
+        let is_pending = |rename: &&Rename| missing.has(&Part::Column(rename.to.clone()));
+        let pending = declared.renames.iter().filter(is_pending);
+        let previous: Parts = pending.map(|rename| Part::Column(rename.from.clone())).collect();
+
+        let still_named = self.seen.intersection(&missing.union(&previous));
+        let gone = self.seen.without(&present).at_most(MAX_GONE);
+        let remembered = still_named.union(&gone).without(&renamed.without(&present));
+        self.seen = Parts::named_by(declared).without(&missing).union(&remembered);
+    }
+
+    pub fn spend(&mut self, digest: &str, job: Option<&str>) {
+        if digest.len() <= MAX_DIGEST_LENGTH
+            && self.spent.iter().all(|spent| spent.digest != digest)
+        {
+            let spent = Spent { digest: digest.into(), job: job.map(String::from) };
+            remember(&mut self.spent, spent, MAX_SPENT);
+        }
+    }
+
+    /// The names that a column called `name` may have been given since.
+    pub fn later_names<'a>(&'a self, name: &'a String) -> Vec<&'a String> {
+        let mut names = vec![name];
+        for Rename { from, to } in &self.renames {
+            if names.contains(&from) {
+                names.push(to);
+            }
+        }
+        names
+    }
+
+    /// Whether an edit asks for this type. If the spec has had it before, then either the edit was
+    /// reverted or something else widened the column.
+    pub fn is_new_type(&self, column: &str, kind: &TypeKind, dialect: &dyn Dialect) -> bool {
+        self.types.get(column).is_some_and(|types| !types.0.contains(&dialect.spell(kind)))
+    }
+}
+
+fn remember<T: PartialEq>(list: &mut Vec<T>, item: T, most: usize) {
+    if !list.contains(&item) {
+        list.push(item);
+        list.drain(..list.len().saturating_sub(most));
+    }
+}

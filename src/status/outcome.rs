@@ -1,0 +1,35 @@
+//! How a reconcile ended, which decides the conditions Ready, Reconciling and Stalled.
+
+use super::reason::{Reason, StatusMessage};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Ready(StatusMessage),
+    /// Nothing failed, and something else must happen first.
+    Waiting(StatusMessage),
+    /// Something failed and will be tried again.
+    Failed(StatusMessage),
+    /// A person must act.
+    Stalled(StatusMessage),
+}
+
+impl Outcome {
+    pub fn message(&self) -> &StatusMessage {
+        let (Self::Ready(message)
+        | Self::Waiting(message)
+        | Self::Failed(message)
+        | Self::Stalled(message)) = self;
+        message
+    }
+}
+
+/// An engine's refusal needs a person. Every other failure may pass.
+impl From<StatusMessage> for Outcome {
+    fn from(message: StatusMessage) -> Self {
+        if message.reason == Reason::EngineRefused {
+            Self::Stalled(message)
+        } else {
+            Self::Failed(message)
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! The situations that the guards are for. Some are too rare for a story to meet.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{
+    batch::{assert_few_windows, play_all},
+    fluss::{Delivery, HIDDEN, SERVERS},
+    harness::{Harness, Run, play},
+    store::is_ready,
+    world::World,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Scenario {
+    /// The new leader hears nothing, and a follower may be ahead of it.
+    IdleLeader,
+    /// A follower hears nothing, and may be ahead of where the new leader begins.
+    DeafFollower,
+    /// The same, until a later election has put the leader's start beyond its log.
+    TwoElections,
+    /// A follower comes back while its leader's requests are slow.
+    IsrInFlight,
+    /// The old leader goes on, and takes rows at that moment of the repair.
+    Usurper(usize),
+    /// The idle leader restarts, and so is deposed, at that moment of the repair.
+    Restart(usize),
+    /// A copy, marker and all, takes the table's place at that moment of its drop.
+    Copy { is_doris: bool, at: usize },
+    /// A server restarts and hears nothing, at that moment of a drop.
+    ClosedLogs(usize),
+    /// The same, while the reply to the ledger's write is on its way.
+    SlowClaim,
+    /// Another owner marks a Doris table in the middle of the last read before its drop.
+    TakenOver,
+    /// Someone frees an orphaned table and starts a rollup, at that moment of its reset.
+    NewJob(usize),
+    /// A truncate that has run is applied again, with its approval.
+    Replay,
+    /// A follower hears nothing and copies from a leader that is cut off, which takes rows at that
+    /// moment of the repair.
+    CutOffLeader(usize),
+    /// A follower is told of an election and then cut off, and the new leader hears nothing.
+    CutOffFollower,
+    /// A follower is away for two elections, and misses its notice when it is back.
+    AwayForTwo,
+    /// ZooKeeper is emptied, and restored some minutes later.
+    Amnesia,
+    /// While a deletion is open, its id goes to a table that the operator may not list.
+    HiddenHeir { is_rebuilt: bool, has_zookeeper: bool },
+    /// A table is lost, and its Table is restored from a backup.
+    Restore,
+}
+
+use Scenario::*;
+
+fn all(at: usize) -> [Scenario; 21] {
+    let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
+    [
+        IdleLeader,
+        DeafFollower,
+        TwoElections,
+        IsrInFlight,
+        Usurper(at),
+        Restart(at),
+        fluss,
+        doris,
+        ClosedLogs(at),
+        SlowClaim,
+        TakenOver,
+        NewJob(at),
+        Replay,
+        CutOffLeader(at),
+        CutOffFollower,
+        AwayForTwo,
+        Amnesia,
+        HiddenHeir { is_rebuilt: true, has_zookeeper: false },
+        HiddenHeir { is_rebuilt: false, has_zookeeper: false },
+        HiddenHeir { is_rebuilt: false, has_zookeeper: true },
+        Restore,
+    ]
+}
+
+/// Each scenario with 150 moments and seeds.
+pub fn at_every_moment() -> impl Iterator<Item = (Scenario, u64)> + Send {
+    (0..150).flat_map(all).zip(0..)
+}
+
+#[test]
+fn none_breaks_a_promise() {
+    play_all(all(10).into_iter().zip(0..), run);
+}
+
+#[test]
+#[ignore = "`cargo simulate scenarios` runs it"]
+fn nor_with_any_logs_or_at_any_moment() {
+    let totals = play_all(at_every_moment(), run);
+    assert_few_windows(&totals, 20);
+    for outcome in ["FollowerAhead", "MissedElections", "LeaderResent", "Retained", "StateReset"] {
+        assert!(totals.contains_key(outcome), "no scenario comes to {outcome}");
+    }
+}
+
+pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
+    play(seed, async |harness| {
+        {
+            let mut world = harness.world();
+            world.is_doris =
+                matches!(scenario, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
+            world.is_loaded = !matches!(scenario, Usurper(_) | Restart(_) | CutOffLeader(_));
+            world.apply_engine(match scenario {
+                HiddenHeir { has_zookeeper: false, .. } => json!({"fluss": {"zookeeper": null}}),
+                _ => json!({}),
+            });
+            if matches!(scenario, HiddenHeir { .. }) {
+                // A backup from after this has the database.
+                world.do_in_fluss("replaces", "unmanaged");
+            }
+            world.apply_first_spec("a");
+        }
+        harness.start_operator();
+        harness.until("it is Ready", |world| is_ready(&world.object("Table", "a"))).await;
+        harness.seconds(5).await;
+        harness.spring(scenario).await;
+        harness.seconds(90).await;
+        harness.world().calm_down();
+        harness.conclude().await;
+    })
+}
+
+impl World {
+    fn strike_at(&mut self, moment: usize, strike: fn(&mut Self)) {
+        self.strike = Some((self.moments.len() + moment, strike));
+    }
+
+    /// The cut-off leader takes rows, and they are copied at once, so many moments after the first
+    /// control call to its follower.
+    fn strike_before_notice(&mut self, moment: usize) {
+        let calls = self.fluss.server(2).load.control_calls;
+        self.ambush = Some(Box::new(move |world| {
+            let has_begun = world.fluss.server(2).load.control_calls > calls;
+            if has_begun {
+                world.strike_at(moment, |world| {
+                    world.fluss.take_rows(0, 3);
+                    world.fluss.replicate(None);
+                    world.fluss.take_rows(1, 5);
+                });
+            }
+            has_begun
+        }));
+    }
+
+    fn is_claimed(&self) -> bool {
+        self.object("Table", "a")["status"]["ledger"].is_array()
+    }
+
+    fn close_logs(&mut self) {
+        self.restart_server(1);
+        self.held_reply = Some(Duration::from_secs(10));
+    }
+
+    fn close_logs_once_claimed(&mut self) {
+        if self.is_claimed() {
+            self.close_logs()
+        } else {
+            self.strike_at(0, Self::close_logs_once_claimed)
+        }
+    }
+
+    fn take_over_once_claimed(&mut self) {
+        /// The marker is in the fourth reply after the claim, and each call is two moments.
+        const MARKER_IS_READ: usize = 9;
+        if !self.is_claimed() {
+            return self.strike_at(0, Self::take_over_once_claimed);
+        }
+        self.strike_at(MARKER_IS_READ, |world| {
+            let mark =
+                "ALTER TABLE shop.a MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'";
+            world.run_sql("a", mark);
+            world.outlast_window();
+        });
+    }
+}
+
+impl Harness {
+    async fn spring(&mut self, scenario: Scenario) {
+        match scenario {
+            IdleLeader => self.fail_over(&[1]),
+            DeafFollower => self.fail_over(&[2]),
+            TwoElections => {
+                self.fail_over(&[2]);
+                self.seconds(45).await;
+                self.world().restart_server(1);
+            }
+            IsrInFlight => {
+                self.fail_over(&[]);
+                self.seconds(45).await;
+                self.deliver_to(&[1, 2], Delivery::Late(Duration::from_secs(15)));
+                self.world().fluss.start_server(0);
+            }
+            Usurper(moment) => {
+                self.deliver_to(&[0, 1], Delivery::Lost);
+                self.world().fluss.end_session(0);
+                self.world().fluss.start_server(0);
+                self.strike_during_repair(moment, |world| {
+                    SERVERS.into_iter().for_each(|id| world.fluss.take_rows(id, 3));
+                    world.is_loaded = true;
+                })
+                .await;
+            }
+            Restart(moment) => {
+                self.fail_over(&[1]);
+                self.strike_during_repair(moment, |world| world.restart_server(1)).await;
+            }
+            Copy { at, .. } => {
+                self.world().delete("Table", "a");
+                self.world().strike_at(at, |world| {
+                    world.replace_with_copy("a");
+                    world.outlast_window();
+                });
+            }
+            ClosedLogs(moment) => {
+                self.deliver_to(&[1], Delivery::Lost);
+                self.world().delete("Table", "a");
+                self.world().strike_at(moment, World::close_logs);
+            }
+            SlowClaim => {
+                self.deliver_to(&[1], Delivery::Lost);
+                self.world().delete("Table", "a");
+                self.world().close_logs_once_claimed();
+            }
+            TakenOver => {
+                self.world().delete("Table", "a");
+                self.world().take_over_once_claimed();
+            }
+            NewJob(moment) => {
+                self.world().leave_waiting("a", "MODIFY COLUMN n BIGINT");
+                self.world().strike_at(moment, |world| {
+                    let free = r#"ADMIN SET TABLE shop.a STATUS PROPERTIES ("state" = "NORMAL")"#;
+                    world.run_sql("a", free);
+                    world.leave_waiting("a", "ADD ROLLUP theirs (n, id)");
+                    world.outlast_window();
+                });
+            }
+            Replay => self.replay_a_truncate().await,
+            CutOffLeader(moment) => {
+                self.deliver_to(&[2], Delivery::Lost);
+                self.world().fluss.end_session(0);
+                self.world().strike_before_notice(moment);
+            }
+            CutOffFollower => {
+                self.fail_over(&[1]);
+                self.seconds(5).await;
+                self.world().fluss.end_session(2);
+            }
+            AwayForTwo => {
+                self.world().fluss.take_rows(0, 3);
+                self.fail_over(&[]);
+                self.seconds(45).await;
+                self.world().restart_server(1);
+                self.seconds(45).await;
+                self.deliver_to(&[0], Delivery::Lost);
+                self.world().fluss.start_server(0);
+            }
+            Amnesia => self.world().fluss.lose_metadata(1),
+            HiddenHeir { is_rebuilt, .. } => self.give_id_to_hidden_table(is_rebuilt).await,
+            Restore => {
+                self.world().do_in_fluss("drops", "a");
+                self.world().restore_without_status("a");
+            }
+        }
+    }
+
+    async fn give_id_to_hidden_table(&mut self, is_rebuilt: bool) {
+        self.deliver_to(&[1], Delivery::Lost);
+        self.world().delete("Table", "a");
+        self.until("it is dropped", |world| !world.fluss.tables.contains_key("a")).await;
+        self.deliver_to(&[1], Delivery::Prompt);
+        let mut world = self.world();
+        let id = world.fluss.last_id;
+        if is_rebuilt {
+            world.fluss.rebuild();
+            world.do_in_fluss("replaces", "unmanaged");
+        } else {
+            world.fluss.lose_metadata(id);
+        }
+        world.do_in_fluss("replaces", HIDDEN);
+        assert_eq!(world.fluss.tables[HIDDEN].id, id);
+    }
+
+    /// Server 0 goes down, and server 1 is elected in its place.
+    fn fail_over(&self, deaf: &[i32]) {
+        self.deliver_to(deaf, Delivery::Lost);
+        self.world().fluss.stop_server(0);
+    }
+
+    fn deliver_to(&self, servers: &[i32], delivery: Delivery) {
+        servers.iter().for_each(|id| self.world().fluss.server(*id).delivery = delivery);
+    }
+
+    async fn strike_during_repair(&mut self, moment: usize, strike: fn(&mut World)) {
+        self.until("it is seen", |world| !is_ready(&world.object("Table", "a"))).await;
+        // The status is a second behind, and the repair is due after thirty.
+        self.pass(Duration::from_millis(28_900)).await;
+        self.world().strike_at(moment, strike);
+    }
+
+    async fn replay_a_truncate(&mut self) {
+        let spec = json!({"tableRef": {"name": "a"}, "changes": [{"truncate": {}}]});
+        self.world().apply("AlterJob", "job", spec);
+        let job = self.job_in("AwaitingApproval").await;
+        self.world().patch(&job, json!({"spec": {"approve": job["status"]["digest"]}}));
+        let spec = self.job_in("Finished").await["spec"].take();
+        self.seconds(10).await;
+        self.world().delete("AlterJob", "job");
+        self.world().apply("AlterJob", "job", spec);
+    }
+
+    async fn seconds(&mut self, count: u64) {
+        self.pass(Duration::from_secs(count)).await;
+    }
+}

@@ -135,7 +135,7 @@ impl Demo {
         let lost = fluss.fault(When::fluss().calls(Call::StopReplica).on(UNLUCKY), Action::Lose);
         self.kubectl("delete table orders --wait=false");
         lost.wait_for_hits(2);
-        self.orders.wait_saying("Ready", "StopReplica was lost");
+        self.orders.wait_saying("Ready", "no StopReplica has reached it");
         drop(lost);
         self.show_table("orders");
         assert!(!fluss.is_clean_of(id), "the fault left nothing behind");

@@ -30,7 +30,7 @@ fn a_table_waits_for_its_engine() {
 }
 
 #[test]
-fn a_wrong_password_is_retried_until_the_secret_is_right() {
+fn a_wrong_password_is_retried_and_a_secret_that_goes_is_warned_of() {
     let scene = Scene::with(json!({"credentialsSecret": "missing"}));
     assert_says(scene.engine.wait_for("Reconciling", "CredentialsUnavailable"), "default/missing");
 
@@ -49,6 +49,16 @@ fn a_wrong_password_is_retried_until_the_secret_is_right() {
 
     set_password(password);
     orders.wait_for("ReplicasInSync", "InSync");
+
+    // The login that was read goes on working, but the next start would fail.
+    scene.kubernetes().kubectl(&["delete", "secret", "login"]);
+    scene.engine.wait_saying("Ready", "the login that was read earlier is used");
+    let has_warning =
+        |event: &String| event.starts_with("Warning") && event.contains("read earlier");
+    testbed::until("it warns", || {
+        scene.engine.events("CredentialsUnavailable").iter().any(has_warning)
+    });
+    scene.table("later", json!({})).wait_ready();
     let log = fs::read_to_string(scene.operator_log()).unwrap();
     assert!(!log.contains(password) && !log.contains("not-the-password"));
 }

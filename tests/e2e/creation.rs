@@ -112,7 +112,7 @@ fn a_converged_table_causes_no_writes_even_after_a_restart() {
     let scene = Scene::managed();
     let (orders, _) = scene.filled_orders(json!({"deletionPolicy": "Drop"}));
     orders.wait_for("ReplicasInSync", "InSync");
-    orders.wait_event("Serving");
+    orders.wait_event("Created");
     scene.engine.wait_event("Connected");
     scene.engine.wait("holds its finalizer", |engine| engine["metadata"]["finalizers"].is_array());
     let writes = || (scene.kubernetes().operator_writes(), scene.fluss().operator_changes());

@@ -171,9 +171,9 @@ fn a_crash_before_the_drop_or_before_its_proof_loses_nothing() {
     let scene = Scene::managed();
     let (orders, id) = scene.filled_orders(dropping());
     let _lost = lose_stop_replica(&scene);
-    let swallow = |call| scene.fluss().fault(When::operator().calls(call), Action::Swallow);
+    let dropping_is = |action| scene.fluss().fault(When::operator().calls(Call::DropTable), action);
 
-    let before_drop = swallow(Call::DropTable);
+    let before_drop = dropping_is(Action::Swallow);
     orders.delete();
     before_drop.wait_for_hits(1);
     scene.kill_operator();
@@ -182,13 +182,13 @@ fn a_crash_before_the_drop_or_before_its_proof_loses_nothing() {
     assert_eq!(scene.client().table("orders").id, id);
     drop(before_drop);
 
-    let before_proof = swallow(Call::EpochProbe);
+    let on_its_way = dropping_is(Action::Delay);
     scene.start_operator();
-    before_proof.wait_for_hits(1);
+    on_its_way.wait_for_hits(1);
     scene.kill_operator();
-    assert_eq!(scene.client().describe("orders"), None);
+    drop(on_its_way);
+    testbed::until("the drop has arrived", || scene.client().describe("orders").is_none());
     assert!(!scene.fluss().is_clean_of(id));
-    drop(before_proof);
 
     scene.start_operator();
     assert_goes_with_its_files(&scene, &orders, id);

@@ -93,7 +93,7 @@ fn json_logs_name_their_object() {
     scene.kill_operator();
     fs::remove_file(scene.operator_log()).unwrap();
     let _operator = scene.another_operator(&["--log-format=json"]);
-    scene.table("orders", json!({})).wait_event("Serving");
+    scene.table("orders", json!({})).wait_event("Created");
     let log = fs::read_to_string(scene.operator_log()).unwrap();
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let created = lines.iter().find(|line| line["reason"] == "Created").unwrap();

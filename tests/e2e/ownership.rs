@@ -123,7 +123,7 @@ fn a_resource_that_is_renamed_keeps_its_rows() {
     let (old, id) = scene.filled_orders(dropping());
     let new = scene.table("new", merged(dropping(), json!({"name": "orders"})));
     old.delete();
-    assert_says(old.wait_for("Reconciling", "DropHeld"), "while Table default/new names it");
+    assert_says(old.wait_for("Reconciling", "DropHeld"), "since Table default/new names it");
 
     new.annotate("take-over", true);
     assert_eq!(new.wait_ready().table_id(), id);

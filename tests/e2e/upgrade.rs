@@ -8,7 +8,7 @@ use crate::{
     deletion::{dropping, lose_stop_replica},
     partitions::by_region,
     patrol,
-    scene::{Scene, descriptor, merged},
+    scene::{Scene, asked_for, descriptor, merged},
 };
 
 const FINALIZER: &str = "tablekeeper.dev/deletion";
@@ -27,6 +27,18 @@ fn create_marked(scene: &Scene, name: &str, uid: &str, changes: Value) -> i64 {
     let marker = json!({"version": 1, "installation": "default", "namespace": "default", "name": name, "uid": uid, "created": true});
     let marked = json!({"custom_properties": {"tablekeeper.dev/owner": marker.to_string()}});
     scene.client().create(name, &merged(merged(descriptor(), marked), changes))
+}
+
+/// Creates the table `orders` with a partition `us`. Returns its id, and the digest of that partition's drop.
+fn create_with_partition(scene: &Scene, orders: &Resource) -> (i64, String) {
+    let id = create_marked(scene, "orders", &uid(orders), patrol::by_region());
+    scene.client().add_partition("orders", "us");
+    until("the partition has files", || !scene.fluss().is_clean_of(id));
+    let files = [0, 1, 2].map(|server| scene.fluss().files(server, id)).concat();
+    let partition = files[0].strip_prefix("us-p").unwrap().split('/').next().unwrap();
+
+    let digest = released_digest(&format!("table {id}\ndropPartition {partition} us\n"));
+    (id, digest)
 }
 
 fn status(name: &str, id: i64, reason: &str) -> Value {
@@ -102,13 +114,7 @@ fn a_job_that_awaits_approval_keeps_its_name_and_its_digest() {
     let scene = stopped();
     let partitions = json!({"partitions": [{"name": "us", "absent": true}]});
     let orders = scene.table("orders", by_region(partitions));
-    let id = create_marked(&scene, "orders", &uid(&orders), patrol::by_region());
-    scene.client().add_partition("orders", "us");
-    until("the partition has files", || !scene.fluss().is_clean_of(id));
-    let files = [0, 1, 2].map(|server| scene.fluss().files(server, id)).concat();
-    let partition = files[0].strip_prefix("us-p").unwrap().split('/').next().unwrap();
-
-    let digest = released_digest(&format!("table {id}\ndropPartition {partition} us\n"));
+    let (id, digest) = create_with_partition(&scene, &orders);
     let plan = released_digest(&format!(r#"{} 1 [DropPartition("us")]"#, uid(&orders)));
     let job = scene.job(&format!("orders-1-{plan:.7}"), json!([{"dropPartition": {"name": "us"}}]));
     let owner = json!({"apiVersion": "tablekeeper.dev/v1alpha1", "kind": "Table", "name": "orders", "uid": uid(&orders), "controller": true});
@@ -130,4 +136,45 @@ fn a_job_that_awaits_approval_keeps_its_name_and_its_digest() {
     job.wait_phase("Finished");
     orders.wait_ready();
     assert_eq!(scene.kubernetes().jobs().len(), 1);
+}
+
+#[test]
+fn a_job_that_was_running_goes_on_from_its_step() {
+    let scene = stopped();
+    let orders = scene.table("orders", json!({}));
+    let id = create_marked(&scene, "orders", &uid(&orders), json!({}));
+    let changes = json!([{"setProperties": {"first": "1"}}, {"setProperties": {"second": "2"}}]);
+    let job = scene.job("half", changes);
+    let steps =
+        ["Done", "Pending"].map(|state| json!({"statement": "ALTER TABLE", "state": state}));
+    job.restore_status(&json!({"observedGeneration": 1, "phase": "Running", "tableId": id, "startedAt": LONG_AGO, "steps": steps}));
+    orders.restore_status(&merged(status("orders", id, "Altering"), json!({"activeJob": "half"})));
+
+    scene.start_operator();
+    job.wait_phase("Finished");
+    let properties = &scene.client().table("orders").descriptor["custom_properties"];
+    assert_eq!((&properties["first"], &properties["second"]), (&Value::Null, &json!("2")));
+}
+
+#[test]
+fn a_partition_that_was_lost_during_the_upgrade_is_not_made_again() {
+    let scene = stopped();
+    let orders = scene.table("orders", by_region(json!({"partitions": [{"name": "us"}]})));
+    let id = create_marked(&scene, "orders", &uid(&orders), patrol::by_region());
+    orders.restore_status(&status("orders", id, "Serving"));
+    scene.start_operator();
+    orders.wait_for("Stalled", "PartitionVanished");
+}
+
+#[test]
+fn an_approval_that_was_used_before_the_upgrade_is_not_used_again() {
+    let scene = stopped();
+    let orders =
+        scene.table("orders", by_region(json!({"partitions": [{"name": "us", "absent": true}]})));
+    let (id, digest) = create_with_partition(&scene, &orders);
+    orders.annotate("approve", &digest);
+    orders.restore_status(&status("orders", id, "Serving"));
+    scene.start_operator();
+    assert_ne!(asked_for(&orders.wait_for("Reconciling", "AwaitingApproval"), "approve"), digest);
+    assert!(!scene.fluss().is_clean_of(id));
 }

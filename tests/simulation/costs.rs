@@ -1,40 +1,21 @@
 //! What a creation, an edit and a drop cost in writes and calls, when nothing goes wrong.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::{
-    harness::{Harness, play},
+    harness::Harness,
+    script::{Product::*, SETTLED, count, on},
     specs::put,
     store::is_ready,
     world::World,
 };
 
-const SETTLED: Duration = Duration::from_secs(20);
-
-/// Runs `script` once the Engine is Ready and holds its finalizer, as it does beside other Tables.
-fn on(is_doris: bool, script: impl AsyncFnOnce(&mut Harness)) {
-    let run = play(0, async |harness| {
-        harness.world().is_doris = is_doris;
-        harness.world().apply_engine(json!({}));
-        harness.world().apply_first_spec("b");
-        harness.start_operator();
-        // Each action falls between two scans, which could otherwise catch it half done.
-        harness.pass(SETTLED + Duration::from_secs(2)).await;
-        script(harness).await;
-    });
-    run.must_pass();
-}
-
 impl Harness {
-    /// The operator's calls between `action` and the time when all is quiet again.
+    /// As [`Self::calls_after`], for an action that leaves every Table Ready.
     async fn calls_for(&mut self, action: impl FnOnce(&mut World)) -> Vec<String> {
-        self.world().calls.clear();
-        action(&mut self.world());
-        self.pass(SETTLED).await;
+        let calls = self.calls_after(action).await;
         assert!(self.world().store.list("Table").all(is_ready));
-        self.world().calls.clone()
+        calls
     }
 }
 
@@ -44,23 +25,12 @@ fn api_writes(calls: &[String]) -> Vec<&String> {
     calls.iter().filter(is_write).collect()
 }
 
-fn count(calls: &[String], start: &str) -> usize {
-    calls.iter().filter(|call| call.starts_with(start)).count()
-}
-
-fn many(world: &mut World, count: usize) {
-    for name in (0..count).map(|number| format!("t{number}")) {
-        let mut spec = world.first_spec("a");
-        spec["name"] = name.clone().into();
-        world.apply("Table", &name, spec);
-    }
-}
-
 #[test]
 fn a_creation_takes_three_writes() {
-    for (is_doris, policy) in [(false, "Drop"), (false, "Retain"), (true, "Drop"), (true, "Retain")]
+    for (product, policy) in
+        [(Fluss, "Drop"), (Fluss, "Retain"), (Doris, "Drop"), (Doris, "Retain")]
     {
-        on(is_doris, async |harness| {
+        on(product, async |harness| {
             let mut spec = harness.world().first_spec("a");
             spec["deletionPolicy"] = policy.into();
             let calls = harness.calls_for(|world| world.apply("Table", "a", spec)).await;
@@ -76,15 +46,15 @@ fn a_creation_takes_three_writes() {
 fn an_edit_that_is_safe_to_repeat_takes_four_writes_and_one_reconcile() {
     let add_column: fn(&mut Value) =
         |spec| put(&mut spec["columns"], json!({"name": "more", "type": "INT"}));
-    let edits: [(bool, fn(&mut Value)); 5] = [
-        (false, |spec| spec["properties"] = json!({"team": "sales"})),
-        (false, add_column),
-        (true, |spec| spec["properties"] = json!({"disable_auto_compaction": "true"})),
-        (true, |spec| spec["comment"] = "Sales".into()),
-        (true, add_column),
+    let edits: [(_, fn(&mut Value)); 5] = [
+        (Fluss, |spec| spec["properties"] = json!({"team": "sales"})),
+        (Fluss, add_column),
+        (Doris, |spec| spec["properties"] = json!({"disable_auto_compaction": "true"})),
+        (Doris, |spec| spec["comment"] = "Sales".into()),
+        (Doris, add_column),
     ];
-    for (is_doris, edit) in edits {
-        on(is_doris, async |harness| {
+    for (product, edit) in edits {
+        on(product, async |harness| {
             let mut spec = harness.world().first_spec("a");
             harness.calls_for(|world| world.apply("Table", "a", spec.clone())).await;
             edit(&mut spec);
@@ -95,7 +65,7 @@ fn an_edit_that_is_safe_to_repeat_takes_four_writes_and_one_reconcile() {
                 "Finished"
             );
             // The table is read for the plan, for the job, just before the change, and for the result.
-            let reads = if is_doris {
+            let reads = if product == Doris {
                 count(&calls, "SHOW FULL COLUMNS") + 1
             } else {
                 count(&calls, "GetTableInfo")
@@ -107,8 +77,8 @@ fn an_edit_that_is_safe_to_repeat_takes_four_writes_and_one_reconcile() {
 
 #[test]
 fn a_drop_takes_three_writes() {
-    for is_doris in [false, true] {
-        on(is_doris, async |harness| {
+    for product in [Fluss, Doris] {
+        on(product, async |harness| {
             harness.calls_for(|world| world.apply_first_spec("a")).await;
             let calls = harness.calls_for(|world| world.delete("Table", "a")).await;
             assert_eq!(api_writes(&calls).len(), 3, "{calls:#?}");
@@ -120,8 +90,8 @@ fn a_drop_takes_three_writes() {
 #[test]
 fn drops_share_all_but_six_of_their_calls_to_fluss() {
     const DROPS: usize = 100;
-    on(false, async |harness| {
-        harness.calls_for(|world| many(world, DROPS)).await;
+    on(Fluss, async |harness| {
+        harness.calls_for(|world| world.apply_many(DROPS, json!({}))).await;
         let calls = harness
             .calls_for(|world| (0..DROPS).for_each(|it| world.delete("Table", &format!("t{it}"))))
             .await;
@@ -136,7 +106,7 @@ fn drops_share_all_but_six_of_their_calls_to_fluss() {
 
 #[test]
 fn creating_doris_tables_lists_their_database_no_more_often_than_resting_does() {
-    on(true, async |harness| {
+    on(Doris, async |harness| {
         let lists = |calls: &[String]| {
             calls
                 .iter()
@@ -144,14 +114,14 @@ fn creating_doris_tables_lists_their_database_no_more_often_than_resting_does() 
                 .count()
         };
         let at_rest = lists(&harness.calls_for(|_| ()).await);
-        let creating = lists(&harness.calls_for(|world| many(world, 50)).await);
+        let creating = lists(&harness.calls_for(|world| world.apply_many(50, json!({}))).await);
         assert!(creating <= at_rest + 10, "{creating} beside {at_rest}");
     });
 }
 
 #[test]
 fn an_edit_of_many_partitions_reads_the_table_a_few_times_for_each_job() {
-    on(false, async |harness| {
+    on(Fluss, async |harness| {
         let mut spec = harness.world().first_spec("b");
         for number in 0..100 {
             put(&mut spec["partitioning"]["partitions"], json!({"name": format!("new{number}")}));
@@ -166,9 +136,9 @@ fn an_edit_of_many_partitions_reads_the_table_a_few_times_for_each_job() {
 #[test]
 fn deletions_that_cannot_finish_reach_the_engine_together_and_keep_their_names() {
     const DROPS: usize = 200;
-    on(false, async |harness| {
+    on(Fluss, async |harness| {
         harness.world().apply_engine(json!({"timing": {"holdDrop": "0s", "releaseAfter": "10s"}}));
-        harness.calls_for(|world| many(world, DROPS)).await;
+        harness.calls_for(|world| world.apply_many(DROPS, json!({}))).await;
         harness.world().fluss.stop_server(2);
         harness.pass(SETTLED).await;
         harness.world().calls.clear();
@@ -179,11 +149,8 @@ fn deletions_that_cannot_finish_reach_the_engine_together_and_keep_their_names()
         let writes = count(&harness.world().calls, "PATCH engines");
         assert!(writes < DROPS, "{writes}");
 
-        many(&mut harness.world(), 1);
+        harness.world().apply_many(1, json!({}));
         harness.pass(SETTLED).await;
-        assert_eq!(
-            harness.world().object("Table", "t0")["status"]["conditions"][0]["reason"],
-            "NameInUse"
-        );
+        assert_eq!(harness.world().reason("t0"), "NameInUse");
     });
 }

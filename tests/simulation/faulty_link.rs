@@ -99,6 +99,11 @@ impl FaultyLink {
         if world.to_swallow.take_if(|what| *what == call.what).is_some() {
             return Ok((Fault::Swallowed, latency));
         }
+        if let Some((start, delay)) = world.slow_calls
+            && call.what.starts_with(start)
+        {
+            return Ok((Fault::Late(delay), latency));
+        }
         // Writes are few, and matter most.
         if !world.is_unlucky(if call.is_write { 5.0 } else { 1.0 }) {
             return Ok((Fault::None, latency));

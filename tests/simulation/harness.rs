@@ -33,9 +33,14 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Harness {
     world: Shared,
     operators: FuturesUnordered<LocalBoxFuture<'static, ()>>,
-    running: BTreeMap<usize, AbortHandle>,
+    running: BTreeMap<usize, Running>,
     starts: usize,
     next_tick: Instant,
+}
+
+struct Running {
+    handle: AbortHandle,
+    liveness: Liveness,
 }
 
 /// What a run leaves.
@@ -106,24 +111,25 @@ impl Harness {
             let mut world = self.world();
             (self.link(self.starts), world.start, world.dice.u64(..))
         };
+        let liveness = Liveness::default();
         let config = OperatorConfig {
             client: link.client(),
             network: Arc::new(link),
             clock: Clock::new(move || EPOCH + start.elapsed(), seed),
-            liveness: Liveness::default(),
+            liveness: liveness.clone(),
             installation: INSTALLATION.into(),
             namespaces: Vec::new(),
         };
         let (operator, handle) =
             abortable(controller::run(config, CancellationToken::new(), |_| ()));
         self.operators.push(operator.map(|_| ()).boxed_local());
-        self.running.insert(self.starts, handle);
+        self.running.insert(self.starts, Running { handle, liveness });
     }
 
     /// As the Lease does.
     pub fn keep_one_operator(&mut self) {
         while self.running.len() > 1 {
-            let (id, handle) = self.running.pop_first().unwrap();
+            let (id, Running { handle, .. }) = self.running.pop_first().unwrap();
             handle.abort();
             self.world().crashed.insert(id);
         }
@@ -152,7 +158,7 @@ impl Harness {
         let (end, cue) = (Instant::now() + limit, self.world().cue.clone());
         loop {
             let crashed = self.world().crashed.clone();
-            for (_, handle) in
+            for (_, Running { handle, .. }) in
                 Vec::from_iter(self.running.extract_if(.., |id, _| crashed.contains(id)))
             {
                 handle.abort();
@@ -180,6 +186,9 @@ impl Harness {
             if self.next_tick <= now {
                 self.next_tick = now + TICK;
                 world.tick();
+                for Running { liveness, .. } in self.running.values() {
+                    assert_eq!(liveness.stopped_loop(), None, "no fault outside may fail /healthz");
+                }
             }
             world.check();
         }

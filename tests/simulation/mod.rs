@@ -15,6 +15,7 @@ mod world;
 // What happens in it.
 mod outsider;
 mod random_run;
+mod script;
 mod specs;
 
 // The judges.
@@ -29,10 +30,13 @@ mod costs;
 mod crashes;
 mod garbage;
 mod guards;
+mod ill_engines;
 mod properties;
+mod races;
 mod scale;
 mod scenarios;
 mod seeds;
 mod standstills;
+mod successors;
 mod timing;
 mod watches;

@@ -43,10 +43,6 @@ impl World {
     fn calls(&self) -> usize {
         self.moments.len() / 2
     }
-
-    fn ready_reason(&self, table: &str) -> String {
-        condition(&self.object("Table", table), "Ready")["reason"].to_string()
-    }
 }
 
 impl Harness {
@@ -89,9 +85,7 @@ fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
         assert_eq!(harness.world().last_write, settled);
         harness.world().fluss.drop_table("t99");
         harness
-            .notices(2 * CHECK_INTERVAL, "a drop", |world| {
-                world.ready_reason("t99").contains("Vanished")
-            })
+            .notices(2 * CHECK_INTERVAL, "a drop", |world| world.reason("t99").contains("Vanished"))
             .await;
     });
 }
@@ -116,13 +110,11 @@ fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
 
         harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
         harness.world().fluss.drop_table("t1");
-        harness
-            .notices(soon, "a drop", |world| world.ready_reason("t1").contains("Vanished"))
-            .await;
+        harness.notices(soon, "a drop", |world| world.reason("t1").contains("Vanished")).await;
 
         harness.world().restart_server(1);
         harness
-            .notices(soon, "a lost notice", |world| world.ready_reason("b").contains("NotServing"))
+            .notices(soon, "a lost notice", |world| world.reason("b").contains("NotServing"))
             .await;
     });
 }

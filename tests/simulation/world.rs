@@ -48,6 +48,8 @@ pub struct World {
     pub bad_luck: f64,
     /// The next call of this description is never answered.
     pub to_swallow: Option<&'static str>,
+    /// Every call whose description begins with this text takes that long to arrive.
+    pub slow_calls: Option<(&'static str, Duration)>,
     /// How long the reply in hand is to be kept back.
     pub held_reply: Option<Duration>,
     /// The chance that a reply is damaged, if it is from the engine that the story is about.
@@ -92,6 +94,7 @@ impl World {
             dice: Rng::with_seed(seed),
             bad_luck: 0.0,
             to_swallow: None,
+            slow_calls: None,
             held_reply: None,
             garbling: 0.0,
             calls: Vec::new(),

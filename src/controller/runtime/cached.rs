@@ -7,7 +7,10 @@ use std::{borrow::Cow, collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::{Resource, api::ObjectMeta};
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
 use serde_json::{Map, Value};
 
 use super::{key::Key, kind::Kind};
@@ -86,11 +89,20 @@ impl<K: Kind> Cached<K> {
     }
 
     pub fn decode(&self) -> Result<K, StatusMessage> {
-        let text = lz4_flex::decompress_size_prepended(&self.text).map_err(Error::custom);
-        let decoded = text.and_then(|text| serde_json::from_slice::<K>(&text));
-        let mut object = decoded.map_err(|error| undecodable::<K>(&self.meta, &error))?;
+        let mut object: K =
+            self.decode_as().map_err(|error| undecodable::<K>(&self.meta, &error))?;
         object.meta_mut().clone_from(&self.meta);
         Ok(object)
+    }
+
+    /// One field of the spec, which can be read even if the resource as a whole does not decode.
+    pub fn spec_field(&self, name: &str) -> Option<Value> {
+        self.decode_as::<Value>().ok()?.get("spec")?.get(name).cloned()
+    }
+
+    fn decode_as<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        let text = lz4_flex::decompress_size_prepended(&self.text).map_err(Error::custom)?;
+        serde_json::from_slice(&text)
     }
 
     /// It is `None` if the resource does not decode.

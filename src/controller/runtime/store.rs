@@ -15,6 +15,9 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{cached::Cached, client, error::KubeError, key::Key, kind::Kind};
 
+/// The index term of the resources that do not decode. No kind has an empty term of its own.
+const UNREADABLE: &str = "";
+
 pub struct Store<K: Kind> {
     /// The namespaces that are watched. If it is empty, all of them are.
     namespaces: Vec<String>,
@@ -135,6 +138,11 @@ impl<K: Kind> Store<K> {
         let state = self.state.lock();
         let from = state.index.range((term.to_owned(), Key::default())..);
         from.take_while(|(its, _)| its == term).filter_map(|(_, key)| state.get(key)).collect()
+    }
+
+    /// The resources that do not decode, in order of key.
+    pub fn unreadable(&self) -> Vec<Arc<Cached<K>>> {
+        self.find(UNREADABLE)
     }
 
     /// Reads one resource past the store, and takes in the answer.
@@ -337,6 +345,6 @@ impl<K: Kind> State<K> {
 }
 
 fn index_entries<K: Kind>(object: &Cached<K>) -> Vec<(String, Key)> {
-    let terms = object.summary().map(K::index_terms).unwrap_or_default();
+    let terms = object.summary().map_or_else(|| vec![UNREADABLE.into()], K::index_terms);
     terms.into_iter().map(|term| (term, object.key())).collect()
 }

@@ -286,6 +286,8 @@ async fn alter(
         return Ok(Progress::Done(Outcome::Waiting(message)));
     }
     carry.new_job = Some(key.name);
+    // The edit may remove what kept the table from taking a marker.
+    carry.marker_refusal = None;
     Ok(Progress::Again)
 }
 

@@ -1,11 +1,17 @@
 //! Finds the other Tables that name the same table, since a Table that is renamed in Git is
 //! deleted and created anew.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
+
+use kube::Resource;
 
 use crate::{
     api::{Engine, Grant, Management, Table},
-    controller::{context::Context, kinds::engine_key, runtime::Key},
+    controller::{
+        context::Context,
+        kinds::engine_key,
+        runtime::{Cached, Key},
+    },
     plan::ownership::is_recorded,
     schema::{Deletion, LiveTable, TablePath},
     status::{Reason, StatusMessage},
@@ -23,7 +29,20 @@ pub fn heir(context: &Context, table: &Table, path: &TablePath, live: &LiveTable
                 Relation::Unrelated => false,
             }
     };
-    others(context, table, path).find(is_heir).map(|other| Key::of(&other.metadata))
+    match others(context, table, path).find(is_heir) {
+        Some(other) => Some(Key::of(&other.metadata)),
+        None => unreadable_neighbour(context, table, path),
+    }
+}
+
+/// A Table that this release cannot read may name any table of its database.
+fn unreadable_neighbour(context: &Context, table: &Table, path: &TablePath) -> Option<Key> {
+    let may_be_heir = |other: &Arc<Cached<Table>>| {
+        other.meta().namespace == table.metadata.namespace
+            && !other.is_deleted()
+            && other.spec_field("database").is_some_and(|name| name == path.database)
+    };
+    context.tables.unreadable().into_iter().find(may_be_heir).map(|other| other.key())
 }
 
 /// Why no table may be created at `path` yet, if that is so.

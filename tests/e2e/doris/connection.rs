@@ -75,15 +75,20 @@ fn status_is_kept_while_no_backend_is_alive() {
 }
 
 #[test]
-fn a_missing_replica_does_not_break_the_reading_of_health() {
+fn a_missing_replica_is_counted_without_asking_about_healthy_tables() {
     let warehouse = Warehouse::on(Doris::stand_in(), json!({}));
     let orders = warehouse.table("orders", json!({"partitioning": null, "replicas": 2}));
     orders.wait_ready();
+    for name in ["healthy-1", "healthy-2"] {
+        warehouse.table(name, json!({"name": name.replace('-', "_")})).wait_ready();
+    }
     let _no_clones = warehouse.doris.hold_jobs();
     orders.edit(json!({"replicas": 3}));
     orders.wait_saying("ReplicasInSync", "1 of 1 tablet in need of repair");
     orders.wait_ready();
-    warehouse.wait_for_more("SHOW TABLETS", 1);
+    warehouse.wait_for_more("SHOW TABLETS", 3);
+    let mut asked = warehouse.doris.statements().into_iter().map(|it| it.text);
+    assert!(!asked.any(|it| it.starts_with("SHOW TABLETS") && it.contains("healthy")));
 }
 
 #[test]

@@ -148,7 +148,7 @@ fn an_adopted_table_keeps_its_comment_and_then_causes_no_writes() {
     assert_eq!(ready["status"]["buckets"], json!({"total": 2, "active": 2}));
     assert_says(warehouse.show_create("orders"), "COMMENT 'Theirs [tablekeeper.dev/owner 1 ");
     assert_eq!(warehouse.engine.wait_ready()["status"]["serverCount"], 3);
-    orders.wait_event("Serving");
+    orders.wait_event("Adopted");
     warehouse.engine.wait_event("Connected");
 
     let writes = || (warehouse.kubernetes().operator_writes(), warehouse.doris.changes());

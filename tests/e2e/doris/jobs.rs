@@ -25,11 +25,8 @@ fn a_job_may_come_before_its_table_and_shows_its_progress() {
     drop(held);
     let finished = job.wait_phase("Finished");
     assert!(finished.is("Ready") && finished["status"]["finishedAt"].is_string());
-    let free = orders.get();
-    assert_eq!(
-        (&free["status"]["activeJob"], &free["status"]["state"]),
-        (&json!(null), &json!("Normal"))
-    );
+    let free = orders.wait("is free", |table| table["status"]["activeJob"].is_null());
+    assert_eq!(free["status"]["state"], "Normal");
     for resource in [job, orders] {
         resource.wait("holds no finalizer", |object| object["metadata"]["finalizers"].is_null());
     }

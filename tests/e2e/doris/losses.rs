@@ -76,11 +76,15 @@ fn a_partition_or_column_that_has_gone_stalls_the_table_until_it_is_back() {
 }
 
 #[test]
-fn the_revert_of_a_drop_makes_no_empty_column() {
+fn the_revert_of_a_drop_and_its_tidying_makes_no_empty_column() {
     let warehouse = Warehouse::new();
     let orders = warehouse.orders();
     orders.edit(json!({"columns": columns(json!([{"name": "note", "absent": true}]))}));
     approve(&orders);
+    let mut tidied = columns(json!([]));
+    tidied.as_array_mut().unwrap().retain(|column| column["name"] != "note");
+    orders.edit(json!({"columns": tidied}));
+    orders.wait_ready();
     orders.edit(json!({"columns": columns(json!([]))}));
     let message = orders.wait_for("Stalled", "ColumnVanished");
     orders.annotate("forget", asked_for(&message, "forget"));
@@ -96,6 +100,10 @@ fn a_declared_partition_that_retention_has_expired_holds_nothing_up() {
     let old = json!([{"name": "old", "from": "2020-01-01", "to": "2020-02-01"}]);
     orders.edit(json!({"comment": "later", "partitioning": {"partitions": old}}));
     orders.wait_ready();
+    for longer in [json!(9999), Value::Null] {
+        orders.edit(json!({"partitioning": {"auto": {"retention": longer}}}));
+        orders.wait_ready();
+    }
     assert_eq!((warehouse.ran("MODIFY COMMENT"), warehouse.ran("ADD PARTITION")), (1, 0));
 }
 
@@ -115,4 +123,13 @@ fn a_boolean_is_not_sent_for_a_text_column_but_one_that_is_there_stays() {
     }
     let number = json!({"name": "code", "type": "STRING", "default": {"value": 1000}});
     warehouse.job("number", json!([{"addColumn": number}])).wait_for("Stalled", "InvalidSpec");
+}
+
+#[test]
+fn a_decimal_that_json_may_have_rounded_is_not_sent() {
+    let warehouse = Warehouse::new();
+    let default = json!({"value": 12_345_678_901_234_568_u64});
+    let price = json!({"name": "price", "type": "DECIMAL(30,10)", "default": default});
+    let orders = warehouse.table("orders", json!({"columns": columns(json!([price]))}));
+    assert_says(orders.wait_for("Stalled", "InvalidSpec"), "put that value in quotes");
 }

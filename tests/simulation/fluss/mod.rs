@@ -41,6 +41,8 @@ pub struct Fluss {
     pub coordinator: Process,
     /// Whether the coordinator will overlook the next table.
     pub is_inattentive: bool,
+    /// Whether the coordinator answers every call about tables with its catch-all error.
+    pub is_failing: bool,
     /// What has happened since the promises were last checked.
     pub happenings: Vec<Happening>,
     /// When the one database was created.

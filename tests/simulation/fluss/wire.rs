@@ -34,6 +34,12 @@ impl Fluss {
                 let server_type = Some(if node == Node::Coordinator { 1 } else { 2 });
                 Ok(ApiVersionsResponse { apis, server_type }.encode_to_vec())
             }
+            (MetadataRequest::API_KEY, Node::Coordinator)
+                if read::<MetadataRequest>(body.clone()).tables.is_empty() =>
+            {
+                self.answer_as_coordinator(key, body)
+            }
+            (_, Node::Coordinator) if self.is_failing => Err(code::UNKNOWN),
             (_, Node::Coordinator) => self.answer_as_coordinator(key, body),
             (_, Node::Tablet(id)) => Ok(self.answer_as_server(id, key, body)),
         }

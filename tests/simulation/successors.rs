@@ -1,0 +1,139 @@
+//! A Table is renamed in Git, or deleted and applied again. Its table loses nothing by that.
+
+use serde_json::{Value, json};
+
+use super::{
+    fluss::{Delivery, Fluss as Cluster},
+    harness::Harness,
+    script::{Product::*, on},
+    store::text,
+    world::World,
+};
+
+fn retained() -> Value {
+    json!({"deletionPolicy": "Retain"})
+}
+
+fn without_p1() -> Value {
+    json!({"deletionPolicy": "Retain", "partitioning": {"partitions": [{"name": "p1", "absent": true}]}})
+}
+
+impl World {
+    fn has_p1(&self) -> bool {
+        self.fluss.tables["b"].partitions.contains_key("p1")
+    }
+
+    fn approve_table(&mut self, digest: &str) {
+        self.annotate(&self.object("Table", "b"), "approve", digest);
+    }
+}
+
+impl Harness {
+    /// Asks for the drop of partition `p1`, and returns the digest that would approve it.
+    async fn ask_to_drop_p1(&mut self) -> String {
+        self.expect("b", "AwaitingApproval", |world| world.apply_as("b", "b", without_p1())).await;
+        text(&self.world().object("Table", "b")["status"]["digest"]).into()
+    }
+}
+
+#[test]
+fn a_drop_that_was_held_is_never_made() {
+    let elsewhere = |name: &str| json!({"engineRef": {"name": name}});
+    let unreadable = json!({"management": "FromALaterRelease"});
+    for successor in
+        [json!({}), elsewhere("spelt-otherwise"), elsewhere("not-applied-yet"), unreadable]
+    {
+        on(Fluss, async |harness| {
+            let mut alias = json!({"fluss": Cluster::spec()});
+            alias["fluss"]["bootstrap"] = json!(["coordinator:9125"]);
+            harness.calls_after(|world| world.apply("Engine", "spelt-otherwise", alias)).await;
+            let rename = |world: &mut World| {
+                world.apply_as("new", "b", successor.clone());
+                world.delete("Table", "b");
+            };
+            harness.expect("b", "DropHeld", rename).await;
+            harness.expect("b", "", |world| world.delete("Table", "new")).await;
+            assert_eq!(harness.world().events("Dropped"), 0);
+            assert!(harness.world().has_p1());
+        });
+    }
+}
+
+#[test]
+fn a_table_that_is_back_after_its_drop_is_not_dropped_again() {
+    on(Fluss, async |harness| {
+        let table = harness.world().fluss.tables["b"].clone();
+        harness.world().apply_engine(json!({"repair": "Report"}));
+        harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
+        harness.expect("b", "DeletingReplicas", |world| world.delete("Table", "b")).await;
+        let restore = |world: &mut World| {
+            // The judges know of no restore that brings a dropped table back.
+            world.audit.is_off = true;
+            world.fluss.buckets.values_mut().for_each(|bucket| bucket.owed = None);
+            world.fluss.tables.insert("b".into(), table);
+            world.apply_engine(json!({}));
+        };
+        harness.expect("b", "", restore).await;
+        assert_eq!(harness.world().events("Retained"), 1);
+        assert!(harness.world().has_p1());
+    });
+}
+
+#[test]
+fn a_successor_makes_no_empty_table_in_place_of_a_lost_one() {
+    on(Fluss, async |harness| {
+        harness.expect("b", "TableVanished", |world| world.do_in_fluss("drops", "b")).await;
+        harness.expect("new", "NameInUse", |world| world.apply_as("new", "b", json!({}))).await;
+    });
+}
+
+#[test]
+fn a_successor_makes_no_empty_partition_in_place_of_a_lost_one() {
+    on(Fluss, async |harness| {
+        harness.calls_after(|world| world.apply_as("b", "b", retained())).await;
+        harness.expect("b", "PartitionVanished", |world| world.do_in_fluss("shrinks", "b")).await;
+        let rename = |world: &mut World| {
+            world.delete("Table", "b");
+            world.apply_as("new", "b", retained());
+            world.annotate(&world.object("Table", "new"), "take-over", "true");
+        };
+        harness.expect("new", "PartitionVanished", rename).await;
+    });
+}
+
+#[test]
+fn an_approval_does_not_pass_to_a_table_that_is_applied_again() {
+    on(Fluss, async |harness| {
+        let digest = harness.ask_to_drop_p1().await;
+        harness.calls_after(|world| world.delete("Table", "b")).await;
+        let apply_again = |world: &mut World| {
+            world.apply_as("b", "b", without_p1());
+            world.approve_table(&digest);
+        };
+        harness.expect("b", "AwaitingApproval", apply_again).await;
+        assert!(harness.world().has_p1());
+    });
+}
+
+#[test]
+fn an_approval_that_lands_after_its_edit_was_reverted_covers_no_later_edit() {
+    on(Fluss, async |harness| {
+        let digest = harness.ask_to_drop_p1().await;
+        harness.expect("b", "Serving", |world| world.apply_as("b", "b", retained())).await;
+        harness.calls_after(|world| world.approve_table(&digest)).await;
+        assert_ne!(harness.ask_to_drop_p1().await, digest);
+        assert!(harness.world().has_p1());
+    });
+}
+
+#[test]
+fn a_table_with_drop_adopts_unasked_only_a_table_that_needs_no_change() {
+    on(Fluss, async |harness| {
+        harness.world().do_in_fluss("replaces", "a");
+        let other = json!({"properties": {"team": "ours"}});
+        harness.expect("a", "Conflict", |world| world.apply_as("a", "a", other)).await;
+        harness.expect("a", "", |world| world.delete("Table", "a")).await;
+        assert_eq!(harness.world().fluss.tables["a"].marker(), None);
+        harness.expect("a", "Serving", |world| world.apply_first_spec("a")).await;
+    });
+}

@@ -1,4 +1,5 @@
-//! Time and chance. Both are handed in, so that a simulation can replay a run.
+//! The clock and the random numbers behind retries. The caller supplies both, so that a simulation
+//! can replay a run.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 #[derive(Clone)]
 pub struct Clock {
     clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
-    dice: Arc<Mutex<fastrand::Rng>>,
+    rng: Arc<Mutex<fastrand::Rng>>,
 }
 
 impl Clock {
@@ -17,27 +18,28 @@ impl Clock {
     const LAST_RETRY: Duration = Duration::from_secs(30);
 
     pub fn new(clock: impl Fn() -> Timestamp + Send + Sync + 'static, seed: u64) -> Self {
-        Self { clock: Arc::new(clock), dice: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))) }
+        Self { clock: Arc::new(clock), rng: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))) }
     }
 
     pub fn now(&self) -> Timestamp {
         (self.clock)()
     }
 
-    /// Zero for a moment that another machine's clock put in the future.
+    /// Returns the time since `then`, or zero if another machine's clock put `then` in the future.
     pub fn elapsed_since(&self, then: Timestamp) -> Duration {
         Duration::try_from(self.now().duration_since(then)).unwrap_or_default()
     }
 
-    /// The wait before a retry that has `earlier_failures` behind it. It doubles up to a limit.
+    /// Returns the wait before a retry. It doubles with each earlier failure, up to a limit.
     pub fn backoff(&self, earlier_failures: u32) -> Duration {
         let doubled = Self::FIRST_RETRY.saturating_mul(2_u32.saturating_pow(earlier_failures));
         self.jitter(doubled.min(Self::LAST_RETRY))
     }
 
-    /// Between half of `wait` and all of it, so that objects that fail together retry apart.
+    /// Returns a random time between half of `wait` and all of it, so that resources that fail
+    /// together do not retry together.
     pub fn jitter(&self, wait: Duration) -> Duration {
-        wait.mul_f64(0.5 + self.dice.lock().f64() / 2.0)
+        wait.mul_f64(0.5 + self.rng.lock().f64() / 2.0)
     }
 }
 

@@ -1,4 +1,5 @@
-//! The process's counters. No label holds a name or a message, so their number is fixed.
+//! The counters and histograms for Prometheus. No label holds a resource's name or a message, so
+//! the number of series is bounded.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -28,7 +29,7 @@ const LEFTOVERS: [Reason; 4] =
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 pub struct Metrics {
-    /// 1 while this process reconciles.
+    /// This is 1 while this process reconciles, and 0 while it is a standby or still starting.
     pub active: Gauge,
     reconciles: Family<Labels<2>, Counter>,
     reconcile_time: Timings<1>,
@@ -41,12 +42,13 @@ pub struct Metrics {
 impl Metrics {
     fn new() -> Self {
         let timing = || Histogram::new([0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0]);
-        // A series that first appears at 1 shows no increase.
+        // These series start at 0, because Prometheus sees no increase in one that first appears at
+        // 1.
         let at_zero = |reasons: &[Reason]| {
             let family = ByKind::default();
-            reasons
-                .iter()
-                .for_each(|reason| _ = family.get_or_create(&[("kind", reason.to_string())]));
+            for reason in reasons {
+                _ = family.get_or_create(&[("kind", reason.to_string())]);
+            }
             family
         };
         Self {
@@ -108,7 +110,7 @@ impl Metrics {
         self.engine_time.get_or_create(&[("driver", driver)]).observe(took.as_secs_f64());
     }
 
-    /// Counts an Event, if it tells of a repair or a leftover.
+    /// Counts an Event, if it reports a repair or something that may remain in an engine.
     pub fn announced(&self, reason: Reason) {
         for (family, reasons) in [(&self.repairs, &REPAIRS[..]), (&self.leftovers, &LEFTOVERS)] {
             if reasons.contains(&reason) {

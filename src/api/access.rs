@@ -1,9 +1,10 @@
-//! What an Engine lets a namespace do.
+//! Decides what a Table may do on an Engine, from the Engine's `spec.access`.
 
 use kube::api::ObjectMeta;
 
 use super::{engine::Engine, table::Table};
 
+/// What a Table may do in its database. Each grant includes the ones before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grant {
     Nothing,
@@ -16,7 +17,8 @@ impl Engine {
         self.grant_to(&table.metadata, &table.spec.database)
     }
 
-    /// The Engine's own namespace may do everything. Others get the best rule that matches.
+    /// Returns the grant for a Table with this metadata. A Table in the Engine's own namespace may
+    /// do everything, and any other gets the most generous rule that matches.
     pub fn grant_to(&self, table: &ObjectMeta, database: &str) -> Grant {
         let namespace = table.namespace.as_deref().unwrap_or_default();
         if self.metadata.namespace.as_deref() == Some(namespace) {
@@ -32,15 +34,19 @@ impl Engine {
     }
 }
 
-/// Only `*` is special.
+/// Whether `name` matches `pattern`, in which `*` stands for any text and nothing else is special.
 pub fn matches(pattern: &str, name: &str) -> bool {
     let Some((head, tail)) = pattern.rsplit_once('*') else { return pattern == name };
     let mut parts = head.split('*');
-    let middle = name
-        .strip_prefix(parts.next().unwrap_or_default())
-        .and_then(|rest| rest.strip_suffix(tail));
-    let skip_past = |rest, part| str::split_once(rest, part).map(|(_, after)| after);
-    middle.and_then(|middle| parts.try_fold(middle, skip_past)).is_some()
+    let prefix = parts.next().unwrap_or_default();
+    let Some(mut rest) = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(tail)) else {
+        return false;
+    };
+    for part in parts {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    true
 }
 
 #[cfg(test)]

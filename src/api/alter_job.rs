@@ -1,4 +1,4 @@
-//! The AlterJob resource.
+//! The AlterJob resource, which holds a list of changes that are made to a table once.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,7 +14,8 @@ use super::{
 };
 use crate::schema::{Invalid, Rename};
 
-/// A longer plan becomes several jobs. Its change to properties may take two items.
+/// The most changes that a Table puts into one job. A longer plan becomes several jobs. The CRD
+/// allows one item more, because a change to properties may take two: a set and an unset.
 pub const MAX_CHANGES: usize = 127;
 
 /// The changes to make. Only approve and cancel can be edited.
@@ -82,7 +83,7 @@ pub struct ChangeSpec {
     pub drop_column: Option<Named>,
     /// Renames a column.
     pub rename_column: Option<Rename>,
-    /// Changes a column. What is not given stays as it is.
+    /// Changes a column. Attributes that are not given stay as they are.
     pub modify_column: Option<ColumnSpec>,
     /// Sets table properties.
     #[schemars(extend("maxProperties" = 4096))]
@@ -118,7 +119,7 @@ pub struct ChangeSpec {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Named {
-    /// Its name.
+    /// The name.
     #[schemars(length(min = 1, max = 1024))]
     pub name: String,
 }
@@ -130,15 +131,15 @@ pub struct NewColumn {
     /// Doris: whether the column joins the key.
     #[serde(default)]
     pub key: bool,
-    /// Doris: the column that it follows.
+    /// Doris: the column after which the new one goes.
     #[schemars(length(min = 1, max = 256))]
     pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Truncation {
-    /// Only these partitions.
-    // An empty list is refused, since a template that yields one does not mean "all".
+    /// The partitions to empty. Leave this out to empty the whole table.
+    // The CRD refuses an empty list, since a template that yields one does not mean "all".
     #[serde(default)]
     #[schemars(length(min = 1, max = 1024), inner(length(min = 1, max = 1024)))]
     pub partitions: Vec<String>,
@@ -153,7 +154,8 @@ impl AlterJob {
         self.spec.timeout.as_ref().map(|span| span.duration("spec.timeout")).transpose()
     }
 
-    /// The generation of `table` that this job was made from, if `table` made it.
+    /// Returns the generation of `table` that this job was made from, or `None` if `table` did not
+    /// make this job.
     pub fn made_from(&self, table: &Table) -> Option<i64> {
         self.owner_references()
             .iter()

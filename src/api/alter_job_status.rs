@@ -1,4 +1,5 @@
-//! The status of an AlterJob. It is also the job's write-ahead log.
+//! The status of an AlterJob. It is also the job's write-ahead log, from which the operator resumes
+//! the job after a crash.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -16,34 +17,35 @@ use crate::{
 pub struct AlterJobStatus {
     /// The generation that this status describes; -1 before the first reconcile.
     pub observed_generation: i64,
-    /// Ready once it has finished, Stalled if it failed or was cancelled, and else Reconciling.
+    /// Ready once the job has finished, Stalled if it failed or was cancelled, and otherwise
+    /// Reconciling.
     pub conditions: Conditions,
     /// Where the job is in its life.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// The id of the table that the job is for. It changes no other.
+    /// The id of the table that the job is for. The job changes no other table.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table_id: Option<TableId>,
-    /// What tells that table from another with its id.
+    /// What distinguishes that table from another with the same id.
     #[serde(skip_serializing_if = "Origin::is_unknown")]
     pub origin: Origin,
     /// The value for spec.approve, if the job can lose data.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub digest: Option<String>,
-    /// One for each statement.
+    /// The job's steps, one for each statement.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8192))]
     pub steps: Vec<JobStep>,
-    /// The steps that are done, and the engine's own count for the one that runs.
+    /// How many steps are done, and the engine's own progress on the one that is running.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub progress: Option<String>,
-    /// When it took its Table.
+    /// When the job started, and so took its turn on the Table.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
     pub started_at: Option<Timestamp>,
-    /// When it finished, failed or was cancelled.
+    /// When the job finished, failed or was cancelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
     pub finished_at: Option<Timestamp>,
@@ -65,7 +67,7 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct JobStep {
-    /// What is sent, cut to a line.
+    /// The statement, shortened to one line.
     #[schemars(length(max = 1024))]
     pub statement: String,
     /// The change that the step makes. The job's spec cannot be edited, so this fixes the step for good.
@@ -73,31 +75,31 @@ pub struct JobStep {
     pub source: Option<StepSource>,
     /// Where the step stands.
     pub state: StepState,
-    /// Whether it can lose data.
+    /// Whether the step can lose data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destructive: bool,
-    /// Whether the engine reads and writes every row for it.
+    /// Whether the engine reads and writes every row for this step.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rewrites: bool,
-    /// What it loses, or how far it reaches.
+    /// What the step loses, or how much of the table it affects.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub note: Option<String>,
-    /// The partitions whose rows it removes.
+    /// The partitions whose rows the step removes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 65_536))]
     pub partition_ids: Vec<PartitionId>,
-    /// When it was last sent.
+    /// When the statement was last sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
     pub sent_at: Option<Timestamp>,
-    /// The engine's newest job at that time.
+    /// The id of the engine's newest job just before the statement was sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_job_id: Option<i64>,
-    /// The engine's job for it.
+    /// The id of the engine's job for this step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub engine_job_id: Option<i64>,
-    /// How many jobs the engine has begun for it.
+    /// How many jobs the engine has begun for this step.
     #[serde(skip_serializing_if = "is_zero")]
     pub attempts: u32,
 }
@@ -151,7 +153,8 @@ impl StepSource {
         Self { change: index, kind, properties }
     }
 
-    /// The step itself, given the job's changes. It is `None` if the two do not fit.
+    /// Rebuilds the step from the job's changes. Returns `None` if they hold no change that this
+    /// step could be a part of.
     pub fn resolve(&self, changes: &[Change]) -> Option<Change> {
         Some(match (self.kind, changes.get(self.change)?.clone()) {
             (StepKind::WholeChange, change) => change,
@@ -180,7 +183,7 @@ impl Phase {
 }
 
 impl AlterJobStatus {
-    /// The first step that is not over.
+    /// Returns the first step that is neither done nor skipped, with its index.
     pub fn current(&self) -> Option<(usize, &JobStep)> {
         self.steps
             .iter()
@@ -193,7 +196,7 @@ impl AlterJobStatus {
         self.steps.iter().any(|step| matches!(step.state, StepState::Sent | StepState::Running))
     }
 
-    /// Each statement that can lose data, with what it loses.
+    /// Lists the statements that can lose data, each with what it loses, for a message.
     pub fn losses(&self) -> String {
         let destructive = self.steps.iter().filter(|step| step.destructive);
         text::list(destructive.map(|JobStep { statement, note, .. }| match note {

@@ -1,20 +1,23 @@
 //! The annotations that Tablekeeper reads and writes.
 
 pub const PREFIX: &str = "tablekeeper.dev/";
-/// On an AlterJob that a Table made: the Table's generation at the time.
+/// The operator sets this on an AlterJob that it makes for a Table, to the Table's generation.
 pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
-/// On an Engine: any new value asks for a sweep, and then comes back in `status.checked`.
+/// A new value of this on an Engine asks for a scan of the cluster. The value appears in
+/// `status.checked` once that scan has ended.
 pub const CHECK: &str = "tablekeeper.dev/check";
-/// Holds the digest of the destructive change, or the doubtful repair, that may be made.
+/// This holds the digest of a destructive change, or of a doubtful repair, that a person approves.
 pub const APPROVE: &str = "tablekeeper.dev/approve";
-/// On a Table, `"true"` takes a table that carries another Table's marker. On an Engine, it names
-/// the installation from whose Tables the Tables of the same names take over.
+/// On a Table, the value `"true"` takes over a table that carries another Table's owner marker. On
+/// an Engine, the value names another installation, and each Table takes over from the Table of the
+/// same name there.
 pub const TAKE_OVER: &str = "tablekeeper.dev/take-over";
-/// On a Table, it names a loss that the Table may go on without. On an Engine, it holds a time,
-/// and does so for every loss that its Tables had noticed by then.
+/// On a Table, this names one loss (of the table, or of columns and partitions) that a person
+/// accepts. On an Engine, it holds a time, and accepts every loss that its Tables had noticed by
+/// then.
 pub const FORGET: &str = "tablekeeper.dev/forget";
-/// Written by the operator: what a Table or an AlterJob must still know after a restore from a
-/// backup, which keeps no status.
+/// The operator stores here what a Table or an AlterJob must still know after a restore from a
+/// backup, because a restore does not bring the status back.
 pub const RECORD: &str = "tablekeeper.dev/record";
 /// Argo CD puts this on the resources that it manages.
 pub const ARGO_TRACKING: &str = "argocd.argoproj.io/tracking-id";

@@ -1,4 +1,5 @@
-//! Between an AlterJob's spec and the changes that it stands for.
+//! Converts between the items in an AlterJob's `spec.changes` and the [`Change`]s that they stand
+//! for.
 
 use std::collections::BTreeMap;
 
@@ -15,16 +16,19 @@ use crate::schema::{
 };
 
 impl AlterJob {
+    /// Validates the job's spec, and returns its changes in order.
     pub fn changes(&self, dialect: &dyn Dialect) -> Result<Vec<Change>, Invalid> {
         let mut changes = Vec::new();
         for (index, spec) in self.spec.changes.iter().enumerate() {
             let invalid = |problem| Invalid::new(format!("spec.changes[{index}]"), problem);
             match (change(spec, dialect).map_err(invalid)?, changes.last_mut()) {
-                // Flink's columns move by both at once, or it cannot open the table in between.
+                // An unset straight after a change to properties joins that change. Flink's
+                // computed columns are stored in properties, and Flink could not open the table
+                // between the set and the unset.
                 (
-                    Change::Properties { set: none, unset: keys },
+                    Change::Properties { set: values, unset: keys },
                     Some(Change::Properties { set, unset }),
-                ) if none.is_empty() => {
+                ) if values.is_empty() => {
                     set.retain(|key, _| !keys.contains(key));
                     unset.extend(keys);
                 }
@@ -42,7 +46,8 @@ fn change(spec: &ChangeSpec, dialect: &dyn Dialect) -> Result<Change, String> {
         }
         parts::column(spec, dialect)
     };
-    let present = |absent: bool| if absent { Err("absent belongs in a Table") } else { Ok(()) };
+    let require_present =
+        |absent: bool| if absent { Err("absent belongs in a Table") } else { Ok(()) };
     Ok(match spec.clone() {
         ChangeSpec { add_column: Some(new), .. } => {
             Change::AddColumn { column: column(&new.column)?, is_key: new.key, after: new.after }
@@ -54,17 +59,17 @@ fn change(spec: &ChangeSpec, dialect: &dyn Dialect) -> Result<Change, String> {
         ChangeSpec { set_buckets: Some(buckets), .. } => Change::SetBuckets(buckets.into()),
         ChangeSpec { set_replicas: Some(count), .. } => Change::SetReplicas(count),
         ChangeSpec { add_partition: Some(spec), .. } => {
-            present(spec.absent)?;
+            require_present(spec.absent)?;
             Change::AddPartition(parts::partition(&spec)?)
         }
         ChangeSpec { drop_partition: Some(named), .. } => Change::DropPartition(named.name),
         ChangeSpec { add_index: Some(spec), .. } => {
-            present(spec.absent)?;
+            require_present(spec.absent)?;
             Change::AddIndex(parts::index(&spec)?)
         }
         ChangeSpec { drop_index: Some(named), .. } => Change::DropIndex(named.name),
         ChangeSpec { add_rollup: Some(spec), .. } => {
-            present(spec.absent)?;
+            require_present(spec.absent)?;
             Change::AddRollup(parts::rollup(&spec)?)
         }
         ChangeSpec { drop_rollup: Some(named), .. } => Change::DropRollup(named.name),
@@ -81,8 +86,8 @@ fn change(spec: &ChangeSpec, dialect: &dyn Dialect) -> Result<Change, String> {
 }
 
 impl Table {
-    /// The manifest of the job for an edit. It has none of the Table's labels, since a GitOps tool
-    /// would take it for its own and prune it.
+    /// Returns the manifest of the AlterJob that carries out an edit of this Table. The job gets
+    /// none of the Table's labels, because a GitOps tool would take it for its own and prune it.
     pub fn job(&self, name: &str, changes: &[Change], dialect: &dyn Dialect) -> Value {
         let items = |change| {
             let mut fields = spec(change, dialect);
@@ -109,9 +114,10 @@ fn spec(change: &Change, dialect: &dyn Dialect) -> Value {
     match change {
         Change::AddColumn { column, is_key, after } => {
             let mut column = column_spec(column, dialect);
-            let place =
-                [("key".into(), json!(is_key.then_some(true))), ("after".into(), json!(after))];
-            column.as_object_mut().into_iter().for_each(|fields| fields.extend(place.clone()));
+            if let Some(fields) = column.as_object_mut() {
+                fields.insert("key".into(), json!(is_key.then_some(true)));
+                fields.insert("after".into(), json!(after));
+            }
             json!({"addColumn": column})
         }
         Change::DropColumn(name) => json!({"dropColumn": {"name": name}}),
@@ -182,6 +188,7 @@ pub fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
     })
 }
 
+/// Removes every field that is null, an empty list or an empty object, at any depth.
 pub fn remove_blanks(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(remove_blanks),

@@ -1,4 +1,5 @@
-//! Conditions, kept as kstatus reads them.
+//! The conditions in a status. They follow the kstatus convention, so that tools such as Flux can
+//! tell whether a resource is ready.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -37,12 +38,13 @@ impl Conditions {
         self.get(kind).is_some_and(|condition| condition.status == "True")
     }
 
-    /// `None` is Unknown. The transition time moves only when `holds` does.
+    /// Sets one condition, to Unknown if `holds` is `None`. Its transition time moves only when its
+    /// status changes.
     pub fn set(
         &mut self,
         kind: ConditionType,
         holds: Option<bool>,
-        note: &StatusMessage,
+        message: &StatusMessage,
         now: Timestamp,
     ) {
         let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
@@ -52,8 +54,8 @@ impl Conditions {
         let condition = Condition {
             type_: format!("{kind:?}"),
             status: status.into(),
-            reason: note.reason.to_string(),
-            message: note.message.clone(),
+            reason: message.reason.to_string(),
+            message: message.message.clone(),
             last_transition_time: unchanged.map_or(now, |old| old.last_transition_time.clone()),
             observed_generation: None,
         };
@@ -63,7 +65,7 @@ impl Conditions {
         }
     }
 
-    /// Whether Ready already gives this verdict's reason.
+    /// Whether the Ready condition already has the reason of `outcome`.
     pub fn says(&self, outcome: &Outcome) -> bool {
         let reason = outcome.message().reason.to_string();
         self.get(ConditionType::Ready).is_some_and(|ready| ready.reason == reason)
@@ -111,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn the_same_verdict_later_changes_nothing_even_after_storage() {
+    fn the_same_outcome_later_changes_nothing_even_after_storage() {
         let outcome = Outcome::Ready(Reason::Serving.because("fine"));
         let mut conditions = Conditions::default();
         conditions.conclude(&outcome, 1, at(1500));
@@ -122,10 +124,10 @@ mod tests {
 
     #[test]
     fn only_a_change_of_status_moves_the_transition_time() {
-        let note = Reason::Conflict.because("taken");
+        let message = Reason::Conflict.because("taken");
         let mut conditions = Conditions::default();
         conditions.conclude(&Outcome::Failed(Reason::EngineError.because("x")), 1, at(1000));
-        conditions.conclude(&Outcome::Stalled(note), 1, at(2000));
+        conditions.conclude(&Outcome::Stalled(message), 1, at(2000));
         let since = |kind| conditions.get(kind).unwrap().last_transition_time.0;
         assert_eq!([since(Ready), since(Stalled)], [at(1000), at(2000)]);
         assert!(conditions.is_true(Stalled) && !conditions.is_true(Reconciling));

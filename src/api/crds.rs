@@ -1,4 +1,4 @@
-//! The CustomResourceDefinitions, in the form in which the API server stores them.
+//! Builds the CustomResourceDefinitions, in the form in which the API server stores them.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
@@ -13,7 +13,8 @@ pub fn crds() -> [Value; 3] {
         }
         let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status";
         if let Some(Value::Object(status)) = crd.pointer_mut(status) {
-            // Without it, Flux and Helm take a resource that was never reconciled for ready.
+            // Without this default, Flux and Helm take a resource that was never reconciled for a
+            // ready one.
             status.insert("default".into(), json!({"observedGeneration": -1}));
         }
         // Deleting a CRD deletes every resource of its kind, so no tool may do so in passing.

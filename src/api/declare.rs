@@ -1,4 +1,5 @@
-//! KeyedSemaphore a Table's spec into a [`Declaration`], the only form that later stages accept.
+//! Validates a Table's spec and turns it into a [`Declaration`], the only form that later stages
+//! accept.
 
 use std::collections::HashSet;
 
@@ -46,7 +47,7 @@ impl Table {
         if let Some(partitioning) = &spec.partitioning {
             add_partitioning(&mut declared, partitioning)?;
         }
-        add_derived(&mut declared, spec)?;
+        add_indexes_and_rollups(&mut declared, spec)?;
         check_references(&declared, spec)?;
 
         let declared = dialect.accept(&path, declared)?;
@@ -58,7 +59,7 @@ impl Table {
     }
 }
 
-/// The key's model, its field and its columns.
+/// Returns the table's key model, the field of the spec that holds the key, and the key's columns.
 fn key(spec: &TableSpec) -> (KeyModel, &'static str, &Vec<String>) {
     let keys = [
         (KeyModel::Primary, "spec.primaryKey", &spec.primary_key.0),
@@ -98,6 +99,8 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
     Ok(())
 }
 
+/// Whether the partitions are ranges, going by `type` or else by their bounds. Returns `None` if
+/// neither tells.
 fn has_ranges(spec: &Partitioning) -> Option<bool> {
     let by_bounds = spec.partitions.iter().find_map(|partition| {
         let is_range = partition.from.is_some() || partition.to.is_some();
@@ -135,17 +138,13 @@ fn check_references(declared: &Declaration, spec: &TableSpec) -> Result<(), Inva
         }
     }
     let is_computed = |name: &&String| declared.computed_columns.iter().any(|c| c.name == **name);
-    match declared
-        .watermark
-        .as_ref()
-        .map(|w| &w.column)
-        .filter(|name| is_unknown(name) && !is_computed(name))
-    {
-        Some(name) => {
-            Err(Invalid::new("spec.watermark", format!("{name:?} is not in spec.columns")))
+    if let Some(watermark) = &declared.watermark {
+        let name = &watermark.column;
+        if is_unknown(&name) && !is_computed(&name) {
+            return Err(Invalid::new("spec.watermark", format!("{name:?} is not in spec.columns")));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 fn unique<'a>(field: &str, names: impl IntoIterator<Item = &'a String>) -> Result<(), Invalid> {
@@ -166,9 +165,9 @@ fn add_column(
         declared.absent.columns.push(name);
         return Ok(());
     }
-    declared
-        .renames
-        .extend(spec.previous_name.clone().map(|from| Rename { from, to: name.clone() }));
+    if let Some(previous) = &spec.previous_name {
+        declared.renames.push(Rename { from: previous.clone(), to: name.clone() });
+    }
     match &spec.expression {
         Some(expression) => declared.computed_columns.push(ComputedColumn {
             position: declared.definition.columns.len() + declared.computed_columns.len(),
@@ -198,7 +197,7 @@ fn add_partitioning(declared: &mut Declaration, spec: &Partitioning) -> Result<(
     table.partition_scheme = PartitionScheme {
         has_ranges: has_ranges(spec),
         on_write,
-        unit: unit.clone().filter(|_| on_write),
+        unit: if on_write { unit.clone() } else { None },
     };
     declared.auto_partitioning = spec.auto.as_ref().map(|auto| AutoPartitioning {
         unit,
@@ -218,7 +217,7 @@ fn add_partitioning(declared: &mut Declaration, spec: &Partitioning) -> Result<(
     Ok(())
 }
 
-fn add_derived(
+fn add_indexes_and_rollups(
     Declaration { definition, absent, .. }: &mut Declaration,
     spec: &TableSpec,
 ) -> Result<(), Invalid> {

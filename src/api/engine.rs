@@ -1,4 +1,5 @@
-//! The Engine resource.
+//! The Engine resource, which says how to reach one Fluss or Doris cluster and what Tablekeeper may
+//! do there.
 
 use std::time::Duration;
 
@@ -62,15 +63,15 @@ pub struct EngineSpec {
     /// A Secret in this namespace with the keys username and password.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub credentials_secret: Option<String>,
-    /// Report only tells. Managed (the default) mends tables that have a Table. Cluster also
-    /// mends every other table.
+    /// Report only reports faults. Managed (the default) repairs tables that have a Table. Cluster
+    /// also repairs every other table.
     #[serde(default)]
     pub repair: Repair,
     /// Other namespaces whose Tables may use this Engine. None by default.
     #[serde(default)]
     #[schemars(length(max = 256))]
     pub access: Vec<Access>,
-    /// Stops DDL, drops and repairs on the whole cluster. Status is still kept.
+    /// Stops DDL, drops and repairs on the whole cluster. The status is still updated.
     #[serde(default)]
     pub suspend: bool,
     /// How long Tablekeeper waits, as durations such as 500ms, 30s or 1h30m.
@@ -78,7 +79,7 @@ pub struct EngineSpec {
     pub timing: TimingSpec,
     /// Lets Tablekeeper evict Fluss's pods in this namespace. The chart must permit it too.
     pub restarts: Option<Restarts>,
-    /// Servers that are gone for good. While one is down, no deletion waits for it.
+    /// Servers that are gone for good. No deletion waits for one of these while it is down.
     #[serde(default)]
     #[schemars(length(max = 4096))]
     pub retired_servers: Vec<ServerId>,
@@ -91,7 +92,7 @@ pub struct Restarts {
     /// one at a time, each once that is proven safe.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub tablet_servers: Option<String>,
-    /// The coordinator's StatefulSet. Its pod is evicted when nothing else clears a finding.
+    /// The coordinator's StatefulSet. Its pod is evicted when only a restart can clear a finding.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub coordinator: Option<String>,
     /// The least time between two evictions of the coordinator. Defaults to 6h.
@@ -120,7 +121,7 @@ pub struct ZooKeeperSpec {
 pub struct DorisSpec {
     /// The frontends' MySQL ports, as host:port.
     pub endpoints: Addresses,
-    /// KeyedSemaphore on TLS.
+    /// Turns on TLS.
     pub tls: Option<Tls>,
 }
 
@@ -162,9 +163,10 @@ pub struct Access {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TimingSpec {
-    /// Between two checks of every table. Defaults to 5s.
+    /// The time between two scans of the cluster. Defaults to 5s.
     pub check_interval: Option<Span>,
-    /// Before a leader notice or an unanswered statement is sent again. Defaults to 30s; less may overtake the original.
+    /// The wait before a NotifyLeaderAndIsr request or an unanswered statement is sent again.
+    /// Defaults to 30s. With less, the copy may overtake the original.
     pub repair_after: Option<Span>,
     /// The longest that a drop waits for a server that does not answer. Defaults to 2m.
     pub hold_drop: Option<Span>,
@@ -172,7 +174,7 @@ pub struct TimingSpec {
     pub release_after: Option<Span>,
 }
 
-/// How long Tablekeeper waits, for one Engine.
+/// An Engine's `spec.timing` after validation, with the defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
     pub check_interval: Duration,
@@ -185,7 +187,8 @@ impl Default for Timing {
     fn default() -> Self {
         Self {
             check_interval: Duration::from_secs(5),
-            // Any less, and a re-send may overtake a notice that was only delayed.
+            // With a shorter wait, a NotifyLeaderAndIsr that is sent again may overtake an original
+            // that was only delayed.
             repair_after: Duration::from_secs(30),
             hold_drop: Duration::from_secs(120),
             release_after: Duration::from_secs(600),
@@ -209,7 +212,7 @@ impl EngineSpec {
         }
     }
 
-    /// Whether two Engines are known to be one cluster.
+    /// Whether two Engines have an address in common, which shows that they are one cluster.
     pub fn shares_an_address_with(&self, other: &Self) -> bool {
         self.addresses().any(|ours| other.addresses().any(|theirs| theirs == ours))
     }
@@ -221,7 +224,8 @@ impl EngineSpec {
 
     pub fn timing(&self) -> Result<Timing, Invalid> {
         const SHORTEST_WAIT: Duration = Duration::from_millis(100);
-        let (spec, default) = (&self.timing, Timing::default());
+        let spec = &self.timing;
+        let default = Timing::default();
         let read = |field: &str, span: &Option<Span>, default: Duration, least: Duration| {
             let field = format!("spec.timing.{field}");
             match span.as_ref().map(|span| span.duration(&field)).transpose()? {
@@ -255,24 +259,30 @@ impl EngineSpec {
     }
 
     pub fn coordinator_interval(&self) -> Result<Duration, Invalid> {
-        let span = self.restarts.as_ref().and_then(|it| it.coordinator_interval.as_ref());
-        span.map_or(Ok(Duration::from_secs(6 * 3600)), |span| {
-            span.duration("spec.restarts.coordinatorInterval")
-        })
+        match self.restarts.as_ref().and_then(|restarts| restarts.coordinator_interval.as_ref()) {
+            Some(span) => span.duration("spec.restarts.coordinatorInterval"),
+            None => Ok(Duration::from_secs(6 * 3600)),
+        }
     }
 
-    /// Why nothing at all may be changed on this cluster, if so.
+    /// Returns why nothing may be changed on this cluster, if the Engine is suspended.
     pub fn suspension(&self) -> Option<StatusMessage> {
         self.suspend.then(|| Reason::Suspended.because("the Engine is suspended"))
     }
 
-    /// Why faults are only reported, if so.
+    /// Returns why faults are only reported, or `None` if repairs are allowed.
     pub fn repair_disabled_reason(&self) -> Option<StatusMessage> {
-        let only_report = || Reason::RepairDisabled.because("the Engine has repair: Report");
-        self.suspension().or_else(|| (self.repair == Repair::Report).then(only_report))
+        if self.suspend {
+            self.suspension()
+        } else if self.repair == Repair::Report {
+            Some(Reason::RepairDisabled.because("the Engine has repair: Report"))
+        } else {
+            None
+        }
     }
 
-    /// The same, for a table that has no Table.
+    /// Returns why the faults of a table that has no Table are only reported, or `None` if such a
+    /// table may be repaired.
     pub fn cluster_repair_disabled_reason(&self) -> Option<StatusMessage> {
         let why = "it has no Table, and the Engine does not have repair: Cluster";
         let managed = (self.repair != Repair::Cluster).then(|| Reason::RepairDisabled.because(why));

@@ -1,4 +1,4 @@
-//! The status of an Engine.
+//! The status of an Engine: its servers, its findings, its last evictions and its ledger.
 
 use std::collections::BTreeMap;
 
@@ -12,11 +12,13 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// While an Engine's ledger is this long, Tables keep their own entries and their finalizers.
+/// The most entries in an Engine's ledger. While there is no room, Tables keep their own entries
+/// and their finalizers.
 pub const MAX_DELETIONS: usize = 256;
+/// `status.checked` repeats at most this many characters of the check annotation.
 pub const MAX_CHECK_LENGTH: usize = 256;
 
-/// What Tablekeeper last saw of the cluster, and the deletions that it still owes.
+/// What Tablekeeper last saw of the cluster, and the deletions that it has yet to finish.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EngineStatus {
@@ -38,15 +40,16 @@ pub struct EngineStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]
     pub servers: Vec<Server>,
-    /// The first few faults that are not being mended.
+    /// The first few faults that are not being repaired.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub findings: Vec<Finding>,
-    /// How many there are of each kind.
+    /// How many findings there are of each kind.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub finding_counts: BTreeMap<String, usize>,
-    /// The annotation tablekeeper.dev/check, once this status is from a sweep that began after it.
+    /// The value of the annotation tablekeeper.dev/check, once a scan that began after it was set
+    /// has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MAX_CHECK_LENGTH))]
     pub checked: Option<String>,
@@ -66,17 +69,18 @@ pub struct EngineStatus {
 pub struct Server {
     /// The server's id.
     pub id: ServerId,
-    /// Where clients reach it.
+    /// Where clients reach the server.
     #[schemars(length(max = 1024))]
     pub address: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    /// The fault, in a word.
+    /// The kind of fault, in one word.
     #[schemars(length(max = 64))]
     pub kind: String,
-    /// The table, as database.name. Empty if there are many, or it is no longer known.
+    /// The table, as database.name. Empty if the fault affects many, or the name is no longer
+    /// known.
     #[schemars(length(max = 1024))]
     pub table: String,
     /// What is wrong, and what a person can do.
@@ -92,23 +96,27 @@ pub struct Eviction {
     /// The pod's UID.
     #[schemars(length(max = 128))]
     pub uid: String,
-    /// When it was asked for.
+    /// When the eviction was requested.
     #[schemars(with = "String", length(max = 64))]
     pub at: Timestamp,
-    /// What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+    /// The fault that the restart was to clear, or its digest. The same restart is not tried twice
+    /// in a row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub cures: Option<String>,
 }
 
 impl Finding {
-    /// `restart` says what to do about one that only a restart of the coordinator clears.
-    pub fn new(path: &TablePath, note: &StatusMessage, restart: impl FnOnce() -> String) -> Self {
-        let detail = match note.reason {
-            Reason::DeletionUnfinished | Reason::NeverActivated => format!("{note}; {}", restart()),
-            _ => note.message.clone(),
+    /// Describes a fault of the table at `path`. If only a restart of the coordinator clears the
+    /// fault, the advice from `restart` is added to its message.
+    pub fn new(path: &TablePath, fault: &StatusMessage, restart: impl FnOnce() -> String) -> Self {
+        let detail = match fault.reason {
+            Reason::DeletionUnfinished | Reason::NeverActivated => {
+                format!("{fault}; {}", restart())
+            }
+            _ => fault.message.clone(),
         };
         let table = if path.is_known() { text::one_line(&path.to_string()) } else { String::new() };
-        Self { kind: note.reason.to_string(), table, detail: text::one_line(&detail) }
+        Self { kind: fault.reason.to_string(), table, detail: text::one_line(&detail) }
     }
 }

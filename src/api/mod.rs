@@ -38,5 +38,5 @@ pub use table_status::{
 
 pub const API_VERSION: &str = "tablekeeper.dev/v1alpha1";
 
-/// Held by a resource while its deletion needs the operator.
+/// A resource carries this finalizer while its deletion needs work from the operator.
 pub const FINALIZER: &str = "tablekeeper.dev/deletion";

@@ -1,4 +1,5 @@
-//! Validates the parts that Tables and AlterJobs share. The caller adds the field to an error.
+//! Validates the columns, partitions, indexes, rollups and properties that both Tables and
+//! AlterJobs can hold. An error does not name its field, so the caller must add that.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use crate::schema::{
     Aggregate, Bounds, Column, ColumnDefault, Dialect, Index, PartitionDefinition, Rollup,
 };
 
-/// As `to`, a range without an end.
+/// This value in a partition's `to` means that the range has no upper bound.
 pub const OPEN_END: &str = "MAXVALUE";
 const MAX_PROPERTY_KEY: usize = 256;
 
@@ -28,16 +29,15 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
         return Err("has aggregateParameters but no aggregate".into());
     }
     let function = spec.aggregate.as_ref().map(|name| name.trim().to_lowercase().replace('-', "_"));
-    let call = |name: &String| name.to_uppercase().replace(' ', "").replace("(0)", "");
+    let normalize_call = |name: &String| name.to_uppercase().replace(' ', "").replace("(0)", "");
     let default = match &spec.default {
         Some(DefaultSpec { value: Some(value), .. }) => Some(ColumnDefault::Value(
             value.text().map_err(|problem| format!("its default {problem}"))?,
         )),
-        other => other
-            .as_ref()
-            .and_then(|other| other.function.as_ref())
-            .map(call)
-            .map(ColumnDefault::Function),
+        Some(DefaultSpec { function: Some(name), .. }) => {
+            Some(ColumnDefault::Function(normalize_call(name)))
+        }
+        _ => None,
     };
     Ok(Column {
         name: spec.name.clone(),
@@ -47,22 +47,26 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
         aggregate: function.map(|function| Aggregate { function, parameters }),
         auto_increment: spec.auto_increment,
         default,
-        on_update: spec.on_update.as_ref().map(call),
+        on_update: spec.on_update.as_ref().map(normalize_call),
     })
 }
 
 pub fn partition(spec: &PartitionSpec) -> Result<PartitionDefinition, String> {
     let end = |tuple: &Option<Tuple>| tuple.as_ref().map_or(Ok(Vec::new()), Tuple::texts);
-    let bounds = match (spec.from.is_some() || spec.to.is_some(), spec.values.is_empty()) {
-        (false, true) => Bounds::Unstated,
-        (false, false) => {
-            Bounds::List(spec.values.iter().map(Tuple::texts).collect::<Result<_, _>>()?)
+    let has_range = spec.from.is_some() || spec.to.is_some();
+    let has_values = !spec.values.is_empty();
+    let bounds = if has_range && has_values {
+        return Err("has both a range and values".into());
+    } else if has_range {
+        let mut to = end(&spec.to)?;
+        if to == [OPEN_END] {
+            to.clear();
         }
-        (true, true) => {
-            let to = Some(end(&spec.to)?).filter(|to| *to != [OPEN_END]);
-            Bounds::Range { from: end(&spec.from)?, to: to.unwrap_or_default() }
-        }
-        (true, false) => return Err("has both a range and values".into()),
+        Bounds::Range { from: end(&spec.from)?, to }
+    } else if has_values {
+        Bounds::List(spec.values.iter().map(Tuple::texts).collect::<Result<_, _>>()?)
+    } else {
+        Bounds::Unstated
     };
     Ok(PartitionDefinition { name: spec.name.clone(), bounds, ..PartitionDefinition::default() })
 }

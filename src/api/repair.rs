@@ -1,4 +1,5 @@
-//! How much an Engine may repair. Both its spec and its status name this.
+//! The setting for how much an Engine may repair. It has a module of its own because both the
+//! Engine's spec and its status use it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

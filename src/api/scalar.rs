@@ -1,4 +1,4 @@
-//! Values that YAML lets people write without quotes.
+//! The types of fields that take more than one kind of YAML value, and of durations.
 
 use std::{borrow::Cow, time::Duration};
 
@@ -10,8 +10,9 @@ use crate::schema::{Buckets, Invalid};
 
 /// A string, an integer or a boolean.
 ///
-/// A CRD cannot name a choice of types, so the schema only bounds each and this holds any JSON.
-/// What slips through stalls one Table with a clear message instead of failing to decode.
+/// A CRD cannot name a choice of types, so the schema only limits the value's size, and this type
+/// holds any JSON. A bad value then stalls one Table with a clear message, instead of making it
+/// fail to decode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Scalar(Value);
@@ -64,7 +65,7 @@ impl Scalar {
         text(&self.0)
     }
 
-    /// The value, unless it came as text.
+    /// Returns the value if it arrived as anything but a string.
     pub fn unquoted(&self) -> Option<&Value> {
         Some(&self.0).filter(|value| !value.is_string())
     }
@@ -78,7 +79,7 @@ impl Tuple {
         }
     }
 
-    /// The values that did not come as text, each with its place.
+    /// Returns the values that arrived as anything but a string, each with its index.
     pub fn unquoted(&self) -> impl Iterator<Item = (usize, &Value)> {
         let values = self.0.as_array().map_or(std::slice::from_ref(&self.0), Vec::as_slice);
         values.iter().enumerate().filter(|(_, value)| !value.is_string())
@@ -118,7 +119,8 @@ schema!(
         "minimum": 1,
         "maximum": 1_000_000,
         "maxLength": 16,
-        // A pattern applies to text only. Before Kubernetes 1.34, a rule here costs too much in a list.
+        // The pattern applies only to strings. A CEL rule is not used, because before Kubernetes
+        // 1.34 it would exceed the cost limit inside a list.
         "pattern": "^Auto$",
     })
 );

@@ -12,24 +12,26 @@ use super::{
 };
 use crate::schema::{Change, Definition, Invalid, Part, TypeKind};
 
-/// A default or a partition's value that came as a boolean or a number. Neither can be corrected
-/// once it is in the engine.
+/// A column default or a partition bound that arrived as a boolean or a number. It is checked
+/// before it is sent, because neither can be corrected once it is in the engine.
 pub struct Unquoted<'a> {
     field: String,
     part: Part,
-    /// In a partition, the place of its column in the partition key.
+    /// For a partition bound, this is the index of its column in the partition key.
     place: usize,
     value: &'a Value,
 }
 
 impl Table {
     pub fn unquoted(&self) -> Vec<Unquoted<'_>> {
-        let columns = self.spec.columns.iter();
-        let columns = columns.filter_map(|it| in_column(Invalid::column(&it.name, "").field, it));
-        let partitions = self.spec.partitioning.iter().flat_map(|it| &it.partitions);
-        let partitions =
-            partitions.flat_map(|it| in_partition(Invalid::partition(&it.name, "").field, it));
-        columns.chain(partitions).collect()
+        let mut found = Vec::new();
+        for column in &self.spec.columns {
+            found.extend(in_column(Invalid::column(&column.name, "").field, column));
+        }
+        for partition in self.spec.partitioning.iter().flat_map(|it| &it.partitions) {
+            found.extend(in_partition(Invalid::partition(&partition.name, "").field, partition));
+        }
+        found
     }
 }
 
@@ -61,8 +63,9 @@ fn in_partition(field: String, spec: &PartitionSpec) -> impl Iterator<Item = Unq
     })
 }
 
-/// Refuses those that `changes` would put into a text column of `table`. With `None`, the whole
-/// table is new. What a table already has is never sent, and so is left as it is.
+/// Refuses an unquoted value that `changes` would put into a text column of `table`, or that may
+/// have been rounded on its way to a decimal column. If `changes` is `None`, the whole table is
+/// new. A value that the table already has is never sent, so it is not refused.
 pub fn require_quotes(
     unquoted: &[Unquoted<'_>],
     changes: Option<&[Change]>,
@@ -74,12 +77,15 @@ pub fn require_quotes(
             (Change::AddPartition(partition), Part::Partition(name)) => partition.name == *name,
             _ => false,
         };
-        let column = match (changes.map(|all| all.iter().find(adds_it)), part) {
-            (Some(None), _) => None,
-            (Some(Some(Change::AddColumn { column, .. })), _) => Some(column),
+        let addition = changes.and_then(|changes| changes.iter().find(adds_it));
+        if changes.is_some() && addition.is_none() {
+            continue;
+        }
+        let column = match (addition, part) {
+            (Some(Change::AddColumn { column, .. }), _) => Some(column),
             (_, Part::Column(name)) => table.column(name),
             (_, Part::Partition(_)) => {
-                table.partition_key.get(*place).and_then(|it| table.column(it))
+                table.partition_key.get(*place).and_then(|name| table.column(name))
             }
         };
         let Some(column) = column else { continue };

@@ -1,4 +1,4 @@
-//! The Table resource.
+//! The Table resource, which declares one table in an Engine.
 
 use std::collections::BTreeMap;
 
@@ -125,13 +125,13 @@ pub struct TableSpec {
     #[schemars(length(max = 512), inner(length(min = 1, max = 256)))]
     pub unset_properties: Vec<String>,
     /// Full (the default) creates the table or adopts it. Adopt never creates it. Observe sends no
-    /// DDL and writes no owner marker, but reports and heals.
+    /// DDL and writes no owner marker, but reports faults and repairs them.
     #[serde(default)]
     pub management: Management,
     /// What deleting this resource does to the table: Retain (the default) or Drop.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
-    /// Stops DDL, drops and repairs. Status is still kept.
+    /// Stops DDL, drops and repairs. The status is still updated.
     #[serde(default)]
     pub suspend: bool,
 }
@@ -156,7 +156,7 @@ pub struct EngineRef {
     /// The Engine's name.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub name: String,
-    /// Its namespace, if it is not the Table's. The Engine must grant access.
+    /// The Engine's namespace, if it is not the Table's. The Engine must grant access.
     #[schemars(length(min = 1, max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub namespace: Option<String>,
 }
@@ -197,7 +197,7 @@ pub struct ColumnSpec {
     /// Whether the engine numbers new rows in this column.
     #[serde(default)]
     pub auto_increment: bool,
-    /// Doris: the value of a row that gives none.
+    /// Doris: the value that the column gets when a row gives none.
     pub default: Option<DefaultSpec>,
     /// Doris: the function that sets the column when its row changes.
     #[schemars(length(min = 1, max = 64))]
@@ -231,7 +231,7 @@ pub struct Partitioning {
     /// Whether partitions hold listed values or ranges. Fluss has only List.
     #[serde(rename = "type")]
     pub kind: Option<PartitionKind>,
-    /// Has the engine make partitions by itself.
+    /// Makes the engine create partitions by itself.
     pub auto: Option<AutoPartitions>,
     /// Partitions that must exist, or must not. Others are left alone.
     #[serde(default)]
@@ -310,18 +310,18 @@ pub struct IndexSpec {
     /// The index's name.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
-    /// The columns that it covers.
+    /// The columns that the index covers.
     #[serde(default)]
     pub columns: ColumnList,
     /// INVERTED (the default), NGRAM_BF or ANN.
     #[serde(rename = "type")]
     #[schemars(length(min = 1, max = 64))]
     pub kind: Option<String>,
-    /// Its properties.
+    /// The index's properties.
     #[serde(default)]
     #[schemars(extend("maxProperties" = 64))]
     pub properties: BTreeMap<String, Scalar>,
-    /// Its comment.
+    /// The index's comment.
     #[schemars(length(max = 4096))]
     pub comment: Option<String>,
     /// Whether the index must not exist.
@@ -334,7 +334,7 @@ pub struct RollupSpec {
     /// The rollup's name.
     #[schemars(length(min = 1, max = 256))]
     pub name: String,
-    /// Its columns, in order.
+    /// The rollup's columns, in order.
     #[serde(default)]
     #[schemars(length(max = 4096), inner(length(min = 1, max = 256)))]
     pub columns: Vec<String>,
@@ -344,7 +344,7 @@ pub struct RollupSpec {
 }
 
 impl Table {
-    /// Where the spec says that the table is.
+    /// Returns the database and table name that the spec asks for.
     pub fn path(&self) -> TablePath {
         TablePath {
             database: self.spec.database.clone(),
@@ -352,7 +352,8 @@ impl Table {
         }
     }
 
-    /// Where the table is now. After an edit of `name`, that is not yet where the spec says.
+    /// Returns the name that the table has now. After an edit of `spec.name`, this differs from
+    /// [`Self::path`] until the table has been renamed.
     pub fn current_path(&self) -> TablePath {
         match self.status.as_ref().and_then(|status| status.table_name.clone()) {
             Some(name) => TablePath { table: name, ..self.path() },
@@ -360,7 +361,8 @@ impl Table {
         }
     }
 
-    /// The columns and partitions that the spec names, also as absent or by a previous name.
+    /// Returns the stored columns and the partitions that the spec names, including those that it
+    /// names as absent or by a previous name.
     pub fn named_parts(&self) -> Parts {
         let stored = self.spec.columns.iter().filter(|column| column.expression.is_none());
         let columns = stored.flat_map(|it| [&it.name].into_iter().chain(&it.previous_name));
@@ -377,7 +379,7 @@ impl Table {
         named.or(self.metadata.namespace.as_deref()).unwrap_or_default()
     }
 
-    /// Why this Table itself forbids every change, if so.
+    /// Returns why nothing may be changed, if the Table itself is suspended.
     pub fn suspension(&self) -> Option<StatusMessage> {
         self.spec.suspend.then(|| Reason::Suspended.because("the Table is suspended"))
     }

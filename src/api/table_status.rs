@@ -9,7 +9,8 @@ use crate::schema::{
     Deletion, Origin, Parts, Past, SchemaState, ServerDeletion, ServerId, TableId,
 };
 
-/// Partition drops wait while a ledger is this long. The table's own drop always has room.
+/// Partition drops wait while a Table's ledger has this many entries. The CRD allows one more, so
+/// that the drop of the table itself always has room.
 pub const MAX_LEDGER_ENTRIES: usize = 16;
 
 /// What Tablekeeper last saw, and what it must not forget.
@@ -20,10 +21,10 @@ pub struct TableStatus {
     pub observed_generation: i64,
     /// Ready, Reconciling, Stalled, LeadersActive, ReplicasInSync and Drifted.
     pub conditions: Conditions,
-    /// The id of the table that this resource stands for. No other is ever dropped.
+    /// The id of the table that this resource stands for. No other table is ever dropped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table_id: Option<TableId>,
-    /// What tells that table from another with its id.
+    /// What distinguishes that table from another with the same id.
     #[serde(skip_serializing_if = "Origin::is_unknown")]
     pub origin: Origin,
     /// The name of that table.
@@ -33,14 +34,15 @@ pub struct TableStatus {
     /// What the table is doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<SchemaState>,
-    /// The AlterJob that holds the Table. Others queue.
+    /// The AlterJob whose turn it is on this Table. Other jobs wait for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub active_job: Option<String>,
-    /// The loss that stalls the Table.
+    /// The table, columns or partitions that have gone missing. The Table is stalled until that is
+    /// resolved.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vanished: Option<Vanished>,
-    /// What the table has had, what earlier specs asked for, and which consent has been used.
+    /// What the table has had, what earlier specs asked for, and which approvals have been used.
     #[serde(skip_serializing_if = "Past::is_empty")]
     pub past: Past,
     /// How many buckets there are, and how many have a proven leader.
@@ -58,7 +60,7 @@ pub struct TableStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub digest: Option<String>,
-    /// The id of a table that never had a leader, while it is dropped and created again.
+    /// The id of a table that never had a leader, while that table is dropped and created again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recreating: Option<TableId>,
     /// Why the deletion of this Table no longer drops its table.
@@ -69,7 +71,7 @@ pub struct TableStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 4096))]
     pub deletion: Vec<ServerDeletion>,
-    /// Drops that not every server has proven yet.
+    /// Drops for which some server has yet to prove that its replicas are deleted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_LEDGER_ENTRIES + 1))]
     pub ledger: Vec<Deletion>,
@@ -77,13 +79,14 @@ pub struct TableStatus {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Vanished {
-    /// When it was noticed.
+    /// When the loss was noticed.
     #[schemars(with = "String", length(max = 64))]
     pub since: Timestamp,
     /// The value for the annotation tablekeeper.dev/forget.
     #[schemars(length(max = 64))]
     pub forget: String,
-    /// The columns and partitions that have gone, as in past.seen. Absent if the whole table has.
+    /// The columns and partitions that have gone, in the form of past.seen. Absent if the whole
+    /// table has gone.
     #[serde(default, skip_serializing_if = "Parts::is_empty")]
     #[schemars(with = "String", length(max = 262_144))]
     pub parts: Parts,
@@ -93,7 +96,7 @@ pub struct Vanished {
 pub struct BucketCount {
     /// Buckets, over all partitions.
     pub total: usize,
-    /// Those whose leader has answered as leader or, on Doris, with a healthy majority.
+    /// Buckets whose leader has answered as leader or, on Doris, that have a healthy majority.
     pub active: usize,
 }
 
@@ -101,10 +104,10 @@ pub struct BucketCount {
 pub struct Leader {
     /// The server's id.
     pub server: ServerId,
-    /// Where it answered.
+    /// The address at which the server answered.
     #[schemars(length(max = 1024))]
     pub address: String,
-    /// How many of the table's buckets it leads.
+    /// How many of the table's buckets the server leads.
     pub count: usize,
 }
 
@@ -119,10 +122,10 @@ pub struct PendingLeader {
     /// The server that the coordinator advertises.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<ServerId>,
-    /// Why it is not counted, in a word.
+    /// Why the bucket does not count as active, in one word.
     #[schemars(length(max = 64))]
     pub reason: String,
-    /// The same in a sentence.
+    /// The same reason, in a sentence.
     #[schemars(length(max = 1024))]
     pub message: String,
 }

@@ -1,4 +1,5 @@
-//! The way to Kubernetes, by kubectl's flags.
+//! Connects a command to Kubernetes, with the same flags as kubectl, and reads and patches
+//! resources there.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -34,6 +35,7 @@ pub struct ClusterFlags {
     kubeconfig: Option<PathBuf>,
 }
 
+/// A connection to Kubernetes, with the namespace that the command works in.
 pub struct Cluster {
     pub client: Client,
     pub namespace: String,
@@ -45,15 +47,14 @@ impl ClusterFlags {
         let mut config =
             self.config().await.map_err(|error| anyhow!("found no Kubernetes cluster: {error}"))?;
         config.connect_timeout = Some(CONNECT_DEADLINE);
-        // The client's own retries would send an eviction long after its proof was made.
+        // The client's own retries could send an eviction long after the scan that proved it safe.
         config.default_retry = false;
-        let (address, default) = (config.cluster_url.to_string(), config.default_namespace.clone());
-        let cluster = Cluster {
-            client: config.try_into()?,
-            namespace: self.namespace.clone().unwrap_or(default),
-            address,
-        };
-        cluster.key("any").map(|_| cluster)
+        let address = config.cluster_url.to_string();
+        let namespace = self.namespace.clone().unwrap_or(config.default_namespace.clone());
+        let cluster = Cluster { client: config.try_into()?, namespace, address };
+        // Making a key checks that the namespace is a valid name.
+        cluster.key("any")?;
+        Ok(cluster)
     }
 
     async fn config(&self) -> anyhow::Result<Config> {
@@ -69,7 +70,7 @@ impl ClusterFlags {
 }
 
 impl Cluster {
-    /// Of `name` in this namespace, or of `namespace/name`.
+    /// Parses `namespace/name`, or a bare name in the command's namespace.
     pub fn key(&self, name: &str) -> anyhow::Result<Key> {
         let (namespace, name) = name.split_once('/').unwrap_or((&self.namespace, name));
         let key = Key { namespace: namespace.into(), name: name.into() };
@@ -82,7 +83,7 @@ impl Cluster {
     pub async fn find<K: Kind>(&self, key: &Key) -> anyhow::Result<Option<K>> {
         let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), &key.namespace);
         let read = client::call(&format!("read {} {key}", K::NAME), api.get_opt(&key.name)).await;
-        let found = read.map_err(|why| self.blame(why))?.map(|object| object.0);
+        let found = read.map_err(|why| self.with_address(why))?.map(|object| object.0);
         Ok(found.transpose().map_err(|object| undecodable::<K>(&object.metadata, &object))?)
     }
 
@@ -90,28 +91,31 @@ impl Cluster {
         self.find(key).await?.with_context(|| format!("{} {key} does not exist", K::kind(&())))
     }
 
-    /// `None` is every namespace.
+    /// Lists one namespace, or all of them if `namespace` is `None`. A resource that does not
+    /// decode is left out with a warning.
     pub async fn list<K: Kind>(&self, namespace: Option<&str>) -> anyhow::Result<Vec<K>> {
         let api: Api<DeserializeGuard<K>> = match namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
         let (what, params) = (format!("list {}", K::plural(&())), ListParams::default());
-        let listed = client::call(&what, api.list(&params)).await.map_err(|why| self.blame(why))?;
-        let decoded = listed.into_iter().filter_map(|object| {
-            object
-                .0
-                .inspect_err(|object| screen::warn(undecodable::<K>(&object.metadata, object)))
-                .ok()
-        });
-        Ok(decoded.collect())
+        let listed =
+            client::call(&what, api.list(&params)).await.map_err(|why| self.with_address(why))?;
+        let mut decoded = Vec::new();
+        for object in listed {
+            match object.0 {
+                Ok(resource) => decoded.push(resource),
+                Err(invalid) => screen::warn(undecodable::<K>(&invalid.metadata, &invalid)),
+            }
+        }
+        Ok(decoded)
     }
 
     pub fn scope(&self, all_namespaces: bool) -> Option<&str> {
         (!all_namespaces).then_some(&self.namespace)
     }
 
-    /// Oldest first.
+    /// Returns the AlterJobs that name `table`, oldest first.
     pub async fn jobs_of(&self, table: &Table) -> anyhow::Result<Vec<AlterJob>> {
         let Key { namespace, name } = Key::of(&table.metadata);
         let mut jobs: Vec<AlterJob> = self.list(Some(&namespace)).await?;
@@ -120,31 +124,33 @@ impl Cluster {
         Ok(jobs)
     }
 
-    /// Merges `value` into one field of that object, and of no later one with its name.
+    /// Merges `value` into one top-level field of a resource. The patch carries the uid, so it
+    /// cannot change a later resource of the same name.
     pub async fn patch<K: Kind>(
         &self,
         meta: &ObjectMeta,
         field: &str,
         value: Value,
     ) -> anyhow::Result<K> {
-        let (key, mut patch) = (Key::of(meta), json!({"metadata": {"uid": meta.uid}}));
+        let key = Key::of(meta);
+        let mut patch = json!({"metadata": {"uid": meta.uid}});
         json_patch::merge(&mut patch, &json!({field: value}));
-        let (api, what) = (
-            Api::<K>::namespaced(self.client.clone(), &key.namespace),
-            format!("change {} {key}", K::kind(&())),
-        );
-        let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+        let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
+        let what = format!("change {} {key}", K::kind(&()));
+        let params = PatchParams::default();
+        let patch = Patch::Merge(patch);
         client::call(&what, api.patch(&key.name, &params, &patch))
             .await
-            .map_err(|why| self.blame(why))
+            .map_err(|why| self.with_address(why))
     }
 
-    fn blame(&self, why: KubeError) -> anyhow::Error {
+    fn with_address(&self, why: KubeError) -> anyhow::Error {
         anyhow!("{why} (at {})", self.address)
     }
 }
 
-/// A kind and a name, as in `table/orders`. The kind is one of `Table`, `AlterJob` and `Engine`.
+/// Splits an argument such as `table/orders` into a kind and a name. The kind is `Table`,
+/// `AlterJob` or `Engine`, and is `default` if the argument names none.
 pub fn split_kind<'a>(
     argument: &'a str,
     default: &'static str,

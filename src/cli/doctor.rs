@@ -31,7 +31,8 @@ use crate::{
 };
 
 const LONGEST_SCAN: Duration = Duration::from_secs(600);
-/// Beyond the settling time, for findings that take a few rounds.
+/// Some findings take a few scans to confirm, so the command scans for up to this long beyond
+/// `repairAfter`.
 const LONGEST_EXTRA_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
@@ -42,9 +43,9 @@ pub struct Options {
     /// Do not ask
     #[arg(short, long, requires = "fix")]
     yes: bool,
-    /// How long a Fluss fault must last to count; less may overtake a notice that is only late
-    /// [default: the Engine's repairAfter, or 30s]
-    #[arg(long, value_name = "TIME", value_parser = settling_time)]
+    /// How long a Fluss fault must last to count; less may overtake a NotifyLeaderAndIsr that is
+    /// only late [default: the Engine's repairAfter, or 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_repair_after)]
     repair_after: Option<Duration>,
     /// Confirm a finding that covers most of the cluster
     #[arg(long, value_name = "DIGEST", requires = "fix")]
@@ -56,7 +57,7 @@ pub struct Options {
     target: TargetFlags,
 }
 
-fn settling_time(text: &str) -> Result<Duration, &'static str> {
+fn parse_repair_after(text: &str) -> Result<Duration, &'static str> {
     let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
     humantime::parse_duration(text)
         .ok()
@@ -84,27 +85,30 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         }
     }
     let mut doctor = Doctor::new(&options, &target);
-    let mut report = doctor.watch(None).await?;
+    let mut report = doctor.scan_until_settled(None).await?;
     if options.fix && !report.remedies.is_empty() {
-        let spared = spared(&target, cluster.as_ref()).await?;
-        report.remedies.retain(|remedy| !spared.contains(&remedy.path));
+        let suspended = suspended_tables(&target, cluster.as_ref()).await?;
+        report.remedies.retain(|remedy| !suspended.contains(&remedy.path));
         let mut text = Text::default();
         text.line(BOLD, "It will send, where a last check finds that safe:");
-        report
-            .remedies
-            .iter()
-            .for_each(|remedy| _ = text.line(PLAIN, format!("  {}", remedy.what)));
+        for remedy in &report.remedies {
+            text.line(PLAIN, format!("  {}", remedy.what));
+        }
         text.print_aside();
         screen::confirm("Send them?", options.yes)?;
-        report =
-            doctor.watch(Some(report.remedies.iter().map(|remedy| remedy.id).collect())).await?;
+        let allowed = report.remedies.iter().map(|remedy| remedy.id).collect();
+        report = doctor.scan_until_settled(Some(allowed)).await?;
     }
     doctor.show(&target, &report)?;
     Ok(Exit::finding(!report.findings.is_empty()))
 }
 
-/// The tables that someone has suspended.
-async fn spared(target: &Target, cluster: Option<&Cluster>) -> anyhow::Result<Vec<TablePath>> {
+/// Returns the tables whose Tables are suspended, and which must not be repaired. It fails if the
+/// whole Engine is suspended.
+async fn suspended_tables(
+    target: &Target,
+    cluster: Option<&Cluster>,
+) -> anyhow::Result<Vec<TablePath>> {
     let Some(cluster) = cluster else { return Ok(Vec::new()) };
     if let Some(why) = target.engine.spec.suspension() {
         bail!("nothing was sent, since {why}");
@@ -126,8 +130,9 @@ impl<'a> Doctor<'a> {
         Self { options, driver: &target.driver, policy, repairs: Vec::new(), safety: None }
     }
 
-    /// Scans until nothing is in doubt. It mends only what is `allowed`.
-    async fn watch(
+    /// Scans until no fault is in doubt any more, or time runs out. It repairs only the tables and
+    /// partitions in `allowed`.
+    async fn scan_until_settled(
         &mut self,
         allowed: Option<BTreeSet<AssignmentId>>,
     ) -> anyhow::Result<ClusterReport> {
@@ -199,31 +204,26 @@ impl<'a> Doctor<'a> {
     }
 
     fn show(&self, target: &Target, report: &ClusterReport) -> anyhow::Result<()> {
+        let restart_advice = || "while all servers are up, restart the coordinator".to_string();
         let mut findings: Vec<Finding> = report
             .findings
             .iter()
-            .map(|(path, note)| {
-                Finding::new(path, note, || {
-                    "while all servers are up, restart the coordinator".into()
-                })
-            })
+            .map(|(path, fault)| Finding::new(path, fault, restart_advice))
             .collect();
         findings.sort();
-        let repairs: Vec<&String> = self.repairs.iter().map(|note| &note.message).collect();
+        let repairs: Vec<&String> = self.repairs.iter().map(|repair| &repair.message).collect();
         let safety = self.safety.as_ref().map(RestartSafety::condition);
         let safe =
             safety.as_ref().map(|(holds, why)| json!({"status": holds, "message": why.message}));
         let data = json!({"findings": findings, "repairs": repairs, "safeToRestart": safe});
         screen::show(self.options.output, &data, |text| {
-            let (version, servers) =
-                (&target.cluster.version, text::count(target.cluster.servers.len(), "server"));
-            text.line(
-                BOLD,
-                format!("{version}, with {servers} and {}", text::count(report.tables, "table")),
-            );
-            repairs.iter().for_each(|repair| {
-                _ = text.spans([(GREEN, "Sent: ".into()), (PLAIN, repair.to_string())])
-            });
+            let version = &target.cluster.version;
+            let servers = text::count(target.cluster.servers.len(), "server");
+            let tables = text::count(report.tables, "table");
+            text.line(BOLD, format!("{version}, with {servers} and {tables}"));
+            for repair in &repairs {
+                text.spans([(GREEN, "Sent: ".into()), (PLAIN, repair.to_string())]);
+            }
             for Finding { kind, table, detail } in &findings {
                 text.spans([(RED, kind.clone()), (BOLD, format!(" {table}").trim_end().into())]);
                 text.line(PLAIN, format!("  {detail}"));

@@ -1,6 +1,7 @@
-//! How a command ends.
+//! The exit codes of the commands.
 
-/// The exit codes, as those of `kubectl diff`.
+/// The codes follow `kubectl diff`: 1 means that the command worked and found something, and 2 that
+/// it failed.
 #[derive(Clone, Copy)]
 pub enum Exit {
     Fine = 0,

@@ -1,4 +1,4 @@
-//! `tablekeeper import`: live tables as Table manifests.
+//! `tablekeeper import` writes live tables as Table manifests.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -64,28 +64,30 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         stream::iter(&paths).map(|path| target.driver.describe(path)).buffered(TABLES_AT_ONCE);
     let described: Vec<_> = described.collect().await;
 
-    let (admission, engine_ref) = (Admission::new(), engine_ref(&options, &target));
-    let (mut namer, mut tables) = (Namer::new(&inventory.tables), Vec::new());
+    let admission = Admission::new();
+    let engine_ref = engine_ref(&options, &target);
+    let namespace = options.target.cluster.namespace.as_deref();
+    let mut namer = Namer::new(&inventory.tables);
+    let mut import_table = |path: &TablePath, live: Option<LiveTable>| -> Result<_, String> {
+        let live = live.ok_or("it has just been dropped")?;
+        let name = namer.name(path, &live);
+        let heading = Heading { name: &name, namespace, engine_ref: &engine_ref };
+        let imported =
+            import::import(&heading, path, &live, (target.driver.dialect(), &admission))?;
+        for what in &imported.left_out {
+            screen::warn(format!("{path}: left out {what}"));
+        }
+        if let Marker::Owner(owner) = &live.marker {
+            screen::warn(format!("{path} belongs to {owner}"));
+        }
+        Ok((name, imported))
+    };
+    let mut tables = Vec::new();
     for (path, live) in paths.iter().zip(described) {
-        let imported = live.map_err(|why| why.to_string()).and_then(|live| {
-            let live = live.ok_or("it has just been dropped")?;
-            let (name, namespace) =
-                (namer.name(path, &live), options.target.cluster.namespace.as_deref());
-            let heading = Heading { name: &name, namespace, engine_ref: &engine_ref };
-            let imported =
-                import::import(&heading, path, &live, (target.driver.dialect(), &admission))?;
-            imported
-                .left_out
-                .iter()
-                .for_each(|what| screen::warn(format!("{path}: left out {what}")));
-            if let Marker::Owner(owner) = &live.marker {
-                screen::warn(format!("{path} belongs to {owner}"));
-            }
-            Ok((name, imported))
-        });
-        tables.extend(
-            imported.inspect_err(|why| screen::warn(format!("{path} is not imported: {why}"))),
-        );
+        match live.map_err(|why| why.to_string()).and_then(|live| import_table(path, live)) {
+            Ok(table) => tables.push(table),
+            Err(why) => screen::warn(format!("{path} is not imported: {why}")),
+        }
     }
     match (&options.output_dir, options.output) {
         (Some(folder), _) => write_files(folder, &tables, options.overwrite)?,
@@ -104,7 +106,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     Ok(Exit::finding(tables.len() < paths.len()))
 }
 
-/// In order of name. A pattern that finds nothing is an error.
+/// Returns the tables that match the patterns, sorted by name. A pattern that matches nothing is an
+/// error.
 fn choose(
     Inventory { tables, unstored, .. }: &Inventory,
     patterns: &[String],
@@ -145,8 +148,10 @@ fn engine_ref(options: &Options, target: &Target) -> Value {
     }
 }
 
-/// A table gets the same name whichever others are imported with it.
+/// Chooses the names of the Tables. It considers every table in the engine, so that a table gets
+/// the same name whichever others are imported with it.
 struct Namer {
+    /// For each possible name, this counts the tables that could have it.
     claims: HashMap<String, usize>,
     given: HashSet<String>,
 }
@@ -160,7 +165,8 @@ impl Namer {
         Self { claims, given: HashSet::new() }
     }
 
-    /// A marked table keeps its Table's name, so that the manifest takes it up again.
+    /// A table with an owner marker keeps the name of its Table, so that the manifest owns it
+    /// again. Any other gets the simplest name that no other table could have.
     fn name(&mut self, path: &TablePath, live: &LiveTable) -> String {
         let [plain, qualified, hashed] = import::names(path);
         let marked = match &live.marker {
@@ -189,7 +195,8 @@ fn document(Imported { manifest, left_out }: &Imported) -> String {
     notes.chain([write::by_hand(manifest)]).collect()
 }
 
-/// Writes none unless it may write all.
+/// Writes one file for each Table. Without `overwrite`, it writes nothing if any of the files
+/// exists.
 fn write_files(
     folder: &Path,
     tables: &[(String, Imported)],

@@ -1,4 +1,4 @@
-//! `tablekeeper approve` and `tablekeeper cancel`.
+//! `tablekeeper approve` and `tablekeeper cancel`, which each set one field of an AlterJob.
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -41,10 +41,12 @@ pub struct ApproveOptions {
 
 pub async fn approve(options: ApproveOptions) -> anyhow::Result<Exit> {
     let (cluster, job) = options.job.find().await?;
-    let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
-    let digest = status.digest.filter(|_| job.phase() == Phase::AwaitingApproval);
-    let digest = digest
-        .with_context(|| format!("AlterJob {name} is {:?}, and awaits no approval", job.phase()))?;
+    let name = job.name_any();
+    let status = job.status.clone().unwrap_or_default();
+    let digest = match status.digest {
+        Some(digest) if job.phase() == Phase::AwaitingApproval => digest,
+        _ => bail!("AlterJob {name} is {:?}, and awaits no approval", job.phase()),
+    };
     let steps =
         status.steps.into_iter().filter(|step| step.state != StepState::Skipped).map(|step| {
             Statement {
@@ -87,8 +89,8 @@ pub async fn cancel(options: Job) -> anyhow::Result<Exit> {
 
 impl Job {
     async fn find(&self) -> anyhow::Result<(Cluster, AlterJob)> {
-        let ((kind, name), cluster) =
-            (split_kind(&self.name, "AlterJob")?, self.cluster.connect().await?);
+        let (kind, name) = split_kind(&self.name, "AlterJob")?;
+        let cluster = self.cluster.connect().await?;
         let key = cluster.key(name)?;
         let mut jobs = match kind {
             "AlterJob" => vec![cluster.get(&key).await?],

@@ -20,6 +20,7 @@ pub async fn while_holding(
     shutdown: &CancellationToken,
     work: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
+    // These two tokens serve as one-time signals: cancelling one means that it has become true.
     let is_held = CancellationToken::new();
     let is_done = CancellationToken::new();
     let (sender, mut ended) = oneshot::channel();

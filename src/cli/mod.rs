@@ -1,4 +1,4 @@
-//! The commands.
+//! The command line: it parses the arguments, and runs the command that they name.
 
 mod cluster;
 mod doctor;
@@ -130,25 +130,25 @@ fn parse(mut arguments: Vec<OsString>) -> Command {
     let is_plugin = program.is_some_and(|name| name.starts_with("kubectl-"));
     let cli =
         Cli::command().bin_name(if is_plugin { "kubectl tablekeeper" } else { "tablekeeper" });
-    // kubectl takes its flags before the command too.
-    let mut place = 1;
-    while let Some(flag) = arguments.get(place).and_then(|it| it.to_str()) {
-        match ["-n", "--namespace", "--context", "--kubeconfig"]
-            .iter()
-            .find(|it| flag.starts_with(**it))
-        {
-            Some(name) => place += if flag == *name { 2 } else { 1 },
-            None => break,
-        }
+    // kubectl also accepts its flags before the command. clap does not, so the command is moved in
+    // front of them.
+    let mut command_index = 1;
+    while let Some(argument) = arguments.get(command_index).and_then(|it| it.to_str()) {
+        let flags = ["-n", "--namespace", "--context", "--kubeconfig"];
+        let Some(flag) = flags.into_iter().find(|flag| argument.starts_with(flag)) else { break };
+        let has_separate_value = argument == flag;
+        command_index += if has_separate_value { 2 } else { 1 };
     }
-    arguments.get_mut(1..=place).into_iter().for_each(|leading| leading.rotate_right(1));
-    Cli::from_arg_matches(&cli.get_matches_from(arguments))
-        .unwrap_or_else(|error| error.exit())
-        .command
+    if let Some(leading) = arguments.get_mut(1..=command_index) {
+        leading.rotate_right(1);
+    }
+    let matches = cli.get_matches_from(arguments);
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
 }
 
-/// The operator mostly waits, and a second thread would spend more on wake-ups than it saves. A
-/// command needs one, to keep its connections alive while it asks a question.
+/// Runs the command on a runtime that suits it. The operator mostly waits, so a second thread would
+/// spend more on wake-ups than it saves. The other commands need more threads, to keep their
+/// connections alive while they block on a question to the user.
 fn execute(command: Command) -> anyhow::Result<Exit> {
     let mut runtime = match command {
         Command::Run(_) => Builder::new_current_thread(),

@@ -1,4 +1,4 @@
-//! `tablekeeper release`: lets go of tables without dropping anything.
+//! `tablekeeper release` removes owner markers and finalizers, and drops nothing.
 
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ use crate::{
     status::text,
 };
 
-/// For an operator that still runs to see the edit. One that does not is not waited for.
+/// The command waits this long for the operator to see the edited Tables. It then goes on, since
+/// the operator may no longer be running.
 const OPERATOR_FOLLOWS_WITHIN: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -71,17 +72,19 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         options.yes,
     )?;
 
-    // Such a Table neither marks its table again nor takes a finalizer.
-    let (inert, mut edited) =
-        (json!({"management": "Observe", "deletionPolicy": "Retain"}), Vec::new());
+    // With this spec, the operator neither marks the table again nor adds a finalizer.
+    let released_spec = json!({"management": "Observe", "deletionPolicy": "Retain"});
+    let mut edited = Vec::new();
     for table in &tables {
-        edited.push(cluster.patch::<Table>(&table.metadata, "spec", inert.clone()).await?);
+        edited.push(cluster.patch::<Table>(&table.metadata, "spec", released_spec.clone()).await?);
     }
-    let (deadline, mut has_failed) = (Instant::now() + OPERATOR_FOLLOWS_WITHIN, false);
+    let deadline = Instant::now() + OPERATOR_FOLLOWS_WITHIN;
+    let mut has_failed = false;
     for table in &edited {
         let key = Key::of(&table.metadata);
-        let is_behind =
-            |it: Table| it.status.map(|it| it.observed_generation) < it.metadata.generation;
+        let is_behind = |table: Table| {
+            table.status.map(|status| status.observed_generation) < table.metadata.generation
+        };
         while Instant::now() < deadline && cluster.find(&key).await?.is_some_and(is_behind) {
             sleep(POLL).await;
         }
@@ -91,14 +94,14 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
             screen::warn(format!("the marker of Table {key} stays: {why:#}"));
             has_failed = true;
         }
-        free::<Table>(&cluster, &table.metadata).await?;
+        remove_finalizer::<Table>(&cluster, &table.metadata).await?;
         Text::default().line(PLAIN, format!("released Table {key}")).print()?;
     }
     for job in jobs.iter().filter(|job| has_finalizer(&job.metadata)) {
-        free::<AlterJob>(&cluster, &job.metadata).await?;
+        remove_finalizer::<AlterJob>(&cluster, &job.metadata).await?;
     }
     for engine in &engines {
-        free::<Engine>(&cluster, &engine.metadata).await?;
+        remove_finalizer::<Engine>(&cluster, &engine.metadata).await?;
     }
     Ok(Exit::finding(has_failed))
 }
@@ -115,7 +118,8 @@ async fn choose(
             cluster.list(scope).await?,
         ));
     }
-    let (mut tables, mut jobs) = (Vec::new(), Vec::new());
+    let mut tables = Vec::new();
+    let mut jobs = Vec::new();
     for name in &options.tables {
         let table = cluster.get(&cluster.key(name.trim_start_matches("table/"))?).await?;
         jobs.extend(cluster.jobs_of(&table).await?);
@@ -124,6 +128,7 @@ async fn choose(
     Ok((tables, jobs, Vec::new()))
 }
 
+/// Describes each open deletion and each running job that a release would abandon.
 fn unfinished(tables: &[Table], jobs: &[AlterJob], engines: &[Engine]) -> Vec<String> {
     let of_tables = tables.iter().flat_map(|table| &table.status).flat_map(|status| &status.ledger);
     let of_engines =
@@ -134,9 +139,11 @@ fn unfinished(tables: &[Table], jobs: &[AlterJob], engines: &[Engine]) -> Vec<St
     of_tables.chain(of_engines).map(Deletion::remains).chain(running).collect()
 }
 
-/// Only a marker that names this Table, on the table that it held.
+/// Removes the owner marker, but only if it names this Table, and either the Table recorded this
+/// table or wrote the marker itself.
 async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyhow::Result<()> {
-    let (key, path) = (Key::of(&table.metadata), table.current_path());
+    let key = Key::of(&table.metadata);
+    let path = table.current_path();
     let target = targets.get(Some(cluster), &engine_key(table)).await?;
     let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
     let Marker::Owner(owner) = &live.marker else { return Ok(()) };
@@ -149,8 +156,8 @@ async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyh
     Ok(())
 }
 
-/// Removes our finalizer, and no other.
-async fn free<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<()> {
+/// Removes Tablekeeper's finalizer and leaves any others. It tries again after a conflict.
+async fn remove_finalizer<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<()> {
     const ATTEMPTS: usize = 10;
     let key = Key::of(meta);
     for _ in 0..ATTEMPTS {
@@ -163,7 +170,7 @@ async fn free<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<(
         }
         let record = object.annotations().get(annotation::RECORD).map(String::as_str);
         match client::write_metadata::<K>(&cluster.client, object.meta(), false, record).await {
-            Err(lost) if lost.is_conflict() => sleep(POLL).await,
+            Err(error) if error.is_conflict() => sleep(POLL).await,
             Err(_) if cluster.find::<K>(&key).await?.is_none() => return Ok(()),
             result => return Ok(result.map(|_| ())?),
         }

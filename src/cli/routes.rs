@@ -1,4 +1,4 @@
-//! The routes for Kubernetes' probes and for Prometheus.
+//! Serves the HTTP routes for Kubernetes' probes and for Prometheus.
 
 use std::sync::Arc;
 
@@ -16,9 +16,10 @@ use tokio::net::TcpListener;
 
 use crate::{controller::StatusGauges, liveness::Liveness, metrics::METRICS};
 
-/// No route depends on an engine: restarting the operator would not bring one back.
+/// The state behind the routes. No route depends on an engine, because restarting the operator
+/// would not bring an engine back.
 pub struct Routes {
-    /// Why it is not ready, if so.
+    /// This says why the operator is not ready, and is `None` once it is.
     obstacle: Mutex<Option<String>>,
     registry: Mutex<Registry>,
     pub liveness: Liveness,
@@ -33,7 +34,7 @@ impl Routes {
         })
     }
 
-    /// Returns whether that is news.
+    /// Sets why the operator is not ready, and returns whether that has changed.
     pub fn set_obstacle(&self, obstacle: Option<String>) -> bool {
         std::mem::replace(&mut *self.obstacle.lock(), obstacle.clone()) != obstacle
     }
@@ -43,7 +44,8 @@ impl Routes {
     }
 
     pub async fn serve(self: Arc<Self>, address: &str) -> anyhow::Result<()> {
-        // Both families where the host has IPv6, as a pod may have either.
+        // A pod may have an IPv4 or an IPv6 address. So a bare port listens on both, or on IPv4
+        // alone if the host has no IPv6.
         let listener = match address.strip_prefix(':') {
             Some(port) => match TcpListener::bind(format!("[::]:{port}")).await {
                 Err(_) => TcpListener::bind(format!("0.0.0.0:{port}")).await,

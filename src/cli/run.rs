@@ -1,4 +1,4 @@
-//! `tablekeeper run`: gives the operator the real clock, network and API server.
+//! `tablekeeper run` starts the operator with the real clock, network and API server.
 
 use std::{
     io::{self, IsTerminal},
@@ -63,7 +63,7 @@ enum LogFormat {
     Json,
 }
 
-/// These go into URLs, and into a Doris table's comment.
+/// Accepts only plain names, because these flags go into URLs and into a Doris table's comment.
 fn word(name: &str) -> Result<String, &'static str> {
     let is_word = (1..=63).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -118,7 +118,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         work.await;
         return Ok(());
     };
-    // A standby is ready, or a rolling update could never replace the holder.
+    // A standby reports that it is ready, or a rolling update could never replace the holder of the
+    // Lease.
     routes.set_obstacle(None);
     let identity = options.identity.unwrap_or_else(|| format!("{:016x}", fastrand::u64(..)));
     let lease = move |client| Lease::new(client, name, identity, options.lease_duration, clock);
@@ -126,7 +127,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 fn start_logging(format: LogFormat) {
-    // The libraries log each failed call, which the operator reports itself.
+    // By default the libraries' logs are off, since they log each failed call and the operator
+    // reports those itself.
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "tablekeeper=info".into());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
@@ -144,7 +146,8 @@ struct Scope {
     namespaces: Vec<String>,
 }
 
-/// Says once what is missing, and stays unready until it is there.
+/// Waits until the CRDs and permissions are in place. Meanwhile the operator is not ready, and logs
+/// each new obstacle once.
 async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> Scope {
     loop {
         match check_setup(client, options).await {
@@ -158,7 +161,8 @@ async fn wait_for_setup(client: &Client, options: &Options, routes: &Routes) -> 
     }
 }
 
-/// One listed namespace that was deleted, with its RoleBinding, does not stop work in the others.
+/// Checks the CRDs and permissions. A listed namespace where the operator lacks permission is left
+/// out, so that deleting one namespace with its RoleBinding does not stop work in the others.
 async fn check_setup(client: &Client, options: &Options) -> Result<Scope, StatusMessage> {
     setup::check_crds(client).await?;
     if let Some(lease) = &options.lease {
@@ -167,7 +171,8 @@ async fn check_setup(client: &Client, options: &Options) -> Result<Scope, Status
     if options.namespaces.is_empty() {
         setup::check_rights(client, None).await?;
     }
-    let (mut allowed, mut barred) = (Vec::new(), Vec::new());
+    let mut allowed = Vec::new();
+    let mut barred = Vec::new();
     for namespace in &options.namespaces {
         match setup::check_rights(client, Some(namespace)).await {
             Ok(()) if allowed.contains(namespace) => {}
@@ -176,17 +181,23 @@ async fn check_setup(client: &Client, options: &Options) -> Result<Scope, Status
             Err(failure) => return Err(failure),
         }
     }
-    if let Some(why) = barred.first().filter(|_| allowed.is_empty()) {
+    if allowed.is_empty()
+        && let Some(why) = barred.first()
+    {
         return Err(why.clone());
     }
     let installation = match &*options.installation {
         DEFAULT_INSTALLATION => setup::cluster_id(client).await?,
         given => given.into(),
     };
-    barred.iter().for_each(|why| tracing::error!("a namespace is not watched: {why}"));
+    for why in &barred {
+        tracing::error!("a namespace is not watched: {why}");
+    }
     Ok(Scope { installation, namespaces: allowed })
 }
 
+/// Shuts the operator down once it has permission in `namespace`, so that its next start watches
+/// that namespace too.
 async fn restart_once_allowed(client: Client, namespace: String, shutdown: CancellationToken) {
     while setup::check_rights(&client, Some(&namespace)).await.is_err() {
         sleep(NAMESPACE_RETRY).await;
@@ -195,10 +206,10 @@ async fn restart_once_allowed(client: Client, namespace: String, shutdown: Cance
     shutdown.cancel();
 }
 
-/// The first signal lets the reconciles in hand finish, and a second does not wait.
+/// The first signal lets the running reconciles finish. A second one ends the process at once.
 fn shutdown_on_signal() -> io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let shutdown = CancellationToken::new();
     let requested = shutdown.clone();
     tokio::spawn(async move {

@@ -1,4 +1,5 @@
-//! All that the commands print. Text from outside passes through here, and cannot steer a terminal.
+//! Prints the commands' output. Control characters are escaped here, so that text from a resource
+//! or an engine cannot control the terminal.
 
 use std::{
     fmt::Display,
@@ -29,7 +30,8 @@ pub enum Format {
     Yaml,
 }
 
-/// Colour is left out unless it goes to a terminal and NO_COLOR is unset.
+/// Styled lines that are collected and then printed together. Colour is left out unless they go to
+/// a terminal and NO_COLOR is unset.
 #[derive(Default)]
 pub struct Text(String);
 
@@ -50,7 +52,7 @@ impl Text {
         self
     }
 
-    /// Columns, as kubectl prints them.
+    /// Adds rows in aligned columns, as kubectl prints them.
     pub fn table(&mut self, heading: &[&str], rows: Vec<Vec<Span>>) -> &mut Self {
         let heading = heading.iter().map(|title| (BOLD, title.to_string())).collect();
         let rows: Vec<Vec<Span>> = [heading].into_iter().chain(rows).collect();
@@ -72,12 +74,13 @@ impl Text {
         forgive_closed_pipe(anstream::stdout().write_all(self.0.as_bytes()))
     }
 
+    /// Prints to standard error.
     pub fn print_aside(&self) {
         anstream::stderr().write_all(self.0.as_bytes()).ok();
     }
 }
 
-/// One line on standard error.
+/// Prints one line to standard error.
 pub fn aside(style: Style, text: impl Display) {
     Text::default().line(style, text).print_aside();
 }
@@ -86,12 +89,12 @@ pub fn warn(text: impl Display) {
     Text::default().spans([(YELLOW, "warning: ".into()), (PLAIN, text.to_string())]).print_aside();
 }
 
-/// For text that is already safe.
+/// Prints `text` without escaping it, so the caller must have done that.
 pub fn print(text: &str) -> anyhow::Result<()> {
     forgive_closed_pipe(io::stdout().write_all(text.as_bytes()))
 }
 
-/// `as_text` is called only for [`Format::Text`].
+/// Prints `data` as JSON or YAML. For [`Format::Text`], it prints what `as_text` writes instead.
 pub fn show(
     format: Format,
     data: &impl Serialize,
@@ -103,17 +106,17 @@ pub fn show(
             as_text(&mut text);
             text.print()
         }
-        Format::Json => print(
-            &serde_json::to_string_pretty(data)?
-                .split('\n')
-                .map(|line| inert(line) + "\n")
-                .collect::<String>(),
-        ),
+        Format::Json => {
+            let json = serde_json::to_string_pretty(data)?;
+            let escaped: String = json.split('\n').map(|line| inert(line) + "\n").collect();
+            print(&escaped)
+        }
         Format::Yaml => print(&write::by_hand(&serde_json::to_value(data)?)),
     }
 }
 
-/// Asks on a terminal, and fails anywhere else, unless the answer was given.
+/// Asks the user to confirm, unless `yes` is set. It fails if the user declines, or if there is no
+/// terminal to ask on.
 pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     if yes {
         return Ok(());
@@ -129,7 +132,7 @@ pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// A closed pipe is no error, because a reader such as `head` closes it once it has seen enough.
 fn forgive_closed_pipe(written: io::Result<()>) -> anyhow::Result<()> {
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -1,4 +1,5 @@
-//! The way to an engine: through an Engine in the cluster, or by its address with no Kubernetes.
+//! Connects a command to an engine, either through an Engine resource or, without Kubernetes, by
+//! its address.
 
 use std::{env, fs, path::PathBuf, sync::Arc, time::Duration};
 
@@ -42,7 +43,7 @@ pub struct AddressFlags {
     tls: Option<Option<PathBuf>>,
 }
 
-/// For a command that works on one engine.
+/// The flags of a command that works on one engine.
 #[derive(Args)]
 pub struct TargetFlags {
     /// The Engine, as NAME or NAMESPACE/NAME [default: the only one in the namespace]
@@ -59,7 +60,7 @@ pub const SCAN_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An engine that has answered.
 pub struct Target {
-    /// Made up, and without a UID, if an address was given.
+    /// If an address was given, this Engine is made up from the flags and has no UID.
     pub engine: Engine,
     pub driver: Driver,
     pub cluster: engine::Cluster,
@@ -73,7 +74,7 @@ fn address(text: &str) -> Result<String, &'static str> {
 }
 
 impl AddressFlags {
-    /// `None` if no address was given.
+    /// Connects to the address in the flags. Returns `None` if no address was given.
     pub async fn open(&self) -> anyhow::Result<Option<Target>> {
         let (name, spec) = match (&self.fluss, &self.doris) {
             (Some(address), _) => {
@@ -120,7 +121,8 @@ fn read(file: PathBuf) -> anyhow::Result<String> {
 }
 
 impl TargetFlags {
-    /// With the cluster, if that is where the Engine came from.
+    /// Connects to the engine. It also returns the connection to Kubernetes, if the Engine was read
+    /// from there.
     pub async fn open(&self) -> anyhow::Result<(Target, Option<Cluster>)> {
         if let Some(target) = self.address.open().await? {
             return Ok((target, None));
@@ -167,9 +169,10 @@ impl Target {
     }
 }
 
-/// The engines of many Tables. Each is dialled once, whether or not that works.
+/// The engines of many Tables. Each is tried only once, and a failure is remembered too.
 #[derive(Default)]
 pub struct Targets {
+    /// The engine whose address was given in the flags. It stands in for every Engine.
     pub given: Option<Arc<Target>>,
     known: Vec<(Key, Result<Arc<Target>, String>)>,
 }

@@ -1,4 +1,5 @@
-//! `tablekeeper wait`: for a Table, a job, or a Fluss cluster that is safe to restart.
+//! `tablekeeper wait` waits until a resource is Ready, a job has finished, or a Fluss cluster is
+//! safe to restart.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::{
     cluster::{Cluster, ClusterFlags, split_kind},
     exit::Exit,
     screen::{GREEN, PLAIN, RED, Text},
-    status::standing,
+    status::readiness,
 };
 use crate::{
     api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table, annotation},
@@ -21,7 +22,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(250);
-/// The API server may be restarted under a long wait.
+/// Failed reads are tolerated for this long, because the API server may be restarted during a long
+/// wait.
 const OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
@@ -50,9 +52,9 @@ enum Condition {
 
 #[derive(PartialEq, Eq)]
 struct Progress {
-    /// Whether it succeeded, once it is over.
+    /// This is `None` while the wait goes on, and then says whether it ended in success.
     end: Option<bool>,
-    /// How many of how many buckets or steps.
+    /// These are the buckets that are active or the steps that are done, and their total.
     count: Option<(usize, usize)>,
     message: String,
 }
@@ -67,10 +69,11 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let cluster = options.cluster.connect().await?;
     let key = cluster.key(name)?;
     let token = if wants_safety { Some(ask_for_check(&cluster, &key).await?) } else { None };
-    let (bar, began, mut last) =
-        (ProgressBar::new_spinner(), Instant::now(), None::<(Progress, Instant)>);
+    let bar = ProgressBar::new_spinner();
+    let began = Instant::now();
+    let mut last: Option<(Progress, Instant)> = None;
     loop {
-        let progress = match look(&cluster, kind, &key, token.as_deref()).await {
+        let progress = match read_progress(&cluster, kind, &key, token.as_deref()).await {
             Ok(Some(progress)) => Some(progress),
             Ok(None) => bail!("{kind} {key} does not exist"),
             Err(_) if last.as_ref().is_some_and(|(_, at)| at.elapsed() < OUTAGE) => None,
@@ -79,11 +82,9 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         if let Some(progress) = progress {
             if let Some(has_succeeded) = progress.end {
                 bar.finish_and_clear();
+                let style = if has_succeeded { GREEN } else { RED };
                 Text::default()
-                    .line(
-                        if has_succeeded { GREEN } else { RED },
-                        format!("{kind} {name}: {}", progress.message),
-                    )
+                    .line(style, format!("{kind} {name}: {}", progress.message))
                     .print()?;
                 return Ok(Exit::finding(!has_succeeded));
             } else if last.as_ref().is_none_or(|(known, _)| *known != progress) {
@@ -104,7 +105,9 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
 }
 
-/// A status that an operator left before it died must not pass for a proof.
+/// Asks the operator for a new scan, and returns the token that will appear in `status.checked`.
+/// Without it, a status that an operator left before it died could pass for proof that a restart is
+/// safe.
 async fn ask_for_check(cluster: &Cluster, key: &Key) -> anyhow::Result<String> {
     let engine: Engine = cluster.get(key).await?;
     if engine.spec.fluss.is_none() {
@@ -116,7 +119,7 @@ async fn ask_for_check(cluster: &Cluster, key: &Key) -> anyhow::Result<String> {
     Ok(token)
 }
 
-async fn look(
+async fn read_progress(
     cluster: &Cluster,
     kind: &str,
     key: &Key,
@@ -132,12 +135,14 @@ async fn look(
             )
         }),
         "AlterJob" => cluster.find::<AlterJob>(key).await?.map(|job| {
-            let (is_over, status) = (job.phase().is_final(), job.status.unwrap_or_default());
+            let is_over = job.phase().is_final();
+            let status = job.status.unwrap_or_default();
             let done = status
                 .steps
                 .iter()
                 .filter(|it| matches!(it.state, StepState::Done | StepState::Skipped));
-            // A job that is over is not looked at again, whatever its spec says later.
+            // The operator does not update a job that has ended, so its status counts even if its
+            // spec was edited later.
             let generation =
                 if is_over { Some(status.observed_generation) } else { job.metadata.generation };
             let meta = kube::api::ObjectMeta { generation, ..job.metadata };
@@ -154,7 +159,8 @@ async fn look(
 
 fn safety(engine: &Engine, token: &str) -> Progress {
     let status = engine.status.clone().unwrap_or_default();
-    // Another's check that replaced ours was asked for later.
+    // If another client has replaced our token, it asked later, so its scan is recent enough for us
+    // too.
     let asked = engine.annotation(annotation::CHECK).unwrap_or(token);
     let is_fresh = status.checked.as_deref() == Some(asked);
     let (end, message) = match status.conditions.get(ConditionType::SafeToRestart) {
@@ -172,13 +178,13 @@ impl Progress {
         conditions: &Conditions,
         count: Option<(usize, usize)>,
     ) -> Self {
-        let (style, _, message) = standing(meta, Some(conditions));
-        let end = [(GREEN, true), (RED, false)].into_iter().find(|(known, _)| *known == style);
-        Self {
-            end: end.map(|(_, has_succeeded)| has_succeeded),
-            count: count.filter(|(_, total)| *total > 0),
-            message,
-        }
+        let (style, _, message) = readiness(meta, Some(conditions));
+        let end = match style {
+            GREEN => Some(true),
+            RED => Some(false),
+            _ => None,
+        };
+        Self { end, count: count.filter(|(_, total)| *total > 0), message }
     }
 
     fn show(&self, bar: &ProgressBar) -> anyhow::Result<()> {

@@ -1,4 +1,5 @@
-//! The live connection behind each Engine resource.
+//! Keeps one connection open for each Engine, and replaces it when the Engine's address or Secrets
+//! change.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -39,7 +40,8 @@ struct Current {
 /// A connection whose Secrets have just been read again.
 pub struct Checked {
     pub connection: Arc<EngineConnection>,
-    /// Why the Secrets cannot be read, while the connection goes on with what they held before.
+    /// This says why the Secrets could not be read. The connection then goes on with the values
+    /// that were read earlier.
     pub secret_failure: Option<StatusMessage>,
 }
 
@@ -48,7 +50,8 @@ impl Connections {
         Self { network, liveness, engines: Mutex::default() }
     }
 
-    /// The Engine's connection. Its Secrets are read only if the Engine is new or has been edited.
+    /// Returns the Engine's connection. It reads the Secrets only if the Engine is new or has been
+    /// edited.
     pub async fn get(
         &self,
         client: &Client,
@@ -65,7 +68,8 @@ impl Connections {
         }
     }
 
-    /// Reads the Secrets again. The connection stays the same while they and the address do.
+    /// Reads the Engine's Secrets again, and returns its connection. The connection is kept unless
+    /// the Secrets or the address have changed.
     pub async fn check(&self, client: &Client, engine: &Engine) -> Result<Checked, Outcome> {
         self.update(client, engine, &mut *self.slot(engine).lock().await).await
     }
@@ -94,7 +98,8 @@ impl Connections {
         let mut secret_failure = None;
         let connection = match (secrets::read(client, engine).await, open) {
             (Ok(secrets), Some(open)) if secrets == open.secrets => open,
-            // The deletion of a namespace may take the Secret before the Tables that need it.
+            // The deletion of a namespace may remove the Secret before the Tables that need it to
+            // drop their tables, so the open connection is kept.
             (Err(why), Some(open)) => {
                 secret_failure = Some(why);
                 open

@@ -1,4 +1,4 @@
-//! The way from a Table to its engine, and what the Table may do there.
+//! Finds a Table's Engine and its connection, and works out what the Table may do there.
 
 use std::sync::Arc;
 
@@ -12,20 +12,21 @@ use crate::{
     status::{Outcome, Reason, StatusMessage},
 };
 
-/// How far the clock of a person who writes a time may be ahead of the operator's.
+/// A time in the forget annotation may be this far in the future, since the clock of the person who
+/// wrote it may be ahead of the operator's.
 const CLOCKS_AGREE_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct EngineAccess {
     connection: Arc<EngineConnection>,
-    /// What this Table's owner marker says, if it did not create its table.
+    /// This is what the Table writes as its owner marker when it adopts a table.
     pub owner: Owner,
     pub grant: Grant,
-    /// Why nothing may be changed, if the Table or its Engine is suspended.
+    /// This says why nothing may be changed, if the Table or its Engine is suspended.
     pub suspension: Option<StatusMessage>,
     pub policy: RepairPolicy,
     /// The installation from which the Engine's Tables take their tables over.
     pub predecessor: Option<String>,
-    /// The losses that were noticed by this time are forgotten.
+    /// The Engine's forget annotation accepts every loss that was noticed by this time.
     pub forget_until: Option<Timestamp>,
 }
 
@@ -64,7 +65,8 @@ impl EngineAccess {
         let clock = &context.runtime.clock;
         let mut policy = RepairPolicy::of(engine, clock);
         policy.disabled_reason = table.suspension().or(policy.disabled_reason);
-        // A time that is yet to come would also release losses that nobody has looked at.
+        // A time in the future is ignored, since it would also accept losses that nobody has seen
+        // yet.
         let forget_until = engine.annotation(annotation::FORGET).and_then(|time| time.parse().ok());
         let forget_until = forget_until.filter(|until| *until <= clock.now() + CLOCKS_AGREE_WITHIN);
         let uid = table.metadata.uid.clone().unwrap_or_default();

@@ -1,5 +1,5 @@
-//! Gauges, counted from the cached statuses at each scrape. Their labels name Engines and nothing
-//! smaller, so a thousand Tables cost no more series than one.
+//! The gauges for Prometheus, which are counted from the cached statuses at each scrape. Their
+//! labels name Engines and never Tables, so a thousand Tables cost no more series than one.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -33,6 +33,7 @@ pub struct StatusGauges(pub Arc<Context>);
 
 type Labels = Vec<(&'static str, String)>;
 
+/// The values of all series, while one scrape adds them up.
 struct Tally<'a> {
     context: &'a Context,
     series: BTreeMap<(&'static str, Labels), u64>,
@@ -43,13 +44,15 @@ impl Tally<'_> {
         *self.series.entry((gauge, labels)).or_default() += count as u64;
     }
 
+    /// Raises the series to the time that has passed `since`, so that it ends at the greatest age.
     fn age(&mut self, gauge: &'static str, labels: Labels, since: Option<Timestamp>) {
         let age = since.map(|since| self.context.runtime.clock.elapsed_since(since).as_secs());
         let oldest = self.series.entry((gauge, labels)).or_default();
         *oldest = age.unwrap_or_default().max(*oldest);
     }
 
-    /// Empty for an Engine that does not exist, since anyone can make up a name.
+    /// Returns the `engine` label. It is empty for an Engine that does not exist, or anyone could
+    /// create any number of series by making up names.
     fn label(&self, engine: Option<&Key>) -> Labels {
         let key = engine.filter(|key| self.context.engines.get(key).is_some());
         vec![("engine", key.map(|key| key.to_string()).unwrap_or_default())]
@@ -99,15 +102,19 @@ impl Tally<'_> {
     }
 
     fn count_tables(&mut self) {
+        // Tables at rest only add to their Engine's count of Ready Tables, so they need not be
+        // decoded. Each Engine's first Table is decoded anyway, to create the other series.
         let mut at_rest = BTreeMap::<Key, usize>::new();
-        for_each(&self.context.tables, |table, summary| match at_rest.get_mut(&summary.engine) {
-            // The first has made their series, and the others add only to one.
-            Some(count) if summary.is_at_rest => *count += 1,
-            _ => {
-                at_rest.entry(summary.engine.clone()).or_default();
-                let status = table.decode().ok().and_then(|table| table.status);
-                self.table(&self.label(Some(&summary.engine)), &status.unwrap_or_default());
+        for_each(&self.context.tables, |table, summary| {
+            if summary.is_at_rest
+                && let Some(count) = at_rest.get_mut(&summary.engine)
+            {
+                *count += 1;
+                return;
             }
+            at_rest.entry(summary.engine.clone()).or_default();
+            let status = table.decode().ok().and_then(|table| table.status);
+            self.table(&self.label(Some(&summary.engine)), &status.unwrap_or_default());
         });
         for (engine, count) in at_rest {
             self.add(
@@ -179,6 +186,6 @@ impl Collector for StatusGauges {
 
 impl fmt::Debug for StatusGauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Census")
+        f.write_str("StatusGauges")
     }
 }

@@ -13,7 +13,8 @@ use crate::{
 };
 
 pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, StatusMessage> {
-    let (namespace, mut secrets) = (engine.namespace().unwrap_or_default(), Secrets::default());
+    let namespace = engine.namespace().unwrap_or_default();
+    let mut secrets = Secrets::default();
     if let Some(name) = &engine.spec.credentials_secret {
         let keys = Keys::read(client, &namespace, name).await?;
         secrets.credentials = Some(Credentials {
@@ -25,10 +26,10 @@ pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, StatusMes
         engine.spec.doris.as_ref().and_then(|doris| doris.tls.as_ref()?.secret.as_ref())
     {
         let keys = Keys::read(client, &namespace, name).await?;
-        let client = keys
-            .get("tls.crt")
-            .map(|chain| Ok::<_, StatusMessage>((chain, keys.required("tls.key")?)))
-            .transpose()?;
+        let client = match keys.get("tls.crt") {
+            Some(chain) => Some((chain, keys.required("tls.key")?)),
+            None => None,
+        };
         let authority =
             if client.is_some() { keys.get("ca.crt") } else { Some(keys.required("ca.crt")?) };
         secrets.certificates = Some(Certificates { authority, client });
@@ -36,6 +37,7 @@ pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, StatusMes
     Ok(secrets)
 }
 
+/// The contents of one Secret, with its name for messages.
 struct Keys {
     secret: String,
     data: BTreeMap<String, ByteString>,
@@ -46,10 +48,8 @@ impl Keys {
         let keys = Self { secret: format!("Secret {namespace}/{name}"), data: BTreeMap::new() };
         let api = Api::<Secret>::namespaced(client.clone(), namespace);
         let found = call(&format!("read {}", keys.secret), api.get_opt(name)).await?;
-        Ok(Self {
-            data: found.ok_or_else(|| keys.unusable("does not exist"))?.data.unwrap_or_default(),
-            ..keys
-        })
+        let secret = found.ok_or_else(|| keys.unusable("does not exist"))?;
+        Ok(Self { data: secret.data.unwrap_or_default(), ..keys })
     }
 
     fn get(&self, key: &str) -> Option<Vec<u8>> {

@@ -1,4 +1,5 @@
-//! Finds, in one clear sentence, what would otherwise fail for ever: CRDs and permissions.
+//! Checks at start-up that the CRDs and permissions are in place. A mistake there is reported in
+//! one clear sentence, instead of making every reconcile fail.
 
 use k8s_openapi::{
     api::{
@@ -18,10 +19,11 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// The group, the resource, and the verbs.
+/// A permission, as an API group, a resource and the verbs on it.
 type Rule = (&'static str, &'static str, &'static [&'static str]);
 
-/// Secrets are not here, since the right to them may be limited by name. An Engine says so itself.
+/// The permissions that the reconcilers need. Secrets are not listed, because the right to read
+/// them may be limited by name. An Engine reports it if its own Secret cannot be read.
 const TO_RECONCILE: [Rule; 7] = [
     ("tablekeeper.dev", "engines", &["get", "list", "watch", "patch"]),
     ("tablekeeper.dev", "tables", &["get", "list", "watch", "patch"]),
@@ -32,7 +34,9 @@ const TO_RECONCILE: [Rule; 7] = [
     ("events.k8s.io", "events", &["create"]),
 ];
 
-/// The server prunes a field that its CRD lacks, and that could be a ledger or an intent.
+/// Checks that the installed CRDs have every field of this release. The API server silently drops a
+/// field that its CRD lacks, and that could be a ledger or another record of what is about to be
+/// sent.
 pub async fn check_crds(client: &Client) -> Result<(), StatusMessage> {
     const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
     let fix = "upgrade the chart, or run `tablekeeper crds | kubectl apply -f -`";
@@ -55,17 +59,21 @@ pub async fn check_crds(client: &Client) -> Result<(), StatusMessage> {
     Ok(())
 }
 
+/// Returns the path of the first field in the schema `ours` that `installed` lacks.
 fn missing_field(ours: &Value, installed: Option<&Value>) -> Option<String> {
     let Some(installed) = installed else { return Some(String::new()) };
-    let mut fields = ours.get("properties").and_then(Value::as_object).into_iter().flatten();
-    let theirs = |name: &String| installed.get("properties")?.get(name);
-    let in_items = || missing_field(ours.get("items")?, installed.get("items"));
-    fields
-        .find_map(|(name, field)| Some(format!(".{name}{}", missing_field(field, theirs(name))?)))
-        .or_else(in_items)
+    let fields = ours.get("properties").and_then(Value::as_object);
+    for (name, field) in fields.into_iter().flatten() {
+        let installed_field = installed.get("properties").and_then(|fields| fields.get(name));
+        if let Some(rest) = missing_field(field, installed_field) {
+            return Some(format!(".{name}{rest}"));
+        }
+    }
+    missing_field(ours.get("items")?, installed.get("items"))
 }
 
-/// The uid of the one namespace that every cluster has and never deletes.
+/// Returns an id for the Kubernetes cluster. It is the uid of `kube-system`, which every cluster
+/// has and never deletes.
 pub async fn cluster_id(client: &Client) -> Result<String, StatusMessage> {
     let namespaces = Api::<Namespace>::all(client.clone());
     let what = "read namespace kube-system, whose uid names this installation";
@@ -73,7 +81,8 @@ pub async fn cluster_id(client: &Client) -> Result<String, StatusMessage> {
     uid.ok_or_else(|| Reason::KubernetesError.because("namespace kube-system has no uid"))
 }
 
-/// `None` is every namespace.
+/// Checks the reconcilers' permissions in one namespace, or in all of them if `namespace` is
+/// `None`.
 pub async fn check_rights(client: &Client, namespace: Option<&str>) -> Result<(), StatusMessage> {
     require(client, &TO_RECONCILE, namespace, None).await
 }
@@ -89,7 +98,8 @@ async fn require(
     namespace: Option<&str>,
     name: Option<&str>,
 ) -> Result<(), StatusMessage> {
-    let (reviews, mut missing) = (Api::<SelfSubjectAccessReview>::all(client.clone()), Vec::new());
+    let reviews = Api::<SelfSubjectAccessReview>::all(client.clone());
+    let mut missing = Vec::new();
     let asked: Vec<_> = rules
         .iter()
         .flat_map(|&(group, path, verbs)| verbs.iter().map(move |&verb| (group, path, verb)))
@@ -109,8 +119,8 @@ async fn require(
             resource_attributes: Some(attributes),
             ..Default::default()
         };
-        let (params, review) =
-            (PostParams::default(), SelfSubjectAccessReview { spec, ..Default::default() });
+        let params = PostParams::default();
+        let review = SelfSubjectAccessReview { spec, ..Default::default() };
         let answer = call("check a permission", reviews.create(&params, &review)).await?;
         if answer.status.is_none_or(|status| !status.allowed) {
             missing.push(format!("{verb} {path}"));

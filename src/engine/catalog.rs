@@ -11,7 +11,8 @@ use crate::{
     status::StatusMessage,
 };
 
-/// Every call has a deadline, and none retries. A failure is never evidence of absence.
+/// The calls on an engine's catalog. Every call has a deadline, and none retries. A failure is
+/// never evidence that a table is absent.
 ///
 /// A call that changes a table reads it first, and sends nothing unless it is still the table that
 /// the caller saw. [`EngineError::may_be_sent`] says whether a failed change may yet take effect.
@@ -19,6 +20,7 @@ use crate::{
 pub trait Catalog: Send + Sync {
     fn dialect(&self) -> &'static dyn Dialect;
 
+    /// Reads the engine's version and its live servers.
     async fn cluster(&self) -> Result<Cluster>;
 
     /// Lists every table that the Engine's user may see.
@@ -30,21 +32,22 @@ pub trait Catalog: Send + Sync {
     /// Returns `None` only if the engine says that there is no such table.
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>>;
 
-    /// Creates the table with its owner marker, and its database if need be. It is skipped if a
-    /// table has the name.
+    /// Creates the table with its owner marker, and its database if need be. The call is skipped if
+    /// a table already has the name.
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied>;
 
-    /// Replaces the owner marker that was `seen`, or removes it.
+    /// Replaces the owner marker of the table that was `seen`, or removes it if `owner` is `None`.
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()>;
 
     /// Sends one of [`Dialect::steps`].
     async fn alter(&self, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()>;
 
-    /// Drops the table. It is skipped unless the table has the target's id and `owner`'s marker.
+    /// Drops the table. The call is skipped unless the table has the target's id and `owner`'s
+    /// marker.
     async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<Applied>;
 }
 
-/// Whether a call changed anything. Only what was done may be announced.
+/// Whether a call changed anything. Callers announce only `Done`, so that no Event is false.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Applied {
@@ -52,6 +55,7 @@ pub enum Applied {
     Skipped,
 }
 
+/// What an engine says about itself and its servers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub version: String,
@@ -61,6 +65,7 @@ pub struct Cluster {
     pub repair_disabled_reason: Option<StatusMessage>,
 }
 
+/// The names of everything in an engine's catalog.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub tables: Vec<TablePath>,
@@ -74,6 +79,7 @@ pub struct Inventory {
 pub struct RecentRead(Instant);
 
 impl RecentRead {
+    /// A change is sent only within this time of its read.
     const GOOD_FOR: Duration = Duration::from_secs(3);
 
     pub fn now() -> Self {
@@ -84,6 +90,7 @@ impl RecentRead {
         self.0.elapsed() <= Self::GOOD_FOR
     }
 
+    /// Fails if the read is too old for a change to depend on it.
     pub fn check(self) -> Result<()> {
         if self.is_recent() {
             return Ok(());

@@ -19,7 +19,8 @@ use crate::{
     schema::{DeletionTarget, LiveTable, TablePath},
 };
 
-/// It derefs to the [`Catalog`], which has the calls that both engines share.
+/// The driver of one Engine. It derefs to the [`Catalog`], which has the calls that both engines
+/// share.
 pub enum Driver {
     Fluss(Fluss),
     Doris(Doris),
@@ -31,7 +32,8 @@ pub struct Observed<'a> {
     pub replicas: Replicas<'a>,
 }
 
-/// Fluss's variant has the engine too, since only its replicas need repairs from us.
+/// The state of a table's replicas. The Fluss variant carries its driver, because Tablekeeper
+/// repairs replicas only on Fluss.
 pub enum Replicas<'a> {
     Fluss(&'a Fluss, ReplicaStatus),
     Doris(TabletHealth),
@@ -40,7 +42,8 @@ pub enum Replicas<'a> {
 /// What a scan of the whole cluster leaves for the caller to act on, beside its report.
 pub enum EngineFacts<'a> {
     Fluss(RestartFacts),
-    /// The caller resets these tables, after a write that a stale operator would lose.
+    /// The caller resets these tables. It first makes a conditional write to Kubernetes, which
+    /// fails if its view is out of date.
     Doris(&'a Doris, Vec<StuckTable>),
 }
 
@@ -51,7 +54,7 @@ pub struct ClusterScan<'a> {
 }
 
 impl Driver {
-    /// Makes no connection until the first call.
+    /// Builds the driver for `endpoint`. No connection is made until the first call.
     pub fn open(
         endpoint: &Endpoint,
         secrets: Secrets,
@@ -76,22 +79,21 @@ impl Driver {
             Self::Fluss(fluss) => {
                 fluss.observe(path).await?.map(|it| Observed::on_fluss(fluss, it))
             }
-            Self::Doris(doris) => doris.observe(path).await?.map(|it| Observed::on_doris(it)),
+            Self::Doris(doris) => doris.observe(path).await?.map(Observed::on_doris),
         })
     }
 
-    /// As [`Self::observe`], for a table that the caller has created a moment ago.
+    /// Does what [`Self::observe`] does, for a table that the caller created a moment ago.
     pub async fn observe_created(&self, path: &TablePath) -> Result<Option<Observed<'_>>> {
         match self {
             Self::Fluss(_) => self.observe(path).await,
-            Self::Doris(doris) => {
-                Ok(doris.observe_created(path).await?.map(|it| Observed::on_doris(it)))
-            }
+            Self::Doris(doris) => Ok(doris.observe_created(path).await?.map(Observed::on_doris)),
         }
     }
 
-    /// Takes the definition from the engine's own cache, which costs the table no call of its own.
-    /// That may be a moment old, so nothing may be changed on its strength. Only Fluss has one.
+    /// Observes the table with its definition from the coordinator's cache, which takes no call of
+    /// its own. The cache may be a moment old, so no change may depend on the result. Returns
+    /// `None` on Doris, which has no such cache, and if the read fails.
     pub async fn observe_cached(&self, path: &TablePath) -> Option<Observed<'_>> {
         let Self::Fluss(fluss) = self else { return None };
         Some(Observed::on_fluss(fluss, fluss.observe_cached(path).await.ok()?))
@@ -135,7 +137,7 @@ impl Driver {
         }
     }
 
-    /// Takes the latest scan of the whole cluster, and mends the faults in it that no Table looks
+    /// Takes the latest scan of the whole cluster, and repairs the faults in it that no Table looks
     /// after. Returns `None` if no new scan ends within `patience`.
     pub async fn repair_cluster<'scope>(
         &self,
@@ -162,7 +164,7 @@ impl Driver {
         })
     }
 
-    /// Whether any of the target is still in the catalog.
+    /// Whether any part of the target is still in the catalog.
     pub async fn is_alive(&self, target: &DeletionTarget) -> Result<bool> {
         match self {
             Self::Fluss(fluss) => fluss.deletions.is_alive(target).await,

@@ -12,6 +12,7 @@ use crate::{
 
 pub type Result<T, E = EngineError> = std::result::Result<T, E>;
 
+/// A failed call to an engine.
 #[derive(Clone, Debug)]
 pub struct EngineError {
     pub kind: ErrorKind,
@@ -29,7 +30,7 @@ pub enum ErrorKind {
     Unreachable,
     /// The engine did not answer in time, or its parts do not agree yet.
     Busy,
-    /// The engine failed in a way that may pass, or its reply made no sense.
+    /// The engine failed in a way that may be temporary, or its reply made no sense.
     Failed,
     /// The engine would refuse the same call again.
     Refused,
@@ -38,7 +39,9 @@ pub enum ErrorKind {
     TooFewServers,
     /// The table takes no change at present, or is no longer as the caller saw it.
     TableBusy,
+    /// The server's release lacks the call, or Tablekeeper does not know its control messages.
     UnknownVersion,
+    /// The call needs ZooKeeper, and the Engine gives no address for it.
     NoZooKeeper,
     ZooKeeperUnavailable,
 }
@@ -80,7 +83,8 @@ impl EngineError {
         Self { cause: Some(Arc::new(cause)), ..self }
     }
 
-    /// Marks this as the failure of a changing call itself, and not of a read before it.
+    /// Marks this error as the failure of the changing call itself, and not of a read before it.
+    /// Unless the engine refused the change, it may then have been sent.
     pub fn of_change(self) -> Self {
         use ErrorKind::{Busy, Failed, Unreachable};
         Self { may_be_sent: matches!(self.kind, Busy | Failed | Unreachable), ..self }
@@ -90,6 +94,7 @@ impl EngineError {
         self.code == Some(code)
     }
 
+    /// Whether the message contains `phrase`. Doris's errors can be told apart only by their words.
     pub fn says(&self, phrase: &str) -> bool {
         self.message.contains(phrase)
     }

@@ -5,18 +5,21 @@ use crate::{
     status::{Outcome, StatusMessage},
 };
 
+/// The health of one table's buckets, which on Doris are its tablets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Health {
     pub buckets: BucketCount,
-    /// `None` on an engine without leaders.
+    /// The servers with the number of buckets that each leads, or `None` on an engine without
+    /// leaders.
     pub leaders: Option<Vec<Leader>>,
+    /// The first few buckets that have no proven leader.
     pub pending: Vec<PendingLeader>,
-    /// Ready if every bucket has a proven leader.
+    /// The outcome is `Ready` if every bucket has a proven leader, or on Doris a healthy majority.
     pub outcome: Outcome,
-    /// Whether every ISR is full; `None` if that cannot be read.
+    /// Whether every replica is in sync, and why. The flag is `None` if that cannot be read.
     pub in_sync: (Option<bool>, StatusMessage),
-    /// The first fault of each kind that has outlasted `repairAfter` and is not being mended.
+    /// The first fault of each kind that has outlasted `repairAfter` and is not being repaired.
     pub findings: Vec<StatusMessage>,
-    /// Some ISRs are short, and each was examined and found to need only its server's restart.
+    /// Whether some ISRs are short, and each of them was found to need only a server's restart.
     pub awaits_restart: bool,
 }

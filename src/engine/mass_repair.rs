@@ -1,4 +1,4 @@
-//! Stops a repair whose finding is too large to be believed.
+//! Stops a repair whose finding covers so much of the cluster that it may be mistaken.
 
 use std::collections::BTreeSet;
 
@@ -8,10 +8,11 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// In a small cluster, one lost request can honestly cover everything.
-const FEWEST: usize = 10;
+/// A finding with fewer tables and partitions is never stopped. In a small cluster, one lost
+/// request can really affect every table.
+const FEWEST_TO_STOP: usize = 10;
 
-/// One for each kind of finding. It remembers what a person has approved.
+/// Guards the repairs for one kind of finding, and remembers what a person has approved.
 #[derive(Debug, Default)]
 pub struct MassRepairGuard {
     approved: BTreeSet<AssignmentId>,
@@ -19,10 +20,10 @@ pub struct MassRepairGuard {
 
 /// How much of the cluster a finding covers.
 pub struct Affected {
-    /// Each table or partition, with its part of `total`.
+    /// Each affected table or partition, with its part of `total`.
     pub affected: Vec<(AssignmentId, usize)>,
     pub total: usize,
-    /// What `total` counts, and what is wrong with the affected.
+    /// The words that name what `total` counts and the fault, such as "tables wait for no job".
     pub fault: &'static str,
 }
 
@@ -30,19 +31,21 @@ pub struct Affected {
 #[derive(Clone, Copy)]
 pub struct Approval<'a> {
     pub given: Option<&'a str>,
-    /// The digest follows it.
+    /// The instructions for approving. The digest is appended to them.
     pub how: &'a str,
 }
 
 impl MassRepairGuard {
-    /// Why nothing of this kind may be mended, if so.
-    pub fn check(&mut self, extent: &Affected, approval: Approval<'_>) -> Option<StatusMessage> {
-        let Affected { affected, total, fault } = extent;
+    /// Returns why no repair of this kind may be sent, or `None` if repairs may go ahead. They are
+    /// stopped if the unapproved part of the finding has at least [`FEWEST_TO_STOP`] tables or
+    /// partitions and covers more than half of the total.
+    pub fn check(&mut self, finding: &Affected, approval: Approval<'_>) -> Option<StatusMessage> {
+        let Affected { affected, total, fault } = finding;
         let ids: BTreeSet<AssignmentId> = affected.iter().map(|(id, _)| *id).collect();
         self.approved.retain(|id| ids.contains(id));
-        let open = affected.iter().filter(|(id, _)| !self.approved.contains(id));
-        let share: usize = open.map(|(_, part)| part).sum();
-        if ids.len() - self.approved.len() < FEWEST || 2 * share <= *total {
+        let unapproved = affected.iter().filter(|(id, _)| !self.approved.contains(id));
+        let share: usize = unapproved.map(|(_, part)| part).sum();
+        if ids.len() - self.approved.len() < FEWEST_TO_STOP || 2 * share <= *total {
             return None;
         }
         let digest = digest::of_finding(fault, &ids);
@@ -67,27 +70,27 @@ mod tests {
         Approval { given, how: "=" }
     }
 
-    fn extent(ids: std::ops::Range<i64>, total: usize) -> Affected {
+    fn finding(ids: std::ops::Range<i64>, total: usize) -> Affected {
         let affected = ids.map(|id| (AssignmentId::Table(TableId(id)), 1)).collect();
         Affected { affected, total, fault: "tables are odd" }
     }
 
     #[test]
-    fn it_takes_ten_and_more_than_half() {
+    fn a_repair_is_stopped_from_ten_tables_and_more_than_half_of_the_cluster() {
         let stops = |ids, total| {
-            MassRepairGuard::default().check(&extent(ids, total), given(None)).is_some()
+            MassRepairGuard::default().check(&finding(ids, total), given(None)).is_some()
         };
         assert_eq!([stops(0..9, 9), stops(0..10, 20), stops(0..10, 19)], [false, false, true]);
     }
 
     #[test]
-    fn an_approval_lasts_while_those_are_mended_and_covers_no_others() {
-        let mut brake = MassRepairGuard::default();
-        let asked = brake.check(&extent(0..40, 40), given(None)).unwrap().message;
+    fn an_approval_lasts_while_its_tables_are_repaired_and_covers_no_others() {
+        let mut guard = MassRepairGuard::default();
+        let asked = guard.check(&finding(0..40, 40), given(None)).unwrap().message;
         let digest = asked.rsplit('=').next();
-        assert_eq!(brake.check(&extent(0..40, 40), given(digest)), None);
-        assert_eq!(brake.check(&extent(16..40, 24), given(digest)), None);
-        assert_eq!(brake.check(&extent(39..49, 10), given(None)), None);
-        assert!(brake.check(&extent(40..80, 40), given(digest)).is_some());
+        assert_eq!(guard.check(&finding(0..40, 40), given(digest)), None);
+        assert_eq!(guard.check(&finding(16..40, 24), given(digest)), None);
+        assert_eq!(guard.check(&finding(39..49, 10), given(None)), None);
+        assert!(guard.check(&finding(40..80, 40), given(digest)).is_some());
     }
 }

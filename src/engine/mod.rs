@@ -1,4 +1,4 @@
-//! Speaks to the engines, and mends the commands that they lose.
+//! Talks to the engines, and repairs what they leave behind when they lose a command.
 //!
 //! Each engine has a folder with its dialect, its client and its repairs. The files beside those
 //! folders hold what both share. Nothing here calls Kubernetes: callers store the state.

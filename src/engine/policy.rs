@@ -8,11 +8,13 @@ use crate::{
     status::StatusMessage,
 };
 
+/// The settings of an Engine that govern its repairs.
 #[derive(Clone)]
 pub struct RepairPolicy {
     pub timing: Timing,
-    /// Why faults are only reported, if so.
+    /// Why faults are only reported, or `None` if they may be repaired.
     pub disabled_reason: Option<StatusMessage>,
+    /// The servers that a person has declared gone for good.
     pub retired: Vec<ServerId>,
     /// The digest that the Engine's annotation approves.
     pub approval: Option<String>,
@@ -20,7 +22,7 @@ pub struct RepairPolicy {
 }
 
 impl RepairPolicy {
-    /// For a table that has a Table.
+    /// Returns the policy for the tables that have a Table.
     pub fn of(engine: &Engine, clock: &Clock) -> Self {
         Self {
             timing: engine.spec.timing().unwrap_or_default(),
@@ -35,7 +37,8 @@ impl RepairPolicy {
         Self { disabled_reason, ..self.clone() }
     }
 
-    /// A retired server that answers after all is asked like any other.
+    /// Whether `server` is retired and the cluster no longer lists it. A retired server that is
+    /// still listed is asked like any other.
     pub fn is_gone(&self, server: ServerId, cluster: &Cluster) -> bool {
         self.retired.contains(&server) && !cluster.servers.contains_key(&server)
     }

@@ -1,13 +1,15 @@
-//! The words, numbers and symbols of a column type, for each engine's parser.
+//! Reads the words, numbers and symbols of a column type. Both engines' type parsers use it.
 
 use std::ops::RangeInclusive;
 
 use crate::schema::TypeKind;
 
+/// The parsers are recursive, so a type without a limit on its depth could overflow the stack.
 pub const MAX_NESTING: usize = 16;
 
 pub type Parsed<T> = Result<T, String>;
 
+/// A cursor in the text of a type.
 pub struct TypeParser<'a> {
     rest: &'a str,
 }
@@ -21,27 +23,30 @@ pub fn check_depth(depth: usize) -> Parsed<()> {
 
 /// Runs `parse`, which must use up the whole of `text`.
 pub fn whole<T>(text: &str, parse: impl FnOnce(&mut TypeParser<'_>) -> Parsed<T>) -> Parsed<T> {
-    let mut scanner = TypeParser { rest: text };
-    let parsed = parse(&mut scanner)?;
-    if scanner.rest.trim().is_empty() { Ok(parsed) } else { Err(scanner.expected("the end")) }
+    let mut parser = TypeParser { rest: text };
+    let parsed = parse(&mut parser)?;
+    if parser.rest.trim().is_empty() { Ok(parsed) } else { Err(parser.expected("the end")) }
 }
 
 impl<'a> TypeParser<'a> {
-    /// What follows DECIMAL. `bare` is its precision and scale if nothing does.
-    pub fn decimal(&mut self, bare: (u32, u32), most: u32) -> Parsed<TypeKind> {
+    /// Reads the arguments that follow DECIMAL. `bare` is the precision and scale of a DECIMAL
+    /// without arguments.
+    pub fn decimal(&mut self, bare: (u32, u32), max_precision: u32) -> Parsed<TypeKind> {
         let (mut precision, mut scale) = bare;
         if self.symbol('(') {
-            precision = self.number("precision", 1..=most)?;
+            precision = self.number("precision", 1..=max_precision)?;
             scale = if self.symbol(',') { self.number("scale", 0..=precision)? } else { 0 };
             self.expect(')')?;
         }
         Ok(TypeKind::Decimal { precision, scale })
     }
 
+    /// Reads an optional NULL or NOT NULL, and returns whether the type is nullable.
     pub fn nullability(&mut self) -> bool {
         self.keywords("NULL") || !self.keywords("NOT NULL")
     }
 
+    /// Reads one number in parentheses, or returns `default` if no parenthesis follows.
     pub fn argument(
         &mut self,
         name: &str,
@@ -82,7 +87,8 @@ impl<'a> TypeParser<'a> {
         (!word.is_empty()).then_some(word)
     }
 
-    /// Text between two `quote`s, within which a doubled one stands for itself.
+    /// Reads the text between two `quote`s, in which a doubled quote stands for itself. Returns
+    /// `None` if no quote follows.
     pub fn quoted(&mut self, quote: char) -> Parsed<Option<String>> {
         if !self.symbol(quote) {
             return Ok(None);
@@ -100,8 +106,11 @@ impl<'a> TypeParser<'a> {
         }
     }
 
+    /// Takes `symbol` if it comes next, and returns whether it did.
     pub fn symbol(&mut self, symbol: char) -> bool {
-        self.rest.trim_start().strip_prefix(symbol).inspect(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 
     pub fn expect(&mut self, symbol: char) -> Parsed<()> {

@@ -5,6 +5,7 @@ use std::mem;
 use parking_lot::Mutex;
 use tokio::sync::oneshot::{self, Sender};
 
+/// Makes one call at a time, for all the requests that are waiting when the call begins.
 pub struct Batcher<Request, Reply> {
     waiting: Mutex<Vec<(Request, Sender<Reply>)>>,
     calling: tokio::sync::Mutex<()>,
@@ -32,6 +33,7 @@ impl<Request, Reply> Batcher<Request, Reply> {
         let (sender, mut reply) = oneshot::channel();
         self.waiting.lock().push((request, sender));
         let _calling = self.calling.lock().await;
+        // The reply is already there if an earlier caller took this request into its call.
         if reply.is_empty() {
             let (requests, senders): (Vec<_>, Vec<_>) =
                 mem::take(&mut *self.waiting.lock()).into_iter().unzip();

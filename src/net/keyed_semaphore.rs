@@ -9,12 +9,13 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+/// Gives out at most `at_once` permits for each key, and forgets the keys that nobody uses.
 pub struct KeyedSemaphore<K> {
     at_once: usize,
     queues: Mutex<HashMap<K, Weak<Semaphore>>>,
 }
 
-/// Dropping a permit lets the next in its queue go on.
+/// Dropping a permit lets the next caller with the same key go on.
 pub struct Permit {
     _permit: Option<OwnedSemaphorePermit>,
 }
@@ -24,7 +25,7 @@ impl<K: Clone + Eq + Hash> KeyedSemaphore<K> {
         Self { at_once, queues: Mutex::default() }
     }
 
-    /// Permits are given in the order in which they were asked for.
+    /// Waits for a permit for `key`. Permits are given in the order in which they were asked for.
     pub async fn acquire(&self, key: &K) -> Permit {
         let queue = {
             let mut queues = self.queues.lock();

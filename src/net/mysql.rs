@@ -8,10 +8,11 @@ use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, SslOpts, Value, prel
 
 use super::network::{Row, Sql, SqlError, SqlTarget};
 
-/// The memory that one reply may fill. That is some 100,000 tablets or 200,000 tables.
+/// The most memory that one reply may fill. That is enough for some 100,000 tablets or 200,000
+/// tables.
 const MOST_MEBIBYTES: usize = 128;
 
-/// It is `None` only while it is dropped.
+/// One MySQL connection. The inner value is `None` only while the connection is being dropped.
 pub struct Connection(Option<Conn>);
 
 pub async fn connect(
@@ -39,7 +40,8 @@ pub async fn connect(
         .pass(credentials.map(|login| &login.password))
         .ssl_opts(tls)
         .prefer_socket(false)
-        // Otherwise the library selects these, and no SELECT works while no backend is alive.
+        // Without these two values the library reads them with a SELECT, and Doris fails every
+        // SELECT while no backend is alive.
         .max_allowed_packet(Some(16 << 20))
         .wait_timeout(Some(8 * 3600));
     Ok(Connection(Some(Conn::new(options).await?)))
@@ -52,7 +54,8 @@ impl Sql for Connection {
         let mut reply = self.0.as_mut().ok_or_else(closed)?.query_iter(statement).await?;
         let columns: Arc<[String]> =
             reply.columns_ref().iter().map(|column| column.name_str().into()).collect();
-        let (mut rows, mut size) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut size = 0;
         while let Some(row) = reply.next().await? {
             let cells: Vec<Option<String>> = row.unwrap_raw().into_iter().map(text).collect();
             size += size_of::<Row>() + size_of_val(&*cells);
@@ -75,7 +78,8 @@ fn text(value: Option<Value>) -> Option<String> {
     }
 }
 
-/// The library would read an unfinished reply to its end, in a task with no deadline.
+/// Closes the connection at once. Otherwise the library would read an unfinished reply to its end,
+/// in a task with no deadline.
 impl Drop for Connection {
     fn drop(&mut self) {
         self.0.take().and_then(|connection| connection.disconnect().now_or_never());

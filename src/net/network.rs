@@ -5,11 +5,12 @@ use std::{io, sync::Arc};
 use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
+/// A stream of bytes to one server, such as a TCP socket.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-/// Callers set the deadlines.
+/// Opens connections. No call here has a deadline, so callers must set their own.
 #[async_trait]
 pub trait Network: Send + Sync {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>>;
@@ -19,7 +20,7 @@ pub trait Network: Send + Sync {
     async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError>;
 }
 
-/// None of these can be printed.
+/// What an Engine's Secrets hold. These types lack `Debug`, so that they cannot be printed.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets {
     pub credentials: Option<Credentials>,
@@ -32,19 +33,20 @@ pub struct Credentials {
     pub password: String,
 }
 
-/// In PEM.
+/// The certificates for TLS, in PEM format.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Certificates {
-    /// Without it, the public authorities are trusted.
+    /// The certificate authority to trust. Without one, the public authorities are trusted.
     pub authority: Option<Vec<u8>>,
-    /// The chain, and the key.
+    /// The client's certificate chain and its private key.
     pub client: Option<(Vec<u8>, Vec<u8>)>,
 }
 
+/// Where and how to open a MySQL connection.
 pub struct SqlTarget<'a> {
     pub address: &'a str,
     pub credentials: Option<&'a Credentials>,
-    /// With the server's name, if that is not its host.
+    /// The certificates if TLS is used, and the name to verify if that is not the server's host.
     pub tls: Option<(&'a Certificates, Option<&'a str>)>,
 }
 
@@ -58,7 +60,7 @@ pub enum SqlError {
     Connection(String),
 }
 
-/// Cells are found by name, since their order changes between versions.
+/// One row of a reply. Cells are found by column name, since their order changes between versions.
 pub struct Row {
     pub columns: Arc<[String]>,
     pub cells: Vec<Option<String>>,
@@ -69,7 +71,7 @@ impl Row {
         self.cells.get(self.columns.iter().position(|name| name == column)?)?.as_deref()
     }
 
-    /// Empty for NULL.
+    /// Returns the cell's text, which is empty for NULL and for a missing column.
     pub fn text(&self, column: &str) -> &str {
         self.get(column).unwrap_or_default()
     }
@@ -89,19 +91,21 @@ pub struct NotANumber {
     column: &'static str,
 }
 
-/// A session that has no way to write.
+/// A ZooKeeper session that can only read.
 #[async_trait]
 pub trait ZooKeeper: Send + Sync {
-    /// Catches up with the ensemble's leader, then reads one snapshot. `None` is a missing node.
+    /// Catches up with the ensemble's leader, then reads all `paths` at one moment. A missing znode
+    /// is `None`.
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<Node>>>;
 
-    /// None for a missing node.
+    /// Lists the names of a znode's children. A missing znode has none.
     async fn children(&self, path: &str) -> io::Result<Vec<String>>;
 }
 
+/// The content of one znode.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub data: Vec<u8>,
-    /// The transaction that last wrote it.
+    /// The id of the transaction that last wrote the znode, which ZooKeeper calls `mzxid`.
     pub version: i64,
 }

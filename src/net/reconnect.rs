@@ -4,10 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::Mutex, time::Instant};
 
+/// A failure is remembered for at least this long, so that a refused dial is not repeated at once.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 
-/// One caller dials at a time. A failure is remembered for as long as it took, so a thousand
-/// callers of a dead server make one attempt and wait for one timeout.
+/// A shared connection that one caller dials at a time. A failure is remembered for as long as it
+/// took, so a thousand callers of a dead server make one attempt and wait for one timeout.
 pub struct Reconnecting<T, E>(Mutex<State<T, E>>);
 
 enum State<T, E> {
@@ -23,6 +24,7 @@ impl<T, E> Default for Reconnecting<T, E> {
 }
 
 impl<T, E: Clone> Reconnecting<T, E> {
+    /// Returns the connection if it `is_open`, and otherwise dials a new one.
     pub async fn get<Dial: Future<Output = Result<T, E>>>(
         &self,
         is_open: impl FnOnce(&T) -> bool,

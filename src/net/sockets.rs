@@ -22,8 +22,9 @@ impl Network for Sockets {
             Err(error) => return Err(io::Error::new(error.kind(), advise(address, error).await)),
         };
         stream.set_nodelay(true)?;
-        // A connection to a slow server is kept, so TCP must be the one to find a dead peer.
-        let (idle, interval) = (Duration::from_secs(10), Duration::from_secs(3));
+        // A connection to a slow server is kept, so only TCP's own timers can find a dead peer.
+        let idle = Duration::from_secs(10);
+        let interval = Duration::from_secs(3);
         let socket = SockRef::from(&stream);
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(idle).with_interval(interval))?;
         #[cfg(target_os = "linux")]
@@ -49,8 +50,9 @@ impl Network for Sockets {
     }
 }
 
-/// Says why a connection failed. A Service's short name resolves only in its own namespace, and
-/// the operator usually runs in another, so one that is not found gets the qualified form.
+/// Says why a connection failed. A Service's short name resolves only in its own namespace, and the
+/// operator usually runs in another. So if a short name does not resolve, the message suggests the
+/// qualified form.
 async fn advise(addresses: &str, error: impl Display) -> String {
     for (host, _) in addresses.split(',').filter_map(|address| address.rsplit_once(':')) {
         if !host.contains(['.', ':']) && lookup_host((host, 0)).await.is_err() {

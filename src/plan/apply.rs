@@ -1,9 +1,10 @@
-//! What a table looks like after a change.
+//! Works out what a table's definition would be after a change, without calling an engine.
 
 use crate::schema::{Change, Column, Definition, Dialect, Rename};
 
-/// Returns whether the change did anything. One that did not has been made already, which is how
-/// a job tells after a crash, and why a job that is created again does no harm.
+/// Applies `change` to `table`, and returns whether it did anything. A change that does nothing has
+/// been made already. That is how a job finds its place after a crash, and why a job that is
+/// created again does no harm.
 pub fn apply(
     table: &mut Definition,
     change: &Change,
@@ -37,9 +38,11 @@ pub fn apply(
         Change::SetBuckets(buckets) => replace(&mut table.buckets, Some(*buckets)),
         Change::SetReplicas(count) => replace(&mut table.replicas, Some(*count)),
         Change::SetPartitionReplicas(count) => {
-            let partitions = table.partitions.iter_mut();
-            partitions
-                .fold(false, |any, partition| replace(&mut partition.replicas, Some(*count)) | any)
+            let mut has_changed = false;
+            for partition in &mut table.partitions {
+                has_changed |= replace(&mut partition.replicas, Some(*count));
+            }
+            has_changed
         }
         Change::AddPartition(partition) => {
             let same = table
@@ -54,7 +57,8 @@ pub fn apply(
             add(&mut table.indexes, index, same, change)?
         }
         Change::BuildIndex(name) => {
-            table.index(name).map(|_| true).ok_or_else(|| missing("index", name))?
+            table.index(name).ok_or_else(|| missing("index", name))?;
+            true
         }
         Change::DropIndex(name) => remove(&mut table.indexes, |index| index.name == *name),
         Change::AddRollup(rollup) => {
@@ -71,7 +75,8 @@ pub fn apply(
     })
 }
 
-/// Doris ignores the case of a column's name, so there a near miss is not a missing column.
+/// Refuses to drop a column whose name differs from a live one only in case. Doris ignores the case
+/// of a column's name, so such a drop must not pass for one that has been made already.
 fn check_spelling(table: &Definition, change: &Change) -> Result<(), String> {
     let Change::DropColumn(name) = change else { return Ok(()) };
     match table.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)) {
@@ -126,13 +131,15 @@ fn rename_column(
     Ok(true)
 }
 
-/// An emptied partition gets a new id.
+/// An emptied partition gets a new id from the engine, so its old id is cleared here.
 fn truncate(table: &mut Definition, names: &[String]) -> Result<bool, String> {
     if let Some(name) = names.iter().find(|name| table.partition(name).is_none()) {
         return Err(missing("partition", name));
     }
     for partition in &mut table.partitions {
-        partition.id.take_if(|_| names.is_empty() || names.contains(&partition.name));
+        if names.is_empty() || names.contains(&partition.name) {
+            partition.id = None;
+        }
     }
     Ok(!(table.is_partitioned() && table.partitions.is_empty()))
 }
@@ -142,7 +149,8 @@ fn require_columns(table: &Definition, names: &[String]) -> Result<(), String> {
     unknown.map_or(Ok(()), |name| Err(missing("column", name)))
 }
 
-/// `same` says whether the item that already has the name is this one.
+/// Adds `item` unless its name is taken. `same` is `None` if the name is free, and otherwise says
+/// whether the existing item matches the new one.
 fn add<T: Clone>(
     list: &mut Vec<T>,
     item: &T,
@@ -157,10 +165,11 @@ fn add<T: Clone>(
     Ok(true)
 }
 
-fn remove<T>(list: &mut Vec<T>, is_doomed: impl Fn(&T) -> bool) -> bool {
-    list.extract_if(.., |item| is_doomed(item)).count() > 0
+fn remove<T>(list: &mut Vec<T>, matches: impl Fn(&T) -> bool) -> bool {
+    list.extract_if(.., |item| matches(item)).count() > 0
 }
 
+/// Stores `value`, and returns whether it differs from the old one.
 fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
     std::mem::replace(place, value) != *place
 }

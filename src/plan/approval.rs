@@ -1,4 +1,5 @@
-//! An approval is used once. The same loss a second time has another digest, and so asks again.
+//! Makes sure that an approval is used only once. The same loss a second time gets another digest,
+//! and so needs a new approval.
 
 use super::digest::digest;
 use crate::{
@@ -6,12 +7,12 @@ use crate::{
     schema::Past,
 };
 
-/// The digest to ask for, given that of the loss. What `job` itself has spent is still its own.
+/// Returns the digest that a person must approve, given the digest of the loss. It skips each
+/// digest that has been used, unless it was `job` itself that used it.
 pub fn unspent(loss: String, past: &Past, job: Option<&str>) -> String {
+    let is_this_job = |user: Option<&str>| job.is_some() && user == job;
     let is_spent = |asked: &String| {
-        past.spent
-            .iter()
-            .any(|it| it.digest == *asked && (job.is_none() || it.job.as_deref() != job))
+        past.spent.iter().any(|spent| spent.digest == *asked && !is_this_job(spent.job.as_deref()))
     };
     let mut asked = match &past.successor {
         Some(uid) => digest(&format!("{loss} for {uid}")),
@@ -23,9 +24,10 @@ pub fn unspent(loss: String, past: &Past, job: Option<&str>) -> String {
     asked
 }
 
-/// Retires the approvals that a Table at rest does not need, so that none lies in wait for later
-/// drift. Those are the digests that were `asked` for, and one that the Table was created or edited
-/// with. An approval that is added by itself stays, since the edit that it is for may follow.
+/// Marks as used the approvals that a Table with nothing to change does not need, so that none of
+/// them can approve a later loss. These are the digests that were `asked` for, and one that the
+/// Table was created or edited with. An approval that was added without an edit stays valid, since
+/// the edit that it is for may follow.
 pub fn lapse(table: &mut Table, stored: &TableStatus, asked: &[String]) {
     let is_edited = Some(stored.observed_generation) != table.metadata.generation;
     let given = table.annotation(annotation::APPROVE).map(String::from);
@@ -49,7 +51,8 @@ mod tests {
 
     #[test]
     fn each_repeat_of_a_loss_has_a_digest_of_its_own() {
-        let (mut past, mut asked) = (Past::default(), Vec::new());
+        let mut past = Past::default();
+        let mut asked = Vec::new();
         for job in ["a", "b", "c"] {
             let digest = unspent("d1".into(), &past, Some(job));
             assert!(!asked.contains(&digest));

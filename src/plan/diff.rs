@@ -1,5 +1,5 @@
-//! The planner: the changes that take a live table to its spec, in an order that can be run.
-//! Whatever the spec does not name is drift, and is left alone.
+//! Compares a live table with its spec, and lists the changes that make it match, in an order in
+//! which they can run. Whatever the spec does not name is reported as drift, and is left alone.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,10 +18,12 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diff {
     pub changes: Vec<Change>,
-    /// Differences that no change could mend.
+    /// These are the differences that no change could remove.
     pub impossible: Vec<String>,
+    /// These are the differences that are only reported.
     pub drift: Vec<String>,
-    /// What the table has had and the spec still names. An empty one would hide the loss.
+    /// These are the columns and partitions that the table once had and the spec still names. They
+    /// are not added again, because empty ones would hide the loss.
     pub vanished: Vec<Part>,
 }
 
@@ -36,18 +38,19 @@ pub fn compare(
         Planner { declared, live: live.clone(), past, dialect, diff: Diff::default() };
     planner.rename_columns();
     planner.check_layout();
-    planner.drop_derived();
+    planner.drop_indexes_and_rollups();
     planner.columns();
     planner.properties();
     planner.drop_columns();
     planner.settings();
     planner.partitions();
-    planner.add_derived();
+    planner.add_indexes_and_rollups();
+    planner.rename_table();
     planner.diff
 }
 
-/// Leaves out the partitions that are gone because the table's retention has expired them. Those
-/// are remembered in `past`, since a longer retention does not bring them back.
+/// Returns the declaration without the partitions that are gone because the table's retention has
+/// expired them. They are remembered in `past`, since a longer retention does not bring them back.
 pub fn without_expired(
     declared: &Declaration,
     live: &Definition,
@@ -71,7 +74,7 @@ pub fn without_expired(
 
 struct Planner<'a> {
     declared: &'a Declaration,
-    /// As it will be after the changes so far, where later stages depend on that.
+    /// This is the live table, updated with those planned changes that later stages depend on.
     live: Definition,
     past: &'a Past,
     dialect: &'a dyn Dialect,
@@ -83,6 +86,7 @@ impl Planner<'_> {
         self.diff.changes.push(change);
     }
 
+    /// Plans the change and applies it to `self.live`, so that later stages see its result.
     fn plan_and_assume(&mut self, change: Change) {
         match apply::apply(&mut self.live, &change, self.dialect) {
             Ok(_) => self.plan(change),
@@ -95,6 +99,8 @@ impl Planner<'_> {
             || self.declared.absent.columns.contains(column)
     }
 
+    /// Plans the renames that the spec asks for with `previousName`, and those that revert an
+    /// earlier rename.
     fn rename_columns(&mut self) {
         for Column { name, data_type, .. } in &self.declared.definition.columns {
             if self.live.column(name).is_some() {
@@ -115,10 +121,14 @@ impl Planner<'_> {
         }
     }
 
+    /// Reports the differences in keys and partitioning that no change can remove.
     fn check_layout(&mut self) {
-        let (wanted, live) = (&self.declared.definition, &self.live);
-        let (mut wanted_key, mut live_key) = (wanted.key.clone(), live.key.clone());
-        // Columns without a key declare a table that keeps every row.
+        let wanted = &self.declared.definition;
+        let live = &self.live;
+        let mut wanted_key = wanted.key.clone();
+        let mut live_key = live.key.clone();
+        // A spec with columns describes the whole layout. If it has no key, it declares a table
+        // that keeps every row.
         let is_complete = !wanted.columns.is_empty();
         if is_complete && self.dialect.refusal(Feature::GrowingKey).is_none() {
             wanted_key.retain(|name| live.column(name).is_some());
@@ -126,7 +136,8 @@ impl Planner<'_> {
         }
         let mut impossible = Vec::new();
         if wanted.model != live.model && (is_complete || !wanted.key.is_empty()) {
-            let (actual, wanted) = (describe(live.model), describe(wanted.model));
+            let actual = describe(live.model);
+            let wanted = describe(wanted.model);
             impossible.push(format!("it has {actual}, and the spec has {wanted}"));
         }
         for (name, wanted, actual, is_named) in [
@@ -144,7 +155,8 @@ impl Planner<'_> {
                 impossible.push(format!("the {name} is {actual:?}, not {wanted:?}"));
             }
         }
-        let (scheme, actual) = (&wanted.partition_scheme, &live.partition_scheme);
+        let scheme = &wanted.partition_scheme;
+        let actual = &live.partition_scheme;
         let has_other_kind = scheme.has_ranges.zip(actual.has_ranges).is_some_and(|(a, b)| a != b);
         if has_other_kind || (scheme.on_write && (!actual.on_write || scheme.unit != actual.unit)) {
             impossible.push("it is partitioned in another way".into());
@@ -152,8 +164,9 @@ impl Planner<'_> {
         self.diff.impossible.extend(impossible);
     }
 
-    /// Indexes and rollups hold nothing of their own, so one that differs is made anew.
-    fn drop_derived(&mut self) {
+    /// Indexes and rollups hold no data of their own, so one that differs from the spec is dropped
+    /// here and added again later.
+    fn drop_indexes_and_rollups(&mut self) {
         let Declaration { definition: wanted, absent, .. } = self.declared;
         for live in self.live.rollups.clone() {
             let name = live.name.clone();
@@ -181,18 +194,26 @@ impl Planner<'_> {
         }
     }
 
-    fn add_derived(&mut self) {
-        let (wanted, live) = (&self.declared.definition, &self.live);
+    fn add_indexes_and_rollups(&mut self) {
+        let wanted = &self.declared.definition;
+        let live = &self.live;
         let indexes = wanted.indexes.iter().filter(|index| live.index(&index.name).is_none());
         let rollups = wanted.rollups.iter().filter(|rollup| live.rollup(&rollup.name).is_none());
         let changes = &mut self.diff.changes;
         changes.extend(indexes.cloned().map(Change::AddIndex));
         changes.extend(rollups.cloned().map(Change::AddRollup));
-        changes.extend((wanted.name != live.name).then(|| Change::Rename(wanted.name.clone())));
+    }
+
+    fn rename_table(&mut self) {
+        let name = &self.declared.definition.name;
+        if *name != self.live.name {
+            self.plan(Change::Rename(name.clone()));
+        }
     }
 
     fn columns(&mut self) {
-        let (wanted, live) = (&self.declared.definition, self.live.columns.clone());
+        let wanted = &self.declared.definition;
+        let live = self.live.columns.clone();
         let mut unnamed: HashMap<&String, &Column> = live.iter().map(|c| (&c.name, c)).collect();
         for column in &wanted.columns {
             match unnamed.remove(&column.name) {
@@ -214,7 +235,8 @@ impl Planner<'_> {
         let missing = other_names.filter(|name| self.live.column(name).is_none());
         let mut lost = missing.map(|name| Part::Column(name.clone()));
         if let Some(part) = lost.find(|part| self.past.seen.has(part)) {
-            return self.diff.vanished.push(part);
+            self.diff.vanished.push(part);
+            return;
         }
         let key = &self.declared.definition.key;
         let place = key.iter().position(|name| *name == column.name);
@@ -228,14 +250,17 @@ impl Planner<'_> {
     }
 
     fn column(&mut self, wanted: &Column, actual: &Column) {
-        let (name, mut target) = (&wanted.name, wanted.clone());
-        let (kind, live_kind) = (&wanted.data_type.kind, &actual.data_type.kind);
+        let name = &wanted.name;
+        let mut target = wanted.clone();
+        let kind = &wanted.data_type.kind;
+        let live_kind = &actual.data_type.kind;
         // Pipelines widen columns by themselves, and narrowing one back would lose data.
         if kind != live_kind
             && live_kind.holds(kind)
             && !self.past.is_new_type(name, kind, self.dialect)
         {
-            let (actual, wanted) = (self.dialect.spell(live_kind), self.dialect.spell(kind));
+            let actual = self.dialect.spell(live_kind);
+            let wanted = self.dialect.spell(kind);
             self.diff
                 .drift
                 .push(format!("column {name:?} is {actual}, which is wider than {wanted}"));
@@ -256,11 +281,14 @@ impl Planner<'_> {
         self.diff.changes.extend(present.cloned().map(Change::DropColumn));
     }
 
-    /// Values are never quoted, since people keep credentials in properties.
+    /// The drift names properties but never their values, since people keep credentials in
+    /// properties.
     fn properties(&mut self) {
-        let (dialect, Declaration { definition: wanted, absent, .. }) =
-            (self.dialect, self.declared);
+        let dialect = self.dialect;
+        let Declaration { definition: wanted, absent, .. } = self.declared;
         let mut set = wanted.properties.clone();
+        // A retention that has left the spec is turned off, or the engine would go on dropping old
+        // partitions.
         for (key, never) in dialect.endless_retention() {
             let key = key.to_string();
             if self.past.retention.contains(&key) && !absent.properties.contains(&key) {
@@ -284,9 +312,13 @@ impl Planner<'_> {
     }
 
     fn settings(&mut self) {
-        let (wanted, live) = (&self.declared.definition, &self.live);
-        let comment =
-            wanted.comment.clone().filter(|_| comment_differs(&wanted.comment, &live.comment));
+        let wanted = &self.declared.definition;
+        let live = &self.live;
+        let comment = if comment_differs(&wanted.comment, &live.comment) {
+            wanted.comment.clone()
+        } else {
+            None
+        };
         let buckets = wanted.buckets.filter(|buckets| Some(*buckets) != live.buckets);
         let replicas = wanted.replicas.filter(|replicas| Some(*replicas) != live.replicas);
         self.diff.changes.extend(comment.map(Change::SetComment));
@@ -295,7 +327,8 @@ impl Planner<'_> {
     }
 
     fn partitions(&mut self) {
-        let (Declaration { definition: wanted, absent, .. }, live) = (self.declared, &self.live);
+        let Declaration { definition: wanted, absent, .. } = self.declared;
+        let live = &self.live;
         if !live.is_partitioned() {
             return;
         }

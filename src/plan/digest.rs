@@ -1,4 +1,4 @@
-//! Digests, and the text that they are made of.
+//! Computes digests, and defines the text that each is computed from.
 //!
 //! Job names, approvals in Git and statuses hold these digests, so the text is a stored format.
 //! A renamed type or a new field must leave what is written here as it is.
@@ -12,34 +12,39 @@ use crate::schema::{
     Field, Index, PartitionDefinition, PartitionId, Rename, Rollup, TypeKind,
 };
 
-/// Twelve hex digits. The first is `d`, so that YAML never reads it as a number.
+/// Hashes `text` to twelve hex digits. The first is always `d`, so that YAML never reads a digest
+/// as a number.
 pub fn digest(text: &str) -> String {
     let hex: String = Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect();
     format!("d{hex:.11}")
 }
 
-/// Of the changes that one generation of a Table asks for.
+/// Returns the digest of the changes that one generation of a Table asks for.
 pub fn of_plan(uid: &str, generation: i64, changes: &[Change]) -> String {
     digest(&format!("{uid} {generation} {}", changes.encode()))
 }
 
-/// Of a finding that covers these assignments, which are in order.
+/// Returns the digest of a finding that covers these assignments. The ids must be sorted.
 pub fn of_finding<'a>(fault: &str, ids: impl IntoIterator<Item = &'a AssignmentId>) -> String {
     digest(&format!("{fault} {{{}}}", join(ids)))
 }
 
-/// Of the assignments that a coordinator has left behind, which are in order.
+/// Returns the digest of the assignments that a coordinator has left behind. The ids must be
+/// sorted.
 pub fn of_leftovers<'a>(ids: impl IntoIterator<Item = &'a AssignmentId>) -> String {
     digest(&format!("[{}]", join(ids)))
 }
 
-/// Of the replicas that a person may have deleted without evidence of a drop.
+/// Returns the digest with which a person approves the deletion of replicas for which there is no
+/// evidence of a drop.
 pub fn of_replicas(Deletion { target, since, .. }: &Deletion) -> String {
     let partitions = join(target.partitions.iter().map(|partition| &partition.id));
-    let born = target.origin.created_at.unwrap_or(*since);
-    digest(&format!("replicas {} {born} {partitions}", target.table_id))
+    let created = target.origin.created_at.unwrap_or(*since);
+    digest(&format!("replicas {} {created} {partitions}", target.table_id))
 }
 
+/// Writes a value as text for a digest. The text resembles `Debug` output, but is written by hand
+/// so that it cannot change with the types.
 trait Encode {
     fn encode(&self) -> String;
 }

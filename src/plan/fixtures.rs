@@ -1,4 +1,4 @@
-//! Small resources and observations for the tests in this layer.
+//! Builds small resources and live tables for the planner's tests.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ pub fn path() -> TablePath {
     TablePath { database: "shop".into(), table: "orders".into() }
 }
 
-/// The Table `t`, at generation 2, with these changes to the whole resource.
+/// Returns the Table `t` at generation 2, with `changes` merged into the whole resource.
 pub fn resource(changes: &Value) -> Table {
     let base = json!({
         "metadata": {"name": "t", "uid": "u", "generation": 2},
@@ -33,16 +33,18 @@ pub fn table(spec: &Value) -> Table {
     resource(&json!({"spec": spec}))
 }
 
-/// The marker that `t` writes when it creates its table.
+/// Returns the owner marker that `t` writes when it creates its table.
 pub fn me() -> Owner {
     Owner { name: "t".into(), uid: "u".into(), created: true, ..Owner::default() }
 }
 
-/// Table 7, as `t` would create it. Its partitions' ids count from 1.
+/// Returns the table that `t` would create, with id 7. Its partitions' ids count from 1.
 pub fn created(spec: &Value, dialect: &dyn Dialect) -> LiveTable {
     let declared = table(spec).declaration(dialect).unwrap();
     let mut definition = dialect.align(declared, &Definition::default()).definition;
-    (1..).zip(&mut definition.partitions).for_each(|(id, it)| it.id = Some(PartitionId(id)));
+    for (id, partition) in (1..).zip(&mut definition.partitions) {
+        partition.id = Some(PartitionId(id));
+    }
     LiveTable {
         id: TableId(7),
         origin: Origin { cluster_id: Some(1), created_at: None },
@@ -55,7 +57,7 @@ pub fn created(spec: &Value, dialect: &dyn Dialect) -> LiveTable {
     }
 }
 
-/// A Doris table with something of every kind, and these changes.
+/// Returns the spec of a Doris table that has something of every kind, with `changes` merged in.
 pub fn furnished(changes: Value) -> Value {
     let base = json!({
         "comment": "old",
@@ -77,13 +79,13 @@ pub fn furnished(changes: Value) -> Value {
     merged(base, &changes)
 }
 
-/// As an AlterJob's spec gives them.
+/// Parses changes as they are written in an AlterJob's spec.
 pub fn changes(changes: Value, dialect: &dyn Dialect) -> Vec<Change> {
     let job = json!({"metadata": {}, "spec": {"tableRef": {"name": "t"}, "changes": changes}});
     serde_json::from_value::<AlterJob>(job).unwrap().changes(dialect).unwrap()
 }
 
-/// With nothing forbidden.
+/// Returns a situation in which nothing is forbidden.
 pub fn situation<'a>(table: &'a Table, me: &'a Owner, dialect: &'a dyn Dialect) -> Situation<'a> {
     Situation {
         table,

@@ -1,4 +1,5 @@
-//! What a Table makes of its AlterJobs.
+//! Decides what a Table does about its AlterJobs: which one to create or wait for, and which to
+//! delete.
 
 use std::time::Duration;
 
@@ -11,16 +12,19 @@ use crate::{
     status::{Outcome, Reason},
 };
 
+/// A Table keeps this many of its own jobs that have ended, as a history for people to read.
 const JOBS_KEPT: usize = 5;
-/// The same drift this soon after its correction is another client's will, not an accident.
+/// If a difference returns this soon after a job removed it, another client is taken to be undoing
+/// the job, and the job is not run again.
 const FIGHT_WINDOW: Duration = Duration::from_secs(10 * 60);
 
 /// What to do about the job that a plan calls for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobDecision {
     Create,
-    /// It finished long ago, and the drift is back.
+    /// The job finished long ago and the difference is back, so it is deleted and created again.
     Replace,
+    /// No job is created, and the Table reports this outcome.
     Done(Outcome),
 }
 
@@ -37,7 +41,7 @@ impl TableJobs {
         self.0.iter().any(|job| !job.phase().is_final())
     }
 
-    /// A job that is changing the table, so that a diff would be out of date.
+    /// Returns the job that is changing the table. While there is one, a diff would be out of date.
     pub fn under_way(&self) -> Option<&AlterJob> {
         self.0.iter().find(|job| job.phase().has_started() && !job.phase().is_final())
     }
@@ -47,19 +51,21 @@ impl TableJobs {
         self.under_way().is_some_and(|job| job.phase() == Phase::WaitingStable)
     }
 
-    /// Whether the job under way cannot go on before `plan` is applied, or a person has heeded it.
+    /// Whether the job under way cannot go on until `plan` is applied, or a person has dealt with
+    /// the fault that `plan` reports.
     pub fn waits_on(&self, plan: &Plan<'_>) -> bool {
         self.is_parked() && matches!(plan, Plan::Apply(_) | Plan::Done(Outcome::Stalled(_)))
     }
 
-    /// Whether a job is open, apart from one that the Table has made and that has not started.
+    /// Whether any job is open, not counting those that the Table has made and that have not
+    /// started.
     pub fn has_open_beside_waiting_edits(&self, table: &Table) -> bool {
         let is_waiting_edit =
             |job: &AlterJob| job.made_from(table).is_some() && !job.phase().has_started();
         self.0.iter().any(|job| !job.phase().is_final() && !is_waiting_edit(job))
     }
 
-    /// The digests that the Table's own jobs have asked for.
+    /// Returns the digests that the Table's own jobs have asked to have approved.
     pub fn digests(&self, table: &Table) -> Vec<String> {
         let own = self.0.iter().filter(|job| job.made_from(table).is_some());
         own.filter_map(|job| job.status.as_ref()?.digest.clone()).collect()
@@ -69,7 +75,8 @@ impl TableJobs {
         self.under_way().is_some_and(|job| job.made_from(table).is_some())
     }
 
-    /// The oldest job that wants the Table. One that awaits approval is not in the queue.
+    /// Returns the oldest job that is ahead of `me` in the queue for the Table. A job that awaits
+    /// approval or is stalled is not in the queue.
     pub fn first_in_queue(&self, me: &AlterJob) -> Option<&AlterJob> {
         let place = |job: &AlterJob| (job.metadata.creation_timestamp.clone(), job.name_any());
         let waits = |job: &&AlterJob| {
@@ -84,8 +91,10 @@ impl TableJobs {
             .min_by_key(|job| place(job))
     }
 
+    /// Decides what to do about the job `name`, which the Table's plan calls for.
     pub fn decide(&self, table: &Table, name: &str, now: Timestamp) -> JobDecision {
-        // A job that got halfway leaves another plan, which is not to be tried either.
+        // Any job for this generation that failed or was cancelled stops the Table. One that got
+        // halfway leaves a shorter plan with another name, and that must not be tried either.
         let gave_up = |job: &&AlterJob| {
             job.made_from(table)
                 .is_some_and(|generation| Some(generation) == table.metadata.generation)
@@ -107,7 +116,8 @@ impl TableJobs {
         if is_recent || is_known { JobDecision::Done(repeats) } else { JobDecision::Replace }
     }
 
-    /// The Table's own jobs that can go: old ones, and those whose plan is no longer `wanted`.
+    /// Returns the Table's own jobs that can be deleted: old ones that have ended, and those that
+    /// have not started and whose plan is no longer `wanted`.
     pub fn obsolete(&self, table: &Table, wanted: Option<&str>) -> Vec<&AlterJob> {
         let ours = self.0.iter().filter(|job| job.made_from(table).is_some());
         let ours = ours.filter(|job| {
@@ -116,7 +126,8 @@ impl TableJobs {
         let (mut ended, open): (Vec<_>, Vec<_>) = ours.partition(|job| job.phase().is_final());
         ended.sort_by_key(|job| (job.made_from(table), job.metadata.creation_timestamp.clone()));
         ended.truncate(ended.len().saturating_sub(JOBS_KEPT));
-        // One from an earlier spec cancels itself, and stays as a record.
+        // A job from an earlier spec is not deleted here. It cancels itself, and stays for people
+        // to read.
         let is_needless = |job: &&AlterJob| {
             !job.phase().has_started() && job.made_from(table) == table.metadata.generation
         };
@@ -125,9 +136,10 @@ impl TableJobs {
     }
 }
 
-/// The Table's verdict while it waits for `job`.
+/// Returns the outcome that a Table reports while it waits for `job`.
 pub fn mirror(job: &AlterJob) -> Outcome {
-    let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
+    let name = job.name_any();
+    let status = job.status.clone().unwrap_or_default();
     let ready = status.conditions.get(ConditionType::Ready);
     let says = ready.map_or("it is about to start", |ready| &ready.message);
     let again = "edit the Table or delete the job to try again";

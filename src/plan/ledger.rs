@@ -26,24 +26,24 @@ pub fn intend_without_replicas(
         buckets: 0,
     };
     withdraw(ledger);
-    let servers = Vec::new();
     ledger.push(Deletion {
         target: target.clone(),
         since: now,
         is_sent: true,
         dropped_at: None,
-        servers,
+        servers: Vec::new(),
     });
     target
 }
 
-/// Takes back an intent that was not carried out.
+/// Removes the entries for drops that were intended but have not taken place.
 pub fn withdraw(ledger: &mut Vec<Deletion>) {
     ledger.retain(|entry| entry.dropped_at.is_some());
 }
 
-/// Notes which intended drops' targets have gone, whatever took them. `live` is the table that has
-/// the name `path` now. An entry of which only some partitions are gone is split.
+/// Marks each intended drop as done if its target has gone, whoever removed it. `live` is the table
+/// that has the name `path` now. If only some of an entry's partitions have gone, the entry is
+/// split in two.
 pub fn confirm(
     ledger: &mut Vec<Deletion>,
     path: &TablePath,
@@ -82,7 +82,7 @@ pub fn mark_dropped(entry: &mut Deletion, now: Timestamp) {
     }
 }
 
-/// One row for each server over the whole ledger, showing its worst state.
+/// Sums the ledger up into one row for each server, which shows that server's worst state.
 pub fn by_server(ledger: &[Deletion]) -> Vec<ServerDeletion> {
     let mut servers = BTreeMap::<ServerId, ServerDeletion>::new();
     for row in ledger.iter().flat_map(|entry| &entry.servers) {
@@ -91,7 +91,8 @@ pub fn by_server(ledger: &[Deletion]) -> Vec<ServerDeletion> {
         sum.replicas = sum.replicas.saturating_add(row.replicas);
         sum.was_away |= row.was_away;
         if row.state > sum.state {
-            (sum.state, sum.last_error) = (row.state, row.last_error.clone());
+            sum.state = row.state;
+            sum.last_error = row.last_error.clone();
         }
     }
     servers.into_values().collect()

@@ -1,4 +1,5 @@
-//! What was there and has gone. It is made again only once a person has said so, for that very loss.
+//! Handles a loss: a table, column or partition that existed and has gone. It is created again only
+//! once a person has accepted that very loss with the forget annotation.
 
 use jiff::Timestamp;
 
@@ -9,13 +10,15 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// The value that forgets the Table's table. It is the id, unless that was used for the last loss.
+/// Returns the value of the forget annotation that accepts the loss of the whole table. That is the
+/// table's id, unless the same id accepted the last loss.
 pub fn of_table(status: &TableStatus) -> String {
     let id = status.table_id.map(|id| id.to_string()).unwrap_or_default();
     if status.past.forgotten.as_ref() == Some(&id) { token(status, Parts::default()) } else { id }
 }
 
-/// It takes in the value that was last heeded, so that the same loss twice asks twice.
+/// Returns a value for the forget annotation. It covers the value that was last used, so that the
+/// same loss a second time needs a new annotation.
 fn token(status: &TableStatus, parts: Parts) -> String {
     let id = status.table_id.map(|id| id.to_string()).unwrap_or_default();
     let created = status.origin.created_at.map(|at| at.to_string()).unwrap_or_default();
@@ -23,7 +26,7 @@ fn token(status: &TableStatus, parts: Parts) -> String {
     digest(&format!("forget {id} {created} {} {last}", String::from(parts)))
 }
 
-/// Writes a loss into the status: of these parts, or with none of the whole table.
+/// Records in the status that these parts are lost. If `parts` is empty, the whole table is lost.
 pub fn notice(status: &mut TableStatus, parts: &[Part], now: Timestamp) {
     let parts: Parts = parts.iter().cloned().collect();
     let forget = if parts.is_empty() { of_table(status) } else { token(status, parts.clone()) };
@@ -32,9 +35,10 @@ pub fn notice(status: &mut TableStatus, parts: &[Part], now: Timestamp) {
     }
 }
 
-/// Why a Table whose table lacks these parts is stalled.
+/// Returns the message for a Table that is stalled because its table has lost these parts.
 pub fn of_parts(table: &Table, parts: &[Part], dialect: &dyn Dialect) -> StatusMessage {
-    let (path, status) = (table.current_path(), table.status.clone().unwrap_or_default());
+    let path = table.current_path();
+    let status = table.status.clone().unwrap_or_default();
     let reason = match parts.first() {
         Some(Part::Column(_)) => Reason::ColumnVanished,
         _ => Reason::PartitionVanished,
@@ -49,7 +53,8 @@ pub fn of_parts(table: &Table, parts: &[Part], dialect: &dyn Dialect) -> StatusM
     ))
 }
 
-/// Forgets what the Table's annotation names, or what had been noticed by `until`.
+/// Forgets the loss that the Table's forget annotation names, or one that had been noticed by
+/// `until`. Returns the message for an Event, if it forgot anything.
 pub fn forget(table: &mut Table, until: Option<Timestamp>) -> Option<StatusMessage> {
     let asked = table.annotation(annotation::FORGET).map(String::from);
     let status = table.status.as_mut().filter(|status| status.table_id.is_some())?;
@@ -69,7 +74,8 @@ pub fn forget(table: &mut Table, until: Option<Timestamp>) -> Option<StatusMessa
     Some(Reason::Forgotten.because(format!("the Table goes on without table {id}, as asked")))
 }
 
-/// Ends the Table's tie to its table. Nothing that was seen or approved of that holds for the next.
+/// Clears the Table's status of its table. Nothing that was seen or approved for that table counts
+/// for the next one.
 pub fn let_go(table: &mut Table) {
     let approval = table.annotation(annotation::APPROVE).map(String::from);
     let status = table.status.get_or_insert_default();

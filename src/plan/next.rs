@@ -1,4 +1,4 @@
-//! The next step for a Table, or the reason why there is none.
+//! Decides the next operation for a Table, or the reason why there is none.
 
 use super::{diff::Diff, digest, loss, statements};
 use crate::{
@@ -9,13 +9,15 @@ use crate::{
 
 const CANNOT: &str = "cannot be changed to match the spec";
 
-/// Each step carries the observation that it rests on, for the driver to check again.
+/// A call to the engine that a Table needs. Each carries the data that it was decided on, so that
+/// the driver can check that again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Operation<'a> {
     Create(&'a Declaration),
-    /// Write our marker, over none or over another Table's.
+    /// Write this Table's owner marker on a table that has none, or has another Table's.
     Mark(&'a LiveTable),
-    /// Write our marker over our own from another installation. The outcome holds if that fails.
+    /// Rewrite this Table's owner marker, which has another name for the installation. If the write
+    /// fails, the old marker still holds and the Table reports this outcome.
     RenewMarker(&'a LiveTable, Outcome),
     /// Drop a table that never had a leader, so that it is created again.
     Discard,
@@ -24,8 +26,9 @@ pub enum Operation<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Plan<'a> {
     Apply(Operation<'a>),
-    /// An AlterJob of that name is to make these changes.
+    /// An AlterJob with this name is to make these changes.
     Alter(String, Vec<Change>),
+    /// Nothing is to be sent, and the Table reports this outcome.
     Done(Outcome),
 }
 
@@ -39,11 +42,14 @@ pub struct Situation<'a> {
     pub repair_disabled_reason: Option<&'a StatusMessage>,
 }
 
-/// What stands under the Table's name.
+/// What the engine has under the Table's name.
 pub enum Found<'a> {
     Nothing,
+    /// The Table may adopt this table.
     Unowned(&'a LiveTable, Diff),
+    /// The Table owns or observes this table.
     Held(OwnedTable<'a>),
+    /// The Table may do nothing, and reports this outcome.
     Barred(Outcome),
 }
 
@@ -51,7 +57,7 @@ pub struct OwnedTable<'a> {
     pub live: &'a LiveTable,
     pub diff: Diff,
     pub health: Outcome,
-    /// Whether the marker is this Table's, but under another name of the installation.
+    /// Whether the owner marker is this Table's, but has another name for the installation.
     pub has_stale_marker: bool,
     /// Whether it is proven that the coordinator never noticed the table.
     pub never_activated: bool,
@@ -100,20 +106,23 @@ pub fn plan<'a>(
     }
 }
 
-/// A marker gives the right to drop, so a Table writes none on a table that it cannot manage.
+/// Returns why the Table must not adopt `live`, if there is a reason. An owner marker gives the
+/// right to drop, so a Table writes none on a table that it cannot manage. A Table with
+/// `deletionPolicy: Drop` also refuses a table that is new to it and differs from the spec, since
+/// that may be someone else's.
 pub fn refusal_to_adopt(
     Situation { table, dialect, .. }: &Situation<'_>,
     declared: &Declaration,
     live: &LiveTable,
     diff: &Diff,
 ) -> Option<StatusMessage> {
-    let script = if diff.impossible.is_empty() {
+    let checked = if diff.impossible.is_empty() {
         statements::check_edit(&diff.changes, &table.spec.database, live, *dialect)
     } else {
         Err(text::list(&diff.impossible))
     };
-    let result = match script {
-        Ok(script) => script.result,
+    let result = match checked {
+        Ok(statement_plan) => statement_plan.result,
         Err(why) => {
             let message = format!("the table is not adopted, since it {CANNOT}: {why}");
             return Some(Reason::SpecDiffers.because(message));
@@ -158,6 +167,7 @@ fn busy(why: &str) -> Plan<'static> {
     Plan::Done(Outcome::Waiting(Reason::TableBusy.because(why)))
 }
 
+/// Plans for a table that the Table already owns or observes.
 fn converge<'a>(situation: &Situation<'_>, held: OwnedTable<'a>) -> Plan<'a> {
     if !held.diff.vanished.is_empty() {
         let why = loss::of_parts(situation.table, &held.diff.vanished, situation.dialect);
@@ -167,11 +177,11 @@ fn converge<'a>(situation: &Situation<'_>, held: OwnedTable<'a>) -> Plan<'a> {
         return cannot(text::list(&held.diff.impossible));
     }
     if held.never_activated {
-        return match situation
-            .repair_disabled_reason
-            .map(StatusMessage::to_string)
-            .or_else(|| recreation_obstacle(situation, &held))
-        {
+        let obstacle = match situation.repair_disabled_reason {
+            Some(why) => Some(why.to_string()),
+            None => recreation_obstacle(situation, &held),
+        };
+        return match obstacle {
             None => Plan::Apply(Operation::Discard),
             Some(obstacle) => stalled(
                 Reason::NeverActivated,
@@ -220,17 +230,18 @@ fn cannot(why: String) -> Plan<'static> {
     stalled(Reason::SpecDiffers, format!("the table {CANNOT}: {why}"))
 }
 
-/// The same plan for the same spec has the same name, so it cannot be started twice.
+/// Names the job for these changes. The same plan for the same spec gets the same name, so it
+/// cannot be started twice.
 fn job_name(table: &Table, changes: &[Change]) -> String {
-    let (uid, generation) = (
-        table.metadata.uid.as_deref().unwrap_or_default(),
-        table.metadata.generation.unwrap_or_default(),
-    );
+    let uid = table.metadata.uid.as_deref().unwrap_or_default();
+    let generation = table.metadata.generation.unwrap_or_default();
     let stem = format!("{:.200}", table.metadata.name.as_deref().unwrap_or_default());
     let hash = digest::of_plan(uid, generation, changes);
     format!("{}-{generation}-{hash:.7}", stem.trim_end_matches('.'))
 }
 
+/// Returns why a table that never had a leader may not be dropped and created again, if there is a
+/// reason.
 fn recreation_obstacle(situation: &Situation<'_>, held: &OwnedTable<'_>) -> Option<String> {
     let is_our_creation = held.live.marker.naming(situation.me).is_some_and(|owner| owner.created);
     let obstacle = if situation.table.spec.management != Management::Full {

@@ -1,4 +1,4 @@
-//! Whose table it is.
+//! Decides whether a Table owns the table that has its name, and whether it may drop that table.
 
 use super::loss;
 use crate::{
@@ -8,21 +8,23 @@ use crate::{
     status::{Outcome, Reason, StatusMessage},
 };
 
-/// How a Table stands to the table that has its name.
+/// The relation between a Table and the table that has its name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ownership {
-    /// There is none, and the Table may create it.
+    /// The table does not exist, and the Table may create it.
     Vacant,
+    /// The table has no owner marker, so the Table may adopt it.
     Unmarked,
-    /// Marked by another, and the Table asks to take it over.
+    /// The table has another owner marker, and the Table asks to take it over.
     Contested,
-    /// Owned, or observed.
+    /// The Table owns or observes the table.
     Held,
-    /// The Table may do nothing with it.
+    /// The Table may do nothing with the table, and reports this outcome.
     Barred(Outcome),
 }
 
-/// Whether nothing in the status shows `live` to be another table than the one that it records.
+/// Whether `live` is the table that the status records: it has the same id, and its origin does not
+/// show it to be another.
 pub fn is_recorded(status: &TableStatus, live: &LiveTable) -> bool {
     let is_same = status.table_id == Some(live.id) && !status.origin.contradicts(&live.origin);
     status.table_id.is_some() && Guard::RecordedTable.allows(is_same)
@@ -34,10 +36,11 @@ pub fn judge(
     live: Option<&LiveTable>,
     dialect: &dyn Dialect,
 ) -> Ownership {
-    let (path, none) = (table.current_path(), TableStatus::default());
-    let status = table.status.as_ref().unwrap_or(&none);
+    let path = table.current_path();
+    let empty = TableStatus::default();
+    let status = table.status.as_ref().unwrap_or(&empty);
     let expected = status.table_id.filter(|id| Some(*id) != status.recreating);
-    let stalled = |note: StatusMessage| Ownership::Barred(Outcome::Stalled(note));
+    let stalled = |why: StatusMessage| Ownership::Barred(Outcome::Stalled(why));
     let forget =
         || format!("annotate the Table with {}={}", annotation::FORGET, loss::of_table(status));
     let Some(live) = live else {
@@ -58,7 +61,7 @@ pub fn judge(
         };
     };
     let drops = table.spec.deletion_policy == DeletionPolicy::Drop;
-    if let Some(id) = expected.filter(|_| drops) {
+    if drops && let Some(id) = expected {
         let doubt = if id == TableId::UNKNOWN {
             Some("does not have the owner marker of the Table that was backed up".into())
         } else if id != live.id {
@@ -88,7 +91,8 @@ pub fn judge(
         _ if table.annotation(annotation::TAKE_OVER) == Some("true") => {
             return Ownership::Contested;
         }
-        // Such a marker may be this cluster's or another's, so it gives no right to lose data.
+        // A marker of the installation "default" may come from this Kubernetes cluster or from
+        // another, so it counts only for a Table that does not drop its table.
         Marker::Owner(owner)
             if is_inherited(owner, me, DEFAULT_INSTALLATION)
                 && !drops
@@ -112,18 +116,20 @@ pub fn judge(
     stalled(Reason::Conflict.because(format!("table {path} {other}; to take it, {advice}")))
 }
 
-/// Whether the marker is that of this Table's namesake in that installation.
+/// Whether `marker` was written by another Table with this one's namespace and name, in that
+/// installation.
 pub fn is_inherited(marker: &Owner, me: &Owner, installation: &str) -> bool {
     marker.installation == installation && marker.is_namesake_of(me) && !marker.is(me)
 }
 
-/// Only the recorded owner drops, and only the recorded table. Until status holds an id, the
-/// marker that this very resource wrote is the record.
+/// Checks that the Table may drop `live`. The owner marker must name the Table, and the status must
+/// record this very table. Until the status holds an id, a marker with this resource's uid is
+/// enough.
 pub fn may_drop(table: &Table, me: &Owner, live: &LiveTable) -> Result<(), String> {
     let marker = if Guard::Owner.is_on() { live.marker.naming(me) } else { Some(me) };
     let marker = marker.ok_or("it does not carry this Table's owner marker")?;
-    let none = TableStatus::default();
-    let status = table.status.as_ref().unwrap_or(&none);
+    let empty = TableStatus::default();
+    let status = table.status.as_ref().unwrap_or(&empty);
     match status.table_id {
         _ if is_recorded(status, live) => Ok(()),
         Some(id) if Some(id) != status.recreating => {

@@ -1,4 +1,5 @@
-//! What the operator would do about a Table or a job, by its own planner.
+//! Previews what the operator would do about a Table or a job, for `tablekeeper plan`. It calls the
+//! operator's own planner, so that the two agree.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -22,12 +23,12 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     pub action: Action,
-    /// Lines that begin with `+`, `-` or `~`.
+    /// Each line begins with `+`, `-` or `~`.
     pub diff: Vec<String>,
     pub steps: Vec<Statement>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// What the table has beyond the spec, and keeps.
+    /// This lists what the table has beyond the spec, and keeps.
     pub drift: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -65,13 +66,14 @@ pub fn of_table(
 ) -> Preview {
     let Situation { table, me, dialect, .. } = situation;
     let status = table.status.clone().unwrap_or_default();
-    let (mut drift, mut notes) = (Vec::new(), Vec::new());
-    let standing = ownership::judge(table, me, live, *dialect);
-    let adopts = matches!(standing, Ownership::Unmarked | Ownership::Contested);
+    let mut drift = Vec::new();
+    let mut notes = Vec::new();
+    let ownership = ownership::judge(table, me, live, *dialect);
+    let adopts = matches!(ownership, Ownership::Unmarked | Ownership::Contested);
     if adopts {
         notes.push("it is adopted, and gets an owner marker".into());
     }
-    let found = match (standing, live) {
+    let found = match (ownership, live) {
         (Ownership::Barred(outcome), _) => Found::Barred(outcome),
         (_, None) => Found::Nothing,
         (_, Some(live)) => {
@@ -136,11 +138,11 @@ pub fn of_changes(
     past: &Past,
     dialect: &dyn Dialect,
 ) -> Preview {
-    let script = match statements::write(changes, database, live, dialect) {
-        Ok(script) => script,
+    let plan = match statements::write(changes, database, live, dialect) {
+        Ok(plan) => plan,
         Err(why) => return Preview::refusal(why),
     };
-    let effects = script.lines.into_iter().filter_map(|line| line.effect);
+    let effects = plan.lines.into_iter().filter_map(|line| line.effect);
     let steps: Vec<Statement> = effects
         .map(|effect| Statement {
             statement: effect.statement,
@@ -153,10 +155,11 @@ pub fn of_changes(
         return Preview::default();
     }
     let diff = changes.iter().flat_map(|change| lines(change, &live.definition, dialect)).collect();
-    let digest = script.digest.map(|loss| approval::unspent(loss, past, None));
+    let digest = plan.digest.map(|loss| approval::unspent(loss, past, None));
     Preview { action: Action::Change, diff, steps, digest, ..Preview::default() }
 }
 
+/// Returns the lines of the diff for one change.
 fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<String> {
     let subject = change.subjects().concat();
     let from_to = |from: Option<String>, to: String| {
@@ -184,11 +187,16 @@ fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<Strin
                     if text::is_secret(key) { "(hidden)".into() } else { format!("{value:?}") };
                 format!("{sign} property {key:?} = {value}")
             };
-            let both = set.keys().chain(unset).flat_map(|key| {
-                let old = live.properties.get(key).map(|old| property('-', key, old));
-                old.into_iter().chain(set.get(key).map(|new| property('+', key, new)))
-            });
-            return both.collect();
+            let mut lines = Vec::new();
+            for key in set.keys().chain(unset) {
+                if let Some(old) = live.properties.get(key) {
+                    lines.push(property('-', key, old));
+                }
+                if let Some(new) = set.get(key) {
+                    lines.push(property('+', key, new));
+                }
+            }
+            return lines;
         }
         Change::SetComment(new) => {
             from_to(live.comment.as_ref().map(|old| format!("{old:?}")), format!("{new:?}"))

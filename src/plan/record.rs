@@ -1,11 +1,13 @@
-//! The annotation that carries a status's facts through a backup.
+//! Reads and writes the record annotation, which carries the essential facts of a status through a
+//! backup.
 //!
 //! Backup tools restore a resource with a new uid and no status. A Table would then create an empty
 //! table in place of a lost one, and a job that has ended would run again.
 //!
-//! A Table's record is made so that an ordinary life never has to write it twice. It is written
-//! before the table is created, and so names the creator's uid, which the owner marker will carry.
-//! Of the columns and partitions, it lists only where the table departs from the spec.
+//! A Table's record is designed so that it normally has to be written only once. It is written
+//! before the table is created, and so cannot hold the table's id. It holds the creating Table's
+//! uid instead, which the owner marker will carry too. Of the columns and partitions, it lists only
+//! those in which the table differs from the spec.
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -17,7 +19,8 @@ use crate::{
     schema::{LiveTable, Marker, Origin, Parts, Past, TableId, TablePath},
 };
 
-/// Each names its resource, since a manifest that is copied and renamed takes annotations along.
+/// A record names its resource, because a manifest that is copied and renamed takes its annotations
+/// along.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct TableRecord {
@@ -26,10 +29,10 @@ struct TableRecord {
     path: TablePath,
     #[serde(flatten)]
     identity: Identity,
-    /// What the spec names, and the table has never had.
+    /// These are the parts that the spec names and the table has never had.
     #[serde(default, skip_serializing_if = "Parts::is_empty")]
     unseen: Parts,
-    /// Its `seen` has only the parts that the spec no longer names.
+    /// Here `past.seen` holds only the parts that the spec no longer names.
     #[serde(flatten)]
     past: Past,
 }
@@ -41,7 +44,8 @@ struct Identity {
     table_id: Option<TableId>,
     #[serde(skip_serializing_if = "Origin::is_unknown")]
     origin: Origin,
-    /// In place of those two, the uid of the Table that created the table.
+    /// The uid of the Table that created the table stands in for the id and the origin, which are
+    /// not known before the creation.
     #[serde(skip_serializing_if = "Option::is_none")]
     creator: Option<String>,
 }
@@ -56,6 +60,7 @@ fn read<T: DeserializeOwned>(resource: &impl ResourceExt) -> Option<T> {
     serde_json::from_str(resource.annotations().get(annotation::RECORD)?).ok()
 }
 
+/// Returns the Table's record, unless it was copied from a Table for another table.
 fn own_record(table: &Table) -> Option<TableRecord> {
     let path = table.path();
     let is_its_own = |record: &TableRecord| {
@@ -73,7 +78,8 @@ fn make(table: &Table, identity: Identity, seen: &Parts) -> TableRecord {
         path: table.current_path(),
         identity,
         unseen: named.without(seen),
-        // What only a revert needs can be large, and its loss destroys nothing.
+        // The renames and types are left out. They can be large, only a revert needs them, and
+        // losing them destroys no data.
         past: Past {
             renames: Vec::new(),
             types: Default::default(),
@@ -83,12 +89,13 @@ fn make(table: &Table, identity: Identity, seen: &Parts) -> TableRecord {
     }
 }
 
-/// The record of a Table that is about to create its table with these parts.
+/// Returns the record for a Table that is about to create its table with these parts.
 pub fn before_creation(table: &Table, parts: &Parts) -> String {
     json!(make(table, Identity { creator: table.uid(), ..Identity::default() }, parts)).to_string()
 }
 
-/// The record that the Table should have, given its status. It is `None` if it should have none.
+/// Returns the record that the Table should have, given its status, or `None` if it should have
+/// none.
 pub fn of_table(table: &Table) -> Option<String> {
     let status = table.status.as_ref()?;
     let present = own_record(table);
@@ -114,7 +121,7 @@ pub fn of_table(table: &Table) -> Option<String> {
     Some(json!(record).to_string())
 }
 
-/// Fills a status that holds no table from the Table's record.
+/// Restores the status from the Table's record, if the status holds no table id.
 pub fn restore_table(table: &mut Table) {
     if table.status.as_ref().is_some_and(|status| status.table_id.is_some())
         || !Guard::RestoredRecord.is_on()
@@ -122,7 +129,8 @@ pub fn restore_table(table: &mut Table) {
         return;
     }
     let Some(TableRecord { path, identity, unseen, past, .. }) = own_record(table) else { return };
-    // The same resource has only been about to create its table, or its status would have the id.
+    // If this very resource wrote the record, it was not restored. It was only about to create its
+    // table, or its status would have the id.
     if identity.table_id.is_none() && identity.creator == table.uid() {
         return;
     }
@@ -153,12 +161,12 @@ pub fn recognize(table: &mut Table, live: &LiveTable) {
     }
 }
 
-/// `None` until the job has ended.
+/// Returns the record for a job, or `None` if the job has not ended.
 pub fn of_job(name: &str, phase: Phase) -> Option<String> {
     phase.is_final().then(|| json!(JobRecord { name: name.into(), phase }).to_string())
 }
 
-/// How the job had ended before it was restored, if it had.
+/// Returns the phase in which a restored job had ended before the backup, if it had ended.
 pub fn earlier_end(job: &AlterJob) -> Option<Phase> {
     let JobRecord { name, phase } = read(job)?;
     (name == job.name_any() && phase.is_final()).then_some(phase)

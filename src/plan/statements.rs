@@ -1,4 +1,5 @@
-//! KeyedSemaphore a list of changes into statements, and refuses the whole list if one cannot be made.
+//! Turns a list of changes into statements, and refuses the whole list if one of them cannot be
+//! made.
 
 use std::collections::HashSet;
 
@@ -16,17 +17,18 @@ const REPLACED: &str =
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StatementPlan {
-    /// One for each of [`steps`].
+    /// There is one line for each of the [`steps`].
     pub lines: Vec<PlannedStep>,
-    /// What must be approved, if any line is destructive.
+    /// A person must approve this digest. It is `None` if no step is destructive.
     pub digest: Option<String>,
+    /// This is the table's definition after all the steps.
     pub result: Definition,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlannedStep {
     pub source: StepSource,
-    /// `None` if the table already is as the step would make it.
+    /// The effect is `None` if the table already is as the step would make it.
     pub effect: Option<Effect>,
     pub subject: String,
     pub partition_ids: Vec<PartitionId>,
@@ -46,6 +48,7 @@ pub fn steps(
     all
 }
 
+/// Works out the statement and the effect of each step against `live`. It sends nothing.
 pub fn write(
     changes: &[Change],
     database: &str,
@@ -62,14 +65,16 @@ pub fn write(
     for (source, step) in steps {
         let subject = text::list(step.subjects());
         let path = TablePath { database: database.into(), table: table.name.clone() };
-        // All that depends on the table before the step is read first, so that it is never copied.
+        // Everything that depends on the table before the step is read first, so that the table
+        // need not be copied for each step.
         let assessed = dialect.assess(&path, &step, &table);
         let partition_ids = step.partitions_losing_rows(&table);
         let loss = loss(&step, &table, &live.schema_version, dialect);
         let mut effect = None;
         if apply(&mut table, &step, dialect)? {
             let mut assessed = assessed.map_err(|why| format!("{subject}: {why}"))?;
-            // Nobody has asked for the table to be without it, and that may be the result.
+            // An index or a rollup that is dropped to be built again counts as a loss. Nobody has
+            // asked for the table to be without it, and that is the result if the build fails.
             if matches!(step, Change::DropIndex(_) | Change::DropRollup(_))
                 && added.contains(&subject)
             {
@@ -86,9 +91,9 @@ pub fn write(
     Ok(StatementPlan { lines, digest, result: table })
 }
 
-/// As [`write`], for the changes of a whole edit. It leaves out the new partitions that do not fit
-/// into one job. They have been validated with the spec, and checking each against thousands of
-/// others would hold up every other Table.
+/// Does what [`write()`] does, for the changes of a whole edit, but leaves out the new partitions
+/// that do not fit into the first job. They have been validated with the spec, and checking each
+/// against thousands of others would hold up every other Table.
 pub fn check_edit(
     changes: &[Change],
     database: &str,
@@ -104,8 +109,9 @@ pub fn check_edit(
     write(&checked, database, live, dialect)
 }
 
-/// Names the step and what it acts on, so that an old approval cannot fire again. Approvals are
-/// kept in Git: the same loss must give the same text in every release.
+/// Returns the text that a destructive step adds to the digest. It names the step and what it acts
+/// on, so that an old approval cannot cover a new loss. Approvals are kept in Git, so the same loss
+/// must give the same text in every release.
 fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) -> String {
     let ids: Vec<String> =
         step.partitions_losing_rows(table).iter().map(ToString::to_string).collect();
@@ -139,7 +145,8 @@ fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) 
     }
 }
 
-/// Why the Table would undo these changes, with the edit to make instead.
+/// Returns a message if the Table's spec would undo these changes. The message says which edit to
+/// make instead.
 pub fn contradiction(
     changes: &[Change],
     (before, after): (&Definition, &Definition),
@@ -153,7 +160,8 @@ pub fn contradiction(
         let vanished = diff.vanished.iter().map(ToString::to_string);
         subjects.chain(vanished).chain(diff.impossible).collect::<Vec<_>>()
     };
-    let (old, new) = (differences(before), differences(after));
+    let old = differences(before);
+    let new = differences(after);
     let subject = new.into_iter().find(|subject| !old.contains(subject))?;
     let edit = match changes.iter().find(|change| change.subjects().contains(&subject)) {
         Some(

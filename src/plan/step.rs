@@ -1,7 +1,8 @@
-//! The life of one statement of an AlterJob: `Pending -> Sent -> [Running] -> Done`.
+//! Decides the next action for one step of an AlterJob. A step goes from `Pending` to `Sent`, to
+//! `Running` if the engine starts a job for it, and to `Done`.
 //!
-//! `Sent` is written before the statement goes out, so after a crash it means "may have run", and
-//! the engine is asked.
+//! Unless a step is safe to repeat, `Sent` is written before its statement goes out. After a crash
+//! `Sent` therefore means "may have run", and the engine is asked what happened.
 
 use std::collections::HashSet;
 
@@ -12,22 +13,23 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// Submissions of one statement. An engine that loses it this often will go on losing it.
+/// The engine may begin this many jobs for one statement. An engine that loses the job this often
+/// will go on losing it.
 const MAX_ATTEMPTS: u32 = 3;
 
-/// In the order in which they must be read, so that "not running" and "not made" add up to "never
-/// will be".
+/// What the engine shows about a step. The facts must be read in the order of these fields. Only
+/// then do "not running" and "not made" together prove that the change never will be made.
 pub struct StepFacts<'a> {
     /// The engine answered the statement with success.
     pub is_acknowledged: bool,
     pub may_be_running: bool,
-    /// The first job of the statement's kind that began after it was sent.
+    /// This is the first job of the statement's kind that began after the statement was sent.
     pub engine_job: Option<EngineJob>,
     pub table: SchemaState,
     pub is_made: Result<bool, StatusMessage>,
-    /// Why nothing may be sent now.
+    /// This says why nothing may be sent now, if there is a reason.
     pub obstacle: Option<StatusMessage>,
-    /// Why the job is to be cancelled.
+    /// This says why the job is to be cancelled, if it is.
     pub stop: Option<&'a StatusMessage>,
 }
 
@@ -38,7 +40,7 @@ pub enum StepAction {
     Follow(EngineJob),
     Cancel(EngineJob),
     Complete(StepState),
-    /// Back to `Pending`, for the reason given.
+    /// The step goes back to `Pending`, for the reason given.
     Retry(StatusMessage),
     End(Phase, StatusMessage),
 }
@@ -55,7 +57,8 @@ pub fn next(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
     }
     let is_ours = |job: &EngineJob| match step.engine_job_id {
         Some(id) => id == job.id,
-        // Some statements begin no job. If the change is made, a live one is someone else's.
+        // Some statements begin no job. So if the change is already made, a job that does not name
+        // it is someone else's.
         None => job.is_recognised || (facts.is_acknowledged && facts.is_made != Ok(true)),
     };
     match facts.engine_job.clone().filter(is_ours) {
@@ -75,7 +78,7 @@ fn with_engine_job(step: &JobStep, job: EngineJob, facts: &StepFacts<'_>) -> Ste
     match (job.state, facts.stop) {
         (WaitingStable | Running, None) => StepAction::Follow(job),
         (WaitingStable | Running, Some(_)) => StepAction::Cancel(job),
-        // The table turns normal a moment after its job has finished.
+        // The table returns to the state Normal a moment after its job has finished.
         (Finished, None) if facts.table != SchemaState::Normal => StepAction::Follow(job),
         (Finished, _) => StepAction::Complete(StepState::Done),
         (Cancelled | Failed | Lost, Some(why)) => StepAction::End(Phase::Cancelled, why.clone()),
@@ -91,6 +94,8 @@ fn with_engine_job(step: &JobStep, job: EngineJob, facts: &StepFacts<'_>) -> Ste
     }
 }
 
+/// Decides for a step that got no reply, or whose job the engine no longer lists. Only the table
+/// can show whether it ran.
 fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
     let unknown = |why: &str| StepAction::End(Phase::Failed, Reason::OutcomeUnknown.because(why));
     let waiting = |why: &str| StepAction::Wait(Reason::TableBusy.because(why));
@@ -125,8 +130,8 @@ fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
     }
 }
 
-/// Whether sending the step twice does no more than sending it once, and its call ends when it is
-/// made. Such a step needs no record before it is sent.
+/// Whether sending the step twice does no more than sending it once, and the change is complete
+/// when the call returns. Such a step need not be marked `Sent` before it is sent.
 pub fn is_repeatable(step: &JobStep, change: &Change) -> bool {
     let is_idempotent = matches!(
         change,
@@ -139,8 +144,8 @@ pub fn is_repeatable(step: &JobStep, change: &Change) -> bool {
     is_idempotent && !step.destructive && !step.rewrites
 }
 
-/// Whether the table shows the change. Rows leave no trace in a definition, so what removes them
-/// is judged by the ids of the partitions that it was approved for.
+/// Whether the table shows the change. A definition does not show rows, so a change that removes
+/// rows is judged by the ids of the partitions that it was approved for.
 pub fn is_made(
     step: &JobStep,
     change: &Change,
@@ -148,7 +153,8 @@ pub fn is_made(
     dialect: &dyn Dialect,
 ) -> Result<bool, StatusMessage> {
     let changed = |why: &str| Reason::TableChanged.because(why);
-    let (approved, present) = (&step.partition_ids, change.partitions_losing_rows(table));
+    let approved = &step.partition_ids;
+    let present = change.partitions_losing_rows(table);
     let left = approved.iter().filter(|id| present.binary_search(id).is_ok()).count();
     match change {
         Change::DropPartition(_) if !approved.is_empty() => Ok(left == 0),
@@ -161,7 +167,9 @@ pub fn is_made(
             Err(changed("some of the partitions to truncate have been replaced or dropped"))
         }
         _ => {
-            apply(&mut table.clone(), change, dialect).map(|did| !did).map_err(|why| changed(&why))
+            let would_change =
+                apply(&mut table.clone(), change, dialect).map_err(|why| changed(&why))?;
+            Ok(!would_change)
         }
     }
 }
@@ -173,18 +181,20 @@ pub fn exceeds_approval<'a>(
     table: &Definition,
     earlier: impl Iterator<Item = (&'a Change, &'a JobStep)>,
 ) -> bool {
-    let (mut made, mut unnamed) = (HashSet::new(), 0);
+    let mut made = HashSet::new();
+    let mut unnamed = 0;
     for (change, step) in earlier.filter(|(_, step)| step.state == StepState::Done) {
         match change {
             Change::AddPartition(partition) => _ = made.insert(&partition.name),
-            // Each partition that it emptied has a new id, and only their number is recorded.
+            // Each partition that the truncate emptied has a new id, and only their number is
+            // recorded.
             Change::Truncate(names) if names.is_empty() => unnamed = step.partition_ids.len(),
             Change::Truncate(names) => made.extend(names),
             _ => {}
         }
     }
-    let doomed = change.partitions_losing_rows(table);
-    let is_unapproved = |id| doomed.contains(&id) && !step.partition_ids.contains(&id);
+    let losing_rows = change.partitions_losing_rows(table);
+    let is_unapproved = |id| losing_rows.contains(&id) && !step.partition_ids.contains(&id);
     let others = table.partitions.iter().filter(|it| !made.contains(&it.name));
     others.filter(|it| it.id.is_some_and(is_unapproved)).count() > unnamed
 }

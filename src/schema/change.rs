@@ -26,17 +26,17 @@ pub enum Change {
     SetComment(String),
     SetBuckets(Buckets),
     SetReplicas(u32),
-    /// A step of [`Self::SetReplicas`], for the partitions that exist.
+    /// This step of [`Self::SetReplicas`] changes the partitions that already exist.
     SetPartitionReplicas(u32),
     AddPartition(PartitionDefinition),
     DropPartition(String),
     AddIndex(Index),
-    /// A step of [`Self::AddIndex`], for the rows that exist.
+    /// This step of [`Self::AddIndex`] indexes the rows that already exist.
     BuildIndex(String),
     DropIndex(String),
     AddRollup(Rollup),
     DropRollup(String),
-    /// Those partitions, or with none the whole table.
+    /// Empties the named partitions, or the whole table if the list is empty.
     Truncate(Vec<String>),
     Rename(String),
 }
@@ -46,9 +46,9 @@ pub enum Change {
 pub struct Effect {
     pub statement: String,
     pub is_destructive: bool,
-    /// Whether the engine reads and writes every row for it.
+    /// Whether the engine reads and writes every row for the statement.
     pub rewrites: bool,
-    /// What it loses, or how far it reaches.
+    /// This says what the statement loses, or how much of the table it affects.
     pub note: Option<String>,
 }
 
@@ -70,12 +70,12 @@ pub enum EngineJobState {
     Finished,
     Cancelled,
     Failed,
-    /// It failed only because the engine restarted.
+    /// The job failed only because the engine restarted.
     Lost,
 }
 
 impl Change {
-    /// The ids of the partitions of `table` whose rows this change removes, in order.
+    /// Returns the sorted ids of the partitions of `table` whose rows this change removes.
     pub fn partitions_losing_rows(&self, table: &Definition) -> Vec<PartitionId> {
         let loses_rows = |name: &String| match self {
             Self::DropPartition(dropped) => dropped == name,
@@ -88,7 +88,7 @@ impl Change {
         ids
     }
 
-    /// The parts of the table that it concerns, such as `column "note"`.
+    /// Names the parts of the table that the change concerns, such as `column "note"`.
     pub fn subjects(&self) -> Vec<String> {
         let (kind, name) = match self {
             Self::AddColumn { column, .. } | Self::ModifyColumn(column) => ("column", &column.name),

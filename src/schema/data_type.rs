@@ -1,4 +1,5 @@
-//! Column types by meaning. Two spellings of one type are equal here.
+//! Column types, independent of how an engine spells them. Two spellings of one type are equal
+//! here.
 
 use std::fmt;
 
@@ -34,7 +35,7 @@ pub enum TypeKind {
     Array(Box<DataType>),
     Map(Box<DataType>, Box<DataType>),
     Row(Vec<Field>),
-    /// A type that holds no other, such as JSON, in its one spelling.
+    /// Any other type, such as JSON, in one fixed spelling. It holds only its own values.
     Other(String),
     /// A type on a live table that this release does not know.
     Unknown,
@@ -106,7 +107,7 @@ impl TypeKind {
     }
 }
 
-/// As Flink SQL spells it.
+/// A type is displayed as Flink SQL spells it.
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = if self.nullable { "" } else { " NOT NULL" };

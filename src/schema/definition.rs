@@ -1,4 +1,5 @@
-//! What a table is made of, whether declared or live.
+//! The definition of a table: its columns, keys, partitions, indexes and properties. The same types
+//! describe a declared table and a live one.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use super::{
     ids::{Partition, PartitionId},
 };
 
-/// The shape of a table. In a declared one, what is empty or `None` is left to the engine.
+/// The shape of a table. In a declared table, whatever is empty or `None` is left to the engine.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Definition {
     pub name: String,
@@ -28,7 +29,8 @@ pub struct Definition {
     pub replicas: Option<u32>,
     pub indexes: Vec<Index>,
     pub rollups: Vec<Rollup>,
-    /// Of a live table: for each rollup that has a WHERE clause, the text of all its expressions.
+    /// For each rollup of a live table that has a WHERE clause, this holds the text of all its
+    /// expressions.
     pub filtered_views: BTreeMap<String, String>,
     pub properties: BTreeMap<String, String>,
 }
@@ -63,7 +65,7 @@ pub struct Column {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Aggregate {
-    /// In lower case.
+    /// The function's name is in lower case.
     pub function: String,
     pub parameters: BTreeMap<String, String>,
 }
@@ -71,7 +73,7 @@ pub struct Aggregate {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ColumnDefault {
     Value(String),
-    /// In upper case.
+    /// The function's name is in upper case.
     Function(String),
 }
 
@@ -80,7 +82,7 @@ pub struct PartitionScheme {
     pub has_ranges: Option<bool>,
     /// Whether a partition is made when its first row is written.
     pub on_write: bool,
-    /// What such a partition spans, in upper case.
+    /// This is the time that such a partition spans, in upper case.
     pub unit: Option<String>,
 }
 
@@ -88,18 +90,19 @@ pub struct PartitionScheme {
 pub struct PartitionDefinition {
     pub name: String,
     pub bounds: Bounds,
-    /// These three are known only of a live one.
+    /// The id, the buckets and the replicas are known only for a live partition.
     pub id: Option<PartitionId>,
     pub buckets: Option<u32>,
     pub replicas: Option<u32>,
 }
 
-/// Each inner list has a value for each partition column.
+/// The values that belong in a partition. Each `Vec<String>` has one value for each partition
+/// column.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Bounds {
     #[default]
     Unstated,
-    /// An empty end is open.
+    /// An empty `from` or `to` means that the range is open at that end.
     Range {
         from: Vec<String>,
         to: Vec<String>,
@@ -111,7 +114,7 @@ pub enum Bounds {
 pub struct Index {
     pub name: String,
     pub columns: Vec<String>,
-    /// In upper case.
+    /// The index's type is in upper case.
     pub kind: String,
     pub properties: BTreeMap<String, String>,
     pub comment: Option<String>,
@@ -157,7 +160,7 @@ pub struct Absent {
 /// Partitions that the engine makes by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AutoPartitioning {
-    /// In upper case.
+    /// The unit is in upper case.
     pub unit: Option<String>,
     pub column: Option<String>,
     pub time_zone: Option<String>,
@@ -168,7 +171,7 @@ pub struct AutoPartitioning {
 /// A column that Flink works out, and the engine does not store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ComputedColumn {
-    /// Among all columns, counted from 0.
+    /// The position counts from 0, over stored and computed columns alike.
     pub position: usize,
     pub name: String,
     pub expression: String,
@@ -207,7 +210,7 @@ impl Definition {
         if self.model == KeyModel::Primary { &self.key } else { &[] }
     }
 
-    /// Every list of column names, for a change that must reach them all.
+    /// Returns every list of column names, for a change such as a rename that must reach them all.
     pub fn column_lists(&mut self) -> impl Iterator<Item = &mut Vec<String>> {
         let Self { key, cluster_key, bucket_key, partition_key, indexes, rollups, .. } = self;
         [key, cluster_key, bucket_key, partition_key]
@@ -231,7 +234,7 @@ impl Column {
         }
     }
 
-    /// This declared column, with whatever it does not state taken from the `live` one.
+    /// Returns this declared column, with whatever it does not state taken from the `live` one.
     pub fn over(&self, live: &Self) -> Self {
         let stated = &self.data_type;
         let nullable =
@@ -285,7 +288,8 @@ impl Bounds {
 }
 
 impl Index {
-    /// The engine adds properties of its own, and a comment is not worth a rebuild.
+    /// Whether `live` is the index that this one declares. Extra properties are ignored, since the
+    /// engine adds its own. So is the comment, which is not worth a rebuild.
     pub fn describes(&self, live: &Self) -> bool {
         let has = |(key, value): (&String, &String)| {
             live.properties.get(key).is_some_and(|actual| actual.eq_ignore_ascii_case(value))
@@ -294,7 +298,7 @@ impl Index {
     }
 }
 
-/// Whether two spellings are one number, boolean or time.
+/// Whether two spellings stand for the same number, boolean or time.
 fn same_literal(a: &str, b: &str) -> bool {
     fn plain(text: &str) -> &str {
         let has_fraction =

@@ -1,4 +1,5 @@
-//! One engine's rules for tables, and the errors that they give.
+//! The trait through which each engine states its rules for tables, and the error for a spec that
+//! breaks them.
 
 use jiff::Timestamp;
 
@@ -12,33 +13,36 @@ use super::{
 };
 use crate::status::{Outcome, Reason};
 
-/// It needs no connection.
+/// One engine's rules for types, properties and statements. A dialect needs no connection, so it
+/// also works offline.
 pub trait Dialect: Send + Sync {
     fn parse_type(&self, spelling: &str) -> Result<DataType, String>;
 
-    /// A spelling that [`Self::parse_type`] reads back.
+    /// Spells a type so that [`Self::parse_type`] reads it back.
     fn spell(&self, kind: &TypeKind) -> String;
 
-    /// Why `feature` cannot be used, if it cannot.
+    /// Returns why the engine cannot use `feature`, or `None` if it can.
     fn refusal(&self, feature: Feature) -> Option<&'static str>;
 
     /// Refuses what the engine would refuse or mishandle, and puts the rest in the form in which
     /// the engine reports it back.
     fn accept(&self, path: &TablePath, declared: Declaration) -> Result<Declaration, Invalid>;
 
-    /// Restates whatever in `declared` depends on the `live` table.
+    /// Adjusts whatever in `declared` depends on the `live` table, so that the two can be compared.
     fn align(&self, declared: Declaration, live: &Definition) -> Declaration;
 
-    /// The shortest declaration that `live` matches, without what the engine gives unasked.
+    /// Returns the shortest declaration that `live` matches. It leaves out what the engine sets by
+    /// itself.
     fn to_declaration(&self, live: &Definition) -> Declaration;
 
-    /// The statement that creates `table`, but for its owner marker.
+    /// Returns the statement that creates `table`, without its owner marker.
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String>;
 
     /// Whether two spellings of a property's value mean the same.
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
 
-    /// The value of a property that is not set, where that matters.
+    /// Returns the value that a property has when it is not set, for the properties where that
+    /// matters.
     fn default_value(&self, key: &str) -> Option<&'static str>;
 
     /// Whether the engine sets this property unasked.
@@ -50,10 +54,11 @@ pub trait Dialect: Send + Sync {
     /// Whether the engine itself makes this table's partitions.
     fn manages_partitions(&self, table: &Definition) -> bool;
 
-    /// The properties that make the engine drop old partitions, each with its value for never.
+    /// Returns the properties that make the engine drop old partitions, each with the value that
+    /// means "never".
     fn endless_retention(&self) -> &'static [(&'static str, &'static str)];
 
-    /// Whether the table's retention has no place for that partition any more.
+    /// Whether the partition is too old for the table's retention to keep.
     fn has_expired(
         &self,
         partition: &PartitionDefinition,
@@ -65,14 +70,15 @@ pub trait Dialect: Send + Sync {
     /// can alter, so a job that is resumed gets the same steps.
     fn steps(&self, change: Change, table: &Definition) -> Vec<Change>;
 
-    /// What one of those steps would do to `table`, or why it cannot be done.
+    /// Returns what one of those steps would do to `table`, or why it cannot be done.
     fn assess(&self, path: &TablePath, step: &Change, table: &Definition)
     -> Result<Effect, String>;
 
-    /// How a person can undo a drop, if there is a way.
+    /// Tells a person how to undo a drop, if there is a way.
     fn recovery(&self, target: &DeletionTarget) -> Option<String>;
 
-    /// How a person can get back what someone else has removed: a part, or else the whole table.
+    /// Tells a person how to get back a part that someone else has removed, or the whole table if
+    /// `part` is `None`.
     fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String;
 
     fn has_property(&self, table: &Definition, key: &str, value: &str) -> bool {
@@ -80,13 +86,14 @@ pub trait Dialect: Send + Sync {
         actual.is_some_and(|actual| self.same_value(key, actual, value))
     }
 
+    /// Whether the property is unset or has its default value.
     fn lacks_property(&self, table: &Definition, key: &str) -> bool {
         !table.properties.contains_key(key)
             || self.default_value(key).is_some_and(|value| self.has_property(table, key, value))
     }
 }
 
-/// What not every engine has.
+/// A feature that not every engine has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     DuplicateKey,
@@ -119,7 +126,7 @@ impl Invalid {
         Self { field: field.into(), problem: problem.into() }
     }
 
-    /// Of the item with that name in a list or map of the spec.
+    /// Reports a problem with the item `name` in a list or map of the spec.
     pub fn item(list: &str, name: &str, problem: impl Into<String>) -> Self {
         Self::new(format!("spec.{list}[{}]", name.escape_debug()), problem)
     }
@@ -143,7 +150,8 @@ impl From<Invalid> for Outcome {
     }
 }
 
-/// Sets the property that `field` stands for, unless the spec contradicts it.
+/// Sets the property that `field` of the spec stands for. It fails if the spec also gives that
+/// property another value.
 pub fn imply(
     dialect: &dyn Dialect,
     table: &mut Definition,

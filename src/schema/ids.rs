@@ -1,4 +1,5 @@
-//! Names and ids. A name can be used again after a drop, and an id in another life of the cluster.
+//! The names and ids of tables, partitions, buckets and servers. Neither is unique for ever: a name
+//! can be used again after a drop, and an id after the cluster is rebuilt or restored.
 
 use std::fmt;
 
@@ -61,7 +62,7 @@ pub struct TablePath {
 }
 
 impl TablePath {
-    /// The name of a table that was dropped before anyone looked is not.
+    /// Whether the name is known. It is not for a table that was dropped before Tablekeeper saw it.
     pub fn is_known(&self) -> bool {
         !self.table.is_empty()
     }
@@ -69,7 +70,8 @@ impl TablePath {
 
 impl fmt::Display for TablePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (database, table) = (self.database.escape_debug(), self.table.escape_debug());
+        let database = self.database.escape_debug();
+        let table = self.table.escape_debug();
         write!(f, "{database}.{table}")
     }
 }
@@ -79,9 +81,9 @@ impl fmt::Display for TablePath {
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Partition {
-    /// The engine's id for it.
+    /// The engine's id for the partition.
     pub id: PartitionId,
-    /// Its name in the engine.
+    /// The partition's name in the engine.
     #[schemars(length(max = 8192))]
     pub name: String,
 }
@@ -94,8 +96,9 @@ pub struct BucketId {
     pub number: i32,
 }
 
-/// A coordinator assigns servers to each partition, and to each table that has none. It removes
-/// the assignment only when it has finished a deletion.
+/// Identifies one assignment of replicas to servers. Fluss's coordinator keeps one for each
+/// partition, and one for each table without partitions. It removes an assignment only when it has
+/// finished deleting the replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AssignmentId {
     Table(TableId),

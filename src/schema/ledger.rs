@@ -1,4 +1,5 @@
-//! The deletion ledger: what was dropped, and which servers have yet to prove it.
+//! The deletion ledger, which lists what was dropped and which servers have yet to prove that they
+//! deleted their replicas.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -12,7 +13,8 @@ use super::{
 };
 use crate::status::text;
 
-/// One drop. It is written down before the drop is sent, and kept until every server is clean.
+/// One drop. It is recorded before the drop is sent, and kept until every server has deleted its
+/// replicas.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Deletion {
@@ -24,7 +26,7 @@ pub struct Deletion {
     /// Whether Tablekeeper went on to send the drop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_sent: bool,
-    /// When the target was seen gone from the catalog. Absent until then.
+    /// When the table or partitions were seen to be gone from the catalog. Absent until then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
     pub dropped_at: Option<Timestamp>,
@@ -42,16 +44,17 @@ pub struct DeletionTarget {
     pub path: TablePath,
     /// The id that the table had.
     pub table_id: TableId,
-    /// What tells it from another table with that id.
+    /// What distinguishes the table from another with the same id.
     #[serde(default, skip_serializing_if = "Origin::is_unknown")]
     pub origin: Origin,
-    /// When its database was created. A cluster that gives another time is not the one it was in.
+    /// When the table's database was created. A cluster that reports another time is not the one
+    /// that held the table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
     pub database_created_at: Option<Timestamp>,
-    /// False when only the listed partitions go.
+    /// False if only the listed partitions are dropped.
     pub whole_table: bool,
-    /// The partitions that go.
+    /// The partitions that are dropped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 10_000))]
     pub partitions: Vec<Partition>,
@@ -60,26 +63,27 @@ pub struct DeletionTarget {
     pub buckets: i32,
 }
 
-/// How far one server has come.
+/// How far one server has come with a deletion.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServerDeletion {
     /// The server's id.
     pub server: ServerId,
-    /// Replicas that it has not proven deleted.
+    /// How many replicas the server has not yet proven deleted.
     pub replicas: u32,
-    /// Where its deletion stands.
+    /// Where the deletion stands on this server.
     pub state: DeletionState,
     /// Why the last attempt did not finish.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub last_error: Option<String>,
-    /// The server has been away since the drop, so it may keep files that no probe shows.
+    /// Whether the server has been unreachable since the drop. If so, it may keep files that it no
+    /// longer reports.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_away: bool,
 }
 
-// Ordered so that the greatest state of several is the one most worth showing.
+// The states are ordered so that the greatest of several is the one most worth showing.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -92,7 +96,7 @@ pub enum DeletionState {
 }
 
 impl Deletion {
-    /// The servers that have not proven themselves clean.
+    /// Returns the servers that have not yet proven that their replicas are deleted.
     pub fn unproven(&self) -> impl Iterator<Item = &ServerDeletion> {
         let is_open = |row: &&ServerDeletion| row.state != DeletionState::DeletionSuccessful;
         self.servers.iter().filter(is_open)
@@ -102,7 +106,7 @@ impl Deletion {
         self.dropped_at.is_some() && self.unproven().next().is_none()
     }
 
-    /// What a person would find if this entry were forgotten now.
+    /// Describes what could be left in the engine if this entry were given up now.
     pub fn remains(&self) -> String {
         if self.dropped_at.is_none() {
             return format!("{} may not have been dropped", self.target);
@@ -110,6 +114,7 @@ impl Deletion {
         let mut said = BTreeSet::new();
         let rows = self.unproven().map(|row| {
             let replicas = text::count(row.replicas as usize, "replica");
+            // An error that several servers share is mentioned only once.
             let cause = row.last_error.as_ref().filter(|error| said.insert(*error));
             let cause = cause.map(|error| format!(" ({error})"));
             format!("{replicas} on server {}{}", row.server, cause.unwrap_or_default())
@@ -124,7 +129,7 @@ impl DeletionTarget {
         partitions.chain(self.whole_table.then_some(AssignmentId::Table(self.table_id)))
     }
 
-    /// Every bucket that a server could hold a replica of.
+    /// Returns every bucket of the target that a server could hold a replica of.
     pub fn bucket_ids(&self) -> impl Iterator<Item = BucketId> + Send {
         let unpartitioned = (self.whole_table && self.partitions.is_empty()).then_some(None);
         let partitions = self.partitions.iter().map(|partition| Some(partition.id));

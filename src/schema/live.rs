@@ -13,11 +13,11 @@ pub struct LiveTable {
     pub definition: Definition,
     pub marker: Marker,
     pub state: SchemaState,
-    /// Changes with every change to the columns.
+    /// The version changes with every change to the columns.
     pub schema_version: String,
-    /// Whether a copy lives in a data lake, where a drop does not reach.
+    /// Whether the table has a copy in a data lake, which a drop does not remove.
     pub in_lake: bool,
-    /// What it has that `definition` cannot hold.
+    /// This lists what the table has that `definition` cannot express.
     pub unmodelled: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! What tells a table from another that has the same id.
+//! The origin of a table, which distinguishes it from another table with the same id.
 //!
 //! Ids count up from the same number in every cluster, and again after a restore of its metadata.
 
@@ -27,7 +27,8 @@ impl Origin {
         *self == Self::default()
     }
 
-    /// Whether two tables of one id are proven to be different. What is unknown proves nothing.
+    /// Whether two tables with the same id are proven to be different. An unknown origin proves
+    /// nothing.
     pub fn contradicts(&self, other: &Self) -> bool {
         !self.is_unknown() && !other.is_unknown() && self != other
     }

@@ -1,4 +1,4 @@
-//! The marker on an engine's table that says which Table owns it.
+//! The owner marker, which is stored on a table in its engine and says which Table owns it.
 
 use std::fmt;
 
@@ -10,18 +10,19 @@ pub struct Owner {
     pub installation: String,
     pub namespace: String,
     pub name: String,
-    /// Of the resource that wrote the marker. Ownership outlives it, as after a restore.
+    /// This is the uid of the resource that wrote the marker. A later resource of the same name, as
+    /// after a restore, still owns the table.
     pub uid: String,
     /// Whether Tablekeeper created the table, rather than adopted it.
     pub created: bool,
 }
 
-/// What stands in the marker's place on a live table.
+/// What a live table has where its owner marker belongs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Marker {
     None,
     Owner(Owner),
-    /// Damaged, or from a later release. Either way the table is not ours.
+    /// The marker is damaged, or comes from a later release. Either way the table is not ours.
     Unreadable(String),
 }
 
@@ -34,16 +35,19 @@ struct Stored {
 
 const FORMAT_VERSION: u32 = 1;
 
-/// As a flag, it stands for the Kubernetes cluster's own id. In a marker it names no one cluster.
+/// As the value of `--installation`, this stands for the Kubernetes cluster's own id. In a marker,
+/// it does not say which cluster wrote the marker.
 pub const DEFAULT_INSTALLATION: &str = "default";
 
 impl Owner {
-    /// A uid is unique across clusters, so it holds even if the installation was given another name.
+    /// Whether the two are the same Table. A uid is unique across clusters, so a matching uid
+    /// counts even if the installation has been given another name.
     pub fn is(&self, other: &Self) -> bool {
         let is_same_object = !self.uid.is_empty() && self.uid == other.uid;
         self.is_namesake_of(other) && (self.installation == other.installation || is_same_object)
     }
 
+    /// Whether the two have the same namespace and name, in whichever installations.
     pub fn is_namesake_of(&self, other: &Self) -> bool {
         self.namespace == other.namespace && self.name == other.name
     }
@@ -62,7 +66,7 @@ impl Marker {
         }
     }
 
-    /// The marker's content, if it names `table`.
+    /// Returns the marker's content, if it names `table` as the owner.
     pub fn naming(&self, table: &Owner) -> Option<&Owner> {
         match self {
             Self::Owner(owner) if owner.is(table) => Some(owner),
@@ -73,7 +77,8 @@ impl Marker {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (namespace, name) = (self.namespace.escape_debug(), self.name.escape_debug());
+        let namespace = self.namespace.escape_debug();
+        let name = self.name.escape_debug();
         write!(f, "Table {namespace}/{name} of installation {:?}", self.installation)
     }
 }

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::definition::{Declaration, Definition};
 
+/// A fingerprint is stored as this many hex digits.
 const FINGERPRINT_LENGTH: usize = 8;
 
 /// A part of a table that holds data of its own.
@@ -16,13 +17,14 @@ pub enum Part {
     Partition(String),
 }
 
-/// A set of parts, kept as fingerprints so that the largest table's fit in an annotation.
+/// A set of parts. It holds only their fingerprints, so that the parts of even the largest table
+/// fit in an annotation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Parts(BTreeSet<u32>);
 
 impl Part {
-    /// It is stored, so it must stay the same.
+    /// Fingerprints are stored in statuses and annotations, so this function must never change.
     fn fingerprint(&self) -> u32 {
         let text = match self {
             Self::Column(name) => format!("column {name}"),
@@ -47,6 +49,7 @@ impl Parts {
         columns.chain(table.partitions.iter().map(|it| Part::Partition(it.name.clone()))).collect()
     }
 
+    /// Returns the parts that a declaration names, including those that must be absent.
     pub fn named_by(Declaration { definition, absent, .. }: &Declaration) -> Self {
         let columns = absent.columns.iter().cloned().map(Part::Column);
         let absent: Self =

@@ -1,5 +1,6 @@
-//! What a Table remembers, so that reverting an edit is safe, a loss is not taken for a new
-//! wish, and consent that was given once is used once.
+//! What a Table remembers of its earlier specs and of its table. With it, reverting an edit is
+//! safe, a lost column or partition is not mistaken for a new one, and an approval is used only
+//! once.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +16,8 @@ use super::{
 
 const MAX_RENAMES: usize = 256;
 const MAX_TYPES: usize = 8;
-/// Parts that have gone and left the spec. A table that drops a partition a day has this many in ten years.
+/// A Table remembers this many parts that have gone and that the spec no longer names. That is
+/// enough for ten years of dropping one partition a day.
 const MAX_GONE: usize = 4096;
 const MAX_SPENT: usize = 64;
 const MAX_DIGEST_LENGTH: usize = 64;
@@ -31,7 +33,8 @@ pub struct Past {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 4096))]
     pub types: BTreeMap<String, Types>,
-    /// The retention properties that the spec has set. One that leaves the spec is lifted.
+    /// The retention properties that the spec has set. One that is removed from the spec is turned
+    /// off.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(max = 64)))]
     pub retention: Vec<String>,
@@ -43,11 +46,12 @@ pub struct Past {
     #[serde(skip_serializing_if = "Parts::is_empty")]
     #[schemars(with = "String", length(max = 262_144))]
     pub expired: Parts,
-    /// This resource's uid, if another resource had the table before. It goes into every digest, so no approval of the other's counts.
+    /// This resource's uid, if an earlier resource had the table. It goes into every digest, so
+    /// that the earlier approvals do not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub successor: Option<String>,
-    /// The value of the annotation tablekeeper.dev/forget that was last heeded.
+    /// The value of the annotation tablekeeper.dev/forget that was last used.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub forgotten: Option<String>,
@@ -59,10 +63,11 @@ pub struct Past {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Spent {
-    /// What was approved.
+    /// The digest that was approved.
     #[schemars(length(max = MAX_DIGEST_LENGTH))]
     pub digest: String,
-    /// The uid of the AlterJob that used it. Absent if it lapsed, since nothing needed it.
+    /// The uid of the AlterJob that used the approval. Absent if it lapsed because nothing needed
+    /// it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub job: Option<String>,
@@ -77,6 +82,7 @@ impl Past {
         *self == Self::default()
     }
 
+    /// Updates what is remembered from the current spec and the live table.
     pub fn record(&mut self, declared: &Declaration, live: &Definition, dialect: &dyn Dialect) {
         for rename in declared.renames.iter().take(MAX_RENAMES) {
             remember(&mut self.renames, rename.clone(), MAX_RENAMES);
@@ -103,8 +109,9 @@ impl Past {
         }
     }
 
-    /// A rename can be reverted only from a spec that names the column. Once the column has left the
-    /// spec, its old name is free for a new one.
+    /// Forgets the renames that can no longer be reverted. A rename can be reverted only from a
+    /// spec that names the column. Once the column has left the spec, its old name is free for a
+    /// new column.
     fn forget_settled_renames(&mut self, declared: &Declaration, live: &Definition) {
         let wanted = &declared.definition;
         let missing = wanted.columns.iter().filter(|column| live.column(&column.name).is_none());
@@ -117,10 +124,12 @@ impl Past {
         self.renames = self.renames.iter().filter(is_open).cloned().collect();
     }
 
-    /// A part that has gone stays remembered, also once the spec no longer names it. So the revert
-    /// of a drop, or of the tidying after one, makes no empty part either.
+    /// Updates `seen`. A part that has gone stays remembered even once the spec no longer names it.
+    /// Otherwise, reverting a drop, or the edit that tidied the spec after it, would create an
+    /// empty part.
     fn record_parts(&mut self, declared: &Declaration, live: &Definition, dialect: &dyn Dialect) {
-        // Only what the table has is respelled, so the rest has the names that the spec gives it.
+        // `align` respells only the names that the table has, so the missing parts keep the names
+        // that the spec gives them.
         let present = Parts::of(live);
         let missing = Parts::named_by(&dialect.align(declared.clone(), live)).without(&present);
         let is_done = |rename: &&Rename| {
@@ -140,6 +149,7 @@ impl Past {
         self.seen = Parts::named_by(declared).without(&missing).union(&remembered);
     }
 
+    /// Records that an approval has been used by `job`, or has lapsed if `job` is `None`.
     pub fn spend(&mut self, digest: &str, job: Option<&str>) {
         if digest.len() <= MAX_DIGEST_LENGTH
             && self.spent.iter().all(|spent| spent.digest != digest)
@@ -149,7 +159,7 @@ impl Past {
         }
     }
 
-    /// The names that a column called `name` may have been given since.
+    /// Returns `name`, and every name that a column called `name` may have been given since.
     pub fn later_names<'a>(&'a self, name: &'a String) -> Vec<&'a String> {
         let mut names = vec![name];
         for Rename { from, to } in &self.renames {
@@ -167,6 +177,7 @@ impl Past {
     }
 }
 
+/// Appends `item` unless the list has it, and drops the oldest items beyond `most`.
 fn remember<T: PartialEq>(list: &mut Vec<T>, item: T, most: usize) {
     if !list.contains(&item) {
         list.push(item);

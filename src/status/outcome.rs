@@ -5,7 +5,7 @@ use super::reason::{Reason, StatusMessage};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Ready(StatusMessage),
-    /// Nothing failed, and something else must happen first.
+    /// Nothing failed, but something else must happen first.
     Waiting(StatusMessage),
     /// Something failed and will be tried again.
     Failed(StatusMessage),
@@ -15,15 +15,16 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn message(&self) -> &StatusMessage {
-        let (Self::Ready(message)
-        | Self::Waiting(message)
-        | Self::Failed(message)
-        | Self::Stalled(message)) = self;
-        message
+        match self {
+            Self::Ready(message)
+            | Self::Waiting(message)
+            | Self::Failed(message)
+            | Self::Stalled(message) => message,
+        }
     }
 }
 
-/// An engine's refusal needs a person. Every other failure may pass.
+/// An engine's refusal needs a person. Every other failure may go away, so it is tried again.
 impl From<StatusMessage> for Outcome {
     fn from(message: StatusMessage) -> Self {
         if message.reason == Reason::EngineRefused {

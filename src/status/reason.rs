@@ -129,8 +129,8 @@ impl fmt::Display for Reason {
     }
 }
 
-/// A reason, and a sentence for a person. The sentence holds no times or counters, so that saying
-/// the same thing twice writes nothing.
+/// A reason, and a sentence for a person. The sentence must hold no times or counters, or every
+/// reconcile would change the status and have to write it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct StatusMessage {

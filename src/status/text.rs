@@ -1,8 +1,8 @@
-//! Bounded wording for status, Events and logs.
+//! Helpers for the wording of statuses, Events and logs. They keep text short, and safe to print.
 
 use std::fmt::Display;
 
-/// An Event's note may have 1,024 bytes.
+/// Text is cut at about this length, because an Event's note may have at most 1,024 bytes.
 const MAX_BYTES: usize = 1000;
 pub const MAX_LISTED: usize = 5;
 
@@ -22,13 +22,14 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// Escapes, as JSON and YAML do, whatever could steer a terminal or turn a line around.
+/// Escapes the characters that could control a terminal, break a line or reverse its direction. The
+/// escapes are valid in JSON and YAML.
 pub fn inert(text: &str) -> String {
-    let is_live = |c: char| {
+    let is_unsafe = |c: char| {
         c.is_control()
             || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
     };
-    let escape = |c: char| if is_live(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     text.chars().map(escape).collect()
 }
 
@@ -40,7 +41,7 @@ pub fn is_secret(key: &str) -> bool {
         .any(|word| key.contains(word))
 }
 
-/// "a", "a and b", or "a, b, c, d, e and 7 more".
+/// Lists items as "a", "a and b", or "a, b, c, d, e and 7 more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let mut shown: Vec<String> =
@@ -52,12 +53,12 @@ pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     if shown.is_empty() { last } else { format!("{} and {last}", shown.join(", ")) }
 }
 
-/// "1 replica" or "3 replicas".
+/// Counts a noun, as in "1 replica" or "3 replicas".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {}", plural(number, noun))
 }
 
-/// "server 1" or "servers 1 and 2".
+/// Names items after their noun, as in "server 1" or "servers 1 and 2".
 pub fn named(noun: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().collect();
     format!("{} {}", plural(items.len(), noun), list(items))

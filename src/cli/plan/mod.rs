@@ -1,4 +1,4 @@
-//! `tablekeeper plan`: what applying some files would do.
+//! `tablekeeper plan` shows what the operator would do if some manifests were applied.
 
 mod render;
 
@@ -68,8 +68,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         None => Some(options.cluster.connect().await?),
     };
     let namespace = cluster.as_ref().map(|it| it.namespace.clone()).or(options.cluster.namespace);
-    let (mut planner, mut entries) =
-        (Planner { cluster, targets, namespace, problems: Vec::new() }, Vec::new());
+    let mut planner = Planner { cluster, targets, namespace, problems: Vec::new() };
+    let mut entries = Vec::new();
     for table in &manifests.tables {
         entries.extend(planner.table(table).await?);
     }
@@ -94,6 +94,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     })
 }
 
+/// Prints the problems, and fails if there are any.
 fn refuse(problems: &[Problem]) -> anyhow::Result<()> {
     let mut text = Text::default();
     problems.iter().for_each(|problem| problem.write(&mut text));
@@ -112,11 +113,12 @@ impl Planner {
         let (table, stored) = self.as_applied(&manifest.resource).await?;
         let target = self.targets.get(self.cluster.as_ref(), &engine_key(&table)).await?;
         let dialect = target.driver.dialect();
-        let declared = table.declaration(dialect);
-        let Ok(declared) =
-            declared.inspect_err(|it| self.problems.push(manifest.source.invalid(it)))
-        else {
-            return Ok(None);
+        let declared = match table.declaration(dialect) {
+            Ok(declared) => declared,
+            Err(invalid) => {
+                self.problems.push(manifest.source.invalid(&invalid));
+                return Ok(None);
+            }
         };
         let (live, busy) = read(&target, &table).await?;
         let grant =
@@ -157,7 +159,8 @@ impl Planner {
         }))
     }
 
-    /// Nothing for a job that the cluster has already begun.
+    /// Previews an AlterJob. Returns `None` if the job has already started in the cluster, or is
+    /// invalid.
     async fn job(
         &mut self,
         manifest: &Manifest<AlterJob>,
@@ -172,15 +175,13 @@ impl Planner {
         let declared = tables.find(|it| {
             it.name_any() == job.spec.table_ref.name && it.namespace() == job.namespace()
         });
-        let table = match (declared, &self.cluster) {
-            (_, Some(cluster))
-                if cluster
-                    .find::<AlterJob>(&key(job.name_any()))
-                    .await?
-                    .is_some_and(|it| it.phase().has_started()) =>
-            {
+        if let Some(cluster) = &self.cluster {
+            let stored = cluster.find::<AlterJob>(&key(job.name_any())).await?;
+            if stored.is_some_and(|stored| stored.phase().has_started()) {
                 return Ok(None);
             }
+        }
+        let table = match (declared, &self.cluster) {
             (Some(table), _) => self.as_applied(table).await?.0,
             (None, Some(cluster)) => cluster.get(&key(job.spec.table_ref.name.clone())).await?,
             (None, None) => {
@@ -189,10 +190,12 @@ impl Planner {
         };
         let target = self.targets.get(self.cluster.as_ref(), &engine_key(&table)).await?;
         let dialect = target.driver.dialect();
-        let changes = job.changes(dialect);
-        let Ok(changes) = changes.inspect_err(|it| self.problems.push(manifest.source.invalid(it)))
-        else {
-            return Ok(None);
+        let changes = match job.changes(dialect) {
+            Ok(changes) => changes,
+            Err(invalid) => {
+                self.problems.push(manifest.source.invalid(&invalid));
+                return Ok(None);
+            }
         };
         let preview = match read(&target, &table).await?.0 {
             _ if job.spec.cancel => Preview::default(),
@@ -202,8 +205,8 @@ impl Planner {
                 ..Preview::default()
             },
             Some(live) => {
-                let (database, past) =
-                    (&table.spec.database, table.status.clone().unwrap_or_default().past);
+                let database = &table.spec.database;
+                let past = table.status.clone().unwrap_or_default().past;
                 let after = statements::write(&changes, database, &live, dialect)
                     .ok()
                     .zip(table.declaration(dialect).ok());
@@ -217,10 +220,13 @@ impl Planner {
                     )
                 });
                 let unquoted = require_quotes(&job.unquoted(), Some(&changes), &live.definition);
-                unquoted.err().map(|it| it.to_string()).or(contradiction).map_or_else(
-                    || preview::of_changes(&changes, database, &live, &past, dialect),
-                    Preview::refusal,
-                )
+                if let Err(invalid) = unquoted {
+                    Preview::refusal(invalid)
+                } else if let Some(why) = contradiction {
+                    Preview::refusal(why)
+                } else {
+                    preview::of_changes(&changes, database, &live, &past, dialect)
+                }
             }
         };
         let approved = preview.digest.is_some() && preview.digest == job.spec.approve;
@@ -233,7 +239,8 @@ impl Planner {
         }))
     }
 
-    /// With the status that it has in the cluster, and the Table that is there now.
+    /// Returns the Table as it would be once applied, with the status and annotations that it has
+    /// in the cluster. The second value is the Table that the cluster has now.
     async fn as_applied(&self, table: &Table) -> anyhow::Result<(Table, Option<Table>)> {
         let mut table = table.clone();
         table.metadata.namespace = table.namespace().or(self.namespace.clone());
@@ -254,7 +261,8 @@ impl Planner {
     }
 }
 
-/// A busy table is planned for as it will be once it is free, with a note.
+/// Reads the live table. A busy table is returned as if it were idle, so that it can be planned
+/// for, together with a note that the change must wait.
 async fn read(
     target: &Target,
     table: &Table,
@@ -265,10 +273,11 @@ async fn read(
     Ok((live, busy.map(|state| format!("it waits, since the table is in state {state:?}"))))
 }
 
-/// Only the operator knows its installation, so that is taken from the marker, as is a namespace
-/// that nothing names.
+/// Returns the owner that the operator would write for this Table. Only the operator knows its
+/// installation, so that is taken from the live marker. So is the namespace, if the Table has none.
 fn owner(table: &Table, live: Option<&LiveTable>) -> Owner {
-    let (name, namespace) = (table.name_any(), table.namespace());
+    let name = table.name_any();
+    let namespace = table.namespace();
     match live.map(|live| live.marker.clone()) {
         Some(Marker::Owner(marked)) => Owner {
             name,

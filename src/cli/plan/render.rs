@@ -1,4 +1,4 @@
-//! A plan for a terminal, or for a pull request.
+//! Renders a plan as text for a terminal, or as Markdown for a pull request.
 
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use crate::{
     status::{text, text::inert},
 };
 
+/// The preview of one Table or AlterJob.
 #[derive(Serialize)]
 pub struct Entry {
     pub kind: &'static str,
@@ -26,16 +27,23 @@ pub fn as_text(entries: &[Entry], text: &mut Text) {
         let style = if *action == Action::Refuse { RED } else { PLAIN };
         text.spans([(BOLD, entry.title()), (style, format!(" {}", entry.outcome()))]);
         for line in diff {
-            let style =
-                [('+', GREEN), ('-', RED)].into_iter().find(|(sign, _)| line.starts_with(*sign));
-            text.line(style.map_or(YELLOW, |(_, style)| style), format!("  {line}"));
+            let style = match line.chars().next() {
+                Some('+') => GREEN,
+                Some('-') => RED,
+                _ => YELLOW,
+            };
+            text.line(style, format!("  {line}"));
         }
         if !steps.is_empty() {
             write_steps(steps, text.blank());
         }
         let style = if *action == Action::Refuse { RED } else { DIM };
-        entry.remarks().for_each(|remark| _ = text.line(style, format!("  {remark}")));
-        entry.approval().iter().for_each(|how| _ = text.blank().line(YELLOW, format!("  {how}")));
+        for remark in entry.remarks() {
+            text.line(style, format!("  {remark}"));
+        }
+        if let Some(how) = entry.approval() {
+            text.blank().line(YELLOW, format!("  {how}"));
+        }
         text.blank();
     }
     text.line(BOLD, summary(entries));
@@ -51,11 +59,14 @@ pub fn write_steps(steps: &[Statement], text: &mut Text) {
         } else {
             DIM
         };
-        warning(step).iter().for_each(|warning| _ = text.line(style, format!("     {warning}")));
+        if let Some(warning) = warning(step) {
+            text.line(style, format!("     {warning}"));
+        }
     }
 }
 
-/// Whatever comes from outside stands in a fenced block, so that it can mention or link nothing.
+/// Text from a table or an engine goes into fenced blocks, where it cannot mention a person or make
+/// a link.
 pub fn as_markdown(entries: &[Entry]) -> String {
     let mut parts = vec![format!("### {}\n", summary(entries))];
     for entry in entries.iter().filter(|entry| entry.has_news()) {
@@ -72,12 +83,15 @@ pub fn as_markdown(entries: &[Entry]) -> String {
                 .into_iter()
                 .chain([format!("{};", step.statement)])
         });
-        parts.extend((!steps.is_empty()).then(|| fenced("sql", lines)));
+        if !steps.is_empty() {
+            parts.push(fenced("sql", lines));
+        }
         parts.extend(entry.approval().map(|how| format!("> [!WARNING]\n> {how}\n")));
     }
     parts.join("\n")
 }
 
+/// The fence is longer than any run of backticks in the lines, so that no line can close it.
 fn fenced(language: &str, lines: impl Iterator<Item = String>) -> String {
     let body: String = lines.map(|line| inert(&line) + "\n").collect();
     let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or_default();
@@ -104,15 +118,16 @@ fn summary(entries: &[Entry]) -> String {
         (Action::Refuse, "refused"),
         (Action::None, "unchanged"),
     ];
-    let counts = words.into_iter().filter(|(action, _)| count(*action) > 0);
     if count(Action::None) == entries.len() {
         return format!("No changes to {}.", text::count(entries.len(), "table"));
     }
-    format!(
-        "Plan: {}.",
-        Vec::from_iter(counts.map(|(action, words)| format!("{} {words}", count(action))))
-            .join(", ")
-    )
+    let mut counts = Vec::new();
+    for (action, label) in words {
+        if count(action) > 0 {
+            counts.push(format!("{} {label}", count(action)));
+        }
+    }
+    format!("Plan: {}.", counts.join(", "))
 }
 
 impl Entry {

@@ -1,4 +1,4 @@
-//! A map of one table: a row for each server, and a mark for each bucket.
+//! Draws a map of one table's replicas, with a row for each server and a mark for each bucket.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ pub enum Role {
     Leader,
     Pending,
     InSync,
-    /// Without ZooKeeper, it is not known whether it is in sync.
+    /// The replica follows, but without ZooKeeper it is not known whether it is in sync.
     Follower,
     Behind,
     Silent,
@@ -31,7 +31,7 @@ pub enum Role {
     None,
 }
 
-/// Up to a line's worth of buckets, or the replicas of one deletion.
+/// One section of the map: as many buckets as fit on a line, or the replicas of one deletion.
 #[derive(Serialize)]
 pub struct Block {
     title: String,
@@ -39,7 +39,8 @@ pub struct Block {
 }
 
 impl Role {
-    fn look(self) -> (Style, char, &'static str) {
+    /// Returns the role's colour, its mark on the map, and its name in the legend.
+    fn appearance(self) -> (Style, char, &'static str) {
         match self {
             Self::Leader => (GREEN.bold(), 'L', "leader"),
             Self::Pending => (RED.bold(), 'P', "pending leader"),
@@ -60,13 +61,14 @@ impl Role {
             _ if tracker::leader(bucket) == Ok(server) => Self::Leader,
             _ if is_elected => Self::Pending,
             (_, None) => Self::Follower,
-            (_, Some(record)) if record.isr.contains(&server) => Self::InSync,
+            (_, Some(znode)) if znode.isr.contains(&server) => Self::InSync,
             _ => Self::Behind,
         }
     }
 }
 
-/// Those with something amiss come first.
+/// Builds the map. Blocks that show a fault or a deletion come first, since only the first few are
+/// printed.
 pub fn blocks(replica_status: Option<&ReplicaStatus>, ledger: &[Deletion]) -> Vec<Block> {
     let deleting = ledger.iter().filter(|entry| entry.dropped_at.is_some()).map(|entry| {
         let marks = |count: u32| vec![Role::Deleting; (count as usize).min(BUCKETS_PER_LINE)];
@@ -76,11 +78,11 @@ pub fn blocks(replica_status: Option<&ReplicaStatus>, ledger: &[Deletion]) -> Ve
     let mut blocks: Vec<Block> = deleting.collect();
     if let Some(replica_status) = replica_status {
         let partitions = replica_status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition);
-        blocks.extend(
-            partitions
-                .flat_map(|it| it.chunks(BUCKETS_PER_LINE))
-                .filter_map(|it| block(replica_status, it)),
-        );
+        for partition in partitions {
+            for buckets in partition.chunks(BUCKETS_PER_LINE) {
+                blocks.extend(block(replica_status, buckets));
+            }
+        }
     }
     let is_well =
         |role: &Role| matches!(role, Role::Leader | Role::InSync | Role::Follower | Role::None);
@@ -89,7 +91,8 @@ pub fn blocks(replica_status: Option<&ReplicaStatus>, ledger: &[Deletion]) -> Ve
 }
 
 fn block(replica_status: &ReplicaStatus, buckets: &[Bucket]) -> Option<Block> {
-    let (first, last) = (buckets.first()?.id, buckets.last()?.id);
+    let first = buckets.first()?.id;
+    let last = buckets.last()?.id;
     let partition =
         replica_status.partition(first.partition).map(|it| format!(" of partition {}", it.name));
     let servers: BTreeSet<ServerId> =
@@ -113,20 +116,27 @@ pub fn write(blocks: &[Block], text: &mut Text) {
         let width = servers.keys().map(|server| server.to_string().len()).max().unwrap_or_default();
         for (server, roles) in servers {
             used.extend(roles);
-            let marks = roles.iter().map(|role| (role.look().0, format!(" {}", role.look().1)));
+            let marks = roles.iter().map(|role| {
+                let (style, mark, _) = role.appearance();
+                (style, format!(" {mark}"))
+            });
             text.spans(
                 [(PLAIN, format!("  server {:width$} ", server.0))].into_iter().chain(marks),
             );
         }
     }
-    if let Some(hidden) = blocks.len().checked_sub(BLOCKS_SHOWN).filter(|hidden| *hidden > 0) {
+    let hidden = blocks.len().saturating_sub(BLOCKS_SHOWN);
+    if hidden > 0 {
         text.line(
             DIM,
             format!("  and {} more; -o json has them all", text::count(hidden, "block")),
         );
     }
     if !used.is_empty() {
-        let legend = used.iter().map(|role| format!("{} {}", role.look().1, role.look().2));
+        let legend = used.iter().map(|role| {
+            let (_, mark, name) = role.appearance();
+            format!("{mark} {name}")
+        });
         text.line(DIM, format!("  {}", Vec::from_iter(legend).join("   ")));
     }
 }

@@ -1,4 +1,4 @@
-//! `tablekeeper status`: everything at a glance, or one Table in depth.
+//! `tablekeeper status` lists Engines and Tables, or shows one Table in detail.
 
 mod map;
 
@@ -41,16 +41,17 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let cluster = options.cluster.connect().await?;
     match options.table.as_deref().map(|name| split_kind(name, "Table")).transpose()? {
         Some(("Table", name)) => {
-            one(&cluster, cluster.get(&cluster.key(name)?).await?, &options).await?
+            show_table(&cluster, cluster.get(&cluster.key(name)?).await?, &options).await?
         }
         Some(_) => anyhow::bail!("status takes a Table, or nothing"),
-        None => all(&cluster, &options).await?,
+        None => show_all(&cluster, &options).await?,
     }
     Ok(Exit::Fine)
 }
 
-/// A colour, one word, and the reason in a sentence.
-pub fn standing(meta: &ObjectMeta, conditions: Option<&Conditions>) -> (Style, String, String) {
+/// Sums up a resource's conditions as a colour, one word and a message. Green means Ready, red
+/// means Stalled, and yellow means anything else.
+pub fn readiness(meta: &ObjectMeta, conditions: Option<&Conditions>) -> (Style, String, String) {
     let ready = conditions.and_then(|conditions| conditions.get(ConditionType::Ready));
     match ready.filter(|ready| ready.observed_generation == meta.generation) {
         None => (
@@ -70,16 +71,17 @@ fn cell(text: impl ToString) -> Span {
     (PLAIN, text.to_string())
 }
 
-/// The message is shown only if something is amiss.
-fn verdict_cells(meta: &ObjectMeta, conditions: Option<&Conditions>) -> [Span; 2] {
-    let (style, word, why) = standing(meta, conditions);
+/// Returns the cells for a resource's status and message. The message is empty if the resource is
+/// Ready.
+fn readiness_cells(meta: &ObjectMeta, conditions: Option<&Conditions>) -> [Span; 2] {
+    let (style, word, why) = readiness(meta, conditions);
     [(style, word), cell(if style == GREEN { String::new() } else { why })]
 }
 
-async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
+async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     let scope = cluster.scope(options.all_namespaces);
-    let (engines, tables) =
-        (cluster.list::<Engine>(scope).await?, cluster.list::<Table>(scope).await?);
+    let engines = cluster.list::<Engine>(scope).await?;
+    let tables = cluster.list::<Table>(scope).await?;
     let name = |meta: &ObjectMeta| {
         if scope.is_some() { Key::of(meta).name } else { Key::of(meta).to_string() }
     };
@@ -94,7 +96,7 @@ async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
             cell(status.finding_counts.values().sum::<usize>()),
         ];
         Vec::from_iter(
-            row.into_iter().chain(verdict_cells(&engine.metadata, Some(&status.conditions))),
+            row.into_iter().chain(readiness_cells(&engine.metadata, Some(&status.conditions))),
         )
     };
     let table_row = |table: &Table| {
@@ -106,7 +108,7 @@ async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
             cell(status.buckets.map_or("-".into(), |it| format!("{}/{}", it.active, it.total))),
         ];
         Vec::from_iter(
-            row.into_iter().chain(verdict_cells(&table.metadata, Some(&status.conditions))),
+            row.into_iter().chain(readiness_cells(&table.metadata, Some(&status.conditions))),
         )
     };
     screen::show(options.output, &json!({"engines": engines, "tables": tables}), |text| {
@@ -140,10 +142,11 @@ async fn all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     })
 }
 
-async fn one(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Result<()> {
-    let (jobs, status) = (cluster.jobs_of(&table).await?, table.status.clone().unwrap_or_default());
+async fn show_table(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Result<()> {
+    let jobs = cluster.jobs_of(&table).await?;
+    let status = table.status.clone().unwrap_or_default();
     let replica_status = match status.table_id {
-        Some(_) => look(cluster, &table, &options.address).await,
+        Some(_) => read_replica_status(cluster, &table, &options.address).await,
         None => Ok(None),
     };
     let blocks = map::blocks(replica_status.as_ref().ok().and_then(Option::as_ref), &status.ledger);
@@ -171,14 +174,16 @@ async fn one(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Resu
     })
 }
 
-/// `None` if the table is no longer the Table's.
-async fn look(
+/// Asks Fluss for the status of the table's replicas. Returns `None` on Doris, and if the table is
+/// gone or has another id than the Table recorded.
+async fn read_replica_status(
     cluster: &Cluster,
     table: &Table,
     address: &AddressFlags,
 ) -> anyhow::Result<Option<ReplicaStatus>> {
     let target = Targets::new(address).await?.get(Some(cluster), &engine_key(table)).await?;
-    let (path, id) = (table.current_path(), table.status.as_ref().and_then(|it| it.table_id));
+    let path = table.current_path();
+    let id = table.status.as_ref().and_then(|status| status.table_id);
     Ok(match target.driver.observe(&path).await? {
         Some(Observed { live, replicas: Replicas::Fluss(_, status) }) if Some(live.id) == id => {
             Some(status)
@@ -189,7 +194,7 @@ async fn look(
 
 fn explain(table: &Table, text: &mut Text) {
     let status = table.status.clone().unwrap_or_default();
-    let (style, _, why) = standing(&table.metadata, Some(&status.conditions));
+    let (style, _, why) = readiness(&table.metadata, Some(&status.conditions));
     let word = match style {
         GREEN => "Ready: ",
         RED => "Not Ready, and it needs a person: ",
@@ -220,7 +225,7 @@ fn explain(table: &Table, text: &mut Text) {
 
 fn job_row(job: &AlterJob) -> Vec<Span> {
     let status = job.status.clone().unwrap_or_default();
-    let [(style, _), why] = verdict_cells(&job.metadata, Some(&status.conditions));
+    let [(style, _), why] = readiness_cells(&job.metadata, Some(&status.conditions));
     let or_dash = |text: Option<String>| cell(text.unwrap_or("-".into()));
     vec![
         cell(job.name_any()),

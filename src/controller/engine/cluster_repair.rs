@@ -1,4 +1,5 @@
-//! Takes in each scan of the whole cluster, and has the faults mended that no Table looks after.
+//! Takes the result of each scan of the whole cluster, and repairs the faults that no Table's
+//! reconcile handles.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -22,25 +23,28 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// The first scan is waited for, so that a restart of the operator writes nothing.
+/// A reconcile waits this long for the first scan. Otherwise each restart of the operator would
+/// write a status without findings, and then write the old one back.
 const FIRST_SCAN_WITHIN: Duration = Duration::from_secs(5);
-/// The time beyond `checkInterval` for a scan that meets a server that does not answer.
+/// A scan stays valid for this long beyond `checkInterval`, because the next one is slow if a
+/// server does not answer.
 const SLOWEST_SCAN: Duration = Duration::from_secs(10);
 
 /// What the last scan has shown.
 #[derive(Default)]
 pub struct LastScan {
     pub findings: Vec<(TablePath, StatusMessage)>,
-    /// What only a restart of the coordinator clears, with the servers that must be up for it.
+    /// These are the tables and partitions whose faults only a restart of the coordinator clears,
+    /// each with the servers that must be up for that restart.
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
     safety: RestartSafety,
     began: Option<Instant>,
-    /// The last value of the annotation that asks for a check, and when it was first seen.
+    /// This holds the last value of the check annotation, and when the operator first saw it.
     asked: Option<(String, Instant)>,
 }
 
 impl LastScan {
-    /// What the last scan has proven about restarts, unless that is too long ago.
+    /// Returns what the last scan has proven about restarts. An old scan proves nothing.
     pub fn safety(&self, engine: &Engine) -> RestartSafety {
         let good_for = engine.spec.timing().unwrap_or_default().check_interval + SLOWEST_SCAN;
         if self.began.is_some_and(|began| began.elapsed() <= good_for) {
@@ -55,14 +59,16 @@ impl LastScan {
         self.safety = RestartSafety::unknown(why);
     }
 
-    /// The value of the annotation that asks for a check, once a later scan has been taken in.
+    /// Returns the value of the check annotation, once a scan that began after it was seen has
+    /// ended.
     pub fn checked(&self) -> Option<String> {
         let (token, _) = self.asked.as_ref().filter(|(_, at)| self.began >= Some(*at))?;
         Some(token.chars().take(MAX_CHECK_LENGTH).collect())
     }
 }
 
-/// Returns the snapshot of a Fluss cluster, if a new scan has ended.
+/// Repairs what the newest scan has found, and stores the results in `last`. Returns the scan's
+/// snapshot if the cluster is Fluss and a new scan has succeeded.
 pub async fn repair(
     context: &Context,
     engine: &mut Draft<'_, Engine>,
@@ -78,11 +84,12 @@ pub async fn repair(
         driver.scan_soon();
     }
     let is_first = driver.listen_to_scans(context.engine_queue.waker(&engine.key()));
-    let patience = if is_first { FIRST_SCAN_WITHIN } else { Duration::ZERO };
+    let longest_wait = if is_first { FIRST_SCAN_WITHIN } else { Duration::ZERO };
     let how = format!("annotate the Engine with {}=", annotation::APPROVE);
     let approval = Approval { given: policy.approval.as_deref(), how: &how };
-    let Some(scan) =
-        driver.repair_cluster(cluster, patience, || scope(context, engine, policy, approval)).await
+    let Some(scan) = driver
+        .repair_cluster(cluster, longest_wait, || scope(context, engine, policy, approval))
+        .await
     else {
         return Ok(None);
     };
@@ -110,7 +117,8 @@ pub async fn repair(
         }
         EngineFacts::Doris(doris, stuck) => {
             for table in stuck {
-                // A reset takes no precondition, so an operator with a stale Engine must lose here.
+                // A reset takes no precondition. The status is written first, so that an operator
+                // with a stale Engine gets a conflict and sends nothing.
                 engine.write_status().await?;
                 match table.reset(&doris.pool).await {
                     Ok(message) => engine.announce(&message).await,
@@ -122,6 +130,7 @@ pub async fn repair(
     }
 }
 
+/// Adds the facts about restarts that only the Tables' statuses hold.
 fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
     context.for_tables_of(engine, |table, summary| {
         // A tablet server that starts deletes the logs of tables that ZooKeeper does not know.
@@ -131,7 +140,8 @@ fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
                 table.key()
             )));
         }
-        // The coordinator never noticed such a table, and its Table may not create it again.
+        // The coordinator never noticed this table, and its Table may not create it again, so only
+        // a restart of the coordinator helps.
         if !summary.is_at_rest
             && let Ok(table) = table.decode()
             && is_stalled_by(&table, Reason::NeverActivated)
@@ -142,6 +152,8 @@ fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
     });
 }
 
+/// Collects what the cluster repair needs to know of the Tables: which tables they manage, and
+/// which deletions are already in a ledger.
 fn scope<'a>(
     context: &Context,
     engine: &Engine,
@@ -185,7 +197,8 @@ fn is_stalled_by(table: &Table, reason: Reason) -> bool {
     stalled.is_some_and(|it| it.status == "True" && it.reason == reason.to_string())
 }
 
-/// Such a Table heals nothing, so its table is as good as undeclared.
+/// Whether the Table is stalled because the table is not its own. Such a Table repairs nothing, so
+/// the table is treated as if it had no Table.
 fn is_barred(table: &Table) -> bool {
     !table.spec.suspend
         && [Reason::Conflict, Reason::TableReplaced]

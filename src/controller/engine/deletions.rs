@@ -1,4 +1,5 @@
-//! The deletions that an Engine finishes for Tables that have gone, or have waited too long.
+//! Finishes the deletions that Tables have handed over to their Engine, because they are gone or
+//! have waited too long.
 
 use std::sync::Arc;
 
@@ -51,6 +52,7 @@ pub async fn accept_hand_overs(
     Ok(())
 }
 
+/// Moves each deletion in the Engine's ledger forward, and removes those that are finished.
 pub async fn advance(
     context: &Context,
     engine: &mut Draft<'_, Engine>,
@@ -76,8 +78,9 @@ pub async fn advance(
     Ok(())
 }
 
-/// An Engine never sends a drop. So of the drops that were only intended, those that took place
-/// after all go on, and the others are given up with a warning.
+/// Resolves the entries whose drop was intended but never confirmed. An Engine never sends a drop
+/// itself. So an entry stays if its target has gone after all, and is otherwise given up. Returns a
+/// warning for each that was given up.
 async fn settle_intents(
     driver: &Driver,
     ledger: &mut Vec<Deletion>,

@@ -1,4 +1,5 @@
-//! The Engine's finalizer, which keeps the way to the cluster open while a deletion needs it.
+//! Manages the Engine's finalizer, which keeps the Engine while a deletion still needs its
+//! connection.
 
 use std::time::Duration;
 
@@ -14,11 +15,13 @@ use crate::{
     status::Reason,
 };
 
-/// A namespace's resources are deleted kind by kind. Its Tables are marked well within this time.
+/// A deleted Engine waits this long for its Tables to be deleted too. Kubernetes deletes a
+/// namespace's resources kind by kind, and reaches the Tables well within this time.
 const TABLES_FOLLOW_WITHIN: Duration = Duration::from_secs(10);
 
-/// The finalizer is held from before any Table could drop, since the Engine may be deleted together
-/// with that Table. `deleted_since` is when the operator first saw that the Engine is being deleted.
+/// Adds or removes the finalizer. The Engine holds it as soon as any Table could drop its table,
+/// because the two may be deleted together. `deleted_since` is when the operator first saw that the
+/// Engine is being deleted.
 pub async fn keep_finalizer(
     context: &Context,
     engine: &mut Draft<'_, Engine>,
@@ -44,12 +47,8 @@ pub async fn keep_finalizer(
         return Ok(());
     }
     for entry in &engine.stored().deletions {
-        engine
-            .announce(
-                &Reason::Abandoned
-                    .because(format!("the Engine is deleted, and {}", entry.remains())),
-            )
-            .await;
+        let message = format!("the Engine is deleted, and {}", entry.remains());
+        engine.announce(&Reason::Abandoned.because(message)).await;
     }
     engine.set_finalizer(false).await?;
     context.engine_queue.wake(&engine.key());

@@ -1,7 +1,7 @@
 //! The Engine reconciler.
 //!
-//! It checks the connection, finishes the deletions that Tables have handed over, mends what no
-//! Table looks after, and restarts servers if it is asked to. Start at `reconcile.rs`.
+//! It checks the connection, finishes the deletions that Tables have handed over, repairs the
+//! faults that no Table handles, and restarts servers if it is asked to. Start at `reconcile.rs`.
 
 mod cluster_repair;
 mod deletions;

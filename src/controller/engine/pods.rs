@@ -1,4 +1,5 @@
-//! Reads a StatefulSet's pods, and evicts one. Only ever in the Engine's own namespace.
+//! Reads a StatefulSet's pods, and evicts one of them. Both happen only in the Engine's own
+//! namespace.
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
@@ -19,7 +20,8 @@ use crate::{
 };
 
 const REVISION: &str = "controller-revision-hash";
-/// A StatefulSet of Fluss servers is far smaller, and each ordinal costs memory here.
+/// A larger StatefulSet is refused, since each ordinal costs memory here. A real one of Fluss
+/// servers is far smaller.
 const MOST_PODS: i32 = 4096;
 
 pub struct Pods<'a> {
@@ -27,22 +29,23 @@ pub struct Pods<'a> {
     pub namespace: String,
 }
 
-pub struct Fleet {
+pub struct PodSet {
     pub is_on_delete: bool,
-    /// One for each ordinal, in order.
+    /// There is one entry for each ordinal, in order, even if its pod does not exist.
     pub pods: Vec<Pod>,
 }
 
 impl Pods<'_> {
-    /// Reads past any cache.
-    pub async fn of(&self, name: &str) -> Result<Fleet, StatusMessage> {
+    /// Reads the StatefulSet `name` and its pods from the API server, never from a cache.
+    pub async fn of(&self, name: &str) -> Result<PodSet, StatusMessage> {
         let what = format!("StatefulSet {}/{name}", self.namespace);
         let unusable = |why: &str| Reason::CannotRestart.because(format!("{what} {why}"));
         let sets = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace);
         let set = call(&format!("read {what}"), sets.get_opt(name)).await?;
         let StatefulSet { metadata, spec, status } =
             set.ok_or_else(|| unusable("does not exist"))?;
-        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let spec = spec.unwrap_or_default();
+        let status = status.unwrap_or_default();
         if status.observed_generation != metadata.generation || status.update_revision.is_none() {
             return Err(Reason::Restarting.because(format!("{what} has only just been changed")));
         }
@@ -73,21 +76,23 @@ impl Pods<'_> {
         if count > MOST_PODS {
             return Err(unusable("has too many pods"));
         }
-        Ok(Fleet {
-            is_on_delete: spec.update_strategy.and_then(|it| it.type_).as_deref()
-                == Some("OnDelete"),
+        let strategy = spec.update_strategy.and_then(|strategy| strategy.type_);
+        Ok(PodSet {
+            is_on_delete: strategy.as_deref() == Some("OnDelete"),
             pods: (first..first.saturating_add(count)).map(pod).collect(),
         })
     }
 
-    /// Evicts that pod and no successor, if its disruption budget allows it.
+    /// Evicts the pod, if its disruption budget allows that. The request carries the pod's UID, so
+    /// it cannot evict a later pod of the same name.
     pub async fn evict(&self, pod: &Pod, dry_run: bool) -> Result<(), StatusMessage> {
         let options = serde_json::from_value(json!({"preconditions": {"uid": pod.uid}}));
         let eviction = Eviction {
             metadata: ObjectMeta { name: Some(pod.name.clone()), ..ObjectMeta::default() },
             delete_options: Some(options.map_err(|why| Reason::KubernetesError.because(why))?),
         };
-        let (api, params) = (self.api(), PostParams { dry_run, ..PostParams::default() });
+        let api = self.api();
+        let params = PostParams { dry_run, ..PostParams::default() };
         let evicted = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
         call(&format!("evict pod {}", pod.name), evicted).await?;
         Ok(())
@@ -103,8 +108,9 @@ fn is_ready(pod: &PodObject) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-/// A StatefulSet names each pod's own claims after the pod. Fluss's chart calls the volume `data`,
-/// and by default makes it an `emptyDir`.
+/// Whether the pod keeps its data on a PersistentVolumeClaim of its own. A StatefulSet names such a
+/// claim after the pod. Fluss's chart calls the volume `data`, and by default makes it an
+/// `emptyDir`.
 fn is_durable(pod: &PodObject) -> bool {
     let volumes = || pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let is_own_claim = |volume: &Volume| {

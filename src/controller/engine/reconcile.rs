@@ -1,4 +1,4 @@
-//! One reconcile of an Engine: connect, repair, restart and report.
+//! Runs one reconcile of an Engine, which connects, repairs, restarts servers and reports.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,7 +32,8 @@ pub struct EngineReconciler(pub Arc<Context>);
 /// What each stage remembers about one Engine between reconciles.
 #[derive(Default)]
 pub struct EngineMemory {
-    /// An Engine that is created again under its old name starts afresh.
+    /// The memory is cleared when the uid changes, so that an Engine that is created again under
+    /// its old name starts afresh.
     uid: Option<String>,
     woken_for: WokenFor,
     retries: DeletionRetries,
@@ -73,8 +74,9 @@ impl Reconciler for EngineReconciler {
                 return unreadable::report(&context.runtime, &context.engines, &cached, why).await;
             }
         };
-        // A deletion that is over must not be taken up again from a stale store. Its purge opens
-        // logs, and a crash would leave them in no ledger.
+        // A stale copy of the Engine may list a deletion that has finished, and that must not be
+        // taken up again. Deleting its replicas would open their logs again, and after a crash no
+        // ledger would list them.
         if !engine.stored().deletions.is_empty() {
             engine.confirm_current(Duration::ZERO).await?;
         }
@@ -86,11 +88,8 @@ impl Reconciler for EngineReconciler {
             Ok(checked) => checked.connection.driver.cluster().await.map_err(Outcome::from),
             Err(outcome) => Err(outcome.clone()),
         };
-        if memory
-            .woken_for
-            .update(context, &engine, connection, cluster.as_ref().ok())
-            .is_reconnected
-        {
+        let woken = memory.woken_for.update(context, &engine, connection, cluster.as_ref().ok());
+        if woken.is_reconnected {
             memory.scan = LastScan::default();
         }
         let outcome = match (&checked, &cluster) {
@@ -126,6 +125,7 @@ impl Reconciler for EngineReconciler {
     }
 }
 
+/// Runs the stages that need a connection: deletions, cluster repair and restarts.
 async fn repair(
     context: &Context,
     engine: &mut Draft<'_, Engine>,

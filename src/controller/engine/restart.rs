@@ -1,4 +1,5 @@
-//! Guarded restarts: one pod at a time, each on a proof that is younger than the last.
+//! Restarts Fluss's servers by evicting their pods, one at a time. A server that is up is evicted
+//! only after a fresh scan has proven that safe.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -25,16 +26,19 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// From the end of the sweep that proves a restart safe to the eviction.
+/// At most this much time may pass between the end of the scan that proves a restart safe and the
+/// eviction.
 const PROOF_GOOD_FOR: Duration = Duration::from_secs(3);
-/// An eviction that another operator has claimed has arrived or failed by then.
+/// An eviction that is recorded in the status, perhaps by another operator, has taken effect or
+/// failed within this time.
 const CLAIM_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct RestartMemory {
-    /// The tablet servers' pods, and since when they have been so.
-    fleet: Option<(Vec<Pod>, Instant)>,
-    /// Why the coordinator is not restarted, although that would clear something.
+    /// These are the tablet servers' pods as last read, and the time since which they have not
+    /// changed.
+    pods: Option<(Vec<Pod>, Instant)>,
+    /// This says why the coordinator is not restarted, although a restart would clear a fault.
     pub coordinator_held: Option<StatusMessage>,
 }
 
@@ -43,13 +47,13 @@ pub struct Restarter<'a> {
     pub context: &'a Context,
     pub fluss: &'a Fluss,
     pub cluster: &'a Cluster,
-    /// The scan that this reconcile has taken in, if there was one.
+    /// This is the result of the scan, if a new one ended before this reconcile took it.
     pub snapshot: Option<&'a ClusterSnapshot>,
     pub scan: &'a mut LastScan,
     pub memory: &'a mut RestartMemory,
 }
 
-/// Why a restart is not over.
+/// Why a restart has not finished.
 enum NotDone {
     Because(StatusMessage),
     /// The Engine has changed since it was read.
@@ -62,7 +66,8 @@ impl<Why: Into<StatusMessage>> From<Why> for NotDone {
     }
 }
 
-/// Separates what is reported from a conflict, which ends the reconcile.
+/// Separates an obstacle, which is reported in the status, from a conflict, which ends the
+/// reconcile.
 fn obstacle(result: Result<(), NotDone>) -> Result<Option<StatusMessage>, KubeError> {
     match result {
         Ok(()) => Ok(None),
@@ -102,19 +107,20 @@ impl<'a> Restarter<'a> {
         Ok(())
     }
 
-    /// `Ok` once every pod is current and up.
+    /// Evicts the next outdated or stuck tablet server, if that is safe. Returns `Ok` only once
+    /// every pod is current and up.
     async fn roll_out(
         &mut self,
         engine: &mut Draft<'_, Engine>,
         name: &str,
     ) -> Result<(), NotDone> {
-        let fleet = self.pods(engine).of(name).await?;
-        if !fleet.is_on_delete {
+        let set = self.pods(engine).of(name).await?;
+        if !set.is_on_delete {
             let why = format!("StatefulSet {name} needs updateStrategy.type: OnDelete");
             return Err(Reason::CannotRestart.because(why).into());
         }
-        self.memory.fleet.take_if(|(pods, _)| *pods != fleet.pods);
-        let steady_since = self.memory.fleet.get_or_insert((fleet.pods.clone(), Instant::now())).1;
+        self.memory.pods.take_if(|(pods, _)| *pods != set.pods);
+        let steady_since = self.memory.pods.get_or_insert((set.pods.clone(), Instant::now())).1;
         let last = engine.status().last_eviction.clone();
         let last = last.as_ref();
         let is_recent =
@@ -124,7 +130,7 @@ impl<'a> Restarter<'a> {
             stuck: last.filter(|last| last.cures.is_some()).map(|last| &*last.pod),
         };
         let alive = self.cluster.servers.keys().copied().collect();
-        let next = rollout::next(&fleet.pods, &alive, &self.scan.safety(engine), last)?;
+        let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine), last)?;
         let (pod, why) = match next {
             NextPod::Done => return Ok(()),
             NextPod::EvictDown(pod) => (pod, "it is outdated, and its server is already down"),
@@ -135,19 +141,23 @@ impl<'a> Restarter<'a> {
         };
         require_repairs(engine, pod)?;
         let needs_proof = next != NextPod::EvictDown(pod);
-        let proof = needs_proof.then(|| self.fresh_scan(pod, Some(steady_since))).transpose()?;
+        let proof =
+            if needs_proof { Some(self.fresh_scan(pod, Some(steady_since))?) } else { None };
         if let Some(proof) = proof
             && alive.contains(&pod.server)
         {
             let in_sync = proof.in_sync_buckets().remove(&pod.server).unwrap_or_default();
             recovery::prepare(&self.fluss.client, pod.server, &in_sync).await?;
         }
+        // This is a dry run, so that an eviction that would be refused is not recorded.
         self.pods(engine).evict(pod, true).await?;
         let cures = (next == NextPod::EvictStuck(pod)).then(|| Reason::IsrShort.to_string());
         engine.status().last_eviction = Some(self.eviction(pod, cures));
         Err(self.record_and_evict(engine, pod, proof, why).await?)
     }
 
+    /// Evicts the coordinator's pod, if that is safe. It always returns `Err`, with what the faults
+    /// now wait for.
     async fn restart_coordinator(
         &mut self,
         engine: &mut Draft<'_, Engine>,
@@ -165,16 +175,15 @@ impl<'a> Restarter<'a> {
         let leftovers = &self.scan.leftovers;
         let digest = digest::of_leftovers(leftovers.keys());
         if let Some(last) = engine.status().coordinator_eviction.clone() {
-            let (age, took_place) = (
-                self.context.runtime.clock.elapsed_since(last.at),
-                pod.uid.as_ref() != Some(&last.uid),
-            );
+            let age = self.context.runtime.clock.elapsed_since(last.at);
+            let took_place = pod.uid.as_ref() != Some(&last.uid);
             if took_place && last.cures.as_ref() == Some(&digest) {
                 return Err(held(
                     "one restart has not cleared it; read the coordinator's log".into(),
                 ));
             }
-            if age < if took_place { interval } else { CLAIM_LASTS } {
+            let least_age = if took_place { interval } else { CLAIM_LASTS };
+            if age < least_age {
                 return Err(held("the last restart was within coordinatorInterval".into()));
             }
         }
@@ -185,13 +194,16 @@ impl<'a> Restarter<'a> {
             .extend(needed.into_iter().filter(|id| !self.cluster.servers.contains_key(id)));
         safety.allows_coordinator()?;
         let proof = self.fresh_scan(pod, None)?;
+        // This is a dry run, so that an eviction that would be refused is not recorded.
         self.pods(engine).evict(pod, true).await?;
         engine.status().coordinator_eviction = Some(self.eviction(pod, Some(digest)));
         let why = "only a restart clears what the coordinator has left undone";
         Err(self.record_and_evict(engine, pod, Some(proof), why).await?)
     }
 
-    /// Of two operators, only the one whose write succeeds goes on.
+    /// Writes the eviction to the status, and then evicts the pod. If two operators try this at
+    /// once, only the one whose write succeeds goes on. `Ok` holds the message that the pod is
+    /// being replaced.
     async fn record_and_evict(
         &mut self,
         engine: &mut Draft<'_, Engine>,
@@ -214,7 +226,8 @@ impl<'a> Restarter<'a> {
         Ok(restarting.into())
     }
 
-    /// This reconcile's scan, if it began `after` the pods last changed. Otherwise it asks for another.
+    /// Returns this reconcile's scan, if it has only just ended and began no earlier than `after`.
+    /// Otherwise it asks for a new scan, and fails.
     fn fresh_scan(
         &self,
         pod: &Pod,

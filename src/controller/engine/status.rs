@@ -12,20 +12,20 @@ use crate::{
 };
 
 const FINDINGS_SHOWN: usize = 32;
-/// The most Warnings in one reconcile. The rest have their turn in the next.
+/// One reconcile publishes at most this many Warnings about findings. The rest follow in the next.
 const WARNINGS_AT_ONCE: usize = 16;
 
-/// What the stages have learned, beside their outcome.
+/// What the stages of a reconcile have learned, apart from its outcome.
 pub struct EngineView<'a> {
     pub driver: Option<&'a Driver>,
     pub cluster: Option<&'a Cluster>,
     pub scan: &'a LastScan,
-    /// Why the coordinator is not restarted, although that would clear something.
+    /// This says why the coordinator is not restarted, although a restart would clear a fault.
     pub coordinator_held: Option<&'a StatusMessage>,
     pub secret_failure: Option<&'a StatusMessage>,
 }
 
-/// What Events have already told of.
+/// The faults that a Warning has already been published for.
 #[derive(Default)]
 pub struct Warned {
     findings: HashSet<(TablePath, Reason)>,
@@ -40,7 +40,7 @@ pub async fn report(
 ) -> Result<(), KubeError> {
     let is_news = !engine.stored().conditions.says(outcome);
     list_findings(engine, view);
-    state_safety(engine, outcome, view.scan);
+    set_safe_to_restart(engine, outcome, view.scan);
     let now = engine.clock().now();
     let generation = engine.metadata.generation.unwrap_or_default();
     let repair = engine.spec.repair;
@@ -72,7 +72,7 @@ pub fn secret_warning(why: &StatusMessage) -> String {
     format!("{why}, so the login that was read earlier is used, until the operator restarts")
 }
 
-fn state_safety(engine: &mut Draft<'_, Engine>, outcome: &Outcome, scan: &LastScan) {
+fn set_safe_to_restart(engine: &mut Draft<'_, Engine>, outcome: &Outcome, scan: &LastScan) {
     let is_ready = matches!(outcome, Outcome::Ready(_));
     if engine.spec.fluss.is_some() {
         let safety = if is_ready {
@@ -94,7 +94,8 @@ fn list_findings(engine: &mut Draft<'_, Engine>, view: &EngineView<'_>) {
     let all = of_tables.iter().chain(&view.scan.findings);
     let mut findings: Vec<Finding> =
         all.map(|(path, why)| finding(engine, view, path, why)).collect();
-    // A finding that asks for an approval must not be cut off.
+    // A finding that asks for an approval sorts first, so that it is not cut off with the end of
+    // the list.
     let first = Reason::Implausible.to_string();
     findings.sort_by(|a, b| (a.kind != first, a).cmp(&(b.kind != first, b)));
     findings.dedup();
@@ -126,7 +127,8 @@ fn finding(
     })
 }
 
-/// Warns of each finding of the scan once while it lasts. Tables warn of their own.
+/// Publishes one Warning for each finding of the scan, and no more while the finding lasts. A Table
+/// publishes the Warnings about its own faults.
 fn warn_of_findings(
     engine: &Draft<'_, Engine>,
     view: &EngineView<'_>,

@@ -1,4 +1,4 @@
-//! Wakes an Engine's Tables when something about the Engine has changed for them.
+//! Wakes an Engine's Tables when the Engine has changed in a way that affects them.
 
 use std::sync::{Arc, Weak};
 
@@ -8,13 +8,13 @@ use crate::{
     engine::Cluster,
 };
 
-/// The state of the Engine when its Tables were last woken.
+/// The state of the Engine at its last reconcile, against which the next one is compared.
 #[derive(Default)]
 pub struct WokenFor {
     generation: Option<i64>,
     connection: Weak<EngineConnection>,
     take_over: Option<String>,
-    /// The annotations that approve a repair and forget a loss.
+    /// These are the values of the annotations that approve a repair and forget a loss.
     consent: [Option<String>; 2],
     cluster: Option<Cluster>,
 }
@@ -25,8 +25,9 @@ pub struct Woken {
 }
 
 impl WokenFor {
-    /// An edit concerns every Table. An annotation, or a server that comes or goes, concerns only
-    /// the Tables that wait for something.
+    /// Wakes the Tables that the changes since the last call affect. An edit, a new connection or a
+    /// take-over affects every Table. An approval, a forgotten loss, or a server that comes or goes
+    /// affects only the Tables that wait for something.
     pub fn update(
         &mut self,
         context: &Context,
@@ -34,7 +35,8 @@ impl WokenFor {
         connection: Option<&Arc<EngineConnection>>,
         cluster: Option<&Cluster>,
     ) -> Woken {
-        // After a start, every Table is reconciled without being woken.
+        // When the operator starts, it reconciles every Table anyway, so the first connection wakes
+        // none by itself.
         if let (Some(connection), None) = (connection, self.generation) {
             self.generation = connection.generation;
             self.connection = Arc::downgrade(connection);
@@ -48,7 +50,8 @@ impl WokenFor {
             cluster: cluster.cloned(),
         };
         let is_reconnected = !self.connection.ptr_eq(&now.connection);
-        // A Table that is Ready may still have a marker to take over.
+        // A take-over concerns every Table, since one that is Ready may still have an owner marker
+        // to replace.
         let concerns_all =
             is_reconnected || self.generation != now.generation || self.take_over != now.take_over;
         if concerns_all || self.consent != now.consent || self.cluster != now.cluster {

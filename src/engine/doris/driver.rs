@@ -36,7 +36,8 @@ pub struct Doris {
     pub pool: Arc<Pool>,
     pub scanner: Scanner<DorisSnapshot>,
     definitions: Arc<Definitions>,
-    /// Only the list of a whole database gives a table's state, so reads share such lists.
+    /// Only the list of a whole database gives a table's state, so concurrent reads share such
+    /// lists.
     listings: Batcher<TablePath, Result<Option<Listed>>>,
     probes: Batcher<TablePath, Result<Option<Probed>>>,
     mass_repair: tokio::sync::Mutex<MassRepairGuard>,
@@ -74,8 +75,9 @@ impl Doris {
         Ok(Some(self.with_health(path, described, &listed.1, tablets)))
     }
 
-    /// CREATE TABLE returns only once the tablets are made, so a new table is normal and healthy.
-    /// Taking that as read spares each creation a list of its whole database. The next scan checks it.
+    /// Observes a table that was created a moment ago. CREATE TABLE returns only once the tablets
+    /// are made, so the table is assumed to be NORMAL and healthy. That spares each creation a list
+    /// of its whole database, and the next scan checks it.
     pub async fn observe_created(
         &self,
         path: &TablePath,
@@ -101,7 +103,8 @@ impl Doris {
         (described.live, TabletHealth::new(tablets, entry, Some(definition)))
     }
 
-    /// Returns a report of the whole cluster, and the stuck tables without a Table that may be reset.
+    /// Returns a report of the whole cluster, and the stuck tables without a Table that may be
+    /// reset.
     pub async fn find_stuck_tables(
         &self,
         snapshot: DorisSnapshot,
@@ -120,7 +123,8 @@ impl Catalog for Doris {
 
     async fn cluster(&self) -> Result<Cluster> {
         let mut session = self.pool.session().await?;
-        // Nothing works without the right to this statement, so the Engine is the one to report it.
+        // Nothing works without the privilege for this statement. It is tried here, so that the
+        // Engine reports its lack.
         catalog::databases(&mut session).await?;
         let mut servers = BTreeMap::new();
         for row in

@@ -1,7 +1,7 @@
 //! Apache Doris.
 //!
-//! Doris mends its own replicas, but runs some changes as jobs, and can leave a table waiting for
-//! a job that has been cancelled. `stuck_state` frees such a table.
+//! Doris repairs its own replicas. But it runs some changes as jobs, and can leave a table waiting
+//! for a job that has been cancelled. `stuck_state` frees such a table.
 
 pub mod client;
 mod dialect;

@@ -1,4 +1,4 @@
-//! The periodic scan of a Doris cluster. While all is well, it takes two statements for each
+//! The periodic scan of a Doris cluster. While all is healthy, it takes two statements for each
 //! database, and reads a few definitions again.
 
 use std::{
@@ -27,8 +27,9 @@ use crate::{
 
 /// No list shows that a definition has changed, so each scan reads this many of them again.
 const DEFINITIONS_PER_SCAN: usize = 64;
-/// It also reads every definition that has not been read for this long, however many those are.
+/// A scan also reads every definition that has not been read for this long, however many there are.
 const READ_AGAIN_AFTER: Duration = Duration::from_secs(90);
+/// A definition that has not been read for this long is forgotten, since no scan covers its table.
 const FORGET_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 pub struct DorisScan {
@@ -71,10 +72,8 @@ impl Scan for DorisScan {
         subscriptions.publish(&agenda, |index| {
             let Probed { listed: (_, entry), tablets } =
                 probed.get(index)?.as_ref().ok()?.as_ref()?;
-            Some(
-                TabletHealth::new(*tablets, entry, self.definitions.get(paths.get(index)?))
-                    .fingerprint(),
-            )
+            let definition = self.definitions.get(paths.get(index)?);
+            Some(TabletHealth::new(*tablets, entry, definition).fingerprint())
         });
         if extent != Extent::Cluster {
             return None;
@@ -98,13 +97,13 @@ pub async fn probe(pool: &Pool, paths: &[TablePath]) -> Vec<Result<Option<Probed
             if let Ok(Some((database, TableRow { state: Some(_), .. }))) = &listed {
                 by_database.entry(*database).or_default().push(index);
             }
-            results.push(
-                listed.map(|it| it.map(|listed| Probed { listed, tablets: Tablets::default() })),
-            );
+            let assume_healthy = |listed| Probed { listed, tablets: Tablets::default() };
+            results.push(listed.map(|listed| listed.map(assume_healthy)));
         }
         for (database, indexes) in by_database {
-            let its_paths = Vec::from_iter(indexes.iter().filter_map(|index| paths.get(*index)));
-            let counts = count_tablets(&mut session, database, &its_paths).await;
+            let database_paths =
+                Vec::from_iter(indexes.iter().filter_map(|index| paths.get(*index)));
+            let counts = count_tablets(&mut session, database, &database_paths).await;
             let counts = counts.unwrap_or_else(|error| vec![Err(error); indexes.len()]);
             for (index, count) in indexes.into_iter().zip(counts) {
                 match (results.get_mut(index), count) {
@@ -129,8 +128,8 @@ async fn count_tablets(
     let owners = unhealthy.owners(session, paths.len()).await?;
     let mut counts = Vec::new();
     for path in paths {
-        let is_well = owners.as_ref().is_some_and(|owners| !owners.contains(&path.table));
-        counts.push(if is_well {
+        let is_healthy = owners.as_ref().is_some_and(|owners| !owners.contains(&path.table));
+        counts.push(if is_healthy {
             Ok(Tablets::default())
         } else {
             unhealthy.of_table(session, path).await
@@ -144,7 +143,8 @@ impl Definitions {
         self.0.lock().get(path).map(|(_, hash)| *hash)
     }
 
-    /// Notes a definition that has just been read, or `None` if that failed. Returns its hash.
+    /// Records a definition that has just been read, or `None` if the read failed. Returns its
+    /// hash.
     pub fn record(&self, path: &TablePath, show_create: Option<&str>) -> u64 {
         let hash = Fingerprint::of(show_create, false).digest;
         self.0.lock().insert(path.clone(), (Instant::now(), hash));
@@ -154,11 +154,13 @@ impl Definitions {
     async fn refresh(&self, pool: &Pool, paths: &[TablePath]) {
         let Ok(mut session) = pool.session().await else { return };
         for path in self.stalest(paths) {
-            // A failure is a change too, and the Table that it wakes will say what is wrong.
+            // A failed read counts as a change too. It wakes the Table, whose reconcile says what
+            // is wrong.
             self.record(path, catalog::show_create(&mut session, path).await.ok().as_deref());
         }
     }
 
+    /// Chooses the definitions to read again, beginning with those that were read longest ago.
     fn stalest<'a>(&self, paths: &'a [TablePath]) -> Vec<&'a TablePath> {
         let mut known = self.0.lock();
         known.retain(|_, (read, _)| read.elapsed() < FORGET_AFTER);

@@ -1,6 +1,7 @@
-//! Finds and mends the faults that no Table looks after, from one scan of a whole Fluss cluster.
+//! Finds and repairs the faults that no Table looks after, from one scan of a whole Fluss cluster.
 //!
-//! Nothing here needs to be stored. After a restart of the operator, the next scan finds the same faults.
+//! Nothing here needs to be stored. After a restart of the operator, the next scan finds the same
+//! faults.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -19,6 +20,7 @@ use crate::{
     status::Reason,
 };
 
+/// What the cluster repair remembers from one scan to the next.
 #[derive(Default)]
 pub struct ClusterRepair {
     dropped_tables: DroppedTables,
@@ -52,6 +54,7 @@ impl ClusterRepair {
     }
 }
 
+/// Adds to the report everything in this scan that stands in the way of a restart.
 async fn judge_safety(fluss: &FlussClient, round: &ScanRound<'_>, report: &mut FlussReport) {
     let FlussReport { safety, awaiting_restart, .. } = report;
     safety.deletions.extend(round.scope.in_ledgers.values().cloned());

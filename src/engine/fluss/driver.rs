@@ -70,7 +70,8 @@ impl Fluss {
         require_same_table(path, probe::one(&self.client, path).await?, live)
     }
 
-    /// Drops `owner`'s table, if it still holds that none of its buckets has ever had a leader.
+    /// Drops `owner`'s table, if a new read also shows that none of its buckets has ever had a
+    /// leader.
     pub async fn discard(
         &self,
         path: &TablePath,
@@ -96,7 +97,8 @@ impl Fluss {
     }
 }
 
-/// The coordinator answers a probe from its cache, which may still hold an earlier table.
+/// Fails unless the status is of the `live` table. The coordinator answers a probe from its cache,
+/// which may still hold an earlier table of that name.
 fn require_same_table(
     path: &TablePath,
     status: ReplicaStatus,

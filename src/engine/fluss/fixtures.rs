@@ -30,21 +30,21 @@ pub fn replica_status(buckets: Vec<Bucket>) -> ReplicaStatus {
         buckets,
         addresses: Default::default(),
         silences: Default::default(),
-        records_unread: None,
+        zookeeper_failure: None,
     }
 }
 
-/// Of a cluster with one healthy bucket, after `change`.
+/// Returns the restart safety of a cluster with one bucket, which is healthy before `change`.
 pub fn safety_of(change: impl FnOnce(&mut Bucket), awaits_restart: bool) -> RestartSafety {
-    let (mut bucket, mut safety) = (
-        bucket(0, [Leadership::Leads, Leadership::DoesNotLead, Leadership::DoesNotLead]),
-        RestartSafety::default(),
-    );
+    let mut bucket =
+        bucket(0, [Leadership::Leads, Leadership::DoesNotLead, Leadership::DoesNotLead]);
+    let mut safety = RestartSafety::default();
     change(&mut bucket);
     safety.add(&path(), &replica_status(vec![bucket]), awaits_restart);
     safety
 }
 
+/// Returns the restart safety of a cluster with one bucket, whose ISR lacks `servers`.
 pub fn lacking(servers: &[i64], awaits_restart: bool) -> RestartSafety {
     let shrink = |bucket: &mut Bucket| {
         bucket.record.as_mut().unwrap().isr.retain(|server| !servers.contains(&server.0))

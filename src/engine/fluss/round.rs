@@ -14,6 +14,7 @@ use crate::{
     schema::{AssignmentId, ServerId, TablePath},
 };
 
+/// What each part of one cluster repair is given.
 pub struct ScanRound<'a> {
     pub cluster: &'a Cluster,
     pub snapshot: &'a ClusterSnapshot,
@@ -21,6 +22,7 @@ pub struct ScanRound<'a> {
     pub scope: &'a RepairScope<'a>,
 }
 
+/// What the parts of one cluster repair add their results to.
 #[derive(Default)]
 pub struct FlussReport {
     pub common: ClusterReport,

@@ -1,7 +1,8 @@
 //! The periodic scan of a Fluss cluster.
 //!
-//! Every replica and every ZooKeeper record is asked in each scan. In a large cluster, the
-//! coordinator is asked only about the tables whose answers have changed, and a few more in turn.
+//! Each scan asks every replica, and reads every LeaderAndIsr znode. In a large cluster, the
+//! coordinator is asked only about the tables whose answers have changed, and about a few more in
+//! turn.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -26,27 +27,30 @@ use crate::{
     schema::{AssignmentId, TablePath},
 };
 
-/// So many take one call to the coordinator, which is not worth saving.
-const FEW: usize = 250;
-/// Only the coordinator shows that a definition has changed.
+/// A cluster with no more tables than this is probed in full. That takes one Metadata call, which
+/// is not worth saving.
+const SMALL_CLUSTER: usize = 250;
+/// The coordinator is asked about each table about this often, because only it shows that a
+/// definition has changed.
 const READ_AGAIN_WITHIN: Duration = Duration::from_secs(80);
-/// Bounds the memory for their definitions.
+/// Tables are probed in chunks of this size, which bounds the memory for their definitions.
 const TABLES_PER_PROBE: usize = 1000;
 
+/// A table's replica status, and when the coordinator was last asked about it.
 #[derive(Clone)]
 struct Known {
-    replica_status: Arc<ReplicaStatus>,
+    status: Arc<ReplicaStatus>,
     fingerprint: Fingerprint,
     read_at: Instant,
 }
 
 impl Known {
     fn new(status: ReplicaStatus, read_at: Instant) -> Self {
-        Self { fingerprint: fingerprint(&status), replica_status: status.into(), read_at }
+        Self { fingerprint: fingerprint(&status), status: status.into(), read_at }
     }
 
-    fn is_well(&self) -> bool {
-        self.replica_status.silences.is_empty() && !self.fingerprint.has_pending_leader
+    fn is_healthy(&self) -> bool {
+        self.status.silences.is_empty() && !self.fingerprint.has_pending_leader
     }
 }
 
@@ -55,10 +59,11 @@ pub struct FlussScan {
     last: LastScan,
 }
 
+/// What the last scan of a large cluster found, which the next one only has to confirm.
 #[derive(Default)]
 struct LastScan {
     listed: Vec<TablePath>,
-    /// One entry for each listed table. It is `None` unless the table was well.
+    /// One entry for each listed table, which is `None` unless the table was healthy.
     known: Vec<Option<Known>>,
     at: Option<Instant>,
 }
@@ -96,12 +101,12 @@ impl Scan for FlussScan {
             .publish(&agenda, |index| Some(results.get(index)?.as_ref().ok()?.fingerprint));
 
         results.truncate(listed.len());
-        let statuses = results.into_iter().map(|known| known.map(|known| known.replica_status));
+        let statuses = results.into_iter().map(|known| known.map(|known| known.status));
         Some(ClusterSnapshot {
             began,
             ended: Instant::now(),
             listing: listing?,
-            replica_statuses: statuses.collect(),
+            statuses: statuses.collect(),
         })
     }
 }
@@ -136,11 +141,12 @@ impl LastScan {
         agenda: &Agenda,
     ) -> Vec<Result<Known>> {
         let paths = listing.tables.iter().chain(&agenda.unlisted);
-        if listing.tables.len() <= FEW {
+        if listing.tables.len() <= SMALL_CLUSTER {
             *self = Self::default();
             return probe_all(fluss, &Vec::from_iter(paths.cloned())).await;
         }
         let mut recalled = self.recall(&listing.tables);
+        // A table is probed in full if its subscriber has seen something else since the last scan.
         for subscriber in &agenda.subscribers {
             if let Some(known) = recalled.get_mut(subscriber.index) {
                 known.take_if(|known| Some(known.fingerprint.digest) != subscriber.last_digest);
@@ -148,8 +154,7 @@ impl LastScan {
         }
         forget_partitioned(&mut recalled, listing);
         self.forget_oldest(&mut recalled);
-        let statuses =
-            Vec::from_iter(recalled.iter().flatten().map(|known| &*known.replica_status));
+        let statuses = Vec::from_iter(recalled.iter().flatten().map(|known| &*known.status));
         let mut still_hold = confirm::confirm(fluss, &statuses).await.into_iter();
         for known in &mut recalled {
             known.take_if(|_| still_hold.next() != Some(true));
@@ -162,9 +167,9 @@ impl LastScan {
         let all = Vec::from_iter(
             recalled.into_iter().map_while(|known| known.map(Ok).or_else(|| read.next())),
         );
-        let if_well =
-            |known: &Result<Known>| known.as_ref().ok().filter(|it| it.is_well()).cloned();
-        self.known = all.iter().take(self.listed.len()).map(if_well).collect();
+        let if_healthy =
+            |known: &Result<Known>| known.as_ref().ok().filter(|it| it.is_healthy()).cloned();
+        self.known = all.iter().take(self.listed.len()).map(if_healthy).collect();
         all
     }
 
@@ -179,26 +184,32 @@ impl LastScan {
         listed.iter().map(|path| by_path.remove(path).flatten()).collect()
     }
 
+    /// Forgets the tables that were read longest ago, as many as it takes to get through all of
+    /// them within [`READ_AGAIN_WITHIN`].
     fn forget_oldest(&mut self, recalled: &mut [Option<Known>]) {
         let passed = self.at.replace(Instant::now()).map(|last| last.elapsed()).unwrap_or_default();
         let count = recalled.len() as f64 * passed.div_duration_f64(READ_AGAIN_WITHIN);
         let mut known = Vec::from_iter(recalled.iter_mut().filter(|known| known.is_some()));
         known.sort_by_key(|known| known.as_ref().map(|known| known.read_at));
-        known.into_iter().take(count.ceil() as usize).for_each(|known| *known = None);
+        for oldest in known.into_iter().take(count.ceil() as usize) {
+            *oldest = None;
+        }
     }
 }
 
-/// No server speaks of a partition that it is not asked about. An assignment may be a new one's.
+/// Forgets every partitioned table, unless ZooKeeper shows that all partitions are known. No server
+/// speaks of a partition that it is not asked about, so only its assignment reveals a new one.
 fn forget_partitioned(recalled: &mut [Option<Known>], listing: &Listing) {
-    let partitions = recalled.iter().flatten().flat_map(|known| &known.replica_status.partitions);
+    let partitions = recalled.iter().flatten().flat_map(|known| &known.status.partitions);
     let known: HashSet<_> = partitions.map(|partition| partition.id).collect();
-    let is_explained =
-        |id: &AssignmentId| !matches!(id, AssignmentId::Partition(id) if !known.contains(id));
+    let is_explained = |id: &AssignmentId| match id {
+        AssignmentId::Partition(id) => known.contains(id),
+        AssignmentId::Table(_) => true,
+    };
     if !listing.assignments.as_ref().is_ok_and(|ids| ids.iter().all(is_explained)) {
         for known in recalled {
-            known.take_if(|it| {
-                it.replica_status.buckets.iter().all(|bucket| bucket.id.partition.is_some())
-            });
+            known
+                .take_if(|it| it.status.buckets.iter().all(|bucket| bucket.id.partition.is_some()));
         }
     }
 }
@@ -226,7 +237,7 @@ mod tests {
             let mut memory = LastScan { listed: list(&[1, 2, 3]), known, at: None };
             let recalled = memory.recall(&list(ids));
             assert_eq!(memory.listed, list(ids));
-            Vec::from_iter(recalled.into_iter().map(|known| Some(known?.replica_status.id.0)))
+            Vec::from_iter(recalled.into_iter().map(|known| Some(known?.status.id.0)))
         };
         assert_eq!(recall(&[1, 2, 3]), [Some(1), None, Some(3)]);
         assert_eq!(recall(&[3, 2, 1]), [Some(3), None, Some(1)]);

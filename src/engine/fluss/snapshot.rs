@@ -13,31 +13,32 @@ use crate::{
     schema::{AssignmentId, BucketId, ServerId, TablePath},
 };
 
+/// The names and ids that a cluster has.
 #[derive(Clone, Debug)]
 pub struct Listing {
     pub tables: Vec<TablePath>,
-    /// Read before `tables`.
+    /// The ids that have an assignment in ZooKeeper. They are read before `tables`.
     pub assignments: Result<BTreeSet<AssignmentId>, EngineError>,
 }
 
-/// One sweep of a whole cluster.
+/// The result of one scan of a whole cluster.
 #[derive(Clone, Debug)]
 pub struct ClusterSnapshot {
     pub began: Instant,
     pub ended: Instant,
     pub listing: Result<Listing, EngineError>,
-    /// One for each table of the listing.
-    pub replica_statuses: Vec<Result<Arc<ReplicaStatus>, EngineError>>,
+    /// One result for each table of the listing, in the same order.
+    pub statuses: Vec<Result<Arc<ReplicaStatus>, EngineError>>,
 }
 
 impl ClusterSnapshot {
     pub fn tables(
         &self,
     ) -> impl Iterator<Item = (&TablePath, &Result<Arc<ReplicaStatus>, EngineError>)> {
-        self.listing.as_ref().map_or(&[][..], |it| &it.tables).iter().zip(&self.replica_statuses)
+        self.listing.as_ref().map_or(&[][..], |it| &it.tables).iter().zip(&self.statuses)
     }
 
-    /// For each server, the buckets whose ISR has it.
+    /// Returns, for each server, the buckets that have it in their ISR.
     pub fn in_sync_buckets(&self) -> BTreeMap<ServerId, Vec<BucketId>> {
         let mut by_server = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for bucket in self.seen().flat_map(|(_, status)| &status.buckets) {
@@ -48,8 +49,8 @@ impl ClusterSnapshot {
         by_server
     }
 
+    /// Returns the tables whose probe succeeded.
     pub fn seen(&self) -> impl Iterator<Item = (&TablePath, &ReplicaStatus)> {
-        self.tables()
-            .filter_map(|(path, replica_status)| Some((path, replica_status.as_deref().ok()?)))
+        self.tables().filter_map(|(path, status)| Some((path, status.as_deref().ok()?)))
     }
 }

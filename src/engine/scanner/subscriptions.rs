@@ -1,4 +1,4 @@
-//! Who wants to hear about which table, and what each of them has last seen.
+//! Records who wants to hear about which table, and what each of them has last seen.
 
 use std::{
     cell::LazyCell,
@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 
 use crate::{schema::TablePath, status::StatusMessage};
 
+/// The subscribers to one engine's scans.
 #[derive(Default)]
 pub struct Subscriptions {
     state: Mutex<State>,
@@ -34,12 +35,13 @@ struct Entry {
     wake: Box<dyn Fn() + Send>,
     /// The digest of the last check by anyone. It is `None` if that check failed.
     digest: Option<u64>,
+    /// While this is set, a change wakes the subscriber only if every bucket has a proven leader.
     wakes_only_when_serving: bool,
     findings: Vec<StatusMessage>,
     awaits_restart: bool,
 }
 
-/// Keeps a table in the scans until it is dropped.
+/// Keeps a table in the scans until this value is dropped.
 pub struct Subscription {
     subscriptions: Arc<Subscriptions>,
     id: u64,
@@ -59,6 +61,7 @@ pub struct Agenda {
     pub subscribers: Vec<Subscriber>,
 }
 
+/// One subscriber, as it was when a scan began.
 pub struct Subscriber {
     id: u64,
     /// The index of the subscriber's table, among the listed tables and then the unlisted.
@@ -75,6 +78,7 @@ impl Fingerprint {
 }
 
 impl Subscriptions {
+    /// Subscribes to the table at `path`. A scan calls `wake` when it finds the table changed.
     pub fn add(
         self: &Arc<Self>,
         path: TablePath,
@@ -121,7 +125,8 @@ impl Subscriptions {
         !self.state.lock().pending.is_empty()
     }
 
-    /// Finds each subscriber's table among those that the engine has `listed`.
+    /// Finds each subscriber's table among those that the engine has `listed`. With `only_pending`,
+    /// the agenda has only the tables that wait for a leader.
     pub fn agenda(&self, listed: &[TablePath], only_pending: bool) -> Agenda {
         let state = self.state.lock();
         let entries: Vec<(&u64, &Entry)> = if only_pending {
@@ -129,6 +134,7 @@ impl Subscriptions {
         } else {
             state.entries.iter().collect()
         };
+        // The map is built only if some table is no longer at its index of the last scan.
         let mut indexes = LazyCell::new(|| listed.iter().zip(0..).collect::<HashMap<_, usize>>());
         let mut unlisted = Vec::new();
         let mut subscribers = Vec::with_capacity(entries.len());
@@ -169,7 +175,8 @@ impl Subscriptions {
 }
 
 impl Subscription {
-    /// Records what the subscriber has seen itself, so that it is woken only for news.
+    /// Records what the subscriber has read itself, so that a scan wakes it only for a later
+    /// change.
     pub fn saw(&self, fingerprint: Option<Fingerprint>) {
         let mut state = self.subscriptions.state.lock();
         if !fingerprint.is_some_and(|it| it.has_pending_leader) {

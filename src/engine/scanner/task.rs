@@ -16,10 +16,11 @@ use crate::liveness::{Heartbeat, Liveness};
 /// No server announces that it has begun to lead, so tables with a pending leader are checked
 /// between scans. Most serve within milliseconds, so the pause starts short and doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+/// The pause stops doubling at this length.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// A scan that takes longer is given up, so that the task keeps turning whatever the engine does.
+/// A scan that takes longer is given up, so that a hung engine cannot stop the task.
 const LONGEST_SCAN: Duration = Duration::from_secs(600);
-/// The task turns at least this often, however long the interval is.
+/// The task wakes at least this often to beat its heartbeat, however long the interval is.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// Which tables a scan covers.
@@ -27,7 +28,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 pub enum Extent {
     /// The subscribed tables that wait for a leader.
     Pending,
+    /// Every subscribed table.
     Subscribed,
+    /// Every table of the cluster, subscribed or not.
     Cluster,
 }
 
@@ -45,6 +48,7 @@ pub trait Scan: Send + 'static {
     ) -> Option<Self::Snapshot>;
 }
 
+/// The handle of the task that scans one engine. Dropping it ends the task.
 pub struct Scanner<Snapshot> {
     shared: Arc<Shared<Snapshot>>,
     _task: AbortOnDropHandle<()>,
@@ -53,13 +57,15 @@ pub struct Scanner<Snapshot> {
 struct Shared<Snapshot> {
     subscriptions: Arc<Subscriptions>,
     state: Mutex<State<Snapshot>>,
+    /// Tells [`Scanner::take_snapshot`] that there is a new snapshot.
     scanned: Notify,
 }
 
 struct State<Snapshot> {
     interval: Duration,
     is_scan_due: bool,
-    /// Called after each scan of the whole cluster. Without it, only subscribed tables are scanned.
+    /// The listener is called after each scan of the whole cluster. Without one, only subscribed
+    /// tables are scanned.
     listener: Option<Box<dyn Fn() + Send>>,
     snapshot: Option<Snapshot>,
     /// A scan that began before this time gives no snapshot.

@@ -46,12 +46,13 @@ fn a_change_does_something_the_first_time_and_nothing_the_second() {
         assert_eq!(make(&mut twice, &change), Ok(false), "{change}");
         assert!(once != table() && once == twice, "{change}");
     }
-    let (mut table, step) = (table(), Change::SetPartitionReplicas(3));
+    let mut table = table();
+    let step = Change::SetPartitionReplicas(3);
     assert_eq!([(); 2].map(|()| apply(&mut table, &step, &DorisDialect)), [Ok(true), Ok(false)]);
 }
 
 #[test]
-fn one_that_does_not_fit_the_table_says_why() {
+fn a_change_that_does_not_fit_the_table_says_why() {
     let no_column = r#"the table has no column "x""#;
     for (change, why) in [
         (

@@ -12,7 +12,7 @@ use crate::{
     schema::{LiveTable, PartitionId, TableId},
 };
 
-/// A table that goes wherever its plans take it.
+/// A table under test, to which each plan is applied.
 struct Subject {
     live: LiveTable,
     past: Past,
@@ -32,70 +32,71 @@ impl Subject {
         compare(&declared, &self.live.definition, &self.past, self.dialect)
     }
 
-    /// The changes go by way of an AlterJob's manifest, as they do in the operator.
+    /// Plans for `spec` and applies the plan. The changes go through an AlterJob's manifest, as
+    /// they do in the operator.
     #[track_caller]
     fn converge(&mut self, spec: &Value) -> StatementPlan {
         let diff = self.diff(spec);
         assert_eq!(diff.impossible, [""; 0], "{spec}");
         let job: AlterJob =
             serde_json::from_value(table(spec).job("j", &diff.changes, self.dialect)).unwrap();
-        let script = statements::write(
+        let plan = statements::write(
             &job.changes(self.dialect).unwrap(),
             "shop",
             &self.live,
             self.dialect,
         );
-        let script = script.unwrap_or_else(|why| panic!("{why}: {spec}"));
-        self.live.definition = script.result.clone();
+        let plan = plan.unwrap_or_else(|why| panic!("{why}: {spec}"));
+        self.live.definition = plan.result.clone();
         assert_eq!(self.diff(spec).changes, [], "{spec}");
-        script
+        plan
     }
 }
 
-fn pick(dice: &mut fastrand::Rng, choices: &[Value]) -> Value {
-    dice.choice(choices).unwrap().clone()
+fn pick(rng: &mut fastrand::Rng, choices: &[Value]) -> Value {
+    rng.choice(choices).unwrap().clone()
 }
 
-/// One of many specs, none of which asks for anything to be absent.
-fn any_doris_spec(dice: &mut fastrand::Rng) -> Value {
+/// Returns a random spec that asks for nothing to be absent.
+fn any_doris_spec(rng: &mut fastrand::Rng) -> Value {
     let name =
-        pick(dice, &[json!({"name": "memo"}), json!({"name": "note", "previousName": "memo"})]);
+        pick(rng, &[json!({"name": "memo"}), json!({"name": "note", "previousName": "memo"})]);
     let mut text =
-        json!({"type": pick(dice, &[json!("VARCHAR(8)"), json!("varchar(64)"), json!("TEXT")])});
+        json!({"type": pick(rng, &[json!("VARCHAR(8)"), json!("varchar(64)"), json!("TEXT")])});
     json_patch::merge(&mut text, &name);
     let mut columns = vec![
         json!({"name": "id", "type": "INT"}),
-        json!({"name": "n", "type": pick(dice, &[json!("INT"), json!("BIGINT NOT NULL")]), "comment": dice.u8(..2).to_string()}),
+        json!({"name": "n", "type": pick(rng, &[json!("INT"), json!("BIGINT NOT NULL")]), "comment": rng.u8(..2).to_string()}),
         text,
     ];
     let mut key = vec!["id"];
-    if dice.bool() {
+    if rng.bool() {
         columns.push(json!({"name": "shop", "type": "INT", "default": {"value": 0}}));
         key.push("shop");
     }
     let partitions =
         [json!([{"name": "a", "to": 10}]), json!([{"name": "b", "from": 10, "to": "MAXVALUE"}])];
     json!({
-        "name": pick(dice, &[json!("t"), json!("u")]),
+        "name": pick(rng, &[json!("t"), json!("u")]),
         "columns": columns,
         "duplicateKey": key,
         "bucketKey": ["id"],
-        "buckets": dice.u8(1..3),
-        "replicas": dice.u8(1..3),
-        "partitioning": {"columns": ["id"], "partitions": pick(dice, &partitions)},
-        "indexes": pick(dice, &[json!([]), json!([{"name": "i", "columns": ["n"]}]), json!([{"name": "i", "columns": [name["name"]]}])]),
-        "rollups": pick(dice, &[json!([]), json!([{"name": "r", "columns": [name["name"], "id"]}])]),
-        "properties": pick(dice, &[json!({}), json!({"store_row_column": true}), json!({"store_row_column": "FALSE"})]),
+        "buckets": rng.u8(1..3),
+        "replicas": rng.u8(1..3),
+        "partitioning": {"columns": ["id"], "partitions": pick(rng, &partitions)},
+        "indexes": pick(rng, &[json!([]), json!([{"name": "i", "columns": ["n"]}]), json!([{"name": "i", "columns": [name["name"]]}])]),
+        "rollups": pick(rng, &[json!([]), json!([{"name": "r", "columns": [name["name"], "id"]}])]),
+        "properties": pick(rng, &[json!({}), json!({"store_row_column": true}), json!({"store_row_column": "FALSE"})]),
     })
 }
 
 #[test]
 fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
     for seed in 0..300 {
-        let dice = &mut fastrand::Rng::with_seed(seed);
-        let mut subject = Subject::created(&any_doris_spec(dice), &DorisDialect);
+        let rng = &mut fastrand::Rng::with_seed(seed);
+        let mut subject = Subject::created(&any_doris_spec(rng), &DorisDialect);
         for _ in 0..5 {
-            let spec = any_doris_spec(dice);
+            let spec = any_doris_spec(rng);
             let loses =
                 |line: &&PlannedStep| line.effect.as_ref().is_some_and(|it| it.is_destructive);
             for PlannedStep { subject, .. } in subject.converge(&spec).lines.iter().filter(loses) {
@@ -132,7 +133,8 @@ fn a_digest_is_fixed_and_covers_what_is_lost() {
             .digest
             .unwrap()
     };
-    let (partition, column) = (Change::DropPartition("eu".into()), Change::DropColumn("n".into()));
+    let partition = Change::DropPartition("eu".into());
+    let column = Change::DropColumn("n".into());
     assert_eq!(digest(&partition, |_| {}), "d940b4d30f99");
     assert_ne!(digest(&partition, |live| live.id = TableId(8)), digest(&partition, |_| {}));
     for change in [partition, Change::Truncate(Vec::new())] {
@@ -146,7 +148,7 @@ fn a_digest_is_fixed_and_covers_what_is_lost() {
 #[test]
 fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
     for seed in 0..300 {
-        let dice = &mut fastrand::Rng::with_seed(seed);
+        let rng = &mut fastrand::Rng::with_seed(seed);
         let mut spec = || {
             let mut columns = vec![json!({"name": "id", "type": "INT"})];
             for name in ["a", "b", "c"] {
@@ -155,11 +157,11 @@ fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
                     json!({"name": name, "absent": true}),
                     json!(null),
                 ];
-                columns.push(pick(dice, &states));
+                columns.push(pick(rng, &states));
             }
-            columns.push(pick(dice, &[json!({"name": "more", "type": "INT"}), json!(null)]));
+            columns.push(pick(rng, &[json!({"name": "more", "type": "INT"}), json!(null)]));
             columns.retain(Value::is_object);
-            dice.shuffle(&mut columns);
+            rng.shuffle(&mut columns);
             json!({"columns": columns})
         };
         let mut subject = Subject::created(&spec(), &FlussDialect);
@@ -184,8 +186,8 @@ fn a_renamed_column_takes_its_properties_with_it() {
         json!({"columns": [{"name": "id", "type": "INT"}, column], "primaryKey": ["id"], "properties": properties})
     };
     let mut subject = Subject::created(&spec(json!({"name": "v", "type": "INT"})), &DorisDialect);
-    let script = subject.converge(&spec(json!({"name": "w", "type": "INT", "previousName": "v"})));
-    assert_eq!(script.lines.len(), 1);
+    let plan = subject.converge(&spec(json!({"name": "w", "type": "INT", "previousName": "v"})));
+    assert_eq!(plan.lines.len(), 1);
 }
 
 #[test]
@@ -245,7 +247,7 @@ fn a_column_that_has_gone_is_not_added_again_under_any_spelling() {
     assert_eq!(subject.diff(&spec).vanished, [Part::Column("Note".into())]);
 }
 
-/// From the furnished table to a spec with these changes.
+/// Compares the furnished table with its own spec after these changes.
 fn diff_to(changes: Value) -> Diff {
     Subject::created(&furnished(json!({})), &DorisDialect).diff(&furnished(changes))
 }
@@ -277,7 +279,7 @@ fn what_the_spec_does_not_name_is_reported_and_kept() {
 }
 
 #[test]
-fn what_it_calls_absent_is_dropped_after_whatever_rests_on_it() {
+fn what_the_spec_calls_absent_is_dropped_after_whatever_depends_on_it() {
     let absent = |name| json!({"name": name, "absent": true});
     let mut columns = ints(&["id", "shop"]);
     columns.as_array_mut().unwrap().extend([absent("n"), absent("m"), absent("never")]);

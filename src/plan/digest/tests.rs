@@ -1,4 +1,5 @@
-//! The expected digests are those of release 7df91fb. None of them may ever change.
+//! Pins the digests that released versions compute. Users have stored them, so none may ever
+//! change.
 
 use super::*;
 use crate::schema::TableId;
@@ -33,7 +34,7 @@ fn every_change() -> Vec<Change> {
     let partition = |bounds| {
         Change::AddPartition(PartitionDefinition { name: name(), bounds, ..Default::default() })
     };
-    let (columns, comment) = (vec![name(), "b".into()], None);
+    let columns = vec![name(), "b".into()];
     vec![
         Change::AddColumn {
             column: column(ColumnDefault::Value("0".into())),
@@ -61,7 +62,7 @@ fn every_change() -> Vec<Change> {
             columns,
             kind: name(),
             properties: pairs(),
-            comment,
+            comment: None,
         }),
         Change::BuildIndex(name()),
         Change::DropIndex(name()),

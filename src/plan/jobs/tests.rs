@@ -15,7 +15,8 @@ fn table() -> Table {
     resource(&json!({}))
 }
 
-/// One that the Table made at that generation, or else a user's. The Table's own is 2.
+/// Returns a job that the Table made at `generation`, or a user's job if that is `None`. The Table
+/// itself is at generation 2.
 fn job(name: &str, phase: &str, generation: Option<i64>, status: Value) -> AlterJob {
     let made = generation.map(|generation| {
         let mut table = table();
@@ -36,9 +37,9 @@ fn jobs(rows: &[(&str, &str, Option<i64>)]) -> TableJobs {
     )
 }
 
-fn stalled_status(note: StatusMessage) -> Value {
+fn stalled_status(message: StatusMessage) -> Value {
     let mut conditions = crate::api::Conditions::default();
-    conditions.conclude(&Outcome::Stalled(note), 2, NOW);
+    conditions.conclude(&Outcome::Stalled(message), 2, NOW);
     json!({"conditions": conditions})
 }
 
@@ -61,12 +62,12 @@ fn a_job_is_under_way_from_its_start_to_its_end() {
 }
 
 #[test]
-fn only_one_that_waits_for_the_table_gives_way_to_a_repair() {
-    let note = Reason::NoLeader.because("");
+fn only_a_job_that_waits_for_the_table_gives_way_to_a_repair() {
+    let message = Reason::NoLeader.because("");
     let plans = [
         Plan::Apply(Operation::Discard),
-        Plan::Done(Outcome::Stalled(note.clone())),
-        Plan::Done(Outcome::Waiting(note)),
+        Plan::Done(Outcome::Stalled(message.clone())),
+        Plan::Done(Outcome::Waiting(message)),
     ];
     let waits = |phase| plans.each_ref().map(|plan| jobs(&[("j", phase, None)]).waits_on(plan));
     assert_eq!([waits("WaitingStable"), waits("Running")], [[true, true, false], [false; 3]]);
@@ -111,7 +112,7 @@ fn drift_that_comes_back_soon_is_not_fought() {
 fn the_table_says_what_its_job_needs() {
     let says = |phase, status| mirror(&job("j", phase, None, status));
     let asking = says("AwaitingApproval", json!({"digest": "d1"}));
-    assert!(matches!(asking, Outcome::Waiting(note) if note.message.ends_with("approve=d1")));
+    assert!(matches!(asking, Outcome::Waiting(why) if why.message.ends_with("approve=d1")));
     let stuck = says("Pending", stalled_status(Reason::Conflict.because("it is theirs")));
     assert_eq!(
         stuck,

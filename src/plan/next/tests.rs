@@ -31,20 +31,20 @@ impl Case {
 
 fn planned(changes: &[fn(&mut Case)]) -> String {
     let spec = json!({"columns": [{"name": "id", "type": "INT"}]});
-    let (live, table, grant) =
-        (created(&spec, &FlussDialect), json!({"spec": spec}), Grant::UseAndDrop);
     let mut case = Case {
-        table,
-        live,
+        live: created(&spec, &FlussDialect),
+        table: json!({"spec": spec}),
         is_held: true,
         is_unnoticed: false,
-        grant,
+        grant: Grant::UseAndDrop,
         suspension: None,
         disabled_reason: None,
     };
     changes.iter().for_each(|change| change(&mut case));
 
-    let (table, me, live) = (resource(&case.table), me(), &case.live);
+    let table = resource(&case.table);
+    let me = me();
+    let live = &case.live;
     let declared = table.declaration(&FlussDialect).unwrap();
     let held = OwnedTable {
         live,

@@ -6,7 +6,7 @@ use crate::{
     plan::fixtures::{created, furnished, me, merged, resource},
 };
 
-/// Table 7.
+/// Returns table 7 with this owner marker.
 fn marked(marker: Marker) -> LiveTable {
     LiveTable { marker, ..created(&furnished(json!({})), &DorisDialect) }
 }
@@ -19,7 +19,7 @@ fn theirs() -> LiveTable {
     marked(Marker::Owner(Owner { name: "other".into(), ..me() }))
 }
 
-fn stand(table: Value, live: Option<LiveTable>) -> String {
+fn judged(table: Value, live: Option<LiveTable>) -> String {
     match judge(&resource(&table), &me(), live.as_ref(), &DorisDialect) {
         Ownership::Barred(outcome) => outcome.message().reason.to_string(),
         other => format!("{other:?}"),
@@ -33,42 +33,42 @@ fn annotated(table: Value, key: &str, value: &str) -> Value {
 #[test]
 fn a_missing_table_is_created_only_if_none_was_known() {
     let known = json!({"status": {"tableId": 6}});
-    assert_eq!(stand(json!({}), None), "Vacant");
-    assert_eq!(stand(json!({"spec": {"management": "Adopt"}}), None), "TableNotFound");
-    assert_eq!(stand(known, None), "TableVanished");
-    assert_eq!(stand(json!({"status": {"tableId": 6, "recreating": 6}}), None), "Vacant");
+    assert_eq!(judged(json!({}), None), "Vacant");
+    assert_eq!(judged(json!({"spec": {"management": "Adopt"}}), None), "TableNotFound");
+    assert_eq!(judged(known, None), "TableVanished");
+    assert_eq!(judged(json!({"status": {"tableId": 6, "recreating": 6}}), None), "Vacant");
 }
 
 #[test]
-fn the_marker_says_whose_a_live_one_is() {
-    assert_eq!(stand(json!({}), Some(ours())), "Held");
-    assert_eq!(stand(json!({}), Some(marked(Marker::None))), "Unmarked");
-    assert_eq!(stand(json!({}), Some(theirs())), "Conflict");
-    assert_eq!(stand(json!({}), Some(marked(Marker::Unreadable("?".into())))), "Conflict");
+fn the_marker_says_who_owns_a_live_table() {
+    assert_eq!(judged(json!({}), Some(ours())), "Held");
+    assert_eq!(judged(json!({}), Some(marked(Marker::None))), "Unmarked");
+    assert_eq!(judged(json!({}), Some(theirs())), "Conflict");
+    assert_eq!(judged(json!({}), Some(marked(Marker::Unreadable("?".into())))), "Conflict");
     assert_eq!(
-        stand(annotated(json!({}), annotation::TAKE_OVER, "true"), Some(theirs())),
+        judged(annotated(json!({}), annotation::TAKE_OVER, "true"), Some(theirs())),
         "Contested"
     );
-    assert_eq!(stand(json!({"spec": {"management": "Observe"}}), Some(theirs())), "Held");
+    assert_eq!(judged(json!({"spec": {"management": "Observe"}}), Some(theirs())), "Held");
 }
 
 #[test]
 fn a_replacement_stalls_only_a_table_that_would_drop_it() {
     let with = |policy, id| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": id}});
-    assert_eq!(stand(with("Drop", 6), Some(ours())), "TableReplaced");
-    assert_eq!(stand(with("Drop", 7), Some(ours())), "Held");
-    assert_eq!(stand(with("Retain", 6), Some(ours())), "Held");
+    assert_eq!(judged(with("Drop", 6), Some(ours())), "TableReplaced");
+    assert_eq!(judged(with("Drop", 7), Some(ours())), "Held");
+    assert_eq!(judged(with("Retain", 6), Some(ours())), "Held");
 }
 
 #[test]
 fn an_id_alone_does_not_prove_a_table_the_same() {
     let with = |policy, origin| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": 7, "origin": origin}});
     let unmarked = || Some(marked(Marker::None));
-    assert_eq!(stand(with("Drop", json!({"clusterId": 1})), unmarked()), "Unmarked");
-    assert_eq!(stand(with("Drop", json!({"clusterId": 2})), unmarked()), "TableReplaced");
-    assert_eq!(stand(with("Drop", json!({"clusterId": 2})), Some(ours())), "TableReplaced");
-    assert_eq!(stand(with("Drop", json!({})), unmarked()), "TableReplaced");
-    assert_eq!(stand(with("Retain", json!({"clusterId": 2})), unmarked()), "Unmarked");
+    assert_eq!(judged(with("Drop", json!({"clusterId": 1})), unmarked()), "Unmarked");
+    assert_eq!(judged(with("Drop", json!({"clusterId": 2})), unmarked()), "TableReplaced");
+    assert_eq!(judged(with("Drop", json!({"clusterId": 2})), Some(ours())), "TableReplaced");
+    assert_eq!(judged(with("Drop", json!({})), unmarked()), "TableReplaced");
+    assert_eq!(judged(with("Retain", json!({"clusterId": 2})), unmarked()), "Unmarked");
     assert!(may_drop(&resource(&with("Drop", json!({"clusterId": 2}))), &me(), &ours()).is_err());
 }
 
@@ -78,10 +78,10 @@ fn a_marker_of_the_default_installation_is_ours_only_with_our_uid() {
         marked(Marker::Owner(Owner { installation: "default".into(), uid: uid.into(), ..me() }))
     };
     let with = |policy| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": 7}});
-    assert_eq!(stand(with("Drop"), Some(by("u"))), "Held");
-    assert_eq!(stand(with("Drop"), Some(by("other"))), "Conflict");
-    assert_eq!(stand(json!({}), Some(by("other"))), "Conflict");
-    assert_eq!(stand(with("Retain"), Some(by("other"))), "Held");
+    assert_eq!(judged(with("Drop"), Some(by("u"))), "Held");
+    assert_eq!(judged(with("Drop"), Some(by("other"))), "Conflict");
+    assert_eq!(judged(json!({}), Some(by("other"))), "Conflict");
+    assert_eq!(judged(with("Retain"), Some(by("other"))), "Held");
     assert!(may_drop(&resource(&with("Retain")), &me(), &by("other")).is_err());
 }
 

@@ -12,7 +12,8 @@ fn live() -> LiveTable {
 }
 
 fn of_spec(changes: Value, live: Option<LiveTable>) -> Preview {
-    let (table, me) = (table(&furnished(changes)), me());
+    let table = table(&furnished(changes));
+    let me = me();
     of_table(
         &situation(&table, &me, &DorisDialect),
         &table.declaration(&DorisDialect).unwrap(),

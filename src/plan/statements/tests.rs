@@ -10,14 +10,16 @@ fn live() -> LiveTable {
     created(&furnished(json!({})), &DorisDialect)
 }
 
-fn script(job: &Value) -> StatementPlan {
+fn statement_plan(job: &Value) -> StatementPlan {
     write(&changes(job.clone(), &DorisDialect), "shop", &live(), &DorisDialect).unwrap()
 }
 
 #[test]
 fn a_line_names_the_partitions_whose_rows_it_removes() {
     let ids = |change| {
-        Vec::from_iter(script(&json!([change])).lines[0].partition_ids.iter().map(|id| id.0))
+        Vec::from_iter(
+            statement_plan(&json!([change])).lines[0].partition_ids.iter().map(|id| id.0),
+        )
     };
     assert_eq!(ids(json!({"dropPartition": {"name": "b"}})), [2]);
     assert_eq!(ids(json!({"truncate": {"partitions": ["a"]}})), [1]);
@@ -45,10 +47,11 @@ fn each_kind_of_loss_has_its_fixed_text() {
 #[test]
 fn a_job_that_its_table_would_undo_is_told_which_edit_to_make() {
     let advice = |change, spec| {
-        let (job, declared) =
-            (json!([change]), table(&furnished(spec)).declaration(&DorisDialect).unwrap());
-        let (changes, before, after) =
-            (changes(job.clone(), &DorisDialect), live().definition, script(&job).result);
+        let job = json!([change]);
+        let declared = table(&furnished(spec)).declaration(&DorisDialect).unwrap();
+        let changes = changes(job.clone(), &DorisDialect);
+        let before = live().definition;
+        let after = statement_plan(&job).result;
         contradiction(&changes, (&before, &after), &declared, &Past::default(), &DorisDialect)
     };
     for (change, edit) in [

@@ -46,7 +46,8 @@ fn is_unknown(next: &StepAction) -> bool {
 
 #[test]
 fn only_a_job_that_must_be_ours_is_cancelled() {
-    let (stop, running) = (Reason::Cancelled.because("stop"), EngineJobState::Running);
+    let stop = Reason::Cancelled.because("stop");
+    let running = EngineJobState::Running;
     assert!(matches!(after_sending(true, running, false, Some(&stop)), StepAction::Cancel(_)));
     assert_eq!(
         after_sending(true, running, true, Some(&stop)),
@@ -90,15 +91,14 @@ fn a_truncate_does_not_reach_a_partition_made_by_another() {
     assert!(exceeds(&["approved", "ours"], StepState::Skipped));
 }
 
-/// A move, in a word or two.
-fn told(step: &JobStep, edit: impl FnOnce(&mut StepFacts<'_>)) -> String {
-    let (table, is_made) = (SchemaState::Normal, Ok(false));
+/// Returns the next action for `step`, in a word or two.
+fn action(step: &JobStep, edit: impl FnOnce(&mut StepFacts<'_>)) -> String {
     let mut facts = StepFacts {
         is_acknowledged: false,
         may_be_running: false,
         engine_job: None,
-        table,
-        is_made,
+        table: SchemaState::Normal,
+        is_made: Ok(false),
         obstacle: None,
         stop: None,
     };
@@ -127,41 +127,42 @@ fn engine_job(state: EngineJobState) -> Option<EngineJob> {
 #[test]
 fn a_statement_is_sent_only_if_it_is_needed_and_nothing_is_in_the_way() {
     let step = &JobStep::default();
-    assert_eq!(told(step, |_| ()), "Send");
-    assert_eq!(told(step, |it| it.is_made = Ok(true)), "Skipped");
-    assert_eq!(told(step, |it| it.is_made = Err(STOP.clone())), "Failed TimedOut");
-    assert_eq!(told(step, |it| it.obstacle = Some(STOP.clone())), "Wait");
-    assert_eq!(told(step, |it| it.stop = Some(&STOP)), "Cancelled TimedOut");
+    assert_eq!(action(step, |_| ()), "Send");
+    assert_eq!(action(step, |it| it.is_made = Ok(true)), "Skipped");
+    assert_eq!(action(step, |it| it.is_made = Err(STOP.clone())), "Failed TimedOut");
+    assert_eq!(action(step, |it| it.obstacle = Some(STOP.clone())), "Wait");
+    assert_eq!(action(step, |it| it.stop = Some(&STOP)), "Cancelled TimedOut");
 }
 
 #[test]
 fn the_engines_job_is_followed_to_its_end() {
     use EngineJobState::*;
     let with =
-        |state, attempts| told(&sent(Some(9), attempts), |it| it.engine_job = engine_job(state));
-    let moves = [Running, Finished, Cancelled, Failed, Lost].map(|state| with(state, 2));
-    assert_eq!(moves, ["Follow", "Done", "Cancelled Cancelled", "Failed EngineRefused", "Retry"]);
+        |state, attempts| action(&sent(Some(9), attempts), |it| it.engine_job = engine_job(state));
+    let actions = [Running, Finished, Cancelled, Failed, Lost].map(|state| with(state, 2));
+    assert_eq!(actions, ["Follow", "Done", "Cancelled Cancelled", "Failed EngineRefused", "Retry"]);
     assert_eq!(with(Lost, 3), "Failed EngineRefused");
-    assert_eq!(
-        told(&sent(Some(9), 1), |it| (it.engine_job, it.table) =
-            (engine_job(Finished), SchemaState::Rollup)),
-        "Follow"
-    );
+    let while_table_is_busy = action(&sent(Some(9), 1), |facts| {
+        facts.engine_job = engine_job(Finished);
+        facts.table = SchemaState::Rollup;
+    });
+    assert_eq!(while_table_is_busy, "Follow");
     let named = engine_job(Running).map(|job| EngineJob { is_recognised: true, ..job });
-    assert_eq!(told(&sent(None, 1), |it| it.engine_job = named), "Follow");
+    assert_eq!(action(&sent(None, 1), |it| it.engine_job = named), "Follow");
 }
 
 #[test]
-fn without_a_reply_it_is_sent_again_only_once_it_cannot_have_run() {
-    let (step, unknown) = (&sent(None, 1), "Failed OutcomeUnknown");
-    assert_eq!(told(step, |_| ()), "Retry");
-    assert_eq!(told(step, |it| it.is_made = Ok(true)), "Done");
-    assert_eq!(told(step, |it| it.may_be_running = true), "Wait");
-    assert_eq!(told(step, |it| it.table = SchemaState::SchemaChange), "Wait");
-    assert_eq!(told(step, |it| it.is_made = Err(STOP.clone())), unknown);
-    assert_eq!(told(step, |it| it.stop = Some(&STOP)), "Cancelled TimedOut");
-    assert_eq!(told(step, |it| it.engine_job = engine_job(EngineJobState::Finished)), "Retry");
-    let vanished = |attempts| told(&sent(Some(8), attempts), |it| it.is_acknowledged = true);
+fn without_a_reply_a_statement_is_sent_again_only_once_it_cannot_have_run() {
+    let step = &sent(None, 1);
+    let unknown = "Failed OutcomeUnknown";
+    assert_eq!(action(step, |_| ()), "Retry");
+    assert_eq!(action(step, |it| it.is_made = Ok(true)), "Done");
+    assert_eq!(action(step, |it| it.may_be_running = true), "Wait");
+    assert_eq!(action(step, |it| it.table = SchemaState::SchemaChange), "Wait");
+    assert_eq!(action(step, |it| it.is_made = Err(STOP.clone())), unknown);
+    assert_eq!(action(step, |it| it.stop = Some(&STOP)), "Cancelled TimedOut");
+    assert_eq!(action(step, |it| it.engine_job = engine_job(EngineJobState::Finished)), "Retry");
+    let vanished = |attempts| action(&sent(Some(8), attempts), |it| it.is_acknowledged = true);
     assert_eq!([vanished(2), vanished(3)], ["Retry", unknown]);
 }
 
@@ -176,8 +177,9 @@ fn a_loss_of_rows_is_judged_by_the_ids_that_were_approved() {
         };
         is_made(&step, change, &table, &DorisDialect).ok()
     };
-    let (drop, truncate, sent) =
-        (Change::DropPartition("a".into()), Change::Truncate(Vec::new()), StepState::Sent);
+    let drop = Change::DropPartition("a".into());
+    let truncate = Change::Truncate(Vec::new());
+    let sent = StepState::Sent;
     assert_eq!(
         [&[1][..], &[8], &[]].map(|ids| made(&drop, ids, sent)),
         [Some(false), Some(true), Some(false)]

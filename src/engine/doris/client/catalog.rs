@@ -1,4 +1,5 @@
-//! Reads a table. Its id and its state come from the master, and only SHOW PROC gives them.
+//! Reads tables from Doris's catalog. A table's state comes from the master, and only SHOW PROC
+//! gives it.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +23,7 @@ use crate::{
 #[derive(Clone, Debug, Hash)]
 pub struct TableRow {
     pub id: TableId,
-    /// `None` for a view, or anything else that Doris does not store.
+    /// The state is `None` for a view, or anything else that Doris does not store.
     pub state: Option<SchemaState>,
     index_count: String,
     partition_count: String,
@@ -34,7 +35,7 @@ pub struct Described {
     pub show_create: String,
 }
 
-/// Names, and ids.
+/// Returns the id of each database, by name.
 pub async fn databases(session: &mut Session<'_>) -> Result<BTreeMap<String, i64>> {
     let database = |row: &Row| {
         Ok((row.text("DbName").trim_start_matches("default_cluster:").into(), row.number("DbId")?))
@@ -42,27 +43,33 @@ pub async fn databases(session: &mut Session<'_>) -> Result<BTreeMap<String, i64
     session.read(r#"SHOW PROC "/dbs""#).await?.iter().map(database).collect()
 }
 
+/// Returns the row of each table in the database with that id, by name.
 pub async fn tables(
     session: &mut Session<'_>,
     database: i64,
 ) -> Result<BTreeMap<String, TableRow>> {
-    let entry = |row: &Row| {
-        let state =
-            row.get("State").filter(|_| row.text("Type") == "OLAP").map(|state| match state {
-                "NORMAL" => SchemaState::Normal,
-                "WAITING_STABLE" => SchemaState::WaitingStable,
-                "ROLLUP" => SchemaState::Rollup,
-                "RESTORE" | "RESTORE_WITH_LOAD" | "BACKUP" => SchemaState::Restoring,
-                _ => SchemaState::SchemaChange,
-            });
-        let (index_count, partition_count) =
-            (row.text("IndexNum").into(), row.text("PartitionNum").into());
-        Ok((
-            row.text("TableName").into(),
-            TableRow { id: TableId(row.number("TableId")?), state, index_count, partition_count },
-        ))
-    };
-    session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await?.iter().map(entry).collect()
+    let mut tables = BTreeMap::new();
+    for row in session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await? {
+        let is_stored = row.text("Type") == "OLAP";
+        let entry = TableRow {
+            id: TableId(row.number("TableId")?),
+            state: if is_stored { row.get("State").map(schema_state) } else { None },
+            index_count: row.text("IndexNum").into(),
+            partition_count: row.text("PartitionNum").into(),
+        };
+        tables.insert(row.text("TableName").into(), entry);
+    }
+    Ok(tables)
+}
+
+fn schema_state(state: &str) -> SchemaState {
+    match state {
+        "NORMAL" => SchemaState::Normal,
+        "WAITING_STABLE" => SchemaState::WaitingStable,
+        "ROLLUP" => SchemaState::Rollup,
+        "RESTORE" | "RESTORE_WITH_LOAD" | "BACKUP" => SchemaState::Restoring,
+        _ => SchemaState::SchemaChange,
+    }
 }
 
 /// Every table of a cluster, apart from those in Doris's own databases.
@@ -73,10 +80,12 @@ pub struct Listing {
 }
 
 pub async fn list(session: &mut Session<'_>) -> Result<Listing> {
-    const ITS_OWN: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
-    let (mut all, mut unstored, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+    const SYSTEM_DATABASES: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
+    let mut stored = Vec::new();
+    let mut unstored = Vec::new();
+    let mut waiting = Vec::new();
     for (database, id) in databases(session).await? {
-        if ITS_OWN.contains(&&*database) {
+        if SYSTEM_DATABASES.contains(&&*database) {
             continue;
         }
         for (table, entry) in tables(session, id).await? {
@@ -84,16 +93,17 @@ pub async fn list(session: &mut Session<'_>) -> Result<Listing> {
             if entry.state == Some(SchemaState::WaitingStable) {
                 waiting.push((path.clone(), entry.id));
             }
-            if entry.state.is_some() { all.push(path) } else { unstored.push(path) }
+            if entry.state.is_some() { stored.push(path) } else { unstored.push(path) }
         }
     }
-    Ok(Listing { inventory: Inventory { tables: all, unstored }, waiting })
+    Ok(Listing { inventory: Inventory { tables: stored, unstored }, waiting })
 }
 
 /// The database's id, and the table's row.
 pub type Listed = (i64, TableRow);
 
-/// One result for each path. It takes the list of a whole database to find one table's row.
+/// Returns one result for each path. Finding one table's row takes the list of its whole database,
+/// so each database is listed once for all of its paths.
 pub async fn find_all(
     session: &mut Session<'_>,
     paths: &[TablePath],
@@ -130,13 +140,13 @@ pub async fn find_created(session: &mut Session<'_>, path: &TablePath) -> Result
 }
 
 impl TableRow {
-    /// The row that the database's list has for the table with that definition.
+    /// Sets the index count to the one that the database's list would show for `table`.
     pub fn with_indexes_of(self, table: &Definition) -> Self {
         Self { index_count: (1 + table.rollups.len()).to_string(), ..self }
     }
 }
 
-/// The id of the table's database, if the table with that id has the name `path`.
+/// Returns the id of the table's database, or `None` unless the table with `id` is named `path`.
 pub async fn database_of(
     session: &mut Session<'_>,
     path: &TablePath,
@@ -157,11 +167,13 @@ pub async fn exists(session: &mut Session<'_>, path: &TablePath) -> Result<bool>
     }
 }
 
+/// Whether Doris has said that the table or its database does not exist.
 pub fn is_missing(error: &EngineError) -> bool {
     error.says("Unknown table '") || error.says("Unknown database '")
 }
 
-/// It goes by id, so it also shows that the table with that id still has the name `path`.
+/// Returns the id and schema version of the table's base index. The read goes by table id, so it
+/// also shows that the table with that id still has the name in `path`.
 pub async fn schema_version(
     session: &mut Session<'_>,
     path: &TablePath,
@@ -194,8 +206,8 @@ pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<
     Ok(rows.first().map_or("", |row| row.text("Create Table")).into())
 }
 
-/// It takes several statements. The state was read before them, so a table that is reported normal
-/// has every change of the job that ended.
+/// Reads the table's whole definition, which takes several statements. The state was read before
+/// them, so a table that is reported NORMAL has every change of a job that has ended.
 pub async fn describe(
     session: &mut Session<'_>,
     path: &TablePath,
@@ -217,18 +229,17 @@ pub async fn describe(
     let schema_version = schema_version(session, path, database, id).await?;
 
     let mut unmodelled = show_create::unmodelled(&created, &table);
-    let count = |it: &PartitionDefinition| {
-        it.buckets.map(Buckets::Count).filter(|_| table.buckets != Some(Buckets::Auto))
+    let has_own_counts = |partition: &&PartitionDefinition| {
+        let has_own_buckets = table.buckets != Some(Buckets::Auto)
+            && partition.buckets.is_some_and(|count| Some(Buckets::Count(count)) != table.buckets);
+        partition.replicas != table.replicas || has_own_buckets
     };
-    let is_odd = |it: &&PartitionDefinition| {
-        it.replicas != table.replicas || count(it).is_some_and(|own| Some(own) != table.buckets)
-    };
-    let odd: Vec<&String> = table.partitions.iter().filter(is_odd).map(|it| &it.name).collect();
-    unmodelled.extend(
-        (!odd.is_empty()).then(|| {
-            format!("the own bucket or replica count of {}", text::named("partition", odd))
-        }),
-    );
+    let odd: Vec<&String> =
+        table.partitions.iter().filter(has_own_counts).map(|it| &it.name).collect();
+    if !odd.is_empty() {
+        unmodelled
+            .push(format!("the own bucket or replica count of {}", text::named("partition", odd)));
+    }
     let cluster_id = session.capabilities().cluster_id;
     let live = LiveTable {
         id,
@@ -247,7 +258,9 @@ fn column(row: &Row, model: KeyModel, created: &str) -> Column {
     let name = row.text("Field");
     let kind = types::parse(row.text("Type")).map_or(TypeKind::Unknown, |parsed| parsed.kind);
     let extras = show_create::extras(created, name);
-    let default = row.get("Default").filter(|_| !types::is_never_null(&kind)).map(|text| {
+    // Doris reports a default for such types as BITMAP, although none was declared.
+    let default_text = if types::is_never_null(&kind) { None } else { row.get("Default") };
+    let default = default_text.map(|text| {
         let is_function = !kind.is_text() && text.to_uppercase().starts_with("CURRENT_");
         if is_function {
             ColumnDefault::Function(text.to_uppercase())
@@ -283,10 +296,12 @@ fn index(row: &Row) -> Index {
     }
 }
 
-/// Each index's first row has its name, and the table's own comes first.
+/// Reads the rollups from the rows of DESC ALL, and the text of each that has a WHERE clause. Only
+/// the first row of an index has its name, and the base index comes first.
 fn rollups(rows: &[Row]) -> (Vec<Rollup>, BTreeMap<String, String>) {
     let rows: Vec<&Row> = rows.iter().filter(|row| !row.text("Field").is_empty()).collect();
-    let (mut rollups, mut filtered) = (Vec::new(), BTreeMap::new());
+    let mut rollups = Vec::new();
+    let mut filtered = BTreeMap::new();
     for rows in rows.chunk_by(|_, next| next.text("IndexName").is_empty()).skip(1) {
         let name = rows.first().map_or("", |row| row.text("IndexName")).to_owned();
         if name.starts_with("__doris_shadow_") {
@@ -306,7 +321,8 @@ fn rollups(rows: &[Row]) -> (Vec<Rollup>, BTreeMap<String, String>) {
     (rollups, filtered)
 }
 
-/// Adds their ids and counts to the partitions that `table` has from SHOW CREATE TABLE.
+/// Reads the partitions with their ids and counts. Their bounds are taken from `table`, which has
+/// them from SHOW CREATE TABLE.
 pub async fn partitions(
     session: &mut Session<'_>,
     path: &TablePath,

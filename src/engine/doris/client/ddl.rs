@@ -1,8 +1,8 @@
-//! Changes to the catalog.
+//! Sends changes to Doris's catalog.
 //!
-//! Doris takes them by name, with no precondition. So each is sent only just after a read has shown
-//! that the name still stands for the table that the caller means. That read lists no database, so
-//! its time does not grow with the number of tables.
+//! Doris takes a change by table name, with no precondition. So each change is sent only just after
+//! a read has shown that the name still stands for the table that the caller means. That read lists
+//! no database, so its time does not grow with the number of tables.
 
 use super::{
     catalog,
@@ -56,6 +56,7 @@ pub async fn mark(
 }
 
 pub async fn alter(pool: &Pool, path: &TablePath, seen: &LiveTable, step: &Change) -> Result<()> {
+    // The owner marker is part of the comment, so a new comment must carry it along.
     let step = &match step {
         Change::SetComment(text) => Change::SetComment(marker::attach(Some(text), &seen.marker)),
         other => other.clone(),
@@ -64,7 +65,8 @@ pub async fn alter(pool: &Pool, path: &TablePath, seen: &LiveTable, step: &Chang
     change(pool, path, seen, step, &effect.statement).await
 }
 
-/// Sends the statement for `step`, if the table is still as it was `seen` in all that `step` depends on.
+/// Sends the statement for `step`, if nothing that the step depends on has changed since the table
+/// was `seen`.
 async fn change(
     pool: &Pool,
     path: &TablePath,
@@ -98,7 +100,8 @@ async fn change(
     send(&mut session, statement, read).await
 }
 
-/// Never drops with FORCE, so that the table can be recovered.
+/// Drops the table if it has the target's id and `owner`'s marker. FORCE is never used, so that the
+/// table can be recovered.
 pub async fn drop(pool: &Pool, target: &DeletionTarget, owner: &Owner) -> Result<Applied> {
     let path = &target.path;
     let statement = format!("DROP TABLE {}", quote::table(path).map_err(refused)?);

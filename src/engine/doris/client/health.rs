@@ -1,4 +1,4 @@
-//! The health of the tablets of a database's tables. While all is well, that takes one statement.
+//! Reads the health of a database's tablets. While all are healthy, that takes one statement.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -18,14 +18,15 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tablets {
     pub unhealthy: usize,
-    /// Those of the unhealthy ones that take no writes.
+    /// How many of the unhealthy tablets lack a healthy majority, and so take no writes.
     pub without_majority: usize,
 }
 
+/// What a check of one Doris table found.
 #[derive(Clone, Copy, Debug)]
 pub struct TabletHealth {
     pub tablets: Tablets,
-    /// Changes when the table's row in its database's list does, or its definition.
+    /// A hash that changes when the table's definition does, or its row in its database's list.
     pub revision: u64,
 }
 
@@ -47,7 +48,7 @@ fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Table
     let buckets: usize =
         table.partitions.iter().filter_map(|p| p.buckets).map(|count| count as usize).sum();
     let total = (buckets * (1 + table.rollups.len())).max(unhealthy);
-    let some = |count, fault| format!("{count} of {} {fault}", text::count(total, "tablet"));
+    let of_total = |count, fault| format!("{count} of {} {fault}", text::count(total, "tablet"));
     Health {
         buckets: BucketCount { total, active: total.saturating_sub(without_majority) },
         leaders: None,
@@ -55,14 +56,15 @@ fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Table
         outcome: match without_majority {
             0 => Outcome::Ready(Reason::Serving.because("every tablet has a healthy majority")),
             count => Outcome::Waiting(
-                Reason::NoMajority.because(some(count, "without a healthy majority")),
+                Reason::NoMajority.because(of_total(count, "without a healthy majority")),
             ),
         },
         in_sync: match unhealthy {
             0 => (Some(true), Reason::InSync.because("every tablet is healthy")),
-            count => {
-                (Some(false), Reason::TabletsUnhealthy.because(some(count, "in need of repair")))
-            }
+            count => (
+                Some(false),
+                Reason::TabletsUnhealthy.because(of_total(count, "in need of repair")),
+            ),
         },
         findings: Vec::new(),
         awaits_restart: false,
@@ -97,8 +99,9 @@ impl UnhealthyTablets {
         Ok(tablets)
     }
 
-    /// The names of the tables that own these tablets. It takes a statement for each tablet, so it
-    /// returns `None` if there are no fewer tablets than the caller has `tables` to ask instead.
+    /// Returns the names of the tables that own these tablets, at one statement for each tablet.
+    /// Returns `None` if there are at least as many tablets as `tables`, since asking each table is
+    /// then no more work.
     pub async fn owners(
         &self,
         session: &mut Session<'_>,
@@ -140,7 +143,8 @@ impl UnhealthyTablets {
     }
 }
 
-/// Each replica's tablet, and whether the replica is healthy. Clones under way are left out.
+/// Returns each replica's tablet, and whether the replica is healthy. Replicas that are still being
+/// cloned are left out.
 async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(String, bool)>> {
     let name = quote::table(path).map_err(refused)?;
     let judge = |rows: Vec<Row>, is_healthy: &dyn Fn(&Row) -> bool| {
@@ -150,8 +154,9 @@ async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(St
     if let Ok(rows) = session.read(&format!("SHOW REPLICA STATUS FROM {name}")).await {
         return Ok(judge(rows, &|row| matches!(row.text("Status"), "OK" | "DROP")));
     }
-    // A missing replica's row is one cell short, and breaks that reply. This way shows less.
-    session.mend().await?;
+    // Doris sends a missing replica's row with one cell too few, which breaks the whole reply. The
+    // statements below still work then, but do not show a replica that is marked bad.
+    session.reconnect_if_broken().await?;
     let backends = session.read("SHOW BACKENDS").await?;
     let alive: HashSet<&str> = backends
         .iter()

@@ -1,4 +1,4 @@
-//! Doris's own jobs: schema changes, rollups and index builds.
+//! Reads and cancels Doris's own jobs: schema changes, rollups and index builds.
 
 use std::collections::BTreeMap;
 
@@ -17,12 +17,14 @@ use crate::{
     schema::{Change, EngineJob, EngineJobState, SchemaState, TableId, TablePath},
 };
 
-/// In the order in which a job passes through them, so that reading them in turn misses none.
+/// The states are in the order in which a job passes through them, so that reading them in turn
+/// misses no job.
 const LIVE_STATES: [&str; 3] = ["PENDING", "WAITING_TXN", "RUNNING"];
-/// A job that was reset while it ran has no message, and fails every list that would show it.
+/// The text of the error from a list that has an unprintable row. A job whose table was reset while
+/// it ran has no message, and Doris fails every list that would show that job.
 const UNPRINTABLE_ROW: &str = "because \"column\" is null";
 
-/// One database, with its tables read both before and after its jobs.
+/// The live jobs of one database, with its tables' states read both before and after the jobs.
 #[derive(Clone, Debug, Default)]
 pub struct JobListing {
     pub before: BTreeMap<String, (TableId, SchemaState)>,
@@ -33,11 +35,12 @@ pub struct JobListing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LiveJob {
     pub id: i64,
-    /// The name that its table had when it began.
+    /// The name that the job's table had when the job began.
     pub table: String,
     pub is_rollup: bool,
 }
 
+/// Doris keeps each kind of job in a list of its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum List {
     Column,
@@ -46,7 +49,7 @@ enum List {
 }
 
 impl List {
-    /// Where the step's job will be, if it can have one.
+    /// Returns the list in which the step's job will be, or `None` if the step has no job.
     fn of(step: &Change) -> Option<Self> {
         use Change::*;
         match step {
@@ -81,7 +84,7 @@ impl List {
             .await
     }
 
-    /// One row for each job, by id.
+    /// Returns one row for each of the table's jobs, by job id.
     async fn of_table(
         self,
         session: &mut Session<'_>,
@@ -90,16 +93,11 @@ impl List {
         let table = format!("TableName = {}", quote::prose(&path.table).map_err(refused)?);
         let rows = match self.read(session, &path.database, &table).await {
             Err(error) if error.says(UNPRINTABLE_ROW) => {
+                // The unprintable job is CANCELLED, so the other states can still be listed.
                 let mut rows = Vec::new();
                 for state in LIVE_STATES.into_iter().chain(["FINISHED"]) {
-                    rows.extend(
-                        self.read(
-                            session,
-                            &path.database,
-                            &format!(r#"{table} AND State = "{state}""#),
-                        )
-                        .await?,
-                    );
+                    let filter = format!(r#"{table} AND State = "{state}""#);
+                    rows.extend(self.read(session, &path.database, &filter).await?);
                 }
                 rows
             }
@@ -109,7 +107,8 @@ impl List {
     }
 }
 
-/// The step's job. An index build has one for each partition.
+/// Returns the first job with an id above `after` that the step could have begun. For an index
+/// build it returns all such jobs, since there is one for each partition.
 async fn rows(
     session: &mut Session<'_>,
     path: &TablePath,
@@ -136,7 +135,8 @@ fn state(row: &Row) -> EngineJobState {
     match (row.text("State"), row.text("Msg")) {
         ("FINISHED", _) => EngineJobState::Finished,
         ("CANCELLED", "user cancelled" | "Timeout") => EngineJobState::Cancelled,
-        // What a job needs to convert rows is not in the journal.
+        // A restart of the master cancels a job in this way, because its journal lacks a value that
+        // the job needs to convert rows.
         ("CANCELLED", why) if why.contains("'now_string' was not present") => EngineJobState::Lost,
         ("CANCELLED", _) => EngineJobState::Failed,
         (_, why) if why.contains("table is unstable") => EngineJobState::WaitingStable,
@@ -148,9 +148,10 @@ fn is_live(row: &Row) -> bool {
     matches!(state(row), EngineJobState::WaitingStable | EngineJobState::Running)
 }
 
-/// Fails unless every job in the database could be seen.
+/// Lists the database's live schema changes and rollups. It fails unless every job could be seen.
 pub async fn list_live(session: &mut Session<'_>, database: &str) -> Result<JobListing> {
-    // Job lists silently leave out tables that the user may not alter. Only ADMIN may run this.
+    // Job lists silently leave out the tables that the user may not alter. This statement needs
+    // ADMIN, so its success shows that no job is left out.
     session.read(r#"SHOW CATALOG RECYCLE BIN WHERE NAME = "tablekeeper""#).await?;
     let id = catalog::databases(session)
         .await?
@@ -165,8 +166,11 @@ pub async fn list_live(session: &mut Session<'_>, database: &str) -> Result<JobL
     for &list in lists {
         for state in LIVE_STATES {
             for row in list.read(session, database, &format!(r#"State = "{state}""#)).await? {
-                let (id, table) = (row.number("JobId")?, row.text("TableName").into());
-                listing.live_jobs.push(LiveJob { id, table, is_rollup: list == List::Rollup });
+                listing.live_jobs.push(LiveJob {
+                    id: row.number("JobId")?,
+                    table: row.text("TableName").into(),
+                    is_rollup: list == List::Rollup,
+                });
             }
         }
     }
@@ -181,14 +185,14 @@ async fn states(
     Ok(tables.filter_map(|(name, entry)| Some((name, (entry.id, entry.state?)))).collect())
 }
 
-/// The id that any job for this step will exceed. Doris's job ids only grow.
+/// Returns an id that any new job for this step will exceed, since Doris's job ids only grow.
 pub async fn newest(pool: &Pool, path: &TablePath, step: &Change) -> Result<i64> {
     let Some(list) = List::of(step) else { return Ok(0) };
     let jobs = list.of_table(&mut pool.session().await?, path).await?;
     Ok(jobs.into_keys().max().unwrap_or_default())
 }
 
-/// The first job with an id above `after` that this step could have begun.
+/// Finds the first job with an id above `after` that this step could have begun.
 pub async fn find(
     pool: &Pool,
     path: &TablePath,
@@ -202,6 +206,7 @@ pub async fn find(
         .map(|(_, row)| row)
         .filter(|row| state(row) != EngineJobState::Finished)
         .collect();
+    // Of an index build's jobs, a live one is reported before one that has failed or finished.
     let row = open.iter().find(|row| is_live(row)).or(open.first()).unwrap_or(&first);
     let of_partitions = || format!("{}/{}", rows.len() - open.len(), rows.len());
     Ok(Some(EngineJob {
@@ -213,7 +218,7 @@ pub async fn find(
     }))
 }
 
-/// Cancels that job if it is the one that has `id`, and is still live.
+/// Cancels the step's job if it is still live and has the expected `id`.
 pub async fn cancel(
     pool: &Pool,
     path: &TablePath,
@@ -221,7 +226,8 @@ pub async fn cancel(
     after: i64,
     id: i64,
 ) -> Result<()> {
-    let (mut session, name) = (pool.session().await?, quote::table(path).map_err(refused)?);
+    let mut session = pool.session().await?;
+    let name = quote::table(path).map_err(refused)?;
     let read = RecentRead::now();
     let rows = rows(&mut session, path, step, after).await?;
     let live: Vec<String> =
@@ -230,14 +236,13 @@ pub async fn cancel(
         return Ok(());
     }
     read.check()?;
-    session
-        .run(&match List::of(step) {
-            Some(List::Rollup) => format!("CANCEL ALTER TABLE ROLLUP FROM {name} ({id})"),
-            Some(List::Index) => format!("CANCEL BUILD INDEX ON {name} ({})", live.join(", ")),
-            // Doris would ignore an id here, and cancels whichever schema change is live.
-            _ => format!("CANCEL ALTER TABLE COLUMN FROM {name}"),
-        })
-        .await
+    let statement = match List::of(step) {
+        Some(List::Rollup) => format!("CANCEL ALTER TABLE ROLLUP FROM {name} ({id})"),
+        Some(List::Index) => format!("CANCEL BUILD INDEX ON {name} ({})", live.join(", ")),
+        // Doris ignores an id here, and cancels whichever schema change is live.
+        _ => format!("CANCEL ALTER TABLE COLUMN FROM {name}"),
+    };
+    session.run(&statement).await
 }
 
 /// Whether some connection's statement to change the table has yet to return.

@@ -1,4 +1,4 @@
-//! Statements to the frontends, over the MySQL protocol.
+//! The Doris client, which sends statements to the frontends over the MySQL protocol.
 
 pub mod catalog;
 pub mod ddl;

@@ -17,7 +17,7 @@ use crate::{
 const SESSIONS: usize = 16;
 /// A change can hold its session for minutes. The other sessions are kept for reads and cancels.
 const CHANGES_AT_ONCE: usize = 12;
-/// A change that gets no session by then is not sent, and its caller tries again later.
+/// A change that gets no session within this time is not sent, and its caller tries again later.
 const WAIT_FOR_CHANGE: Duration = Duration::from_secs(2);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const READ_DEADLINE: Duration = Duration::from_secs(20);
@@ -36,9 +36,10 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     idle: Vec<Connection>,
-    /// The endpoint that last worked.
+    /// The index of the endpoint that last worked, which is tried first.
     preferred: usize,
-    /// Remembered for as long as it took, so that many callers wait for one timeout.
+    /// The last failure to connect, and until when it is remembered. It is remembered for as long
+    /// as it took, so that many callers wait for only one timeout.
     failure: Option<(EngineError, Instant)>,
 }
 
@@ -52,14 +53,16 @@ struct Connection {
 #[derive(Clone, Debug, Default)]
 pub struct Capabilities {
     pub version: String,
-    /// It tells a table from one with the same id in another cluster.
+    /// The cluster id tells a table from one with the same id in another cluster.
     pub cluster_id: Option<i64>,
 }
 
-/// It has seen every change that the master had made when it was handed out.
+/// A connection on loan from the pool. When it is handed out, its frontend has caught up with every
+/// change that the master has made.
 pub struct Session<'a> {
     pool: &'a Pool,
-    /// Taken out for each statement, so that one that is broken or abandoned is not used again.
+    /// The connection is taken out for each statement, so that one whose statement failed midway or
+    /// was abandoned is not used again.
     connection: Option<Connection>,
     _permits: Vec<SemaphorePermit<'a>>,
 }
@@ -76,11 +79,12 @@ impl Pool {
         }
     }
 
-    /// A session for reads, cancels and resets. Slow changes never take all of these.
+    /// Returns a session for reads, cancels and resets. Slow changes never take all of these.
     pub async fn session(&self) -> Result<Session<'_>> {
         self.open_session(Vec::new()).await
     }
 
+    /// Returns a session for a change, which may hold it for minutes.
     pub async fn session_for_change(&self) -> Result<Session<'_>> {
         self.open_session(vec![acquire(&self.changes, WAIT_FOR_CHANGE).await?]).await
     }
@@ -92,6 +96,8 @@ impl Pool {
         permits.push(acquire(&self.sessions, CHANGE_DEADLINE).await?);
         let connection = self.state.lock().idle.pop();
         let mut session = Session { pool: self, connection, _permits: permits };
+        // SYNC brings the frontend up to date. If it fails, the other idle connections are
+        // distrusted too.
         if session.connection.is_some() && session.send("SYNC", CONNECT_DEADLINE).await.is_err() {
             session.connection = None;
             self.state.lock().idle.clear();
@@ -116,12 +122,12 @@ impl Session<'_> {
     }
 
     pub async fn read(&mut self, statement: &str) -> Result<Vec<Row>> {
-        // Nothing in a spec makes a read fail.
-        let passing = |error: EngineError| match error.kind {
+        // `Refused` would blame the spec, but nothing in a spec makes a read fail.
+        let as_temporary = |error: EngineError| match error.kind {
             ErrorKind::Refused => ErrorKind::Failed.because(error),
             _ => error,
         };
-        self.send(statement, READ_DEADLINE).await.map_err(passing)
+        self.send(statement, READ_DEADLINE).await.map_err(as_temporary)
     }
 
     /// Sends a change. A failure says whether it may take effect all the same.
@@ -130,7 +136,7 @@ impl Session<'_> {
     }
 
     /// Connects again if a reply has broken the connection.
-    pub async fn mend(&mut self) -> Result<()> {
+    pub async fn reconnect_if_broken(&mut self) -> Result<()> {
         if self.connection.is_none() { self.connect().await } else { Ok(()) }
     }
 
@@ -140,21 +146,24 @@ impl Session<'_> {
         let reply =
             within(&connection.address, verb(statement), deadline, connection.sql.query(statement))
                 .await;
-        let is_usable = !matches!(&reply, Err(error) if matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy));
-        self.connection = is_usable.then_some(connection);
+        let is_broken = reply
+            .as_ref()
+            .is_err_and(|error| matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy));
+        self.connection = if is_broken { None } else { Some(connection) };
         reply
     }
 
+    /// Tries each endpoint in turn, beginning with the one that last worked.
     async fn connect(&mut self) -> Result<()> {
-        let (Pool { spec, state, .. }, started) = (self.pool, Instant::now());
-        let (preferred, mut failure) = match &*state.lock() {
+        let Pool { spec, state, .. } = self.pool;
+        let started = Instant::now();
+        let preferred = match &*state.lock() {
             State { failure: Some((error, until)), .. } if started < *until => {
                 return Err(error.clone());
             }
-            State { preferred, .. } => {
-                (*preferred, ErrorKind::Unreachable.because("there is no endpoint"))
-            }
+            State { preferred, .. } => *preferred,
         };
+        let mut failure = ErrorKind::Unreachable.because("there is no endpoint");
         let endpoints = spec.endpoints.0.iter().enumerate();
         for (index, address) in endpoints.clone().skip(preferred).chain(endpoints.take(preferred)) {
             match self.open(address).await {
@@ -162,7 +171,7 @@ impl Session<'_> {
                     state.lock().preferred = index;
                     return Ok(());
                 }
-                // A frontend's refusal says more than another's silence.
+                // One frontend's refusal tells the user more than another's being unreachable.
                 Err(error) if index == preferred || error.kind != ErrorKind::Unreachable => {
                     failure = error
                 }
@@ -175,8 +184,9 @@ impl Session<'_> {
     }
 
     async fn open(&mut self, address: &str) -> Result<()> {
-        let (Pool { spec, secrets, network, .. }, none) = (self.pool, Certificates::default());
-        let certificates = secrets.certificates.as_ref().unwrap_or(&none);
+        let Pool { spec, secrets, network, .. } = self.pool;
+        let no_certificates = Certificates::default();
+        let certificates = secrets.certificates.as_ref().unwrap_or(&no_certificates);
         let tls = spec.tls.as_ref().map(|tls| (certificates, tls.server_name.as_deref()));
         let target = SqlTarget { address, credentials: secrets.credentials.as_ref(), tls };
         let sql = within(address, "Connect", CONNECT_DEADLINE, network.mysql(target)).await?;
@@ -215,6 +225,7 @@ impl Drop for Session<'_> {
     }
 }
 
+/// Runs one call with a deadline, and counts it in the metrics.
 async fn within<T>(
     address: &str,
     verb: &'static str,
@@ -288,11 +299,11 @@ fn refusal(code: u16, message: &str) -> EngineError {
         None => ErrorKind::Refused,
     };
     let sentence = sentence.lines().next().unwrap_or_default();
-    // The user's name comes from a Secret.
+    // The user's name comes from a Secret, so it must not appear in a status.
     let is_of_user = matches!(kind, ErrorKind::AuthenticationFailed | ErrorKind::NotAuthorized);
-    let anonymous = sentence
-        .split_once("user '")
-        .filter(|_| is_of_user)
-        .map(|(start, _)| format!("{start}this user"));
+    let anonymous = match sentence.split_once("user '") {
+        Some((start, _)) if is_of_user => Some(format!("{start}this user")),
+        _ => None,
+    };
     kind.because(format!("Doris says: {}", anonymous.as_deref().unwrap_or(sentence)))
 }

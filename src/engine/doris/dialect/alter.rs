@@ -1,4 +1,4 @@
-//! The statement for each change, and what Doris makes of it.
+//! Writes the statement for each change to a Doris table, and says what it would lose or rewrite.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,7 @@ const RECYCLED: &str = "its rows go to the recycle bin";
 const TRUNCATED: &str =
     "its rows are lost, and not every release of Doris keeps them in the recycle bin";
 
+/// Splits a change into steps, each of which is one statement.
 pub fn steps(change: Change, table: &Definition) -> Vec<Change> {
     match change {
         // An NGRAM_BF index is built by the schema change itself.
@@ -20,7 +21,8 @@ pub fn steps(change: Change, table: &Definition) -> Vec<Change> {
             let build = Change::BuildIndex(index.name.clone());
             vec![change, build]
         }
-        // The default goes last, so that a job that stops halfway leaves a difference to be seen.
+        // The table's default goes last, so that a job that stops halfway still leaves the table
+        // different from its spec.
         Change::SetReplicas(count) if table.is_partitioned() => {
             vec![Change::SetPartitionReplicas(count), Change::SetReplicas(count)]
         }
@@ -29,6 +31,7 @@ pub fn steps(change: Change, table: &Definition) -> Vec<Change> {
     }
 }
 
+/// Returns the statement for `step` with its consequences, or why Doris cannot take the step.
 pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
     let name = quote::table(path)?;
     let alter = |clause: String| Effect::safe(format!("ALTER TABLE {name} {clause}"));
@@ -36,14 +39,14 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
     check(step, table)?;
     let effect = match step {
         Change::AddColumn { column, is_key, after } => {
-            let after = after.as_ref().or(table.key.last().filter(|_| *is_key));
-            let after =
-                after.map(|after| quote::name(after).map(|after| format!(" AFTER {after}")));
-            alter(format!(
-                "ADD COLUMN {}{}",
-                create::column(column, *is_key)?,
-                after.transpose()?.unwrap_or_default()
-            ))
+            // A new key column goes after the last key column, unless it is given a place.
+            let last_key = if *is_key { table.key.last() } else { None };
+            let definition = create::column(column, *is_key)?;
+            let position = match after.as_ref().or(last_key) {
+                Some(after) => format!(" AFTER {}", quote::name(after)?),
+                None => String::new(),
+            };
+            alter(format!("ADD COLUMN {definition}{position}"))
         }
         Change::DropColumn(column) => {
             alter(format!("DROP COLUMN {}", quote::name(column)?)).losing("its values are lost")
@@ -101,32 +104,36 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Assessed {
     Ok(Effect { rewrites: rewrites(step, table), ..effect })
 }
 
+/// Returns what is lost if `count` is fewer replicas than the table has now.
 fn fewer_copies(count: u32, table: &Definition) -> Option<String> {
     let most = table.partitions.iter().filter_map(|it| it.replicas).max().or(table.replicas)?;
     (count < most)
         .then(|| format!("Doris deletes all but {count} of the {most} copies of each row"))
 }
 
-/// The first view with a WHERE clause that uses the column. Doris 2.1 prefixes its name with `mv_`.
+/// Finds the first materialized view that has a WHERE clause and uses the column. Doris 2.1
+/// prefixes column names there with `mv_`, so an underscore counts as the edge of a name.
 fn filtered_view<'a>(column: &str, table: &'a Definition) -> Option<&'a String> {
     let column = column.to_lowercase();
     let uses = |text: &str| {
         text.match_indices(&column).any(|(at, _)| {
-            let (before, after) = (text.get(..at), text.get(at + column.len()..));
-            !before.unwrap_or_default().ends_with(char::is_alphanumeric)
-                && !after.unwrap_or_default().starts_with(char::is_alphanumeric)
+            let before = text.get(..at).unwrap_or_default();
+            let after = text.get(at + column.len()..).unwrap_or_default();
+            !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric)
         })
     };
     table.filtered_views.iter().find(|(_, text)| uses(&text.to_lowercase())).map(|(name, _)| name)
 }
 
+/// Whether Doris must go through the table's existing rows for this step.
 fn rewrites(step: &Change, table: &Definition) -> bool {
     let is_light = table.properties.get("light_schema_change").is_some_and(|on| on == "true");
     match step {
         Change::AddColumn { is_key, .. } => *is_key || !is_light,
         Change::DropColumn(name) => table.key.contains(name) || !is_light,
         Change::ModifyColumn(column) => table.column(&column.name).is_some_and(|live| {
-            let (from, to) = (&live.data_type, column.over(live).data_type);
+            let from = &live.data_type;
+            let to = column.over(live).data_type;
             let is_longer =
                 matches!((&from.kind, &to.kind), (TypeKind::VarChar(_), TypeKind::VarChar(_)));
             *from != to && !(is_light && is_longer && from.nullable == to.nullable)
@@ -141,7 +148,7 @@ fn rewrites(step: &Change, table: &Definition) -> bool {
     }
 }
 
-/// Refuses what Doris would, so that a job is not left half done, and what it would misread.
+/// Refuses a step that Doris would refuse or misread, so that a job is not left half done.
 fn check(step: &Change, table: &Definition) -> Result<(), String> {
     let is_aggregate = table.model == KeyModel::Aggregate;
     let has_tags = || properties::names_other_tags(&table.properties);
@@ -201,6 +208,7 @@ fn check(step: &Change, table: &Definition) -> Result<(), String> {
     Err(problem.into())
 }
 
+/// Whether the column decides which partition or bucket a row goes to.
 fn places_rows(column: &String, table: &Definition) -> bool {
     table.partition_key.contains(column) || table.bucket_key.contains(column)
 }
@@ -223,7 +231,8 @@ fn modify_column(
              queries still read it; drop the view first, and create it again afterwards"
         ));
     }
-    let (from, to) = (&live.data_type, &wanted.data_type);
+    let from = &live.data_type;
+    let to = &wanted.data_type;
     let conversion = types::conversion(&from.kind, &to.kind);
     let refusals = BTreeMap::from([
         (

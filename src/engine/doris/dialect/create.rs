@@ -1,4 +1,4 @@
-//! CREATE TABLE, and the clauses that ALTER TABLE shares with it.
+//! Writes CREATE TABLE, and the clauses that ALTER TABLE shares with it.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,8 @@ pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
     if table.is_partitioned() {
         clauses.push(partitioning(table)?);
     }
-    // Rows of one key must meet in one bucket. Other rows can go anywhere.
+    // Rows with the same key must meet in one bucket to be merged. A duplicate table merges
+    // nothing, so its rows can go anywhere.
     let by_key = table.bucket_key.is_empty() && table.model != KeyModel::Duplicate;
     clauses.push(distribution(if by_key { &table.key } else { &table.bucket_key }, table.buckets)?);
     if !table.rollups.is_empty() {
@@ -64,12 +65,16 @@ pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
     Ok(clauses.join(" "))
 }
 
+/// Writes a column's definition. `says_key` adds the word KEY, which ALTER TABLE needs for a key
+/// column.
 pub fn column(column: &Column, says_key: bool) -> Quoted {
     if column.data_type.kind == TypeKind::Unknown {
         return Err("this release does not know its type".into());
     }
     let mut words = vec![quote::name(&column.name)?, types::spell(&column.data_type.kind)];
-    words.extend(says_key.then(|| "KEY".into()));
+    if says_key {
+        words.push("KEY".into());
+    }
     if let Some(aggregate) = &column.aggregate {
         if !aggregate.parameters.is_empty() {
             return Err("Doris's aggregates take no parameters".into());
@@ -78,7 +83,9 @@ pub fn column(column: &Column, says_key: bool) -> Quoted {
     }
     let is_nullable = column.data_type.nullable && !types::is_never_null(&column.data_type.kind);
     words.push(if is_nullable { "NULL" } else { "NOT NULL" }.into());
-    words.extend(column.auto_increment.then(|| "AUTO_INCREMENT".into()));
+    if column.auto_increment {
+        words.push("AUTO_INCREMENT".into());
+    }
     match &column.default {
         Some(ColumnDefault::Value(value)) => {
             words.push(format!("DEFAULT {}", quote::prose(value)?))
@@ -125,7 +132,8 @@ pub fn rollup(rollup: &Rollup) -> Quoted {
 pub fn partition(partition: &PartitionDefinition) -> Quoted {
     let row = |values: &Vec<String>| match &values[..] {
         [] => Ok("(MAXVALUE)".into()),
-        // Doris prints dates between apostrophes, and reads its own print again.
+        // Doris prints dates between apostrophes and later parses that text, which an apostrophe in
+        // a value would break.
         _ if values.iter().any(|value| value.contains('\'')) => {
             Err("Doris cannot keep ' here".into())
         }
@@ -144,7 +152,8 @@ pub fn partition(partition: &PartitionDefinition) -> Quoted {
 }
 
 fn partitioning(table: &Definition) -> Quoted {
-    let (scheme, key) = (&table.partition_scheme, quote::names(&table.partition_key)?);
+    let scheme = &table.partition_scheme;
+    let key = quote::names(&table.partition_key)?;
     let key = match &scheme.unit {
         Some(unit) => format!(
             "(date_trunc{}, {}))",
@@ -156,8 +165,8 @@ fn partitioning(table: &Definition) -> Quoted {
     let is_text =
         |name: &String| table.column(name).is_some_and(|column| column.data_type.kind.is_text());
     let has_ranges = scheme.has_ranges.unwrap_or(!table.partition_key.iter().any(is_text));
-    let (auto, kind) =
-        (if scheme.on_write { "AUTO " } else { "" }, if has_ranges { "RANGE" } else { "LIST" });
+    let auto = if scheme.on_write { "AUTO " } else { "" };
+    let kind = if has_ranges { "RANGE" } else { "LIST" };
     Ok(format!("{auto}PARTITION BY {kind} {key} {}", quote::list(&table.partitions, partition)?))
 }
 

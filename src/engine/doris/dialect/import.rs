@@ -1,4 +1,4 @@
-//! The shortest declaration of a live Doris table.
+//! Turns a live Doris table into the shortest declaration that describes it.
 
 use super::{
     properties,
@@ -7,7 +7,7 @@ use super::{
 };
 use crate::schema::{AutoPartitioning, Buckets, Declaration, Definition, Dialect, KeyModel};
 
-/// What a stock frontend gives a new table, beyond [`properties::default_value`].
+/// The properties that a stock frontend gives a new table, beyond [`properties::default_value`].
 const STOCK: [(&str, &str); 10] = [
     ("dynamic_partition.prefix", "p"),
     ("dynamic_partition.start_day_of_month", "1"),
@@ -36,18 +36,24 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     let is_dynamic = properties::is_dynamic(&live.properties);
     let has_binlog = dialect.has_property(live, "binlog.enable", "true");
     let has_tags = properties::names_other_tags(&live.properties);
-    table.replicas = table.replicas.filter(|_| !has_tags);
+    if has_tags {
+        table.replicas = None;
+    }
     table.properties.retain(|key, value| {
         let is_needed = match key.as_str() {
             ALLOCATION => has_tags,
-            "dynamic_partition.replication_allocation" => is_dynamic && live.properties.get(ALLOCATION) != Some(value),
-            "dynamic_partition.buckets" => {
-                is_dynamic && matches!(live.buckets, Some(Buckets::Count(count)) if count.to_string() != *value)
+            "dynamic_partition.replication_allocation" => {
+                is_dynamic && live.properties.get(ALLOCATION) != Some(value)
             }
+            "dynamic_partition.buckets" => match live.buckets {
+                Some(Buckets::Count(count)) => is_dynamic && count.to_string() != *value,
+                _ => false,
+            },
             _ if key.starts_with("dynamic_partition.") => is_dynamic,
             _ => has_binlog || !key.starts_with("binlog."),
         };
-        let is_stock = STOCK.iter().any(|(known, stock)| known == key && stock.eq_ignore_ascii_case(value));
+        let is_stock =
+            STOCK.iter().any(|(known, stock)| known == key && stock.eq_ignore_ascii_case(value));
         is_needed && !is_stock && !dialect.lacks_property(live, key)
     });
     Declaration {
@@ -57,6 +63,7 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     }
 }
 
+/// Takes the properties that `partitioning.auto` can express out of the table.
 fn take_auto(
     Definition { properties, partition_scheme: scheme, .. }: &mut Definition,
 ) -> Option<AutoPartitioning> {

@@ -1,10 +1,11 @@
-//! The owner marker. Doris has no custom properties, so it ends the table's comment:
-//! `[tablekeeper.dev/owner 1 <installation> <namespace> <name> <uid> created|adopted]`.
+//! The owner marker. Doris has no custom properties, so the marker is the end of the table's
+//! comment: `[tablekeeper.dev/owner 1 <installation> <namespace> <name> <uid> created|adopted]`.
 
 use crate::schema::{Marker, Owner};
 
 pub const OPENING: &str = "[tablekeeper.dev/owner ";
 
+/// Returns the comment to store: the user's part, followed by the marker.
 pub fn attach(comment: Option<&str>, marker: &Marker) -> String {
     let marker = match marker {
         Marker::None => String::new(),
@@ -18,7 +19,7 @@ pub fn attach(comment: Option<&str>, marker: &Marker) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// The user's part of a comment, and the marker.
+/// Splits a stored comment into the user's part and the marker.
 pub fn detach(comment: &str) -> (Option<String>, Marker) {
     let some = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let Some((text, marker)) = comment.split_once(OPENING) else {

@@ -42,7 +42,8 @@ impl Dialect for DorisDialect {
         check_text(&declared.definition)?;
         for column in &mut declared.definition.columns {
             if column.auto_increment || types::is_never_null(&column.data_type.kind) {
-                (column.data_type.nullable, column.nullable_by_default) = (false, false);
+                column.data_type.nullable = false;
+                column.nullable_by_default = false;
             }
         }
         let table = &mut declared.definition;
@@ -52,25 +53,25 @@ impl Dialect for DorisDialect {
                 "give either this or spec.replicas",
             ));
         }
-        // Dynamic partitions keep a count of their own, which would outlast an edit.
-        if let Some(Buckets::Count(count)) =
-            table.buckets.filter(|_| properties::is_dynamic(&table.properties))
+        // Dynamic partitions have a bucket count of their own, which an edit of the table's count
+        // would otherwise leave as it was.
+        if let Some(Buckets::Count(count)) = table.buckets
+            && properties::is_dynamic(&table.properties)
         {
             table.properties.entry("dynamic_partition.buckets".into()).or_insert(count.to_string());
         }
         Ok(declared)
     }
 
-    /// Column names are the same in any letter case, and Doris adds a new primary key column to
-    /// every rollup.
+    /// Adjusts the declaration where Doris would only seem to differ from it. Doris ignores the
+    /// letter case of column names, and adds a new primary key column to every rollup.
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
         let spellings: HashMap<String, &String> =
             live.columns.iter().map(|c| (c.name.to_lowercase(), &c.name)).collect();
         let respell = |name: &mut String| {
-            spellings
-                .get(&name.to_lowercase())
-                .into_iter()
-                .for_each(|spelling| name.clone_from(spelling));
+            if let Some(spelling) = spellings.get(&name.to_lowercase()) {
+                name.clone_from(spelling);
+            }
         };
         declared.definition.columns.iter_mut().map(|column| &mut column.name).for_each(respell);
         declared.definition.column_lists().flatten().for_each(respell);
@@ -147,7 +148,8 @@ impl Dialect for DorisDialect {
     }
 
     fn recovery(&self, target: &DeletionTarget) -> Option<String> {
-        let (table, id) = (quote::table(&target.path).ok()?, target.table_id);
+        let table = quote::table(&target.path).ok()?;
+        let id = target.table_id;
         Some(format!(
             "it stays in the recycle bin, by default for a day; to undo, run RECOVER TABLE {table} {id}"
         ))
@@ -178,7 +180,8 @@ fn check_comment(text: &str) -> Result<(), String> {
     quote::prose(text).map(|_| ())
 }
 
-/// Everything must be fit for a statement, and read back as it was written.
+/// Checks that all of the table's text can go into a statement, and will read back as it was
+/// written.
 fn check_text(table: &Definition) -> Result<(), Invalid> {
     check_comment(table.comment.as_deref().unwrap_or_default())
         .map_err(|problem| Invalid::new("spec.comment", problem))?;
@@ -205,15 +208,16 @@ fn check_text(table: &Definition) -> Result<(), Invalid> {
             .map_err(|problem| Invalid::item("rollups", &rollup.name, problem))?;
     }
     for (key, value) in &table.properties {
-        let problem = properties::refusal(key, &table.properties)
-            .map(String::from)
-            .or(quote::properties([(key, value)]).err());
-        problem.map_or(Ok(()), |problem| Err(Invalid::property(key, problem)))?;
+        if let Some(problem) = properties::refusal(key, &table.properties) {
+            return Err(Invalid::property(key, problem));
+        }
+        quote::properties([(key, value)]).map_err(|problem| Invalid::property(key, problem))?;
     }
     Ok(())
 }
 
-/// Doris takes many spellings of a number or a time, and reports one.
+/// Requires each bound in the form in which Doris reports it. Doris takes many spellings of a
+/// number or a time, and any other would read back as a difference.
 fn check_bounds(bounds: &Bounds, table: &Definition) -> Result<(), String> {
     let rows = match bounds {
         Bounds::Unstated => Vec::new(),
@@ -240,12 +244,14 @@ fn check_bounds(bounds: &Bounds, table: &Definition) -> Result<(), String> {
     Ok(())
 }
 
-/// Doris makes partitions either when they are written to, or ahead of time by the calendar.
+/// Turns `partitioning.auto` into Doris's properties. Doris makes partitions either when they are
+/// written to, or ahead of time by the calendar.
 fn add_auto_partitioning(
     Declaration { definition: table, auto_partitioning, .. }: &mut Declaration,
 ) -> Result<(), Invalid> {
     let Some(auto) = auto_partitioning.clone() else { return Ok(()) };
-    let (scheme, field) = (&mut table.partition_scheme, "partitioning.auto");
+    let scheme = &mut table.partition_scheme;
+    let field = "partitioning.auto";
     let invalid = |problem| Err(Invalid::new(format!("spec.{field}"), problem));
     let by_time = !scheme.on_write || auto.unit.is_some();
     if scheme.has_ranges.replace(by_time).is_some_and(|has_ranges| has_ranges != by_time) {

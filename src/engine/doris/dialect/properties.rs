@@ -14,7 +14,8 @@ pub const RETENTION_COUNT: &str = "partition.retention_count";
 pub const START: &str = "dynamic_partition.start";
 pub const DYNAMIC_PREFIX: &str = "dynamic_partition.";
 
-/// What a stock frontend uses. It leaves many of them out of SHOW CREATE TABLE.
+/// Returns the value that a stock frontend uses for a property that is not set. SHOW CREATE TABLE
+/// leaves many such properties out.
 pub fn default_value(key: &str) -> Option<&'static str> {
     Some(match key {
         "bloom_filter_columns"
@@ -52,6 +53,7 @@ pub fn default_value(key: &str) -> Option<&'static str> {
     })
 }
 
+/// Whether Doris may add this property to a table by itself.
 pub fn is_implicit(key: &str) -> bool {
     let by_doris = [
         ALLOCATION,
@@ -62,14 +64,14 @@ pub fn is_implicit(key: &str) -> bool {
         "storage_format",
         "storage_medium",
     ];
-    // These are filled in around the one property that turns their feature on.
+    // Doris fills in these properties around the one that turns their feature on.
     let is_detail = [DYNAMIC_PREFIX, "time_series_compaction_", "binlog."]
         .iter()
         .any(|start| key.starts_with(start));
     by_doris.contains(&key) || (is_detail && !key.ends_with(".enable") && !key.ends_with(".start"))
 }
 
-/// Why a Table cannot declare this property, if so.
+/// Returns why a Table cannot declare this property beside `all` the others, or `None` if it can.
 pub fn refusal(key: &str, all: &Properties) -> Option<&'static str> {
     let lacks = |key: &str, value: &str| {
         all.get(key).is_none_or(|actual| !actual.eq_ignore_ascii_case(value))
@@ -104,6 +106,7 @@ pub fn same_value(key: &str, a: &str, b: &str) -> bool {
     }
 }
 
+/// Returns the number of replicas, summed over the tags of `replication_allocation`.
 pub fn replicas(properties: &Properties) -> Option<u32> {
     let counts = properties
         .get(ALLOCATION)?
@@ -112,6 +115,7 @@ pub fn replicas(properties: &Properties) -> Option<u32> {
     counts.map(|count| count.map(u32::from)).sum()
 }
 
+/// Whether the replicas are placed by any tag other than the default one.
 pub fn names_other_tags(properties: &Properties) -> bool {
     let mut tags = properties.get(ALLOCATION).into_iter().flat_map(|tags| tags.split(','));
     tags.any(|tag| !tag.trim().starts_with("tag.location.default:"))
@@ -121,7 +125,8 @@ pub fn is_dynamic(properties: &Properties) -> bool {
     properties.get(DYNAMIC).is_some_and(|on| on.eq_ignore_ascii_case("true"))
 }
 
-/// Doris takes one property in a statement, or all of those for dynamic partitions or the binlog.
+/// Splits a change of properties into statements. Doris takes one property in a statement, or all
+/// of those for dynamic partitions or for the binlog.
 pub fn statements(set: Properties, unset: Vec<String>) -> Vec<Change> {
     let group = |key: &str| {
         [DYNAMIC_PREFIX, "binlog."]
@@ -140,7 +145,8 @@ pub fn statements(set: Properties, unset: Vec<String>) -> Vec<Change> {
     groups.into_values().map(|(set, unset)| Change::Properties { set, unset }).collect()
 }
 
-/// Adds what dynamic partitions need to start, unless the `live` table has it.
+/// Returns `given` with the properties that dynamic partitions need in order to start, unless the
+/// `live` table has them.
 pub fn completed(given: &Properties, live: &Properties) -> Properties {
     let needs = [("time_unit", "DAY"), ("end", "2"), ("prefix", "p")];
     let needs =
@@ -151,6 +157,8 @@ pub fn completed(given: &Properties, live: &Properties) -> Properties {
         .collect()
 }
 
+/// Returns the properties to put in a SET clause. Doris cannot unset a property, so an unset one is
+/// sent with its default.
 pub fn to_send(
     set: &Properties,
     unset: &[String],
@@ -172,7 +180,8 @@ pub fn to_send(
     if given.keys().any(|key| FIXED.contains(&key.as_str())) {
         return Err("Doris takes it only when a table is created".into());
     }
-    // Doris would make history partitions without end, and refuses that.
+    // Without a `start`, Doris would have to make history partitions without end, and refuses the
+    // change. So the old `start` becomes their number.
     let live =
         |name: &str| table.properties.get(&format!("{DYNAMIC_PREFIX}{name}")).map(String::as_str);
     if given.get(START).map(String::as_str) == default_value(START)

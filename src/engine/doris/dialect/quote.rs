@@ -1,4 +1,4 @@
-//! The only way for a user's text into a statement.
+//! Quotes a user's text for a statement. No such text may get into a statement in any other way.
 //!
 //! Doris runs every statement in a query, and reads escapes differently from clause to clause.
 //! So nothing is escaped: text goes between quotes that it does not contain, or is refused.
@@ -26,17 +26,17 @@ pub fn table(path: &TablePath) -> Quoted {
     Ok(format!("{}.{}", name(&path.database)?, name(&path.table)?))
 }
 
-/// A comment or a default, which may have quotes of one kind.
+/// Quotes a comment or a default, which may contain quotes of one kind.
 pub fn prose(text: &str) -> Quoted {
     between(&['"', '\''], text)
 }
 
-/// Text that is read back from SHOW CREATE TABLE, which does not escape it.
+/// Quotes text that is read back from SHOW CREATE TABLE, which does not escape it.
 pub fn value(text: &str) -> Quoted {
     between(&['"'], text)
 }
 
-/// In parentheses, with commas.
+/// Quotes each item, and joins them with commas in parentheses.
 pub fn list<T>(items: impl IntoIterator<Item = T>, quote: impl FnMut(T) -> Quoted) -> Quoted {
     let items: Vec<String> = items.into_iter().map(quote).collect::<Result<_, _>>()?;
     Ok(format!("({})", items.join(", ")))
@@ -50,7 +50,7 @@ pub fn properties<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>)
     list(pairs, |(key, text)| Ok(format!("{} = {}", value(key)?, value(text)?)))
 }
 
-/// A keyword that the user chose.
+/// Returns the one of the `choices` that the user's `word` spells, in any letter case.
 pub fn one_of(choices: &[&str], what: &str, word: &str) -> Quoted {
     let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(word));
     let problem = || format!("Doris has no {what} {word:?}; it has {}", choices.join(", "));

@@ -12,20 +12,23 @@ type Properties = BTreeMap<String, String>;
 
 const UNIT: &str = "dynamic_partition.time_unit";
 
-/// Doris cannot unset either, and these values keep everything.
+/// The values that keep every partition. They are needed because Doris cannot unset either
+/// property.
 pub const ENDLESS: [(&str, &str); 2] = [(START, "-2147483648"), (RETENTION_COUNT, "2147483647")];
 
-/// Java reads digits of any script, so what cannot be read here counts as the worst.
+/// Reads a property as a number. Java reads digits of any script, so Doris may accept a value that
+/// cannot be read here, and such a value counts as the `worst`.
 fn number(properties: &Properties, key: &str, worst: i64) -> Option<i64> {
     properties.get(key).map(|text| text.trim().parse().unwrap_or(worst))
 }
 
-/// The scheduler leaves a table alone while another cluster syncs to it.
+/// Whether Doris's partition scheduler acts on the table. It does not while another cluster syncs
+/// to the table.
 fn is_scheduled(properties: &Properties) -> bool {
     properties.get("is_being_synced").is_none_or(|on| !on.eq_ignore_ascii_case("true"))
 }
 
-/// The first period that is kept, counted from the present one.
+/// Returns the first period that is kept, counted from the present one, or `None` if all are kept.
 fn start(properties: &Properties) -> Option<i64> {
     number(properties, START, i64::MAX).filter(|start| *start > i32::MIN.into())
 }
@@ -34,20 +37,22 @@ fn kept_count(properties: &Properties) -> Option<i64> {
     number(properties, RETENTION_COUNT, 0).filter(|count| (0..i32::MAX.into()).contains(count))
 }
 
-/// What is lost by setting `given`, if anything.
+/// Returns what is lost by setting the `given` properties, if anything.
 pub fn loss(given: &Properties, live: &Properties) -> Option<String> {
     let after: Properties = live.clone().into_iter().chain(given.clone()).collect();
-    let periods = |it: &Properties| start(it).filter(|_| is_dynamic(it) && is_scheduled(it));
-    let count = |it: &Properties| kept_count(it).filter(|_| is_scheduled(it));
+    let periods =
+        |it: &Properties| if is_dynamic(it) && is_scheduled(it) { start(it) } else { None };
+    let count = |it: &Properties| if is_scheduled(it) { kept_count(it) } else { None };
     let changes = |name: &&str| {
         let key = format!("{DYNAMIC_PREFIX}{name}");
         given
             .get(&key)
             .is_some_and(|new| live.get(&key).is_none_or(|old| !same_value(&key, old, new)))
     };
-    let is_regridded = ["time_unit", "start_day_of_week", "start_day_of_month"].iter().any(changes);
+    let changes_periods =
+        ["time_unit", "start_day_of_week", "start_day_of_month"].iter().any(changes);
     let moves_border =
-        is_regridded || ["time_zone", "reserved_history_periods"].iter().any(changes);
+        changes_periods || ["time_zone", "reserved_history_periods"].iter().any(changes);
     let unit = after.get(UNIT).map_or("day".into(), |unit| unit.to_lowercase());
 
     let by_calendar = periods(&after)
@@ -61,23 +66,27 @@ pub fn loss(given: &Properties, live: &Properties) -> Option<String> {
     let by_count = count(&after)
         .filter(|new| count(live).is_none_or(|old| *new < old))
         .map(|count| format!("Doris will drop all but the newest {count} past partitions"));
-    // A new period that overlaps an old partition is not made at all.
-    let gap = (is_regridded && is_dynamic(&after) && live.contains_key(UNIT)).then(|| {
-        format!("rows for the time between the last partition and the next whole {unit} will have no partition")
+    // Doris does not make a partition for a new period that overlaps an old partition.
+    let gap = (changes_periods && is_dynamic(&after) && live.contains_key(UNIT)).then(|| {
+        format!(
+            "rows for the time between the last partition and the next whole {unit} will have no \
+             partition"
+        )
     });
     let losses: Vec<String> = [by_calendar, by_count, gap].into_iter().flatten().collect();
     (!losses.is_empty()).then(|| losses.join(", and "))
 }
 
-/// What is lost by adding a partition, if the table may already have as many as it keeps.
+/// Returns what is lost by adding a partition, if the table may already have as many as it keeps.
 pub fn loss_by_adding(table: &Definition) -> Option<String> {
     let count = kept_count(&table.properties)?;
     (i64::try_from(table.partitions.len()).is_ok_and(|present| present >= count))
         .then(|| format!("Doris keeps {count} past partitions, and drops the oldest for one more"))
 }
 
+/// Whether the table's retention may have dropped this partition by `now`.
 pub fn has_expired(partition: &PartitionDefinition, table: &Definition, now: Timestamp) -> bool {
-    // The frontend's zone is not known, and no zone is further ahead than this.
+    // The frontend's time zone is not known, so this assumes UTC+14, which is furthest ahead.
     let now = Offset::constant(14).to_datetime(now);
     let Some(ended) = end(partition).filter(|end| *end <= now) else { return false };
     let newer = table.partitions.iter().filter_map(end).filter(|end| ended < *end && *end <= now);
@@ -91,9 +100,10 @@ fn end(partition: &PartitionDefinition) -> Option<DateTime> {
     to.first()?.parse().ok()
 }
 
-/// Within the oldest period that is kept.
+/// Returns a time within the oldest period that is kept.
 fn border(properties: &Properties, now: DateTime) -> Option<DateTime> {
-    let (periods, span) = (start(properties)?, Span::new());
+    let periods = start(properties)?;
+    let span = Span::new();
     let back = match &*properties.get(UNIT)?.to_lowercase() {
         "hour" => span.try_hours(periods),
         "day" => span.try_days(periods),
@@ -157,8 +167,11 @@ mod tests {
             ("partition.retention_count=2", "2026-02-01", true),
             ("partition.retention_count=2", "2026-03-02", false),
         ] {
-            let (properties, partitions) = (of(properties), partitions.clone());
-            let table = Definition { properties, partitions, ..Definition::default() };
+            let table = Definition {
+                properties: of(properties),
+                partitions: partitions.clone(),
+                ..Definition::default()
+            };
             let now = "2026-03-10T00:00:00Z".parse().unwrap();
             assert_eq!(has_expired(&ending(to), &table, now), is_expired, "{to}");
         }

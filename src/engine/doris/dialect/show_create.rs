@@ -1,13 +1,13 @@
 //! Reads what only SHOW CREATE TABLE tells: keys, comment, partitioning, buckets and properties.
 //!
-//! Doris does not escape what it prints there, so this goes by its layout of one clause to a line,
-//! and takes the comment to be whatever lies between its neighbours.
+//! Doris does not escape what it prints there. So the parser relies on the layout of one clause to
+//! a line, and takes the comment to be whatever lies between the clauses around it.
 
 use std::collections::BTreeMap;
 
 use crate::schema::{Bounds, Buckets, Definition, KeyModel, PartitionDefinition};
 
-/// Without columns, indexes and rollups, which have statements of their own.
+/// Parses everything but the columns, indexes and rollups, which are read with other statements.
 pub fn parse(text: &str) -> Option<Definition> {
     let (_, rest) = text.split_once("\n) ENGINE=")?;
     let (rest, properties) = rest.rsplit_once("\nPROPERTIES (\n")?;
@@ -25,13 +25,17 @@ pub fn parse(text: &str) -> Option<Definition> {
         Buckets::Count(buckets.trim().parse().ok()?)
     });
 
-    // A list of partitions ends with a parenthesis, and a comment with a quote.
-    let start = ["\nPARTITION BY ", "\nAUTO PARTITION BY "]
-        .iter()
-        .filter_map(|start| rest.rfind(start))
-        .max();
-    let (rest, partitioning) =
-        rest.split_at(start.filter(|_| !rest.ends_with('\'')).unwrap_or(rest.len()));
+    // A list of partitions ends with a parenthesis, and a comment with a quote. So if the text ends
+    // with a quote, any PARTITION BY in it is part of the comment.
+    let start = if rest.ends_with('\'') {
+        None
+    } else {
+        ["\nPARTITION BY ", "\nAUTO PARTITION BY "]
+            .iter()
+            .filter_map(|start| rest.rfind(start))
+            .max()
+    };
+    let (rest, partitioning) = rest.split_at(start.unwrap_or(rest.len()));
     add_partitioning(&mut table, partitioning.trim());
 
     let (keys, comment) = rest.split_once("\nCOMMENT '").unwrap_or((rest, "'"));
@@ -39,8 +43,14 @@ pub fn parse(text: &str) -> Option<Definition> {
     for line in keys.lines() {
         match line.split([' ', '(']).next() {
             Some("DUPLICATE") => table.key = names(line),
-            Some("UNIQUE") => (table.model, table.key) = (KeyModel::Primary, names(line)),
-            Some("AGGREGATE") => (table.model, table.key) = (KeyModel::Aggregate, names(line)),
+            Some("UNIQUE") => {
+                table.model = KeyModel::Primary;
+                table.key = names(line);
+            }
+            Some("AGGREGATE") => {
+                table.model = KeyModel::Aggregate;
+                table.key = names(line);
+            }
             Some("CLUSTER" | "ORDER") => table.cluster_key = names(line),
             _ => {}
         }
@@ -51,9 +61,11 @@ pub fn parse(text: &str) -> Option<Definition> {
 fn add_partitioning(table: &mut Definition, text: &str) {
     let mut lines = text.lines();
     let Some(head) = lines.next() else { return };
-    let (scheme, kind) = (&mut table.partition_scheme, head.split('(').next().unwrap_or_default());
+    let scheme = &mut table.partition_scheme;
+    let kind = head.split('(').next().unwrap_or_default();
     table.partition_key = names(head);
-    (scheme.has_ranges, scheme.on_write) = (Some(kind.contains("RANGE")), kind.starts_with("AUTO"));
+    scheme.has_ranges = Some(kind.contains("RANGE"));
+    scheme.on_write = kind.starts_with("AUTO");
     let unit = head.rsplit_once("`, '").and_then(|(_, rest)| rest.split_once('\''));
     scheme.unit = unit.map(|(unit, _)| unit.to_uppercase());
     table.partitions = lines.filter_map(partition).collect();
@@ -77,9 +89,11 @@ fn partition(line: &str) -> Option<PartitionDefinition> {
     })
 }
 
-/// The quoted values in each innermost pair of parentheses. MAXVALUE and NULL are left out.
+/// Returns the quoted values in each innermost pair of parentheses. MAXVALUE and NULL are left out.
 fn rows(text: &str) -> Vec<Vec<String>> {
-    let (mut rows, mut row, mut characters) = (Vec::new(), None, text.chars());
+    let mut rows = Vec::new();
+    let mut row = None;
+    let mut characters = text.chars();
     while let Some(character) = characters.next() {
         match (character, &mut row) {
             ('(', _) => row = Some(Vec::new()),
@@ -93,13 +107,13 @@ fn rows(text: &str) -> Vec<Vec<String>> {
     rows
 }
 
-/// Of a list such as ``(`a`, `b`)``.
+/// Returns the names in a list such as ``(`a`, `b`)``.
 fn names(text: &str) -> Vec<String> {
     let list = text.split_once('`').and_then(|(_, rest)| rest.rsplit_once('`'));
     list.into_iter().flat_map(|(list, _)| list.split("`, `")).map(String::from).collect()
 }
 
-/// Of a list such as `("a" = "1", "b" = "2")`.
+/// Returns the pairs in a list such as `("a" = "1", "b" = "2")`.
 pub fn pairs(text: &str) -> BTreeMap<String, String> {
     let list = text.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
     let pairs = list.into_iter().flat_map(|(list, _)| list.split("\", \""));
@@ -109,27 +123,28 @@ pub fn pairs(text: &str) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// What only SHOW CREATE TABLE says about a column.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Extras {
     pub auto_increment: bool,
     pub on_update: Option<String>,
 }
 
-/// A column's line, up to any quoted default or comment.
+/// Returns a column's line, up to any quoted default or comment.
 fn keywords<'a>(text: &'a str, column: &str) -> &'a str {
     let line = text.split_once(&format!("\n  `{column}` ")).map_or("", |(_, rest)| rest);
     line.split(['"', '\'', '\n']).next().unwrap_or_default()
 }
 
-/// What the statement says of `table` that no [`Definition`] can hold.
+/// Describes each part of the statement that a [`Definition`] cannot hold.
 pub fn unmodelled(text: &str, table: &Definition) -> Vec<String> {
     let mut parts = Vec::new();
     for line in
         text.lines().filter(|line| line.contains(" AS (") || line.contains(" AUTO_INCREMENT("))
     {
         let name = line.split('`').nth(1).filter(|name| table.column(name).is_some());
-        let (name, words) =
-            (name.unwrap_or_default(), name.map_or("", |name| keywords(text, name)));
+        let words = name.map_or("", |name| keywords(text, name));
+        let name = name.unwrap_or_default();
         if words.contains(" AS (") {
             parts.push(format!("the expression that generates column {name:?}"));
         } else if words.contains(" AUTO_INCREMENT(") && !words.contains(" AUTO_INCREMENT(1)") {

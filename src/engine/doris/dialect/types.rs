@@ -117,7 +117,8 @@ fn aggregate_state(text: &mut TypeParser<'_>, depth: usize) -> Parsed<TypeKind> 
     Ok(TypeKind::Other(format!("AGG_STATE<{function}({})>", arguments.join(", "))))
 }
 
-/// Safe in a statement, since it is made only of what [`parse`] lets through.
+/// Writes the type as Doris spells it. The result is safe in a statement, since it is made only of
+/// what [`parse`] lets through.
 pub fn spell(kind: &TypeKind) -> String {
     match kind {
         TypeKind::Timestamp(precision) => format!("DATETIME({precision})"),
@@ -139,6 +140,7 @@ pub fn is_never_null(kind: &TypeKind) -> bool {
     matches!(kind, TypeKind::Other(name) if names.iter().any(|known| name.starts_with(known)))
 }
 
+/// What a change of type does to a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conversion {
     Exact,
@@ -146,7 +148,8 @@ pub enum Conversion {
     Refused,
 }
 
-/// A pair that is not listed is left for Doris to judge, and counts as lossy.
+/// Judges a change of type. A pair that is not listed here is left for Doris to judge, and counts
+/// as lossy.
 pub fn conversion(from: &TypeKind, to: &TypeKind) -> Conversion {
     use TypeKind::*;
     let is_integer = |kind: &TypeKind| LargeInt.holds(kind);

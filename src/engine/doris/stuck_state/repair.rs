@@ -21,24 +21,27 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
+/// What [`check`] found out about a table's state.
 pub enum StateCheck {
     /// The table is not in the state in which it can be stuck.
     NotWaiting,
-    /// A live job owns the state, or may.
+    /// A live job owns the state, or may own it.
     Owned(StatusMessage),
     /// The table is stuck, and repairs are disabled.
     RepairDisabled(StatusMessage),
+    /// The table is stuck, and may be reset.
     Stuck(StuckTable),
 }
 
 /// A table that one listing of the jobs has shown to be stuck. Before it calls [`Self::reset`],
-/// the caller makes a conditional write, which a stale operator would lose.
+/// the caller makes a conditional write to Kubernetes, which fails if its view is out of date.
 pub struct StuckTable {
     pub path: TablePath,
     pub id: TableId,
     pub evidence: StatusMessage,
 }
 
+/// Checks whether a table that was read in `state` is stuck. It changes nothing.
 pub async fn check(
     pool: &Pool,
     path: &TablePath,
@@ -91,7 +94,8 @@ fn reset_statement(path: &TablePath) -> Result<String> {
     Ok(format!(r#"ADMIN SET TABLE {name} STATUS PROPERTIES ("state" = "NORMAL")"#))
 }
 
-/// Checks the waiting tables that have no Table. Returns a report, and the tables that may be reset.
+/// Checks the waiting tables that have no Table. Returns a report, and the tables that may be
+/// reset.
 pub async fn find_unowned(
     pool: &Pool,
     listing: &Listing,

@@ -1,4 +1,4 @@
-//! Tells a table that waits for a job from one that only thinks so.
+//! Tells a table that waits for a live job from one that is stuck in the same state.
 //!
 //! Doris leaves a table in WAITING_STABLE when its waiting schema change is cancelled. A rollup
 //! uses the same state, and a reset under any live job silently loses later changes.
@@ -9,7 +9,7 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// `Ok` only for an orphan. The error says why the table must be left alone.
+/// Returns `Ok` only if the table is stuck. The error says why the table must be left alone.
 pub fn judge(listing: &JobListing, name: &str, id: TableId) -> Result<(), StatusMessage> {
     let busy = |why: String| Err(Reason::TableBusy.because(why));
     let stuck = Some(&(id, SchemaState::WaitingStable));
@@ -28,7 +28,9 @@ pub fn judge(listing: &JobListing, name: &str, id: TableId) -> Result<(), Status
     }
 }
 
-/// A table has one schema change, or any number of rollups, and is not normal while it does.
+/// Whether the table that the job names can really be the job's table. A table has one schema
+/// change or any number of rollups, and is not NORMAL while it has any. A job that is not explained
+/// may belong to the waiting table, after REPLACE WITH TABLE swapped their names.
 fn is_explained(job: &LiveJob, listing: &JobListing) -> bool {
     let is_busy = [&listing.before, &listing.after].iter().any(|tables| {
         tables.get(&job.table).is_some_and(|(_, state)| *state != SchemaState::Normal)
@@ -44,7 +46,7 @@ mod tests {
 
     use super::{SchemaState::*, *};
 
-    /// Table 1 is named `t`, and table 2 `other`.
+    /// Builds a listing in which table 1 is named `t`, and table 2 `other`.
     fn listing(t: SchemaState, other: SchemaState, jobs: &[(&str, bool)]) -> JobListing {
         let tables =
             BTreeMap::from([("t".into(), (TableId(1), t)), ("other".into(), (TableId(2), other))]);
@@ -60,17 +62,17 @@ mod tests {
         }
     }
 
-    fn is_orphan(listing: &JobListing) -> bool {
+    fn is_stuck(listing: &JobListing) -> bool {
         judge(listing, "t", TableId(1)).is_ok()
     }
 
     #[test]
     fn other_tables_jobs_do_not_matter_unless_they_could_be_ours() {
-        assert!(is_orphan(&listing(WaitingStable, Normal, &[])));
-        assert!(is_orphan(&listing(WaitingStable, Rollup, &[("other", true), ("other", true)])));
-        assert!(!is_orphan(&listing(WaitingStable, Normal, &[("other", false)])));
-        assert!(!is_orphan(&listing(WaitingStable, Normal, &[("gone", true)])));
-        assert!(!is_orphan(&listing(
+        assert!(is_stuck(&listing(WaitingStable, Normal, &[])));
+        assert!(is_stuck(&listing(WaitingStable, Rollup, &[("other", true), ("other", true)])));
+        assert!(!is_stuck(&listing(WaitingStable, Normal, &[("other", false)])));
+        assert!(!is_stuck(&listing(WaitingStable, Normal, &[("gone", true)])));
+        assert!(!is_stuck(&listing(
             WaitingStable,
             SchemaChange,
             &[("other", false), ("other", false)]
@@ -79,7 +81,7 @@ mod tests {
 
     #[test]
     fn only_rollups_can_share_a_table() {
-        let with = |jobs: &[(&str, bool)]| is_orphan(&listing(WaitingStable, SchemaChange, jobs));
+        let with = |jobs: &[(&str, bool)]| is_stuck(&listing(WaitingStable, SchemaChange, jobs));
         assert!(with(&[("other", false)]));
         assert!(!with(&[("other", false), ("other", true)]));
     }
@@ -89,15 +91,15 @@ mod tests {
         let mut listing = listing(WaitingStable, Rollup, &[("other", true), ("third", false)]);
         listing.before.insert("third".into(), (TableId(3), SchemaChange));
         listing.after.insert("third".into(), (TableId(3), Normal));
-        assert!(is_orphan(&listing));
+        assert!(is_stuck(&listing));
     }
 
     #[test]
-    fn a_live_job_another_state_or_another_id_is_never_an_orphan() {
-        assert!(!is_orphan(&listing(WaitingStable, Normal, &[("t", true)])));
-        assert!(!is_orphan(&listing(SchemaChange, Normal, &[])));
+    fn a_table_with_a_live_job_another_state_or_another_id_is_not_stuck() {
+        assert!(!is_stuck(&listing(WaitingStable, Normal, &[("t", true)])));
+        assert!(!is_stuck(&listing(SchemaChange, Normal, &[])));
         assert!(judge(&listing(WaitingStable, Normal, &[]), "t", TableId(9)).is_err());
         let before = listing(Normal, Normal, &[]).before;
-        assert!(!is_orphan(&JobListing { before, ..listing(WaitingStable, Normal, &[]) }));
+        assert!(!is_stuck(&JobListing { before, ..listing(WaitingStable, Normal, &[]) }));
     }
 }

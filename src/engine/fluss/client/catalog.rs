@@ -1,4 +1,4 @@
-//! Reads from the coordinator.
+//! Reads databases, tables and partitions from the Fluss coordinator.
 
 use std::collections::HashMap;
 
@@ -25,8 +25,9 @@ use crate::{
 
 const TABLES_PER_CALL: usize = 500;
 
+/// Reads a table without its partitions. Returns `None` if there is no such table.
 pub async fn describe(servers: &Servers, path: &TablePath) -> Result<Option<LiveTable>> {
-    // Fluss would put any name into a ZooKeeper path, unchecked.
+    // Fluss would put any name into a ZooKeeper path unchecked, so an invalid one is not sent.
     if !validate::is_name(&path.database) || !validate::is_name(&path.table) {
         return Ok(None);
     }
@@ -60,7 +61,7 @@ pub async fn database_created_at(servers: &Servers, database: &str) -> Result<Op
     }
 }
 
-/// In order of id.
+/// Returns the table's partitions, in order of id.
 pub async fn partitions(servers: &Servers, path: &TablePath) -> Result<Vec<Partition>> {
     let reply = servers.call(&ListPartitionsRequest { path: path.into() }).await?;
     let partition = |info: PartitionInfo| {
@@ -72,7 +73,7 @@ pub async fn partitions(servers: &Servers, path: &TablePath) -> Result<Vec<Parti
     Ok(partitions)
 }
 
-/// The coordinator's view of each table. It may lag behind [`describe`].
+/// Returns the coordinator's cached view of each table, which may lag behind [`describe`].
 pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<TableMetadata>> {
     let mut found = HashMap::<TablePath, Result<TableMetadata>>::new();
     let mut batches: Vec<&[TablePath]> = paths.chunks(TABLES_PER_CALL).collect();
@@ -91,6 +92,7 @@ pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<Tabl
             }
         }
     }
+    // The coordinator silently leaves out the tables that the user may not describe.
     let hidden = |path| {
         ErrorKind::NotAuthorized.because(format!("Fluss does not let this user describe {path}"))
     };
@@ -98,7 +100,7 @@ pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<Tabl
 }
 
 /// Whether it helps to split a batch that has failed. One missing table fails its whole batch, with
-/// Fluss's catch-all code. A coordinator that is ill gives that code to every call, and splitting
+/// Fluss's catch-all code. An unhealthy coordinator gives that code to every call, and splitting
 /// would only add to its load.
 async fn concerns_one_table(servers: &Servers, failure: &EngineError) -> bool {
     failure.has_code(code::TABLE_MISSING)
@@ -120,7 +122,7 @@ pub async fn tables(servers: &Servers) -> Result<Vec<TablePath>> {
     Ok(paths)
 }
 
-/// The live table that has `id`, among those that this user may list.
+/// Finds the live table that has `id`, among those that this user may list.
 pub async fn find_by_id(servers: &Servers, id: TableId) -> Result<Option<TablePath>> {
     for paths in tables(servers).await?.chunks(TABLES_PER_CALL) {
         for (path, listed) in paths.iter().zip(metadata(servers, paths).await) {

@@ -1,4 +1,6 @@
-//! Checks that earlier sightings still hold, without the coordinator. The order is a survey's.
+//! Checks that the replica statuses of an earlier scan still hold, without asking the coordinator.
+//!
+//! The replicas are asked first and ZooKeeper second, for the same reason as in a full probe.
 
 use std::collections::BTreeMap;
 
@@ -9,58 +11,61 @@ use super::{
     probe::ask,
     replica_status::{Bucket, Leadership, ReplicaStatus},
 };
-use crate::schema::{BucketId, ServerId};
+use crate::schema::ServerId;
 
-/// Bounds the memory for answers and records.
+/// Tables are checked in chunks of this size, which bounds the memory for answers and znodes.
 const TABLES_AT_ONCE: usize = 5000;
 
-pub async fn confirm(fluss: &FlussClient, replica_statuses: &[&ReplicaStatus]) -> Vec<bool> {
-    let mut verdicts = Vec::with_capacity(replica_statuses.len());
-    for replica_statuses in replica_statuses.chunks(TABLES_AT_ONCE) {
-        let answers = same_answers(fluss, replica_statuses).await;
-        let records = same_records(fluss, replica_statuses).await;
-        verdicts
-            .extend(answers.into_iter().zip(records).map(|(answers, records)| answers && records));
+/// Returns, for each status, whether the replicas and ZooKeeper still say the same.
+pub async fn confirm(fluss: &FlussClient, statuses: &[&ReplicaStatus]) -> Vec<bool> {
+    let mut confirmed = Vec::with_capacity(statuses.len());
+    for chunk in statuses.chunks(TABLES_AT_ONCE) {
+        let answers = same_answers(fluss, chunk).await;
+        let znodes = same_znodes(fluss, chunk).await;
+        confirmed
+            .extend(answers.into_iter().zip(znodes).map(|(answers, znodes)| answers && znodes));
     }
-    verdicts
+    confirmed
 }
 
-fn buckets<'a>(replica_statuses: &[&'a ReplicaStatus]) -> impl Iterator<Item = &'a Bucket> {
-    replica_statuses.iter().flat_map(|replica_status| &replica_status.buckets)
+fn buckets<'a>(statuses: &[&'a ReplicaStatus]) -> impl Iterator<Item = &'a Bucket> {
+    statuses.iter().flat_map(|status| &status.buckets)
 }
 
-async fn same_answers(fluss: &FlussClient, replica_statuses: &[&ReplicaStatus]) -> Vec<bool> {
-    let asked = Bucket::by_server(buckets(replica_statuses)).into_iter();
-    let asked = asked.map(|(server, buckets)| async move {
+/// Returns, for each status, whether every replica gives the same answer from the same address.
+async fn same_answers(fluss: &FlussClient, statuses: &[&ReplicaStatus]) -> Vec<bool> {
+    let assigned = Bucket::by_server(buckets(statuses));
+    let calls = assigned.into_iter().map(|(server, buckets)| async move {
         Some((server, ask(fluss, server, buckets).await.ok()?))
     });
-    let replies: BTreeMap<ServerId, _> = join_all(asked).await.into_iter().flatten().collect();
-    let is_same = |replica_status: &ReplicaStatus,
-                   id: &BucketId,
-                   (server, answer): (&ServerId, &Leadership)| {
-        replies.get(server).is_some_and(|(address, answers)| {
-            replica_status.addresses.get(server) == Some(address)
-                && matches!(answers.get(id), Some(Ok(leads)) if *leads == (*answer == Leadership::Leads))
+    let replies: BTreeMap<ServerId, _> = join_all(calls).await.into_iter().flatten().collect();
+    let is_same = |status: &ReplicaStatus, bucket: &Bucket| {
+        bucket.replicas.iter().all(|(server, earlier)| {
+            let Some((address, answers)) = replies.get(server) else { return false };
+            let Some(Ok(leads)) = answers.get(&bucket.id) else { return false };
+            let led = *earlier == Leadership::Leads;
+            status.addresses.get(server) == Some(address) && *leads == led
         })
     };
-    let holds = |seen: &&ReplicaStatus| {
-        seen.buckets
-            .iter()
-            .all(|bucket| bucket.replicas.iter().all(|it| is_same(seen, &bucket.id, it)))
-    };
-    replica_statuses.iter().map(holds).collect()
+    let holds =
+        |status: &&ReplicaStatus| status.buckets.iter().all(|bucket| is_same(status, bucket));
+    statuses.iter().map(holds).collect()
 }
 
-async fn same_records(fluss: &FlussClient, replica_statuses: &[&ReplicaStatus]) -> Vec<bool> {
-    let ids = Vec::from_iter(buckets(replica_statuses).map(|bucket| bucket.id));
+/// Returns, for each status, whether its LeaderAndIsr znodes have the same versions, or cannot be
+/// read for the same reason as before.
+async fn same_znodes(fluss: &FlussClient, statuses: &[&ReplicaStatus]) -> Vec<bool> {
+    let ids = Vec::from_iter(buckets(statuses).map(|bucket| bucket.id));
     let mut versions = fluss.zookeeper.versions(&fluss.servers, &ids).await.map(Vec::into_iter);
-    let holds = |seen: &&ReplicaStatus| match &mut versions {
+    let holds = |status: &&ReplicaStatus| match &mut versions {
         Ok(versions) => {
-            let known = seen.buckets.iter().map(|it| it.record.as_ref().map(|it| it.version));
+            let known = status.buckets.iter().map(|it| it.record.as_ref().map(|it| it.version));
+            // All tables share `versions`. Counting takes every one of this table's, whereas
+            // stopping at the first change would leave some for the next table.
             let changed = known.zip(versions).filter(|(known, now)| known != now);
-            changed.count() == 0 && seen.records_unread.is_none()
+            changed.count() == 0 && status.zookeeper_failure.is_none()
         }
-        Err(why) => seen.records_unread == Some(why.clone().into()),
+        Err(why) => status.zookeeper_failure == Some(why.clone().into()),
     };
-    replica_statuses.iter().map(holds).collect()
+    statuses.iter().map(holds).collect()
 }

@@ -1,5 +1,7 @@
-//! The coordinator's two control calls, sent by us. A server checks neither who sends them nor
-//! whether the table was dropped, so every safeguard is the caller's.
+//! Sends NotifyLeaderAndIsr and StopReplica, which normally only the coordinator sends.
+//!
+//! A server checks neither who sends these requests nor whether the table was dropped, so every
+//! safeguard is up to the caller.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,19 +23,20 @@ use crate::{
     schema::{BucketId, ServerId},
 };
 
-/// Fluss 0.9 never raises it. A server adopts any higher one, and then refuses its coordinator.
+/// The coordinator epoch, which Fluss 0.9 never raises. A server would adopt any higher one, and
+/// then refuse its real coordinator.
 const COORDINATOR_EPOCH: i32 = 0;
-/// That of a replica which has heard of no election.
+/// The leader epoch of a replica that has heard of no election.
 const NO_EPOCH: i32 = -1;
 
-/// One socket to one server of a known version. If the server restarts every call fails, so what
-/// was read before a restart is never sent after it.
+/// One socket to one server whose release is known. If the server restarts, every later call fails,
+/// so what was read before a restart is never sent after it.
 pub struct Control {
     pub peer: Arc<Peer>,
     tablet: Arc<TabletServer>,
 }
 
-/// The files that a stop removes.
+/// The files that a StopReplica request removes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
     Nothing,
@@ -45,6 +48,8 @@ pub enum Removal {
 pub type BucketResults = BTreeMap<BucketId, Option<EngineError>>;
 
 impl Control {
+    /// Connects to `server`. It fails unless both that server and the coordinator are of a release
+    /// that may be sent repairs.
     pub async fn open(servers: &Servers, server: ServerId) -> Result<Self> {
         let tablet = servers.tablet(server)?;
         let peer = servers.control_socket(&tablet).await?;
@@ -53,13 +58,17 @@ impl Control {
         Ok(Self { peer, tablet })
     }
 
-    /// The leader epoch of each replica that the server holds.
+    /// Returns the replicas among `buckets` that the server holds, each with its leader epoch if it
+    /// has heard of an election.
     ///
-    /// A stop with an impossible epoch changes nothing, and its refusal names the real one. It
-    /// waits for the lock that a recovery holds, so an answer also shows that none is under way.
+    /// A StopReplica request with an impossible epoch changes nothing, and its refusal names the
+    /// real epoch. The request waits for the lock that a log recovery holds, so an answer also
+    /// shows that no recovery is under way.
     pub async fn held(&self, buckets: &[BucketId]) -> Result<BTreeMap<BucketId, Option<i32>>> {
         let mut held = BTreeMap::new();
-        for (bucket, failure) in self.stop(buckets, |_| NO_EPOCH - 1, Removal::Nothing).await? {
+        for (bucket, failure) in
+            self.stop_replicas(buckets, |_| NO_EPOCH - 1, Removal::Nothing).await?
+        {
             if let Some(failure) = failure {
                 let epoch =
                     epoch_in(failure, code::STALE_LEADER_EPOCH, "latest known leader epoch is ")?;
@@ -69,88 +78,87 @@ impl Control {
         Ok(held)
     }
 
-    /// Deletes the replicas with their files. The highest epoch always passes, and is not stored.
+    /// Deletes the replicas with their files. It sends the highest leader epoch, which a server
+    /// always accepts and does not store.
     pub async fn delete(&self, buckets: &[BucketId], removal: Removal) -> Result<()> {
-        let results = self.stop(buckets, |_| i32::MAX, removal).await?;
+        let results = self.stop_replicas(buckets, |_| i32::MAX, removal).await?;
         results.into_values().flatten().next().map_or(Ok(()), Err)
     }
 
-    /// Makes each follower stop copying, until a notice of a later election starts it again.
+    /// Makes each follower stop fetching, until the NotifyLeaderAndIsr of a later election starts
+    /// it again. Returns the buckets whose followers have stopped.
     ///
-    /// Each stop carries the epoch that its follower was seen to have, so one that has had such a
-    /// notice meanwhile refuses it. Gives those that have stopped.
-    pub async fn halt(&self, epochs: &BTreeMap<BucketId, i32>) -> Result<Vec<BucketId>> {
+    /// Each StopReplica carries the epoch that its follower was seen to have, so a follower that
+    /// has heard of a later election meanwhile refuses it.
+    pub async fn stop_fetching(&self, epochs: &BTreeMap<BucketId, i32>) -> Result<Vec<BucketId>> {
         let buckets = Vec::from_iter(epochs.keys().copied());
         let epoch = |bucket: &BucketId| epochs.get(bucket).copied().unwrap_or(NO_EPOCH - 1);
-        let results = self.stop(&buckets, epoch, Removal::Nothing).await?;
+        let results = self.stop_replicas(&buckets, epoch, Removal::Nothing).await?;
         Ok(results.into_iter().filter(|(_, failure)| failure.is_none()).map(|(id, _)| id).collect())
     }
 
     /// Makes the server open each log and hold it, with no role.
     ///
-    /// It does that before it finds that a notice does not list it, and refuses the rest.
+    /// It sends a NotifyLeaderAndIsr that lists no replicas. The server opens the log before it
+    /// finds that it is not listed, and then refuses the rest.
     pub async fn attach(&self, buckets: impl IntoIterator<Item = (Path, BucketId)>) -> Result<()> {
-        let notice = |(path, bucket): (Path, BucketId)| Notice {
+        let entry = |(path, bucket): (Path, BucketId)| Notice {
             path,
             bucket: bucket.into(),
             leader: -1,
             leader_epoch: NO_EPOCH,
             ..Notice::default()
         };
-        let results = self.notify(buckets.into_iter().map(notice).collect(), None).await?;
+        let results = self.notify(buckets.into_iter().map(entry).collect(), None).await?;
         let unexpected =
             results.into_values().flatten().find(|failure| !failure.has_code(code::UNKNOWN_BUCKET));
         unexpected.map_or(Ok(()), Err)
     }
 
-    /// The bucket epoch of each notice's leader, from its refusal of an impossible one.
+    /// Reads the leader's bucket epoch for each bucket, from its refusal of a NotifyLeaderAndIsr
+    /// with an impossible one.
     ///
-    /// Only for a server that has just answered as leader on this socket: a follower would stop
+    /// The server must have just answered as leader on this socket, because a follower would stop
     /// fetching before it refused.
-    pub async fn bucket_epochs(&self, mut notices: Vec<Notice>) -> Result<BTreeMap<BucketId, i32>> {
-        for notice in &mut notices {
-            notice.bucket_epoch = NO_EPOCH;
+    pub async fn bucket_epochs(&self, mut entries: Vec<Notice>) -> Result<BTreeMap<BucketId, i32>> {
+        for entry in &mut entries {
+            entry.bucket_epoch = NO_EPOCH;
         }
         let epoch = |(bucket, failure): (BucketId, Option<EngineError>)| {
-            Some((
-                bucket,
-                epoch_in(failure?, code::STALE_BUCKET_EPOCH, "newer bucket epoch ").ok()?,
-            ))
+            let epoch = epoch_in(failure?, code::STALE_BUCKET_EPOCH, "newer bucket epoch ").ok()?;
+            Some((bucket, epoch))
         };
-        Ok(self.notify(notices, None).await?.into_iter().filter_map(epoch).collect())
+        Ok(self.notify(entries, None).await?.into_iter().filter_map(epoch).collect())
     }
 
-    /// Sends nothing if `read` has aged by the time that the server's turn comes.
+    /// Sends NotifyLeaderAndIsr. The call waits for any other control call to this server, and
+    /// sends nothing if `read` is too old by then.
     pub async fn notify(
         &self,
-        notices: Vec<Notice>,
+        entries: Vec<Notice>,
         read: Option<RecentRead>,
     ) -> Result<BucketResults> {
         let buckets: Vec<BucketId> =
-            notices.iter().map(|notice| notice.bucket.clone().into()).collect();
-        self.call(&NotifyRequest { coordinator_epoch: COORDINATOR_EPOCH, notices }, &buckets, read)
-            .await
+            entries.iter().map(|entry| entry.bucket.clone().into()).collect();
+        let request = NotifyRequest { coordinator_epoch: COORDINATOR_EPOCH, notices: entries };
+        self.call(&request, &buckets, read).await
     }
 
-    async fn stop(
+    async fn stop_replicas(
         &self,
         buckets: &[BucketId],
         leader_epoch: impl Fn(&BucketId) -> i32,
         removal: Removal,
     ) -> Result<BucketResults> {
-        let stop = |id: &BucketId| Stop {
+        let entry = |id: &BucketId| Stop {
             bucket: (*id).into(),
             leader_epoch: leader_epoch(id),
             delete: removal != Removal::Nothing,
             delete_remote: removal == Removal::LocalAndRemote,
         };
-        let stops = buckets.iter().map(stop).collect();
-        self.call(
-            &StopReplicaRequest { coordinator_epoch: COORDINATOR_EPOCH, stops },
-            buckets,
-            None,
-        )
-        .await
+        let stops = buckets.iter().map(entry).collect();
+        let request = StopReplicaRequest { coordinator_epoch: COORDINATOR_EPOCH, stops };
+        self.call(&request, buckets, None).await
     }
 
     async fn call<R>(
@@ -165,19 +173,20 @@ impl Control {
         if buckets.is_empty() {
             return Ok(BucketResults::new());
         }
-        let _turn = self.tablet.queue.lock().await;
-        read.map_or(Ok(()), RecentRead::check)?;
+        let _only_call = self.tablet.queue.lock().await;
+        if let Some(read) = read {
+            read.check()?;
+        }
         let results = self.peer.call(request).await?.results.into_iter().map(|result| {
-            (
-                result.bucket.into(),
-                failure::of_bucket(R::NAME, result.code, result.message.as_deref()),
-            )
+            let failure = failure::of_bucket(R::NAME, result.code, result.message.as_deref());
+            (result.bucket.into(), failure)
         });
         complete(results.collect(), buckets)
     }
 }
 
-/// The number after `phrase` in a refusal with the `expected` code.
+/// Returns the number after `phrase` in a refusal with the `expected` code. Any other failure is
+/// passed on.
 fn epoch_in(failure: EngineError, expected: i32, phrase: &str) -> Result<i32> {
     if !failure.has_code(expected) {
         return Err(failure);

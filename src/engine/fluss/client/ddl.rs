@@ -1,5 +1,7 @@
-//! Changes to the catalog. Fluss takes them by name with no precondition, so each is sent only
-//! just after a read has shown that the name still stands for the table that the caller means.
+//! Sends changes to Fluss's catalog.
+//!
+//! Fluss takes a change by table name, with no precondition. So each change is sent only just after
+//! a read has shown that the name still stands for the table that the caller means.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,7 +45,8 @@ pub async fn create(
     }
     let json = descriptor::encode(table, owner);
     let request = CreateTableRequest { path: path.into(), json, ignore_if_exists: false };
-    // Fluss validates the table before it looks for the database, so a bad one leaves nothing.
+    // Fluss validates the table before it looks for the database, so an invalid table leaves no
+    // empty database behind.
     let mut created = servers.change(&request).await;
     if created.as_ref().is_err_and(|error| error.has_code(code::DATABASE_MISSING)) {
         let database = path.database.clone();
@@ -82,7 +85,7 @@ pub async fn alter(
     let servers = &fluss.servers;
     let _lock = fluss.table_locks.acquire(path).await;
     let read = RecentRead::now();
-    // Fluss reads a node for each partition to list them, so they are listed only for a drop.
+    // Fluss reads a znode for each partition to list them, so they are listed only to drop one.
     let live = match step {
         Change::DropPartition(_) => catalog::describe_with_partitions(servers, path).await?,
         _ => catalog::describe(servers, path).await?,
@@ -99,10 +102,9 @@ pub async fn alter(
             );
         }
         Change::AddColumn { column, .. } => {
-            let (name, comment) = (column.name.clone(), column.comment.clone());
             let columns = vec![NewColumn {
-                name,
-                comment,
+                name: column.name.clone(),
+                comment: column.comment.clone(),
                 type_json: descriptor::encode_new_type(&column.data_type),
                 position: 0,
             }];
@@ -133,7 +135,8 @@ pub async fn alter(
         }
         _ => return Err(ErrorKind::Refused.because("Fluss has no call for that change")),
     };
-    // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all code.
+    // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all
+    // code.
     sent.map_err(|error| match error.code {
         Some(code::UNKNOWN) => ErrorKind::Refused.because(error),
         _ => error,
@@ -180,7 +183,7 @@ pub async fn drop(fluss: &FlussClient, target: &DeletionTarget, owner: &Owner) -
     else {
         return Ok(Applied::Skipped);
     };
-    // A partition that is newer than the ledger would leave replicas that nobody follows up.
+    // A partition that is newer than the ledger would leave replicas whose deletion nobody checks.
     let recorded: BTreeSet<_> = target.partitions.iter().map(|it| Some(it.id)).collect();
     if live.definition.partitions.iter().any(|partition| !recorded.contains(&partition.id)) {
         return Err(EngineError::table_changed());
@@ -195,11 +198,8 @@ fn is_to_drop(live: &LiveTable, id: TableId, origin: Origin, owner: &Owner) -> b
 
 async fn send_drop(fluss: &FlussClient, path: &TablePath, read: RecentRead) -> Result<Applied> {
     read.check()?;
-    match fluss
-        .servers
-        .change(&DropTableRequest { path: path.into(), ignore_if_missing: false })
-        .await
-    {
+    let request = DropTableRequest { path: path.into(), ignore_if_missing: false };
+    match fluss.servers.change(&request).await {
         Err(error) if error.has_code(code::TABLE_MISSING) => Ok(Applied::Skipped),
         dropped => dropped.map(|()| Applied::Done),
     }

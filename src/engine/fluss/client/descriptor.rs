@@ -1,4 +1,4 @@
-//! A table as Fluss writes it in JSON.
+//! Encodes and decodes Fluss's table descriptor, which is a table's definition in JSON.
 
 use std::collections::BTreeMap;
 
@@ -178,7 +178,7 @@ pub fn encode(table: &Definition, owner: &Owner) -> Vec<u8> {
     serde_json::json!(descriptor).to_string().into_bytes()
 }
 
-/// For a new column. Fluss numbers its nested fields itself.
+/// Encodes the type of a column that is added to a table. Fluss numbers its nested fields itself.
 pub fn encode_new_type(data_type: &DataType) -> Vec<u8> {
     serde_json::json!(encode_type(data_type, &mut FieldIds { highest: -1 }))
         .to_string()

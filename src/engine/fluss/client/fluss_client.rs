@@ -25,8 +25,8 @@ pub struct FlussClient {
     pub servers: Servers,
     pub zookeeper: MetadataStore,
     pub history: ReplicaHistory,
-    /// Changes to one table wait for each other, so that a notice that is sent again cannot
-    /// revive a replica that a drop has just ended.
+    /// Changes to one table wait for each other, so that a re-sent NotifyLeaderAndIsr cannot revive
+    /// a replica that a drop has just deleted.
     pub table_locks: KeyedSemaphore<TablePath>,
     pub(super) probes: Batcher<TablePath, Result<ReplicaStatus>>,
     pub(super) cached_reads: Batcher<TablePath, Result<(LiveTable, ReplicaStatus)>>,
@@ -64,10 +64,11 @@ impl FlussClient {
         self.zookeeper.of_buckets(&self.servers, &[]).await.map(|_| ())
     }
 
-    /// When the database was created, or `None` if there is no such database.
+    /// Returns when the database was created, or `None` if there is no such database.
     ///
-    /// That time stands for this life of the cluster. It is the one such fact that a user with
-    /// rights on a single database may read. Drops that ask together share one call.
+    /// Another time shows that the cluster or the database has been rebuilt. It is the only such
+    /// sign that a user with rights on a single database may read. Drops that ask together share
+    /// one call.
     pub async fn database_created_at(&self, database: &str) -> Result<Option<Timestamp>> {
         let read_all = |databases: Vec<String>| async move {
             let mut times = BTreeMap::new();

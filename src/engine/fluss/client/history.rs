@@ -1,4 +1,5 @@
-//! What a server knew before a restart, and whether it has taken up its replicas since.
+//! Remembers what servers and ZooKeeper have said before, because a server that restarts forgets
+//! its leader epochs.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -17,19 +18,29 @@ use crate::schema::{AssignmentId, BucketId, ServerId};
 
 #[derive(Default)]
 pub struct ReplicaHistory {
-    /// The socket on which each server has shown its replicas. A restart closes it.
+    /// The socket on which each server has shown that it holds its replicas. A restart closes that
+    /// socket, which ends the proof.
     proven: Mutex<HashMap<ServerId, Weak<Peer>>>,
+    /// The leader epochs that each server had before Tablekeeper restarted it.
     epochs: Mutex<HashMap<ServerId, BTreeMap<BucketId, Option<i32>>>>,
-    /// Only of buckets that have had a second election.
+    /// The elections of each bucket. Only a bucket that has had a second election has an entry.
     histories: Mutex<HashMap<BucketId, History>>,
 }
 
-/// What surveys have shown of one bucket's elections.
+/// What probes have shown of one bucket's elections.
 struct History {
     latest: Election,
     previous: Option<Election>,
-    /// The last epoch under which the ISR was full, when that was first seen, and how long it lasted.
-    full: Option<(i32, Instant, Duration)>,
+    full: Option<FullIsr>,
+}
+
+/// The last leader epoch under which a bucket's ISR was seen to be full.
+#[derive(Clone, Copy)]
+struct FullIsr {
+    epoch: i32,
+    first_seen: Instant,
+    /// The time from `first_seen` until the ISR was last seen to be full.
+    lasted: Duration,
 }
 
 impl ReplicaHistory {
@@ -50,20 +61,24 @@ impl ReplicaHistory {
         self.epochs.lock().insert(server, epochs);
     }
 
-    /// The leader epoch that an in-sync replica had before we restarted its server.
+    /// Returns the leader epoch that an in-sync replica had before Tablekeeper restarted its
+    /// server.
     pub fn epoch_before(&self, server: ServerId, bucket: BucketId) -> Option<i32> {
         *self.epochs.lock().get(&server)?.get(&bucket)?
     }
 
-    /// The latest election that a replica's log is known to agree with: one that it won, or one that
-    /// it has heard of. One that it had missed would have put it out of the ISR within `lag`.
+    /// Returns the latest leader epoch that a replica's log is known to agree with. That is an
+    /// election that the replica won, or one under which the ISR stayed full for `lag`. A replica
+    /// that had missed the election would have left the ISR within that time.
     pub fn settled_epoch(&self, server: ServerId, bucket: BucketId, lag: Duration) -> Option<i32> {
         let histories = self.histories.lock();
         let History { previous, full, .. } = histories.get(&bucket)?;
         let won = previous.filter(|election| election.leader == server).map(|it| it.epoch);
-        won.max(full.filter(|(.., lasted)| *lasted >= lag).map(|(epoch, ..)| epoch))
+        let followed = full.filter(|full| full.lasted >= lag).map(|full| full.epoch);
+        won.max(followed)
     }
 
+    /// Records the elections and ISRs that a probe has read from ZooKeeper.
     pub fn observe<'a>(&self, buckets: impl Iterator<Item = &'a Bucket>) {
         let mut histories = self.histories.lock();
         for bucket in buckets {
@@ -78,16 +93,21 @@ impl ReplicaHistory {
                 full: None,
             });
             if history.latest != latest {
-                (history.previous, history.latest) = (Some(history.latest), latest);
+                history.previous = Some(history.latest);
+                history.latest = latest;
             }
             if bucket.out_of_sync().next().is_none() {
-                let same = history.full.filter(|(epoch, ..)| *epoch == latest.epoch);
-                let since = same.map_or_else(Instant::now, |(_, since, _)| since);
-                history.full = Some((latest.epoch, since, since.elapsed()));
+                let first_seen = match history.full {
+                    Some(full) if full.epoch == latest.epoch => full.first_seen,
+                    _ => Instant::now(),
+                };
+                history.full =
+                    Some(FullIsr { epoch: latest.epoch, first_seen, lasted: first_seen.elapsed() });
             }
         }
     }
 
+    /// Forgets the elections of every table and partition that is not among `assignments`.
     pub fn keep_only(&self, assignments: &BTreeSet<AssignmentId>) {
         self.histories.lock().retain(|bucket, _| assignments.contains(&(*bucket).into()));
     }

@@ -1,4 +1,5 @@
-//! The coordinator's records in ZooKeeper. They alone hold the ISR and the bucket epoch.
+//! Reads the coordinator's znodes in ZooKeeper. No call to Fluss returns the ISR or the bucket
+//! epoch.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,7 +32,9 @@ const NODES_PER_CALL: usize = 1000;
 const TABLES: &str = "/tabletservers/tables";
 const PARTITIONS: &str = "/tabletservers/partitions";
 
+/// A read-only view of one cluster's ZooKeeper tree.
 pub struct MetadataStore {
+    /// The connect string, or `None` if the Engine names no ZooKeeper.
     connect: Option<String>,
     root: String,
     network: Arc<dyn Network>,
@@ -43,7 +46,7 @@ struct Session {
     has_failed: AtomicBool,
 }
 
-/// A bucket's record with its assigned replicas, in the coordinator's order.
+/// A bucket's LeaderAndIsr znode, and its assigned replicas in the coordinator's order.
 pub type Assigned = (LeaderAndIsr, Vec<ServerId>);
 
 #[derive(Deserialize)]
@@ -54,13 +57,15 @@ struct LeaderAndIsrJson {
     bucket_epoch: i32,
 }
 
+/// The znode that says on which servers the buckets of a table or partition are.
 #[derive(Deserialize)]
 pub struct Assignment {
-    /// Only in a partition's.
+    /// Only the assignment of a partition names its table.
     pub table_id: Option<TableId>,
     pub buckets: BTreeMap<i32, Vec<ServerId>>,
 }
 
+/// The znode that gives the name of a table or partition its id. A drop deletes it.
 #[derive(Deserialize)]
 pub struct Registration {
     pub table_id: i64,
@@ -83,34 +88,35 @@ impl MetadataStore {
         }
     }
 
-    /// One entry for each bucket; `None` for one that has never had a leader.
+    /// Reads the LeaderAndIsr znode of each bucket. A bucket that has never had a leader has none.
     pub async fn of_buckets(
         &self,
         servers: &Servers,
         buckets: &[BucketId],
     ) -> Result<Vec<Option<LeaderAndIsr>>> {
-        let record = |node: Node| {
+        let znode = |node: Node| {
             let LeaderAndIsrJson { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
             let election =
                 (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
             Ok(LeaderAndIsr { election, isr, bucket_epoch, version: node.version })
         };
-        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
-        nodes.into_iter().map(|node| node.map(record).transpose()).collect()
+        let nodes = self.read(servers, buckets.iter().map(leader_and_isr_path).collect()).await?;
+        nodes.into_iter().map(|node| node.map(znode).transpose()).collect()
     }
 
-    /// The same, but only each record's version.
+    /// Reads only the version of each bucket's LeaderAndIsr znode.
     pub async fn versions(
         &self,
         servers: &Servers,
         buckets: &[BucketId],
     ) -> Result<Vec<Option<i64>>> {
-        let nodes = self.read(servers, buckets.iter().map(record_path).collect()).await?;
+        let nodes = self.read(servers, buckets.iter().map(leader_and_isr_path).collect()).await?;
         Ok(nodes.into_iter().map(|node| Some(node?.version)).collect())
     }
 
-    /// Everything that a notice holds, for those of `buckets` whose ids are still registered.
-    pub async fn for_notices(
+    /// Reads everything that a NotifyLeaderAndIsr holds, for those of `buckets` whose ids are still
+    /// registered.
+    pub async fn for_resend(
         &self,
         servers: &Servers,
         path: &TablePath,
@@ -118,16 +124,17 @@ impl MetadataStore {
         buckets: &[BucketId],
     ) -> Result<BTreeMap<BucketId, Assigned>> {
         let assignments = self.assignments(servers, path, seen, buckets).await?;
-        let records = self.of_buckets(servers, buckets).await?;
-        let assigned = |(bucket, record): (&BucketId, Option<LeaderAndIsr>)| {
+        let znodes = self.of_buckets(servers, buckets).await?;
+        let assigned = |(bucket, znode): (&BucketId, Option<LeaderAndIsr>)| {
             let replicas =
                 assignments.get(&assignment_path(*bucket))?.buckets.get(&bucket.number)?;
-            Some((*bucket, (record?, replicas.clone())))
+            Some((*bucket, (znode?, replicas.clone())))
         };
-        Ok(buckets.iter().zip(records).filter_map(assigned).collect())
+        Ok(buckets.iter().zip(znodes).filter_map(assigned).collect())
     }
 
-    /// The first election makes a `buckets` node under the assignment, and it stays.
+    /// Whether the table is still registered and none of its buckets has ever had a leader. The
+    /// first election makes a `buckets` znode under the assignment, and that znode stays.
     pub async fn never_led(
         &self,
         servers: &Servers,
@@ -145,7 +152,8 @@ impl MetadataStore {
             && elections.iter().all(Option::is_none))
     }
 
-    /// By path. Leaves out any whose name is not registered under the id that was `seen`.
+    /// Reads the assignments of `buckets`, by znode path. It leaves out any table or partition
+    /// whose name is no longer registered under the id that was `seen`.
     async fn assignments(
         &self,
         servers: &Servers,
@@ -153,9 +161,9 @@ impl MetadataStore {
         seen: &ReplicaStatus,
         buckets: &[BucketId],
     ) -> Result<BTreeMap<String, Assignment>> {
-        let holders: BTreeMap<String, &BucketId> =
+        let by_assignment: BTreeMap<String, &BucketId> =
             buckets.iter().map(|id| (assignment_path(*id), id)).collect();
-        let paths = holders.iter().flat_map(|(assignment, bucket)| {
+        let paths = by_assignment.iter().flat_map(|(assignment, bucket)| {
             let partition =
                 seen.partition(bucket.partition).map(|p| format!("/partitions/{}", p.name));
             let partition = partition.unwrap_or_default();
@@ -166,8 +174,8 @@ impl MetadataStore {
         });
         let nodes = self.read(servers, paths.collect()).await?;
         let mut assignments = BTreeMap::new();
-        for ((path, bucket), pair) in holders.into_iter().zip(nodes.chunks(2)) {
-            // A table's node is empty while the table is being created.
+        for ((path, bucket), pair) in by_assignment.into_iter().zip(nodes.chunks(2)) {
+            // A table's znode is empty while the table is being created.
             if let [Some(registration), Some(assignment)] = pair
                 && !registration.data.is_empty()
             {
@@ -180,6 +188,7 @@ impl MetadataStore {
         Ok(assignments)
     }
 
+    /// Lists every table and partition that has an assignment, whether or not it is registered.
     pub async fn assignment_ids(&self, servers: &Servers) -> Result<BTreeSet<AssignmentId>> {
         let numbers = |names: Vec<String>| names.into_iter().filter_map(|name| name.parse().ok());
         let tables = numbers(self.children(servers, TABLES).await?).map(TableId);
@@ -187,17 +196,20 @@ impl MetadataStore {
         Ok(tables.map(AssignmentId::Table).chain(partitions.map(AssignmentId::Partition)).collect())
     }
 
-    /// None if the node is missing. It is checked as [`Self::read`] is.
+    /// Lists the children of a znode, of which a missing znode has none. It first makes the same
+    /// check as [`Self::read`].
     pub async fn children(&self, servers: &Servers, path: &str) -> Result<Vec<String>> {
         self.read(servers, Vec::new()).await?;
-        let (connect, path) = (self.connect()?, format!("{}{path}", self.root));
+        let connect = self.connect()?;
+        let path = format!("{}{path}", self.root);
         let session = self.session(connect).await?;
         let listed = within_deadline(connect, session.zookeeper.children(&path)).await;
         listed.inspect_err(|_| session.has_failed.store(true, Ordering::Relaxed))
     }
 
-    /// Fails unless this ZooKeeper names the coordinator that we talk to, so that a wrong root or
-    /// another cluster's ensemble never passes for missing nodes.
+    /// Reads znodes below the root. It fails unless this ZooKeeper names the coordinator that we
+    /// talk to, so that a wrong root or another cluster's ensemble is never taken for missing
+    /// znodes.
     pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
         let connect = self.connect()?;
         let all = ["/coordinators/active".to_owned()].into_iter().chain(paths);
@@ -271,7 +283,7 @@ pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
     }
 }
 
-fn record_path(bucket: &BucketId) -> String {
+fn leader_and_isr_path(bucket: &BucketId) -> String {
     format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
 }
 

@@ -1,4 +1,4 @@
-//! Calls to the coordinator, the tablet servers and ZooKeeper.
+//! The Fluss client, which calls the coordinator, the tablet servers and ZooKeeper.
 
 pub mod catalog;
 pub mod confirm;

@@ -1,6 +1,7 @@
-//! Looks at many tables at once: the coordinator first, then every replica, then ZooKeeper.
+//! Probes many tables at once: it asks the coordinator first, then every replica, then ZooKeeper.
 //!
-//! In that order, a leader that passes while ZooKeeper still names it led when it was asked.
+//! The order matters. If a server answers as leader and ZooKeeper still names it afterwards, then
+//! it was the elected leader when it answered.
 
 use std::{
     collections::BTreeMap,
@@ -22,16 +23,19 @@ use crate::{
     status::text,
 };
 
+/// Each partitioned table takes two more calls to the coordinator, so only a few go at once.
 const PARTITIONED_TABLES_AT_ONCE: usize = 8;
+/// A reply that lists more replicas for one bucket is taken to be corrupt.
 const MOST_REPLICAS: usize = 100;
 
-/// Checks one table, in the same calls as any others that are asked for meanwhile.
+/// Probes one table, in the same calls as any others that are asked for meanwhile.
 pub async fn one(fluss: &FlussClient, path: &TablePath) -> Result<ReplicaStatus> {
     let probe_all = |paths: Vec<TablePath>| async move { many(fluss, &paths).await };
     fluss.probes.ask(path.clone(), probe_all).await.ok_or_else(EngineError::cut_short)?
 }
 
-/// As [`one`], and also returns the definition from the coordinator's cache, in no more calls.
+/// Does what [`one`] does, and also returns the definition from the coordinator's cache, with no
+/// further call.
 pub async fn one_with_definition(
     fluss: &FlussClient,
     path: &TablePath,
@@ -41,7 +45,7 @@ pub async fn one_with_definition(
     fluss.cached_reads.ask(path.clone(), probe_all).await.ok_or_else(EngineError::cut_short)?
 }
 
-/// Returns one result for each path.
+/// Probes the tables together, and returns one result for each path.
 pub async fn many(fluss: &FlussClient, paths: &[TablePath]) -> Vec<Result<ReplicaStatus>> {
     of_listed(fluss, paths, catalog::metadata(&fluss.servers, paths).await).await
 }
@@ -51,24 +55,24 @@ async fn many_with_definitions(
     paths: &[TablePath],
 ) -> Vec<Result<(LiveTable, ReplicaStatus)>> {
     let tables = catalog::metadata(&fluss.servers, paths).await;
-    let replica_statuses = of_listed(fluss, paths, tables.clone()).await;
-    let both = |((path, table), replica_status): (
-        (&TablePath, Result<TableMetadata>),
-        Result<ReplicaStatus>,
-    )| {
-        let (TableMetadata { table_id, schema_id, json, created_time, .. }, replica_status) =
-            (table?, replica_status?);
-        let mut live = descriptor::decode(
-            path,
-            &TableInfoResponse { table_id, schema_id, json: json.into(), created_time },
-        )?;
-        live.definition.partitions =
-            replica_status.partitions.iter().cloned().map(Into::into).collect();
-        Ok((live, replica_status))
-    };
-    paths.iter().zip(tables).zip(replica_statuses).map(both).collect()
+    let statuses = of_listed(fluss, paths, tables.clone()).await;
+    let both = paths.iter().zip(tables).zip(statuses);
+    both.map(|((path, table), status)| with_definition(path, table?, status?)).collect()
 }
 
+fn with_definition(
+    path: &TablePath,
+    table: TableMetadata,
+    status: ReplicaStatus,
+) -> Result<(LiveTable, ReplicaStatus)> {
+    let TableMetadata { table_id, schema_id, json, created_time, .. } = table;
+    let info = TableInfoResponse { table_id, schema_id, json: json.into(), created_time };
+    let mut live = descriptor::decode(path, &info)?;
+    live.definition.partitions = status.partitions.iter().cloned().map(Into::into).collect();
+    Ok((live, status))
+}
+
+/// Probes the tables whose metadata the coordinator has already given.
 async fn of_listed(
     fluss: &FlussClient,
     paths: &[TablePath],
@@ -76,17 +80,18 @@ async fn of_listed(
 ) -> Vec<Result<ReplicaStatus>> {
     let placements: Vec<_> =
         paths.iter().zip(tables).map(|(path, table)| placement(fluss, path, table)).collect();
-    let mut replica_statuses: Vec<Result<ReplicaStatus>> =
+    let mut statuses: Vec<Result<ReplicaStatus>> =
         stream::iter(placements).buffered(PARTITIONED_TABLES_AT_ONCE).collect().await;
-    let mut found: Vec<&mut ReplicaStatus> = replica_statuses.iter_mut().flatten().collect();
+    let mut found: Vec<&mut ReplicaStatus> = statuses.iter_mut().flatten().collect();
     if !found.is_empty() {
         add_answers(fluss, &mut found).await;
-        add_records(fluss, &mut found).await;
+        add_znodes(fluss, &mut found).await;
     }
-    replica_statuses
+    statuses
 }
 
-/// Where the coordinator says that the buckets are. Every replica is silent so far.
+/// Builds a status from where the coordinator says that the buckets are. No replica has been asked
+/// yet, so each is `Silent`.
 async fn placement(
     fluss: &FlussClient,
     path: &TablePath,
@@ -113,7 +118,7 @@ async fn placement(
         buckets,
         addresses: BTreeMap::new(),
         silences: BTreeMap::new(),
-        records_unread: None,
+        zookeeper_failure: None,
     })
 }
 
@@ -139,7 +144,8 @@ async fn partition_buckets(
     Ok(all)
 }
 
-/// A deletion counts up to the highest number, so that must not be a wild one.
+/// Checks and converts the coordinator's list of buckets. A deletion later counts up to the highest
+/// bucket number, so a number that is out of range is refused.
 fn buckets(
     table: TableId,
     partition: Option<PartitionId>,
@@ -174,47 +180,46 @@ fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetad
     }
 }
 
-async fn add_answers(fluss: &FlussClient, replica_statuses: &mut [&mut ReplicaStatus]) {
-    let assigned = Bucket::by_server(
-        replica_statuses.iter().flat_map(|replica_status| &replica_status.buckets),
-    );
+/// Asks every assigned server which buckets it leads, and writes the answers into `statuses`.
+async fn add_answers(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
+    let assigned = Bucket::by_server(statuses.iter().flat_map(|status| &status.buckets));
     let asked = assigned
         .into_iter()
         .map(|(server, buckets)| async move { (server, ask(fluss, server, buckets).await) });
     let replies: BTreeMap<ServerId, _> = join_all(asked).await.into_iter().collect();
-    for ReplicaStatus { buckets, addresses, silences, .. } in
-        replica_statuses.iter_mut().map(|replica_status| &mut **replica_status)
-    {
-        for Bucket { id, replicas, .. } in buckets {
-            for (server, answer) in replicas {
-                let reply = replies.get(server).and_then(|reply| match reply {
-                    Ok((address, answers)) => {
-                        Some(answers.get(id)?.as_ref().map(|leads| (address, *leads)))
+    for status in statuses {
+        for Bucket { id, replicas, .. } in &mut status.buckets {
+            for (server, leadership) in replicas {
+                let answer = match replies.get(server) {
+                    Some(Ok((address, answers))) => {
+                        let Some(answer) = answers.get(id) else { continue };
+                        answer.as_ref().map(|leads| (address, *leads))
                     }
-                    Err(error) => Some(Err(error)),
-                });
-                match reply {
-                    Some(Ok((address, leads))) => {
-                        *answer = if leads { Leadership::Leads } else { Leadership::DoesNotLead };
-                        addresses.entry(*server).or_insert_with(|| address.clone());
+                    Some(Err(error)) => Err(error),
+                    None => continue,
+                };
+                match answer {
+                    Ok((address, leads)) => {
+                        *leadership =
+                            if leads { Leadership::Leads } else { Leadership::DoesNotLead };
+                        status.addresses.entry(*server).or_insert_with(|| address.clone());
                     }
-                    Some(Err(error)) => {
-                        _ = silences.entry(*server).or_insert_with(|| error.to_string())
+                    Err(error) => {
+                        status.silences.entry(*server).or_insert_with(|| error.to_string());
                     }
-                    None => {}
                 }
             }
         }
     }
 }
 
-/// The server's address, and whether it leads each bucket.
+/// Asks one server. Returns its address, and whether it leads each bucket.
 pub async fn ask(
     fluss: &FlussClient,
     server: ServerId,
     mut buckets: Vec<BucketId>,
 ) -> Result<(String, BTreeMap<BucketId, Result<bool>>)> {
-    // Two Tables may watch one table.
+    // A bucket is listed twice if two Tables name the same table.
     buckets.sort();
     buckets.dedup();
     let tablet = fluss.servers.tablet(server)?;
@@ -222,20 +227,22 @@ pub async fn ask(
     Ok((tablet.address.clone(), server_reads::leadership(&peer, &buckets).await?))
 }
 
-async fn add_records(fluss: &FlussClient, replica_statuses: &mut [&mut ReplicaStatus]) {
+/// Reads each bucket's LeaderAndIsr znode into `statuses`, or records why that failed.
+async fn add_znodes(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
     let ids: Vec<BucketId> =
-        replica_statuses.iter().flat_map(|s| &s.buckets).map(|bucket| bucket.id).collect();
+        statuses.iter().flat_map(|s| &s.buckets).map(|bucket| bucket.id).collect();
     match fluss.zookeeper.of_buckets(&fluss.servers, &ids).await {
-        Ok(records) => {
-            let buckets =
-                replica_statuses.iter_mut().flat_map(|replica_status| &mut replica_status.buckets);
-            buckets.zip(records).for_each(|(bucket, record)| bucket.record = record);
-            fluss.history.observe(
-                replica_statuses.iter().flat_map(|replica_status| &replica_status.buckets),
-            );
+        Ok(znodes) => {
+            let buckets = statuses.iter_mut().flat_map(|status| &mut status.buckets);
+            for (bucket, znode) in buckets.zip(znodes) {
+                bucket.record = znode;
+            }
+            fluss.history.observe(statuses.iter().flat_map(|status| &status.buckets));
         }
         Err(error) => {
-            replica_statuses.iter_mut().for_each(|s| s.records_unread = Some(error.clone().into()))
+            for status in statuses {
+                status.zookeeper_failure = Some(error.clone().into());
+            }
         }
     }
 }

@@ -12,18 +12,19 @@ use crate::{
 pub struct ReplicaStatus {
     pub id: TableId,
     pub origin: Origin,
-    /// Changes when the definition, the marker or the state does.
+    /// A hash of the table's descriptor, which changes when its definition or its owner marker
+    /// does.
     pub revision: u64,
-    /// In order of id.
+    /// The partitions, in order of id.
     pub partitions: Vec<Partition>,
-    /// In order of id.
+    /// The buckets, in order of id.
     pub buckets: Vec<Bucket>,
     /// The servers that answered, with their addresses.
     pub addresses: BTreeMap<ServerId, String>,
-    /// Why each of the others did not.
+    /// The assigned servers that did not answer, each with the reason.
     pub silences: BTreeMap<ServerId, String>,
-    /// Why the buckets have no records, if they could not be read.
-    pub records_unread: Option<StatusMessage>,
+    /// Why the LeaderAndIsr znodes could not be read. No bucket has a `record` then.
+    pub zookeeper_failure: Option<StatusMessage>,
 }
 
 impl ReplicaStatus {
@@ -32,6 +33,7 @@ impl ReplicaStatus {
     }
 }
 
+/// What one probe found out about one bucket.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Bucket {
     pub id: BucketId,
@@ -39,21 +41,20 @@ pub struct Bucket {
     pub replicas: BTreeMap<ServerId, Leadership>,
     /// What the coordinator advertised before the servers were asked.
     pub election: Option<Election>,
-    /// What the coordinator had written down after they were asked.
+    /// The bucket's LeaderAndIsr znode, which was read after the servers were asked.
     pub record: Option<LeaderAndIsr>,
 }
 
 impl Bucket {
-    /// Those that each server is assigned.
+    /// Groups the buckets by the servers to which they are assigned.
     pub fn by_server<'a>(
         buckets: impl Iterator<Item = &'a Self>,
     ) -> BTreeMap<ServerId, Vec<BucketId>> {
         let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for bucket in buckets {
-            bucket
-                .replicas
-                .keys()
-                .for_each(|server| assigned.entry(*server).or_default().push(bucket.id));
+            for server in bucket.replicas.keys() {
+                assigned.entry(*server).or_default().push(bucket.id);
+            }
         }
         assigned
     }
@@ -63,7 +64,7 @@ impl Bucket {
         matching.map(|(server, _)| *server)
     }
 
-    /// The assigned replicas that the record does not count as in sync.
+    /// Returns the assigned replicas that are not in the ISR. There are none if the ISR is unknown.
     pub fn out_of_sync(&self) -> impl Iterator<Item = ServerId> {
         let is_out = |server: &ServerId| {
             self.record.as_ref().is_some_and(|record| !record.isr.contains(server))
@@ -77,24 +78,25 @@ impl Bucket {
 pub enum Leadership {
     Leads,
     DoesNotLead,
-    /// No reply, or one that says nothing about leadership.
+    /// The server gave no reply, or one that says nothing about leadership.
     Silent,
 }
 
+/// The leader that the coordinator has chosen for a bucket, with its leader epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Election {
     pub leader: ServerId,
     pub epoch: i32,
 }
 
-/// The coordinator's durable record of one bucket.
+/// The content of a bucket's LeaderAndIsr znode, which the coordinator writes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LeaderAndIsr {
-    /// `None` while the bucket is offline.
+    /// The election is `None` while the bucket is offline.
     pub election: Option<Election>,
     /// The in-sync replicas.
     pub isr: BTreeSet<ServerId>,
     pub bucket_epoch: i32,
-    /// Changes with every write of the record.
+    /// The znode's version, which changes with every write.
     pub version: i64,
 }

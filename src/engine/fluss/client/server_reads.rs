@@ -1,4 +1,5 @@
-//! Questions to a tablet server that change nothing, in public calls that every version has.
+//! Asks a tablet server about its replicas, in public calls that change nothing and that every
+//! release has.
 
 use std::collections::BTreeMap;
 
@@ -12,10 +13,11 @@ use crate::{
 };
 
 const BUCKETS_PER_CALL: usize = 5000;
-/// With any other id, a fetch would count as replication.
+/// The follower id of a client. With any other id, a fetch would count as replication.
 const CLIENT: i32 = -1;
 
-/// Whether the server leads each bucket. `buckets` are in order, so that a call names a table once.
+/// Asks whether the server leads each bucket. `buckets` must be sorted, so that a call names each
+/// table once.
 ///
 /// A leader answers a fetch beyond its log with "out of range", and any other server with "not
 /// here". ListOffsets would not do: followers answer it too.
@@ -51,7 +53,7 @@ pub async fn leadership(
     complete(answers.into_iter().collect(), buckets)
 }
 
-/// For buckets of one table.
+/// Builds the fetch for `buckets`, which all belong to one table.
 fn fetch_of(buckets: &[BucketId]) -> Option<FetchTable> {
     let fetch = |id: &BucketId| {
         let BucketRef { partition_id, bucket, .. } = (*id).into();
@@ -61,14 +63,17 @@ fn fetch_of(buckets: &[BucketId]) -> Option<FetchTable> {
     Some(FetchTable { table_id, projection: false, buckets: buckets.iter().map(fetch).collect() })
 }
 
+/// Which offset of a replica's log to ask for.
 #[derive(Clone, Copy)]
 pub enum Offset {
     LogEnd,
     HighWatermark,
+    /// Where the log ended when the replica began to lead.
     LeaderStart,
 }
 
-/// `None` for a replica that is not held. The server logs an error for each of those.
+/// Reads one offset of each replica, which is `None` if the server does not hold it. The server
+/// logs an error for each of those.
 pub async fn offsets(
     peer: &Peer,
     buckets: &[BucketId],
@@ -93,11 +98,9 @@ pub async fn offsets(
             buckets: group.iter().map(|bucket| bucket.number).collect(),
         };
         for reply in peer.call(&request).await?.buckets {
-            let offset = match failure::of_bucket(
-                ListOffsetsRequest::NAME,
-                reply.code,
-                reply.message.as_deref(),
-            ) {
+            let failure =
+                failure::of_bucket(ListOffsetsRequest::NAME, reply.code, reply.message.as_deref());
+            let offset = match failure {
                 Some(error) if failure::disowns_bucket(&error) => None,
                 Some(failure) => return Err(failure),
                 None => Some(reply.offset.ok_or_else(incomplete)?),
@@ -108,7 +111,8 @@ pub async fn offsets(
     complete(offsets, buckets)
 }
 
-/// Exactly the answers that were asked for. One that was left out is not a no.
+/// Keeps exactly the answers that were asked for. It fails if one is missing, since that must not
+/// be taken for a "no".
 pub fn complete<T>(
     mut answers: BTreeMap<BucketId, T>,
     asked: &[BucketId],

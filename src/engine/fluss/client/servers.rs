@@ -32,12 +32,13 @@ struct Advertised {
     tablets: BTreeMap<ServerId, Arc<TabletServer>>,
 }
 
-/// Control calls wait for a server-wide lock, so they have a socket apart from the probes.
+/// The connections to one tablet server. Control calls wait for a server-wide lock, so they have a
+/// socket of their own and do not hold up the probes.
 pub struct TabletServer {
     pub address: String,
     probes: Reconnecting<Peer, EngineError>,
     control: Reconnecting<Peer, EngineError>,
-    /// Held for each control call, so that a server has at most one of ours in flight.
+    /// This lock is held for each control call, so that a server has at most one of ours in flight.
     pub queue: tokio::sync::Mutex<()>,
 }
 
@@ -68,12 +69,13 @@ impl Servers {
         })
     }
 
-    /// The coordinator's.
+    /// Returns what the coordinator can do.
     pub async fn capabilities(&self) -> Result<Capabilities> {
         Ok(self.coordinator().await?.capabilities)
     }
 
-    /// Calls the coordinator.
+    /// Calls the coordinator. If it no longer leads, the connection is closed, so that the next
+    /// call finds the one that does.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {
         let coordinator = self.coordinator().await?;
         coordinator.call(request).await.inspect_err(|failure| {
@@ -92,12 +94,13 @@ impl Servers {
         self.call(request).await.map(|_| ()).map_err(EngineError::of_change)
     }
 
-    /// Also brings the list of servers up to date.
+    /// Calls Metadata on the coordinator, and brings the list of servers up to date from the reply.
     pub async fn metadata(&self, request: &MetadataRequest) -> Result<MetadataResponse> {
         let reply = self.call(request).await?;
         let mut advertised = self.advertised.lock();
         let tablet = |node: &ServerNode| {
-            let (id, address) = (ServerId::from(node.id), address(node));
+            let id = ServerId::from(node.id);
+            let address = address(node);
             let known = advertised.tablets.get(&id).filter(|tablet| tablet.address == address);
             (id, known.cloned().unwrap_or_else(|| Arc::new(TabletServer::new(address))))
         };
@@ -110,6 +113,8 @@ impl Servers {
         self.advertised.lock().coordinator.clone()
     }
 
+    /// Returns the tablet server with that id. It fails if the coordinator did not list it last
+    /// time.
     pub fn tablet(&self, server: ServerId) -> Result<Arc<TabletServer>> {
         let unlisted = || ErrorKind::Unreachable.because(format!("server {server} is down"));
         self.advertised.lock().tablets.get(&server).cloned().ok_or_else(unlisted)
@@ -136,7 +141,7 @@ impl Servers {
         for (index, address) in self.bootstrap.iter().enumerate() {
             match self.coordinator_behind(address).await {
                 Ok(coordinator) => return Ok(coordinator),
-                // A server's refusal says more than another's silence.
+                // One server's refusal tells the user more than another's being unreachable.
                 Err(error) if index == 0 || error.kind != ErrorKind::Unreachable => failure = error,
                 Err(_) => {}
             }

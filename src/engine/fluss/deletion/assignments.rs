@@ -1,6 +1,8 @@
 //! Tells the assignment of a dropped table from that of one being created, by ZooKeeper alone.
 //!
-//! The order is the safeguard. An election is looked for first, and the registration afterwards.
+//! The order of the reads is the safeguard: the election first, and the registration afterwards.
+//! Only a registered id gets an election, so an id that has had one and then is not registered was
+//! dropped.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -27,15 +29,15 @@ pub struct Placement {
 /// An assignment that the coordinator's list of tables does not explain.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnlistedAssignment {
-    /// It is alive, and either new or hidden from this user.
+    /// The id is registered, so it is either new or hidden from this user.
     Registered,
-    /// It had an election, which only a registered id gets, and afterwards no registration.
+    /// The id has had an election, and is no longer registered.
     Dropped(Placement),
-    /// It has had neither, so it may be a creation in progress.
+    /// The id has no election and no registration, so it may be a creation in progress.
     NeverElected(Placement),
 }
 
-/// Leaves out those that have gone meanwhile.
+/// Finds out what each of these assignments is. One that has been deleted meanwhile is left out.
 pub async fn explain(
     fluss: &FlussClient,
     ids: &[AssignmentId],
@@ -45,7 +47,7 @@ pub async fn explain(
     let nodes = fluss.zookeeper.read(&fluss.servers, paths.collect()).await?;
     let tables = registered_tables(fluss).await?;
     let mut partitions = HashMap::new();
-    let mut strays = BTreeMap::new();
+    let mut explained = BTreeMap::new();
     for (id, pair) in ids.iter().zip(nodes.chunks(2)) {
         let [elections, Some(assignment)] = pair else { continue };
         let assignment: Assignment = parse(assignment)?;
@@ -64,17 +66,19 @@ pub async fn explain(
             (path, _) => path.is_some(),
         };
         let placement = placement(tables.get(&table), table, partition, &assignment);
-        let unlisted = match elections {
-            _ if is_registered => UnlistedAssignment::Registered,
-            Some(_) => UnlistedAssignment::Dropped(placement),
-            None => UnlistedAssignment::NeverElected(placement),
+        let unlisted = if is_registered {
+            UnlistedAssignment::Registered
+        } else if elections.is_some() {
+            UnlistedAssignment::Dropped(placement)
+        } else {
+            UnlistedAssignment::NeverElected(placement)
         };
-        strays.insert(*id, unlisted);
+        explained.insert(*id, unlisted);
     }
-    Ok(strays)
+    Ok(explained)
 }
 
-/// Every table, whatever the Engine's user may list.
+/// Lists every registered table, including those that the Engine's user may not see.
 pub async fn registered_tables(fluss: &FlussClient) -> Result<HashMap<TableId, TablePath>> {
     const DATABASES: &str = "/metadata/databases";
     let mut tables = HashMap::new();
@@ -101,13 +105,20 @@ async fn registrations(fluss: &FlussClient, parent: &str) -> Result<Vec<(String,
     let names = fluss.zookeeper.children(&fluss.servers, parent).await?;
     let paths = names.iter().map(|name| format!("{parent}/{name}")).collect();
     let nodes = names.into_iter().zip(fluss.zookeeper.read(&fluss.servers, paths).await?);
-    // A table's node is empty while the table is being created.
-    let filled =
-        nodes.filter_map(|(name, node)| Some((name, node.filter(|n| !n.data.is_empty())?)));
-    filled.map(|(name, node)| Ok((name, parse(&node)?))).collect()
+    let mut registrations = Vec::new();
+    for (name, node) in nodes {
+        // A table's znode is empty while the table is being created.
+        if let Some(node) = node
+            && !node.data.is_empty()
+        {
+            registrations.push((name, parse(&node)?));
+        }
+    }
+    Ok(registrations)
 }
 
-/// The names of what was dropped are gone. A server finds a log by its ids.
+/// Builds the placement of an assignment. The name of what was dropped is gone, so the target has a
+/// stand-in for it. That is enough, because a server finds an open log by its ids.
 fn placement(
     path: Option<&TablePath>,
     table_id: TableId,

@@ -1,4 +1,4 @@
-//! The ids that have been seen alive, and which of them the catalog no longer has.
+//! Remembers the ids of the tables and partitions that scans have seen, to notice when one is gone.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,8 +20,8 @@ pub struct KnownIds(HashMap<AssignmentId, Entry>);
 #[derive(Debug)]
 struct Entry {
     placement: Placement,
-    /// In the call that is under way.
-    has_answered: bool,
+    /// Whether the snapshot that `update` is taking in has this id. It is false between calls.
+    is_seen: bool,
 }
 
 impl KnownIds {
@@ -33,41 +33,38 @@ impl KnownIds {
         self.0.len()
     }
 
-    /// Takes in a sweep whose listing is whole, and gives what has gone since the last. A table
-    /// that could not be read has not gone.
+    /// Takes in a snapshot that lists every table, and returns what has gone since the last one. A
+    /// table that could not be read has not gone.
     pub fn update(&mut self, snapshot: &ClusterSnapshot) -> HashMap<AssignmentId, Placement> {
-        let unread = snapshot.tables().filter(|(_, replica_status)| replica_status.is_err());
+        let unread = snapshot.tables().filter(|(_, status)| status.is_err());
         let unread: HashSet<&TablePath> = unread.map(|(path, _)| path).collect();
-        for (path, replica_status) in snapshot.seen() {
-            for buckets in replica_status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition)
-            {
+        for (path, status) in snapshot.seen() {
+            for buckets in status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition) {
                 let Some(first) = buckets.first() else { continue };
                 match self.0.get_mut(&first.id.into()) {
                     Some(known)
                         if known.placement.target.path == *path
-                            && known.placement.target.origin == replica_status.origin =>
+                            && known.placement.target.origin == status.origin =>
                     {
-                        known.has_answered = true
+                        known.is_seen = true
                     }
                     _ => {
-                        let placement = placement(path, replica_status, buckets);
-                        self.0.insert(first.id.into(), Entry { placement, has_answered: true });
+                        let placement = placement(path, status, buckets);
+                        self.0.insert(first.id.into(), Entry { placement, is_seen: true });
                     }
                 }
             }
         }
-        let gone = self.0.extract_if(|_, Entry { placement, has_answered }| {
-            !mem::take(has_answered) && !unread.contains(&placement.target.path)
+        let gone = self.0.extract_if(|_, Entry { placement, is_seen }| {
+            !mem::take(is_seen) && !unread.contains(&placement.target.path)
         });
         gone.map(|(id, entry)| (id, entry.placement)).collect()
     }
 }
 
-fn placement(path: &TablePath, replica_status: &ReplicaStatus, buckets: &[Bucket]) -> Placement {
-    let partition =
-        buckets.first().and_then(|bucket| replica_status.partition(bucket.id.partition));
-    let target =
-        rules::target(path, replica_status, partition.map(|partition| vec![partition.clone()]));
+fn placement(path: &TablePath, status: &ReplicaStatus, buckets: &[Bucket]) -> Placement {
+    let partition = buckets.first().and_then(|bucket| status.partition(bucket.id.partition));
+    let target = rules::target(path, status, partition.map(|partition| vec![partition.clone()]));
     Placement { target, replicas: rules::replica_counts(buckets) }
 }
 
@@ -92,21 +89,21 @@ mod tests {
     };
 
     fn snapshot(
-        replica_statuses: Vec<(TablePath, Result<Arc<ReplicaStatus>, EngineError>)>,
+        statuses: Vec<(TablePath, Result<Arc<ReplicaStatus>, EngineError>)>,
     ) -> ClusterSnapshot {
-        let (now, (tables, replica_statuses)) =
-            (Instant::now(), replica_statuses.into_iter().unzip());
+        let now = Instant::now();
+        let (tables, statuses) = statuses.into_iter().unzip();
         let assignments = Ok(Default::default());
         let listing = Ok(Listing { tables, assignments });
-        ClusterSnapshot { began: now, ended: now, listing, replica_statuses }
+        ClusterSnapshot { began: now, ended: now, listing, statuses }
     }
 
     #[test]
     fn an_id_goes_only_when_its_table_is_known_not_to_have_it() {
         let seen = || (path(), Ok(replica_status(vec![bucket(0, [Leadership::Leads; 3])]).into()));
         let unread = (path(), Err(ErrorKind::Busy.because("slow")));
-        let mut roll = KnownIds::default();
-        let mut gone = |replica_statuses| Vec::from_iter(roll.update(&snapshot(replica_statuses)));
+        let mut known_ids = KnownIds::default();
+        let mut gone = |statuses| Vec::from_iter(known_ids.update(&snapshot(statuses)));
         assert_eq!([gone(vec![seen()]), gone(vec![seen()]), gone(vec![unread])], [[], [], []]);
         let (id, placement) = gone(vec![]).remove(0);
         assert_eq!((id, placement.replicas.len()), (AssignmentId::Table(TableId(7)), 3));
@@ -127,11 +124,13 @@ mod tests {
                 Ok(replica_status(vec![in_partition(1), in_partition(2)]).into()),
             )])
         };
-        let mut roll = KnownIds::default();
-        assert!(roll.update(&seen("old")).is_empty() && roll.update(&seen("new")).is_empty());
-        let has = [1, 2, 3].map(|id| roll.has(AssignmentId::Partition(PartitionId(id))));
-        assert_eq!((has, roll.count()), ([true, true, false], 2));
-        let gone = roll.update(&snapshot(vec![]));
+        let mut known_ids = KnownIds::default();
+        assert!(
+            known_ids.update(&seen("old")).is_empty() && known_ids.update(&seen("new")).is_empty()
+        );
+        let has = [1, 2, 3].map(|id| known_ids.has(AssignmentId::Partition(PartitionId(id))));
+        assert_eq!((has, known_ids.count()), ([true, true, false], 2));
+        let gone = known_ids.update(&snapshot(vec![]));
         assert_eq!(Vec::from_iter(gone.values().map(|it| &it.target.path.table)), ["new", "new"]);
     }
 }

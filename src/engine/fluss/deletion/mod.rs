@@ -1,4 +1,4 @@
-//! Mends a StopReplica request that a tablet server never got.
+//! Repairs a deletion whose StopReplica request a tablet server never got.
 //!
 //! `tracker` asks the servers which replicas they still hold, `rules` decides what follows from an
 //! answer, and `purge` deletes what is left. `repair` runs those three for a ledger, and

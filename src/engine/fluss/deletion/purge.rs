@@ -35,6 +35,7 @@ pub enum Purge {
     Unproven,
 }
 
+/// What a purge deleted on one server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Purged {
     /// The replicas that the server held.
@@ -43,9 +44,11 @@ pub struct Purged {
     pub hidden: usize,
 }
 
+/// Reads what the catalog now says about `target`.
 pub async fn catalog_state(fluss: &FlussClient, target: &DeletionTarget) -> Result<CatalogState> {
     let named = catalog::describe(&fluss.servers, &target.path).await?;
-    // It is read second, so that an absence above is known to be one in the recorded cluster.
+    // The database is read second, so that a table that was absent above is known to have been
+    // absent from the cluster in which it was dropped.
     if let Some(recorded) = target.database_created_at
         && fluss.database_created_at(&target.path.database).await? != Some(recorded)
     {
@@ -55,29 +58,31 @@ pub async fn catalog_state(fluss: &FlussClient, target: &DeletionTarget) -> Resu
     if table.id == target.table_id && table.origin.contradicts(&target.origin) {
         return Ok(CatalogState::OtherLife);
     }
-    let is_alive = table.id == target.table_id
-        && (target.whole_table || {
-            let live = catalog::partitions(&fluss.servers, &target.path).await?;
-            target
-                .partitions
-                .iter()
-                .any(|to_drop| live.binary_search_by_key(&to_drop.id, |p| p.id).is_ok())
-        });
+    let is_alive = if table.id != target.table_id {
+        false
+    } else if target.whole_table {
+        true
+    } else {
+        let live = catalog::partitions(&fluss.servers, &target.path).await?;
+        let is_live = |id| live.binary_search_by_key(&id, |partition| partition.id).is_ok();
+        target.partitions.iter().any(|partition| is_live(partition.id))
+    };
     Ok(if is_alive { CatalogState::Alive } else { CatalogState::GoneUnderLiveName })
 }
 
-/// Whether `server` has these logs of the live `target` open, after opening them if it `may`.
+/// Returns whether `server` has these logs of the live `target` open. With `may_open`, it first
+/// opens any that are closed.
 pub async fn open_logs(
     fluss: &FlussClient,
     server: ServerId,
     target: &DeletionTarget,
     buckets: &[BucketId],
-    may: bool,
+    may_open: bool,
 ) -> Result<bool> {
     let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
     let mut closed = server_reads::offsets(&peer, buckets, Offset::LogEnd).await?;
     closed.retain(|_, end| end.is_none());
-    if closed.is_empty() || !may {
+    if closed.is_empty() || !may_open {
         return Ok(closed.is_empty());
     }
     let control = Control::open(&fluss.servers, server).await?;
@@ -87,7 +92,7 @@ pub async fn open_logs(
     Ok(true)
 }
 
-/// Gives the name under which a server finds a bucket's log.
+/// Returns a function that gives the name under which a server finds a bucket's log on its disk.
 fn locator(target: &DeletionTarget) -> impl Fn(&BucketId) -> (Path, BucketId) {
     let names: HashMap<PartitionId, &String> =
         target.partitions.iter().map(|p| (p.id, &p.name)).collect();
@@ -104,31 +109,33 @@ pub async fn purge(
     target: &DeletionTarget,
     drop_evidence: DropEvidence,
 ) -> Result<Purge> {
-    // The socket comes first: it ties the proof below to the server that the deletes go to.
+    // The socket is opened first. If the server restarts after the checks below, the deletes fail.
     let control = Control::open(&fluss.servers, server).await?;
     let Some(catalog_state) = prove_unused(fluss, &control, target).await? else {
         return Ok(Purge::IdInUse);
     };
     let covers_all = drop_evidence != DropEvidence::Assignment;
-    let dead = if Guard::DropEvidence.allows(covers_all) {
+    let dropped = if Guard::DropEvidence.allows(covers_all) {
         target.assignments().collect()
     } else {
-        dead_assignments(fluss, target).await?
+        dropped_assignments(fluss, target).await?
     };
     let removal = if drop_evidence == DropEvidence::OurDrop {
         Removal::LocalAndRemote
     } else {
         Removal::Local
     };
-    let is_dead = |bucket: &BucketId| dead.contains(&(*bucket).into());
+    let is_dropped = |bucket: &BucketId| dropped.contains(&(*bucket).into());
     let located = locator(target);
-    let (mut purged, mut is_proven) = (Purged::default(), !dead.is_empty());
+    let mut purged = Purged::default();
+    let mut is_proven = !dropped.is_empty();
     for mut buckets in batches(target, LOGS_PER_CALL) {
         let held = control.held(&buckets).await?;
-        is_proven &= held.keys().all(is_dead);
-        buckets.retain(is_dead);
+        is_proven &= held.keys().all(is_dropped);
+        buckets.retain(is_dropped);
         purged.held += held.len();
-        // A stop deletes only what is held, and a log can be attached only under a live name.
+        // StopReplica deletes only what the server holds, so the other logs are attached first.
+        // That works only while some table has the name.
         if catalog_state == CatalogState::GoneUnderLiveName {
             let unheld: Vec<BucketId> =
                 buckets.iter().copied().filter(|id| !held.contains_key(id)).collect();
@@ -141,7 +148,8 @@ pub async fn purge(
     Ok(if is_proven { Purge::Done(purged) } else { Purge::Unproven })
 }
 
-/// Deletes those of `target`'s replicas that have never had a row, which needs no evidence of a drop.
+/// Deletes those of `target`'s replicas that have never had a row, which needs no evidence of a
+/// drop.
 pub async fn remove_empty(
     fluss: &FlussClient,
     server: ServerId,
@@ -160,21 +168,31 @@ pub async fn remove_empty(
     Ok(())
 }
 
-/// Only a drop leaves an assignment that has had an election, and has no registration.
-async fn dead_assignments(
+/// Returns those of `target`'s assignments that ZooKeeper shows to be dropped. Only a drop leaves
+/// an assignment that has had an election and has no registration.
+async fn dropped_assignments(
     fluss: &FlussClient,
     target: &DeletionTarget,
 ) -> Result<BTreeSet<AssignmentId>> {
-    let strays = match assignments::explain(fluss, &Vec::from_iter(target.assignments())).await {
+    let explained = match assignments::explain(fluss, &Vec::from_iter(target.assignments())).await {
         Err(why) if why.kind == ErrorKind::NoZooKeeper => return Ok(BTreeSet::new()),
-        strays => strays?,
+        explained => explained?,
     };
-    let is_dead = |unlisted: &UnlistedAssignment| matches!(unlisted, UnlistedAssignment::Dropped(it) if it.target.table_id == target.table_id);
-    Ok(strays.into_iter().filter(|(_, unlisted)| is_dead(unlisted)).map(|(id, _)| id).collect())
+    let is_dropped = |unlisted: &UnlistedAssignment| match unlisted {
+        UnlistedAssignment::Dropped(placement) => placement.target.table_id == target.table_id,
+        _ => false,
+    };
+    Ok(explained
+        .into_iter()
+        .filter(|(_, unlisted)| is_dropped(unlisted))
+        .map(|(id, _)| id)
+        .collect())
 }
 
-/// Ids are never used twice in one life of a cluster. But after a restore of ZooKeeper, or in
-/// another cluster, the same id may be a live table under any name. This returns `None` if it is.
+/// Returns the target's catalog state, or `None` if a live table may be using its ids.
+///
+/// A cluster never uses an id twice. But after a restore of ZooKeeper, or in another cluster, the
+/// same id may belong to a live table under any name.
 async fn prove_unused(
     fluss: &FlussClient,
     control: &Control,
@@ -190,8 +208,9 @@ async fn prove_unused(
     Ok((!is_used).then_some(catalog_state))
 }
 
-/// The coordinator leaves out of its lists, in silence, what the user may not see. ZooKeeper does
-/// not. Without it, such a table shows itself when the server refuses to read from it.
+/// Whether any live table has the target's id. The coordinator's lists silently leave out what the
+/// user may not see, so ZooKeeper is asked first. Without ZooKeeper, such a table shows itself when
+/// the server refuses to read from it.
 async fn has_table_with_id(
     fluss: &FlussClient,
     control: &Control,
@@ -211,6 +230,7 @@ async fn has_table_with_id(
 fn batches(target: &DeletionTarget, size: usize) -> impl Iterator<Item = Vec<BucketId>> + Send {
     let mut buckets = target.bucket_ids();
     std::iter::from_fn(move || {
-        Some(buckets.by_ref().take(size).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
+        let batch: Vec<BucketId> = buckets.by_ref().take(size).collect();
+        if batch.is_empty() { None } else { Some(batch) }
     })
 }

@@ -1,4 +1,5 @@
-//! Carries the entries of a ledger from an intended drop to each server's proof.
+//! Takes each entry of a ledger from an intended drop to the proof, by every server, that its
+//! replicas are gone.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -29,12 +30,14 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
+/// What the deletions of all the tables of one cluster share.
 pub struct DeletionRepair {
     pub fluss: Arc<FlussClient>,
     pub tracker: DeletionTracker,
 }
 
-/// When the servers that have failed in one ledger are next tried. Losing it costs one early retry.
+/// When the servers that have failed in one ledger are next tried. It is kept only in memory, since
+/// losing it costs one early retry.
 #[derive(Debug, Default)]
 pub struct DeletionRetries {
     backoff: Backoff,
@@ -50,6 +53,7 @@ struct Circumstances {
     approval: Option<String>,
 }
 
+/// The result of [`DeletionRepair::advance`].
 #[derive(Debug, Default)]
 pub struct Progress {
     /// What happened, for Events.
@@ -58,9 +62,10 @@ pub struct Progress {
     pub next: Option<Instant>,
 }
 
+/// The result of [`DeletionRepair::prepare`].
 pub struct Preparation {
     pub warnings: Vec<StatusMessage>,
-    /// Why the drop waits, and when to look again.
+    /// Why the drop must wait, and how soon to check again. It is `None` if the drop may be sent.
     pub hold: Option<(StatusMessage, Duration)>,
 }
 
@@ -73,7 +78,8 @@ impl DeletionRepair {
         Ok(purge::catalog_state(&self.fluss, target).await? == CatalogState::Alive)
     }
 
-    /// Makes the drop the last entry of `ledger`, which the caller must store before it sends anything.
+    /// Makes the drop the last entry of `ledger`, which the caller must store before it sends
+    /// anything.
     pub async fn prepare(
         &self,
         target: &DeletionTarget,
@@ -85,7 +91,8 @@ impl DeletionRepair {
         let RepairPolicy { clock, timing, retired, .. } = policy;
         let database_created_at = match self.fluss.database_created_at(&target.path.database).await
         {
-            // A user with rights on single tables may not read it. Such drops need other evidence.
+            // A user with rights on single tables may not read the database. Such a drop needs
+            // other evidence before its replicas are purged.
             Err(error) if error.kind == ErrorKind::NotAuthorized => None,
             read => read?,
         };
@@ -104,9 +111,9 @@ impl DeletionRepair {
         Ok(Preparation { warnings, hold })
     }
 
-    /// StopReplica deletes only the logs that are open. A server that has restarted opens none
-    /// unasked, and none at all once the table's name is gone. In the status that this returns, a
-    /// server whose logs stay closed counts as silent.
+    /// Makes sure that the target's logs are open, since StopReplica deletes only open logs. A
+    /// server that has restarted opens none unasked, and none at all once the table's name is gone.
+    /// In the status that this returns, a server whose logs stay closed counts as silent.
     async fn open_logs(
         &self,
         target: &DeletionTarget,
@@ -125,15 +132,19 @@ impl DeletionRepair {
         let closed = join_all(rules::logs(target, status).into_iter().map(if_closed)).await;
         let mut status = status.clone();
         for server in closed.into_iter().flatten() {
-            let answers = status.buckets.iter_mut().filter_map(|it| it.replicas.get_mut(&server));
-            answers.for_each(|answer| *answer = Leadership::Silent);
+            for bucket in &mut status.buckets {
+                if let Some(answer) = bucket.replicas.get_mut(&server) {
+                    *answer = Leadership::Silent;
+                }
+            }
         }
         status
     }
 
     /// Asks the unproven servers of every dropped entry, and sends StopReplica again where that is
     /// due. It removes the entries that are proven or obsolete. A server's failure is written into
-    /// its row, and holds up no other. `wake` is called when there is more to record.
+    /// its row, and does not hold up the other servers. `wake` is called when there is more to
+    /// record.
     pub async fn advance(
         &self,
         cluster: &Cluster,
@@ -147,7 +158,7 @@ impl DeletionRepair {
         let policy = &policy.with_disabled_reason(disabled_reason);
         let may_retry = retries.is_due(cluster, policy);
 
-        // The entries go together, so that their questions to a server share calls.
+        // The entries advance concurrently, so that their questions to a server share calls.
         let entries = ledger
             .iter_mut()
             .map(|entry| self.advance_entry(cluster, entry, may_retry, policy, &wake));
@@ -273,7 +284,7 @@ struct Attempt<'a> {
 #[derive(Default)]
 struct Attempted {
     events: Vec<StatusMessage>,
-    /// Why the entry belongs to another life of the cluster, if it does.
+    /// Why the entry does not apply to the cluster as it is now, if that is so.
     obsolete: Option<&'static str>,
 }
 
@@ -282,10 +293,8 @@ impl Attempt<'_> {
         let mut attempted = Attempted::default();
         let result = self.delete(row, &mut attempted).await;
         if attempted.obsolete.is_none() {
-            rules::apply(
-                row,
-                result.unwrap_or_else(|error| ServerResult::Failed(error.to_string())),
-            );
+            let result = result.unwrap_or_else(|error| ServerResult::Failed(error.to_string()));
+            rules::apply(row, result);
         }
         attempted
     }
@@ -340,7 +349,8 @@ impl Attempt<'_> {
                 attempted.obsolete = Some("a live table has that id now");
                 return Ok(ServerResult::Holds(held));
             }
-            // The coordinator has finished, and the server has had no cause to hide files.
+            // The server holds nothing, and shows no sign of a restart that could hide files. So
+            // the coordinator has finished the deletion itself.
             Purge::Unproven if held == 0 && !rules::may_have_restarted(row) => {}
             Purge::Unproven => {
                 return Ok(ServerResult::Failed(format!(

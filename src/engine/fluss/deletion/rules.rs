@@ -1,4 +1,6 @@
-//! Replica deletion, for each server:
+//! The rules for deleting replicas. They make no calls.
+//!
+//! Each server's row in a ledger goes through
 //! `Online -> Offline -> DeletionStarted -> DeletionSuccessful`, with `DeletionIneligible` for
 //! every attempt that fails. Only a server's own answer that it holds nothing leads to success.
 
@@ -20,17 +22,21 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// Without ZooKeeper, no sweep shows that a server has opened its logs.
+/// A drop that is held is checked again this often, because without ZooKeeper no scan shows that a
+/// server has opened its logs.
 const HOLD_POLL: Duration = Duration::from_secs(1);
 
-/// Why replicas may be deleted. That a table is absent is no reason: its metadata may be lost.
+/// Why replicas may be deleted. A table's absence is not enough, since its metadata may have been
+/// lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DropEvidence {
-    /// Tablekeeper dropped it, in this life of the cluster. Only then do remote files go too.
+    /// Tablekeeper dropped the target, and has recorded in which cluster. Only with this evidence
+    /// are remote files deleted too.
     OurDrop,
     /// A person has approved this very deletion.
     Approval,
-    /// Only those whose assignment ZooKeeper still holds, under an id that is not registered.
+    /// There is no other evidence. A replica may be deleted only if ZooKeeper still holds its
+    /// assignment, under an id that is not registered.
     Assignment,
 }
 
@@ -39,6 +45,7 @@ pub enum DropEvidence {
 pub enum CatalogState {
     /// Some of the target is still in the catalog.
     Alive,
+    /// The target is gone, and no table has its name.
     Gone,
     /// The target is gone, but a table has its name. A server that starts now keeps the dropped
     /// files on its disk without reporting them.
@@ -47,83 +54,81 @@ pub enum CatalogState {
     OtherLife,
 }
 
-/// The whole table if `partitions` is `None`.
+/// Builds the target for a drop of `partitions`, or of the whole table if that is `None`.
 pub fn target(
     path: &TablePath,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
     partitions: Option<Vec<Partition>>,
 ) -> DeletionTarget {
-    let highest_bucket = replica_status.buckets.iter().map(|bucket| bucket.id.number).max();
+    let highest_bucket = status.buckets.iter().map(|bucket| bucket.id.number).max();
     DeletionTarget {
         path: path.clone(),
-        table_id: replica_status.id,
-        origin: replica_status.origin,
+        table_id: status.id,
+        origin: status.origin,
         database_created_at: None,
         whole_table: partitions.is_none(),
-        partitions: partitions.unwrap_or_else(|| replica_status.partitions.clone()),
+        partitions: partitions.unwrap_or_else(|| status.partitions.clone()),
         buckets: highest_bucket.map_or(0, |number| number.saturating_add(1)),
     }
 }
 
+/// Returns the buckets that a drop of `target` deletes.
 fn to_drop<'a>(
     target: &DeletionTarget,
-    replica_status: &'a ReplicaStatus,
+    status: &'a ReplicaStatus,
 ) -> impl Iterator<Item = &'a Bucket> + use<'a> {
     let ids: BTreeSet<_> = target.partitions.iter().map(|partition| partition.id).collect();
     let is_to_drop = move |bucket: &&Bucket| bucket.id.partition.is_none_or(|id| ids.contains(&id));
-    replica_status.buckets.iter().filter(is_to_drop)
+    status.buckets.iter().filter(is_to_drop)
 }
 
-/// Whether the servers must be made to prove this drop.
-pub fn has_replicas(target: &DeletionTarget, replica_status: &ReplicaStatus) -> bool {
-    to_drop(target, replica_status).next().is_some()
+/// Whether the target has any replica, so that servers will have to prove its deletion.
+pub fn has_replicas(target: &DeletionTarget, status: &ReplicaStatus) -> bool {
+    to_drop(target, status).next().is_some()
 }
 
-/// Why a drop that was first intended `waited` ago is not sent yet, and when to look again.
+/// Returns why a drop that was first intended `waited` ago is not sent yet, and how soon to check
+/// again. Returns `None` if the drop may be sent.
 pub fn hold(
     target: &DeletionTarget,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
     waited: Duration,
     timing: &Timing,
     retired: &[ServerId],
 ) -> Option<(StatusMessage, Duration)> {
     let left = timing.hold_drop.min(timing.release_after).saturating_sub(waited);
-    let absent = awaited(target, replica_status, retired);
-    (!absent.is_empty() && !left.is_zero()).then(|| {
-        let servers = text::named("server", absent);
-        let why =
-            format!("the drop of {target} waits for {servers} to be back, for at most holdDrop");
-        (Reason::DropHeld.because(why), left.min(HOLD_POLL))
-    })
+    let absent = awaited_servers(target, status, retired);
+    if absent.is_empty() || left.is_zero() {
+        return None;
+    }
+    let servers = text::named("server", absent);
+    let why = format!("the drop of {target} waits for {servers} to be back, for at most holdDrop");
+    Some((Reason::DropHeld.because(why), left.min(HOLD_POLL)))
 }
 
-/// The assigned servers that do not answer. A drop made now would leave files on them.
-fn absentees(target: &DeletionTarget, replica_status: &ReplicaStatus) -> BTreeSet<ServerId> {
-    to_drop(target, replica_status)
-        .flat_map(|bucket| bucket.servers_that(Leadership::Silent))
-        .collect()
+/// Returns the assigned servers that do not answer. A drop made now would leave files on them.
+fn silent_servers(target: &DeletionTarget, status: &ReplicaStatus) -> BTreeSet<ServerId> {
+    to_drop(target, status).flat_map(|bucket| bucket.servers_that(Leadership::Silent)).collect()
 }
 
-/// The absentees that may yet come back.
-fn awaited(
+/// Returns the silent servers that are not retired, and so may yet come back.
+fn awaited_servers(
     target: &DeletionTarget,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
     retired: &[ServerId],
 ) -> BTreeSet<ServerId> {
-    let mut absent = absentees(target, replica_status);
+    let mut absent = silent_servers(target, status);
     absent.retain(|server| !retired.contains(server));
     absent
 }
 
-/// The doomed buckets that each answering server may have a log of.
-pub fn logs(
-    target: &DeletionTarget,
-    replica_status: &ReplicaStatus,
-) -> BTreeMap<ServerId, Vec<BucketId>> {
-    let (absent, mut logs) = (absentees(target, replica_status), BTreeMap::<_, Vec<_>>::new());
-    // One without a leader may have had one, unless ZooKeeper shows otherwise.
-    let was_elected = |it: &&Bucket| it.record.is_some() || replica_status.records_unread.is_some();
-    for bucket in to_drop(target, replica_status).filter(was_elected) {
+/// Returns, for each server that answers, the buckets of `target` of which it may have a log.
+pub fn logs(target: &DeletionTarget, status: &ReplicaStatus) -> BTreeMap<ServerId, Vec<BucketId>> {
+    let absent = silent_servers(target, status);
+    let mut logs = BTreeMap::<_, Vec<_>>::new();
+    // A bucket without a leader may have had one, and so logs, unless ZooKeeper shows otherwise.
+    let was_elected = |it: &&Bucket| it.record.is_some() || status.zookeeper_failure.is_some();
+    for bucket in to_drop(target, status).filter(was_elected) {
         for server in bucket.replicas.keys().filter(|server| !absent.contains(server)) {
             logs.entry(*server).or_default().push(bucket.id);
         }
@@ -131,13 +136,14 @@ pub fn logs(
     logs
 }
 
-/// A warning for a drop that goes ahead without a server. A partition's logs can be opened later.
+/// Returns a warning if a whole table is dropped without one of its servers. A partition needs
+/// none, because its table keeps the name under which its logs can be opened later.
 pub fn unopened_logs(
     target: &DeletionTarget,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
     retired: &[ServerId],
 ) -> Option<StatusMessage> {
-    let absent = awaited(target, replica_status, retired);
+    let absent = awaited_servers(target, status, retired);
     (target.whole_table && !absent.is_empty()).then(|| {
         Reason::FilesMayRemain.because(format!(
             "{target} is dropped without {}, where logs that are not open stay until its next start",
@@ -156,19 +162,19 @@ pub fn replica_counts<'a>(
     counts
 }
 
-/// Writes down a drop that is intended, in place of any earlier intent, and returns
-/// since when a drop has been intended.
+/// Writes an intended drop into the ledger, in place of any earlier intent. Returns when a drop was
+/// first intended.
 pub fn intend(
     ledger: &mut Vec<Deletion>,
     target: &DeletionTarget,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
     now: Timestamp,
 ) -> Timestamp {
     let earlier = ledger.iter().find(|entry| entry.dropped_at.is_none());
     let since = earlier.map_or(now, |entry| entry.since);
     ledger::withdraw(ledger);
-    let replicas = replica_counts(to_drop(target, replica_status));
-    let absent = absentees(target, replica_status);
+    let replicas = replica_counts(to_drop(target, status));
+    let absent = silent_servers(target, status);
     let row = |(server, replicas)| ServerDeletion {
         server,
         replicas,
@@ -182,16 +188,16 @@ pub fn intend(
     since
 }
 
-/// A warning if a server that a drop was held for is back. One that restarts forgets the key-value
-/// store of each bucket that it led, and then no call deletes it.
+/// Returns a warning if a server that a drop was held for is back. A server that restarts forgets
+/// the key-value store of each bucket that it led, and then no call deletes those files.
 pub fn stranded_files(
     ledger: &[Deletion],
     live: &LiveTable,
-    replica_status: &ReplicaStatus,
+    status: &ReplicaStatus,
 ) -> Option<StatusMessage> {
     let Deletion { target, servers, .. } =
         ledger.iter().find(|entry| entry.dropped_at.is_none())?;
-    let absent = absentees(target, replica_status);
+    let absent = silent_servers(target, status);
     let back = servers.iter().filter(|row| row.was_away && !absent.contains(&row.server));
     let back: Vec<ServerId> = back.map(|row| row.server).collect();
     (!back.is_empty() && !live.definition.primary_key().is_empty()).then(|| {
@@ -202,7 +208,7 @@ pub fn stranded_files(
     })
 }
 
-/// The best reason there is to delete the entry's replicas.
+/// Returns the strongest evidence that the entry's replicas may be deleted.
 pub fn drop_evidence(entry: &Deletion, approval: Option<&str>) -> DropEvidence {
     if entry.is_sent && entry.target.database_created_at.is_some() {
         DropEvidence::OurDrop
@@ -213,7 +219,8 @@ pub fn drop_evidence(entry: &Deletion, approval: Option<&str>) -> DropEvidence {
     }
 }
 
-/// After a failure, a restart is the likeliest reason that the replicas are no longer held.
+/// Whether the server may have restarted since the drop. If it holds nothing after an attempt on it
+/// has failed, a restart is the likeliest reason.
 pub fn may_have_restarted(row: &ServerDeletion) -> bool {
     row.was_away || row.state == DeletionState::DeletionIneligible
 }
@@ -221,13 +228,17 @@ pub fn may_have_restarted(row: &ServerDeletion) -> bool {
 /// What to do about one server, after it has said how many replicas it holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServerAction {
+    /// The server holds nothing, and its deletion is complete.
     Proven,
     /// The coordinator's own StopReplica may still arrive.
     Wait,
+    /// Send StopReplica again.
     Purge,
+    /// A purge is needed, but repairs are disabled.
     Report(String),
 }
 
+/// Decides what to do about a server that says that it holds `held` replicas of the target.
 pub fn next_action(
     row: &ServerDeletion,
     held: u32,
@@ -235,7 +246,8 @@ pub fn next_action(
     coordinator_had_time: bool,
     disabled_reason: Option<&StatusMessage>,
 ) -> ServerAction {
-    // Any restart can hide files, seen or not, so where purging is allowed it is always done.
+    // A restart can hide files even if nobody saw it. So where files can hide, the server is always
+    // purged if repairs are allowed.
     let may_hide_files = catalog_state == CatalogState::GoneUnderLiveName;
     match (held, disabled_reason) {
         (0, None) if may_hide_files => ServerAction::Purge,
@@ -256,30 +268,31 @@ pub fn next_action(
 /// What happened on one server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServerResult {
+    /// The server holds this many replicas of the target.
     Holds(u32),
+    /// The server could not be reached.
     Away(String),
     Failed(String),
 }
 
-pub fn apply(row: &mut ServerDeletion, event: ServerResult) {
-    row.was_away |= matches!(event, ServerResult::Away(_));
-    (row.state, row.last_error) = match event {
+/// Writes the result of one attempt into the server's row.
+pub fn apply(row: &mut ServerDeletion, result: ServerResult) {
+    row.was_away |= matches!(result, ServerResult::Away(_));
+    match result {
         ServerResult::Holds(replicas) => {
             row.replicas = replicas;
-            let is_clean = replicas == 0;
-            (
-                if is_clean {
-                    DeletionState::DeletionSuccessful
-                } else {
-                    DeletionState::DeletionStarted
-                },
-                None,
-            )
+            row.state = if replicas == 0 {
+                DeletionState::DeletionSuccessful
+            } else {
+                DeletionState::DeletionStarted
+            };
+            row.last_error = None;
         }
         ServerResult::Away(error) | ServerResult::Failed(error) => {
-            (DeletionState::DeletionIneligible, Some(text::one_line(&error)))
+            row.state = DeletionState::DeletionIneligible;
+            row.last_error = Some(text::one_line(&error));
         }
-    };
+    }
 }
 
 #[cfg(test)]

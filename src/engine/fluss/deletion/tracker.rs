@@ -1,7 +1,8 @@
 //! Follows all the open drops of one cluster, with one call to each server for all of them.
 //!
-//! A server answers the question under the lock that its real deletions need, so a call for each
-//! drop would slow those down. The keeper of a ledger is woken when there is something to record.
+//! A server says which replicas it holds under the same lock that its real deletions need, so a
+//! call for each drop would slow those down. The resource that has the ledger is woken when there
+//! is something to record.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -28,19 +29,22 @@ use crate::{
     schema::{AssignmentId, BucketId, Deletion, DeletionState, DeletionTarget, ServerId},
 };
 
-/// Most drops are over within moments, so the first polls follow each other closely.
+/// Most drops are over within moments, so the pause between polls starts short and doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const BUCKETS_PER_CALL: usize = 5000;
-/// How long a drop is remembered after it was last polled. The next scan needs far less.
+/// How long a drop is remembered after its deadline, and a proof after it was recorded. The next
+/// scan needs far less.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
-/// A poll that takes longer is given up, so that the task keeps turning whatever the servers do.
+/// A poll that takes longer is given up, so that a hung server cannot stop the task.
 const LONGEST_POLL: Duration = Duration::from_secs(120);
+/// An idle task wakes this often to beat its heartbeat.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// Has the keeper of a ledger reconciled.
+/// Asks for a reconcile of the resource that has the ledger.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
+/// The handle of the task that polls the servers. Dropping it ends the task.
 pub struct DeletionTracker {
     shared: Arc<Shared>,
     _task: AbortOnDropHandle<()>,
@@ -48,11 +52,14 @@ pub struct DeletionTracker {
 
 struct Shared {
     fluss: Arc<FlussClient>,
-    /// In the order in which they were sent, which is the order in which the coordinator works.
+    /// The drops are in the order in which they were sent, which is the order in which the
+    /// coordinator works.
     drops: Mutex<Vec<TrackedDrop>>,
     /// What a ledger has proven deleted, and when.
     proven: Mutex<HashMap<AssignmentId, Instant>>,
+    /// Tells the task that there is a drop to poll.
     added: Notify,
+    /// One batcher for each server, for [`DeletionTracker::held`].
     questions: Mutex<HashMap<ServerId, Arc<Questions>>>,
 }
 
@@ -65,9 +72,9 @@ struct TrackedDrop {
     /// The servers that have answered that they hold none.
     clean: BTreeSet<ServerId>,
     grace: Duration,
-    /// Until then, the coordinator's own StopReplica may still arrive.
+    /// Until this time, the coordinator's own StopReplica may still arrive.
     deadline: Instant,
-    /// It is taken when it is called, and the drop is not polled after that.
+    /// The function is taken out when it is called, and the drop is not polled after that.
     wake: Option<Wake>,
 }
 
@@ -121,19 +128,21 @@ impl DeletionTracker {
         self.shared.drops.lock().retain(|it| *it.target != *target);
     }
 
-    /// Notes a drop that every server has proven, so that the scan does not prove it again.
+    /// Records a drop that every server has proven, so that the cluster repair does not prove it
+    /// again.
     pub fn record_proof(&self, target: &DeletionTarget) {
         self.forget(target);
         self.shared.proven.lock().extend(target.assignments().map(|id| (id, Instant::now())));
     }
 
-    /// Answers true only once for each proof, since a rebuilt cluster uses the same ids again.
+    /// Whether a ledger has proven that id deleted. The answer is true only once for each proof,
+    /// since a rebuilt cluster uses the same ids again.
     pub fn was_proven(&self, id: AssignmentId) -> bool {
         self.shared.proven.lock().remove(&id).is_some()
     }
 
-    /// How many replicas of a dropped `target` the server holds. A poll's answer that it holds
-    /// none is not asked for again.
+    /// Returns how many replicas of a dropped `target` the server holds. A server that has told a
+    /// poll that it holds none is not asked again.
     pub async fn count(&self, server: ServerId, target: &DeletionTarget) -> Result<u32> {
         let is_clean = |it: &TrackedDrop| *it.target == *target && it.clean.contains(&server);
         if self.shared.drops.lock().iter().any(is_clean) {
@@ -142,7 +151,8 @@ impl DeletionTracker {
         Ok(self.held(server, target).await?.len().try_into().unwrap_or(u32::MAX))
     }
 
-    /// Which replicas of `target` the server holds now. Questions that are asked together share a call.
+    /// Asks which replicas of `target` the server holds now. Callers that ask together share a
+    /// call.
     pub async fn held(&self, server: ServerId, target: &DeletionTarget) -> Result<Vec<BucketId>> {
         let questions = self.shared.questions.lock().entry(server).or_default().clone();
         let ask_all = |targets: Vec<Arc<DeletionTarget>>| async move {
@@ -169,7 +179,8 @@ async fn run(shared: Arc<Shared>, heartbeat: Heartbeat) {
         let started = Instant::now();
         let has_progressed =
             tokio::time::timeout(LONGEST_POLL, shared.poll()).await.unwrap_or(false);
-        // The servers' lock is free for at least three times as long as a poll has taken.
+        // Pause for three times as long as the poll took, up to the longest pause, so that the
+        // servers' lock is mostly free for their deletions.
         let next = if has_progressed { SHORTEST_PAUSE } else { pause * 2 };
         pause = next.max(started.elapsed() * 3).min(LONGEST_PAUSE);
     }
@@ -189,17 +200,21 @@ impl Shared {
                 asked.entry(*server).or_default().push(drop.target.clone());
             }
         }
-        let ask = |(server, targets)| held_of_each(&self.fluss, server, targets);
-        let replies =
-            join_all(asked.iter().map(|(server, targets)| (*server, &targets[..])).map(ask)).await;
+        let calls =
+            asked.iter().map(|(server, targets)| held_of_each(&self.fluss, *server, targets));
+        let replies = join_all(calls).await;
 
-        // Whether each server is clean of each drop, or `None` if it did not answer. A drop is
-        // known by its address, so that one that was forgotten and tracked anew is not confused.
+        // A drop is identified by the address of its target, so that one that was forgotten and
+        // tracked again during the calls does not get the old one's answers.
         let mut answers = HashMap::new();
         for ((server, targets), reply) in asked.iter().zip(&replies) {
             for (index, target) in targets.iter().enumerate() {
-                let held = reply.as_ref().ok().and_then(|held| held.get(index));
-                answers.insert((Arc::as_ptr(target), *server), held.map(Vec::is_empty));
+                let answer = match reply.as_ref().ok().and_then(|held| held.get(index)) {
+                    Some(held) if held.is_empty() => Answer::Clean,
+                    Some(_) => Answer::HoldsReplicas,
+                    None => Answer::Failed,
+                };
+                answers.insert((Arc::as_ptr(target), *server), answer);
             }
         }
         let mut has_progressed = false;
@@ -209,28 +224,38 @@ impl Shared {
                 drop.deadline = drop.deadline.max(Instant::now() + drop.grace);
             }
             let address = Arc::as_ptr(&drop.target);
-            has_progressed |= drop.take_in(|server| answers.get(&(address, server)).copied());
+            has_progressed |=
+                drop.record_answers(|server| answers.get(&(address, server)).copied());
         }
         has_progressed
     }
 }
 
+/// What one poll found out about one drop on one server.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answer {
+    Clean,
+    HoldsReplicas,
+    Failed,
+}
+
 impl TrackedDrop {
-    /// Records the answers of one poll, and wakes the keeper if that is due. Returns whether a
-    /// server has become clean.
-    fn take_in(&mut self, answer: impl Fn(ServerId) -> Option<Option<bool>>) -> bool {
-        let has_failure = self.open.iter().any(|server| answer(*server) == Some(None));
-        let clean =
-            Vec::from_iter(self.open.extract_if(.., |server| answer(*server) == Some(Some(true))));
+    /// Records the answers of one poll, and calls `wake` if that is due. `answer` gives `None` for
+    /// a server that was not asked. Returns whether a server has become clean.
+    fn record_answers(&mut self, answer: impl Fn(ServerId) -> Option<Answer>) -> bool {
+        let has_failure = self.open.iter().any(|server| answer(*server) == Some(Answer::Failed));
+        let is_clean = |server: &ServerId| answer(*server) == Some(Answer::Clean);
+        let clean = Vec::from_iter(self.open.extract_if(.., is_clean));
         self.clean.extend(&clean);
-        if self.open.is_empty() || has_failure || self.deadline <= Instant::now() {
-            self.wake.take().inspect(|wake| wake());
+        let is_due = self.open.is_empty() || has_failure || self.deadline <= Instant::now();
+        if is_due && let Some(wake) = self.wake.take() {
+            wake();
         }
         !clean.is_empty()
     }
 }
 
-/// The replicas of each target that the server holds.
+/// Returns, for each target, the replicas that the server holds.
 async fn held_of_each(
     fluss: &FlussClient,
     server: ServerId,
@@ -265,7 +290,8 @@ async fn ask(
     let buckets = Vec::from_iter(BTreeSet::from_iter(question.iter().map(|(_, bucket)| *bucket)));
     let found: BTreeSet<BucketId> = match control {
         Some(control) => control.held(&buckets).await?.into_keys().collect(),
-        // ListOffsets works on every release, but logs a stack trace for each replica that is not held.
+        // ListOffsets works on every release, but logs a stack trace for each replica that is not
+        // held.
         None => {
             let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
             let ends = server_reads::offsets(&peer, &buckets, Offset::LogEnd).await?;

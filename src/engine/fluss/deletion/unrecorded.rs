@@ -1,7 +1,7 @@
-//! Replica deletion for drops that no ledger recorded.
+//! Finds the drops that no ledger recorded, and deletes the replicas that they left behind.
 //!
-//! An id that was seen alive and has gone is only looked into, since ZooKeeper may have lost it. Its
-//! replicas are deleted if ZooKeeper still holds their assignment, or once a person has approved.
+//! An id that was seen alive and has gone may only have been lost by ZooKeeper. So its replicas are
+//! deleted only if ZooKeeper still holds their assignment, or once a person has approved.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -31,6 +31,7 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
+/// The dropped tables and partitions that scans have found.
 #[derive(Default)]
 pub struct DroppedTables {
     alive: KnownIds,
@@ -45,11 +46,11 @@ struct DroppedTable {
 }
 
 enum Stage {
-    /// The coordinator has `repairAfter` to finish.
+    /// The drop is new. The coordinator has `repairAfter` to finish it.
     Fresh,
-    /// A ledger of one entry.
+    /// Some server may still have replicas. The ledger has one entry, and is kept only in memory.
     ReplicasRemain(Vec<Deletion>, DeletionRetries),
-    /// No server holds it, and it is kept only while its assignment is.
+    /// No server holds a replica. The table is remembered only while ZooKeeper has its assignment.
     Clean,
 }
 
@@ -64,23 +65,26 @@ impl DroppedTables {
         self.dropped.retain(|id, _| !self.alive.has(*id));
         report.safety.unknown = self.discover(deletions, round, gone).await.err();
 
-        let unowed =
-            self.dropped.iter_mut().filter(|(id, _)| !round.scope.in_ledgers.contains_key(id));
-        for (id, dropped) in unowed.filter(|(_, dropped)| matches!(dropped.stage, Stage::Fresh)) {
+        for (id, dropped) in &mut self.dropped {
+            if round.scope.in_ledgers.contains_key(id) || !matches!(dropped.stage, Stage::Fresh) {
+                continue;
+            }
             if let Err(why) = dropped.examine(deletions, round, *id).await
                 && dropped.is_overdue(round)
             {
                 report.common.findings.push((dropped.placement.target.path.clone(), why));
             }
         }
-        self.mend(deletions, round, report).await;
+        self.delete_remaining(deletions, round, report).await;
         self.dropped
             .retain(|id, dropped| !matches!(dropped.stage, Stage::Clean) || round.lists(*id));
-        self.dropped.iter().for_each(|(id, dropped)| dropped.report(round, *id, report));
+        for (id, dropped) in &self.dropped {
+            dropped.report(round, *id, report);
+        }
     }
 
-    /// Adds what has `gone`, and the assignments that no table explains. Fails if some table may
-    /// have escaped the sweep.
+    /// Adds what has `gone`, and the assignments that no table explains. Fails if the scan may have
+    /// missed a table.
     async fn discover(
         &mut self,
         deletions: &DeletionRepair,
@@ -90,7 +94,8 @@ impl DroppedTables {
         let unlisted_assignments = self.unlisted_assignments(deletions, round).await;
         let mut unseen = 0;
         for (id, unlisted) in unlisted_assignments.iter().flatten() {
-            let (remembered, since) = (gone.remove(id), Instant::now());
+            let remembered = gone.remove(id);
+            let since = Instant::now();
             let (placement, stage) = match (unlisted.clone(), remembered) {
                 (UnlistedAssignment::Registered, _) => {
                     unseen += 1;
@@ -124,8 +129,9 @@ impl DroppedTables {
         round: &ScanRound<'_>,
     ) -> Result<BTreeMap<AssignmentId, UnlistedAssignment>> {
         let assignments = round.listing.assignments.as_ref().map_err(EngineError::clone)?;
-        let is_stray = |id: &AssignmentId| !self.alive.has(*id) && !self.dropped.contains_key(id);
-        let ids: Vec<AssignmentId> = assignments.iter().copied().filter(is_stray).collect();
+        let is_unlisted =
+            |id: &AssignmentId| !self.alive.has(*id) && !self.dropped.contains_key(id);
+        let ids: Vec<AssignmentId> = assignments.iter().copied().filter(is_unlisted).collect();
         if ids.is_empty() {
             Ok(BTreeMap::new())
         } else {
@@ -133,13 +139,15 @@ impl DroppedTables {
         }
     }
 
-    async fn mend(
+    /// Sends StopReplica for the dropped tables whose replicas remain, or reports why it may not.
+    async fn delete_remaining(
         &mut self,
         deletions: &DeletionRepair,
         round: &ScanRound<'_>,
         report: &mut FlussReport,
     ) {
         let scope = round.scope;
+        // A table that has a Table follows that Table's policy.
         let disabled_reason = |id: AssignmentId, dropped: &DroppedTable| {
             scope
                 .managed
@@ -147,50 +155,56 @@ impl DroppedTables {
                 .cloned()
                 .unwrap_or_else(|| scope.disabled_reason(id))
         };
-        let littered = self.dropped.iter().filter(|(id, dropped)| {
+        let to_delete = self.dropped.iter().filter(|(id, dropped)| {
             matches!(dropped.stage, Stage::ReplicasRemain(..))
                 && disabled_reason(**id, dropped).is_none()
         });
-        let affected: Vec<_> = littered.map(|(id, _)| (*id, 1)).collect();
-        let (total, fault) = (
-            affected.len() + self.alive.count(),
-            "tables and partitions are dropped but not deleted",
-        );
-        let stop =
+        let affected: Vec<_> = to_delete.map(|(id, _)| (*id, 1)).collect();
+        let total = affected.len() + self.alive.count();
+        let fault = "tables and partitions are dropped but not deleted";
+        let too_many =
             self.mass_repair.check(&Affected { affected, total, fault }, round.scope.approval);
-        report.common.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
+        if let Some(too_many) = &too_many {
+            report.common.findings.push((TablePath::default(), too_many.clone()));
+        }
 
-        let (mut budget, mut obsolete) = (REPAIRS_PER_SCAN, Vec::new());
+        let mut budget = REPAIRS_PER_SCAN;
+        let mut obsolete = Vec::new();
         for (id, dropped) in &mut self.dropped {
-            let policy =
-                scope.policy.with_disabled_reason(disabled_reason(*id, dropped).or(stop.clone()));
+            let policy = scope
+                .policy
+                .with_disabled_reason(disabled_reason(*id, dropped).or(too_many.clone()));
             let Stage::ReplicasRemain(ledger, retries) = &mut dropped.stage else { continue };
             if budget == 0 && policy.disabled_reason.is_none() {
                 continue;
             }
-            let mut notes = deletions
+            let mut events = deletions
                 .advance(round.cluster, ledger, retries, &policy, Arc::new(|| ()))
                 .await
                 .events;
-            budget = budget.saturating_sub(usize::from(!notes.is_empty()));
-            notes.retain(|note| note.reason != Reason::ReplicasDeleted);
-            if notes.iter().any(|note| note.reason == Reason::DeletionObsolete) {
+            if !events.is_empty() {
+                budget = budget.saturating_sub(1);
+            }
+            events.retain(|event| event.reason != Reason::ReplicasDeleted);
+            if events.iter().any(|event| event.reason == Reason::DeletionObsolete) {
                 obsolete.push(*id);
             }
-            report.common.repairs.extend(notes);
-            let rows = ledger
-                .iter()
-                .flat_map(Deletion::unproven)
-                .filter(|_| policy.disabled_reason.is_some());
-            report.common.remedies.extend(rows.map(
-                |ServerDeletion { server, replicas, .. }| {
-                    let (target, replicas) =
-                        (&dropped.placement.target, text::count(*replicas as usize, "replica"));
+            report.common.repairs.extend(events);
+            if policy.disabled_reason.is_some() {
+                let target = &dropped.placement.target;
+                for ServerDeletion { server, replicas, .. } in
+                    ledger.iter().flat_map(Deletion::unproven)
+                {
+                    let replicas = text::count(*replicas as usize, "replica");
                     let what =
                         format!("StopReplica to server {server}, to delete {replicas} of {target}");
-                    Remedy { id: *id, path: target.path.clone(), what }
-                },
-            ));
+                    report.common.remedies.push(Remedy {
+                        id: *id,
+                        path: target.path.clone(),
+                        what,
+                    });
+                }
+            }
             if ledger.is_empty() {
                 dropped.stage = Stage::Clean;
             }
@@ -204,7 +218,8 @@ impl DroppedTable {
         self.since.elapsed() >= round.scope.policy.timing.repair_after
     }
 
-    /// Asks every server, since a rebalance may have moved the replicas since they were seen.
+    /// Finds out whether replicas remain, and moves to the next stage. Every server is asked, since
+    /// a rebalance may have moved the replicas since they were seen.
     async fn examine(
         &mut self,
         deletions: &DeletionRepair,
@@ -227,7 +242,8 @@ impl DroppedTable {
         let ask = |&server: &ServerId| async move {
             (server, deletions.tracker.count(server, target).await)
         };
-        // A server that restarted under a live name keeps logs that it does not hold.
+        // A server that restarted while a table had the name keeps logs on its disk without holding
+        // them.
         let may_hide_files = catalog_state == CatalogState::GoneUnderLiveName && round.lists(id);
         let row = |(server, held): (ServerId, Result<u32>)| {
             let assigned = replicas.get(&server).copied();
@@ -236,8 +252,13 @@ impl DroppedTable {
                 Ok(0) | Err(_) => assigned,
                 Ok(held) => Some(held),
             };
-            let (state, was_away) = (DeletionState::Offline, held.is_err());
-            Some(ServerDeletion { server, replicas: replicas?, state, last_error: None, was_away })
+            Some(ServerDeletion {
+                server,
+                replicas: replicas?,
+                state: DeletionState::Offline,
+                last_error: None,
+                was_away: held.is_err(),
+            })
         };
         let answers = join_all(servers.into_iter().map(ask)).await;
         let servers: Vec<ServerDeletion> = answers.into_iter().filter_map(row).collect();
@@ -245,10 +266,15 @@ impl DroppedTable {
             self.stage = Stage::Clean;
         } else if self.is_overdue(round) {
             let RepairPolicy { clock, timing, .. } = &round.scope.policy;
-            // The coordinator has had its time.
+            // The entry is backdated, because the coordinator has already had its time to finish.
             let since = clock.now().saturating_sub(timing.check_interval).unwrap_or_default();
-            let (target, dropped_at) = (target.clone(), Some(since));
-            let entry = Deletion { target, since, is_sent: false, dropped_at, servers };
+            let entry = Deletion {
+                target: target.clone(),
+                since,
+                is_sent: false,
+                dropped_at: Some(since),
+                servers,
+            };
             self.stage = Stage::ReplicasRemain(vec![entry], DeletionRetries::default());
         }
         Ok(())
@@ -258,15 +284,17 @@ impl DroppedTable {
         let Placement { target, replicas } = &self.placement;
         report.common.is_in_doubt |= !self.is_overdue(round);
         let mut found =
-            |note: StatusMessage| report.common.findings.push((target.path.clone(), note));
+            |finding: StatusMessage| report.common.findings.push((target.path.clone(), finding));
         let retired =
             replicas.keys().filter(|server| round.scope.policy.is_gone(**server, round.cluster));
         match &self.stage {
             Stage::Fresh => {}
-            Stage::ReplicasRemain(ledger, _) => ledger
-                .iter()
-                .for_each(|entry| found(Reason::ReplicasRemain.because(entry.remains()))),
-            // No coordinator can finish a deletion without one of its servers.
+            Stage::ReplicasRemain(ledger, _) => {
+                for entry in ledger {
+                    found(Reason::ReplicasRemain.because(entry.remains()));
+                }
+            }
+            // No coordinator can finish a deletion on a retired server, so that is not reported.
             Stage::Clean if !self.is_overdue(round) || retired.count() > 0 => return,
             Stage::Clean => {
                 let servers = text::named("server", replicas.keys());

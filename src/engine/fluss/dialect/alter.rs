@@ -12,7 +12,9 @@ use crate::{
 const ALTERABLE: [&str; 3] =
     ["table.datalake.enabled", "table.datalake.freshness", "table.log.tiered.local-segments"];
 
-/// Fluss has no SQL, so the statement is Flink's for the same call. It has no property values,
+/// Returns the statement for `step` with its consequences, or why Fluss cannot take the step.
+///
+/// Fluss has no SQL, so the statement is Flink's for the same call. It leaves out property values,
 /// since people keep credentials in them.
 pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Effect, String> {
     let alter = |clause: String| Effect::safe(format!("ALTER TABLE {path} {clause}"));
@@ -75,7 +77,7 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
     }
 }
 
-/// In the same manner as [`effect`].
+/// Returns a CREATE TABLE statement for people to read, in the same manner as [`effect`].
 pub fn creation(path: &TablePath, table: &Definition) -> String {
     let columns =
         table.columns.iter().map(|column| format!("{:?} {}", column.name, column.data_type));
@@ -87,7 +89,7 @@ pub fn creation(path: &TablePath, table: &Definition) -> String {
         list("PARTITIONED BY", table.partition_key.iter().collect()),
         list("WITH", table.properties.keys().collect()),
     ];
-    let (columns, clauses) =
-        (Vec::from_iter(columns).join(", "), String::from_iter(clauses.into_iter().flatten()));
+    let columns = Vec::from_iter(columns).join(", ");
+    let clauses = String::from_iter(clauses.into_iter().flatten());
     format!("CREATE TABLE {path} ({columns}){clauses}")
 }

@@ -1,4 +1,4 @@
-//! Flink's computed columns and watermark. Its catalog keeps them in custom properties.
+//! Stores Flink's computed columns and watermark in custom properties, as Flink's catalog does.
 //!
 //! A computed column is stored under its position among all columns, and Flink cannot open a table
 //! in which a position is past the last column.
@@ -10,11 +10,12 @@ use crate::schema::{ComputedColumn, Declaration, Definition, Watermark};
 /// The properties of one column, without their `schema.<position>.` prefix.
 type Fields = BTreeMap<String, String>;
 
+/// Whether the property belongs to a computed column, and so has a position in its name.
 pub fn is_position(key: &str) -> bool {
     split(key).is_some()
 }
 
-/// Flink records the type of each expression, and does not read it back.
+/// Whether the property is the type of an expression, which Flink records and does not read back.
 pub fn is_derived(key: &str) -> bool {
     key.starts_with("schema.") && key.ends_with(".data-type")
 }
@@ -24,7 +25,8 @@ fn split(key: &str) -> Option<(usize, &str)> {
     Some((position.parse().ok()?, field))
 }
 
-/// KeyedSemaphore the declared ones into properties. Those that are `live` keep their places if they can.
+/// Turns the declared computed columns and watermark into properties. A column that the `live`
+/// table already has keeps its position if it can.
 pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     let wanted = &mut declared.definition;
     if let Some(Watermark { column, expression }) = declared.watermark.take() {
@@ -51,10 +53,10 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
             .iter()
             .find(|rename| rename.to == column.name)
             .map(|rename| &rename.from);
-        let is_it = |fields: &Fields| {
+        let is_same_column = |fields: &Fields| {
             is_named(fields, &column.name) || previous.is_some_and(|name| is_named(fields, name))
         };
-        match columns.iter_mut().find(|(_, fields, _)| is_it(fields)) {
+        match columns.iter_mut().find(|(_, fields, _)| is_same_column(fields)) {
             Some((_, known, is_declared)) => {
                 known.extend(fields(column));
                 *is_declared = true;
@@ -65,9 +67,10 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     columns.sort_by_key(|(position, ..)| *position);
 
     let added = wanted.columns.iter().filter(|column| live.column(&column.name).is_none()).count();
-    let (mut placed, mut free) = (BTreeMap::<usize, Fields>::new(), 0);
+    let mut placed = BTreeMap::<usize, Fields>::new();
+    let mut next_free = 0;
     for (earlier, (position, fields, is_declared)) in columns.into_iter().enumerate() {
-        let position = position.min(live.columns.len() + added + earlier).max(free);
+        let position = position.min(live.columns.len() + added + earlier).max(next_free);
         if is_declared || stored.get(&position) != Some(&fields) {
             wanted.properties.extend(
                 fields
@@ -76,7 +79,7 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
             );
         }
         placed.insert(position, fields);
-        free = position + 1;
+        next_free = position + 1;
     }
     let is_stale = |key: &&String| {
         split(key).is_some_and(|(at, field)| {
@@ -87,7 +90,7 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     declared
 }
 
-/// The reverse of [`align`]: takes the computed columns and the watermark out of the properties.
+/// Takes the computed columns and the watermark out of the properties, which reverses [`align`].
 pub fn extract(mut declared: Declaration) -> Declaration {
     let properties = &mut declared.definition.properties;
     let positions: BTreeSet<usize> =
@@ -100,15 +103,10 @@ pub fn extract(mut declared: Declaration) -> Declaration {
         Some((both, comment))
     };
     for position in positions {
-        declared.computed_columns.extend(take(&position.to_string(), "name", "expr").map(
-            |((name, expression), comment)| ComputedColumn {
-                position,
-                name,
-                expression,
-                data_type: None,
-                comment,
-            },
-        ));
+        if let Some(((name, expression), comment)) = take(&position.to_string(), "name", "expr") {
+            let column = ComputedColumn { position, name, expression, data_type: None, comment };
+            declared.computed_columns.push(column);
+        }
     }
     let watermark = take("watermark.0", "rowtime", "strategy.expr");
     declared.watermark =

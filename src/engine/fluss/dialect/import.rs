@@ -1,4 +1,4 @@
-//! The shortest declaration of a live Fluss table.
+//! Turns a live Fluss table into the shortest declaration that describes it.
 
 use super::{
     flink,
@@ -39,7 +39,7 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     let has_aggregates = table.columns.iter().any(|column| column.aggregate.is_some());
     table.properties.retain(|key, value| match key.as_str() {
         MERGE_ENGINE => !has_aggregates,
-        // Fluss sets it to this for every merge engine.
+        // Fluss itself sets this property to IGNORE on a table with a merge engine.
         "table.delete.behavior" => {
             !(live.properties.contains_key(MERGE_ENGINE) && value.eq_ignore_ascii_case("ignore"))
         }

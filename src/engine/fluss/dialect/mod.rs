@@ -1,4 +1,5 @@
-//! Fluss's rules for tables: its types, what it accepts and what it can change. They need no connection.
+//! Fluss's rules for tables: its types, what it accepts and what it can change. They need no
+//! connection.
 
 mod alter;
 mod flink;
@@ -60,7 +61,8 @@ impl Dialect for FlussDialect {
         let table = &mut declared.definition;
         validate::check_keys(table)?;
         for column in table.columns.iter_mut().filter(|column| table.key.contains(&column.name)) {
-            (column.data_type.nullable, column.nullable_by_default) = (false, false);
+            column.data_type.nullable = false;
+            column.nullable_by_default = false;
         }
         if table.columns.iter().any(|column| column.aggregate.is_some()) {
             imply(self, table, (MERGE_ENGINE, "aggregation"), "columns[].aggregate")?;
@@ -168,7 +170,7 @@ fn auto_partition_properties(
     properties.into_iter().filter_map(|(key, value)| Some((key, value?)))
 }
 
-/// A duration as Fluss reads it: a whole number and one unit, which defaults to milliseconds.
+/// Parses a duration as Fluss does: a whole number and one unit, which defaults to milliseconds.
 fn nanoseconds(duration: &str) -> Option<u128> {
     const SECOND: u128 = 1_000_000_000;
     let duration = duration.trim().to_lowercase();

@@ -11,7 +11,7 @@ pub const MERGE_ENGINE: &str = "table.merge-engine";
 /// The custom property that holds the owner marker.
 pub const MARKER_KEY: &str = "tablekeeper.dev/owner";
 
-/// Joins a partition's values into its name.
+/// The text that joins a partition's values into its name.
 pub const PARTITION_SEPARATOR: &str = "$";
 
 /// Whether Fluss itself makes the table's partitions.

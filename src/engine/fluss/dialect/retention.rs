@@ -5,8 +5,11 @@ use jiff::{Span, Timestamp, civil::DateTime, tz::Offset};
 use super::names::{PARTITION_SEPARATOR, makes_partitions};
 use crate::schema::{Definition, Dialect};
 
+/// The property that says how many past partitions Fluss keeps.
 pub const KEPT: &str = "table.auto-partition.num-retention";
+/// Fluss's default for [`KEPT`].
 pub const KEPT_UNLESS_SET: &str = "7";
+/// The value that keeps every partition.
 pub const ENDLESS: [(&str, &str); 1] = [(KEPT, "-1")];
 
 /// Makes a new table that names no retention keep every partition, where Fluss would keep seven.
@@ -19,19 +22,21 @@ pub fn keep_all_by_default(wanted: &mut Definition, live: &Definition, dialect: 
     }
 }
 
+/// Whether the table's retention may have dropped the partition with that name by `now`.
 pub fn has_expired(partition: &str, table: &Definition, now: Timestamp) -> bool {
     let key = table.properties.get("table.auto-partition.key");
     let place = table.partition_key.iter().position(|column| Some(column) == key).unwrap_or(0);
     let time = partition.split(PARTITION_SEPARATOR).nth(place);
-    // The coordinator's zone is not known, and no zone is further ahead than this.
+    // The coordinator's time zone is not known, so this assumes UTC+14, which is furthest ahead.
     let border = border(table, Offset::constant(14).to_datetime(now));
     makes_partitions(table) && time.zip(border).is_some_and(|(time, border)| *time < *border)
 }
 
-/// The time of the oldest partition that is kept.
+/// Returns the time of the oldest partition that is kept, as it appears in a partition's name.
 fn border(table: &Definition, now: DateTime) -> Option<String> {
     let kept = table.properties.get(KEPT).map_or(KEPT_UNLESS_SET, |count| count.trim());
-    let (kept, span) = (i64::from(kept.parse::<u32>().ok()?), Span::new());
+    let kept = i64::from(kept.parse::<u32>().ok()?);
+    let span = Span::new();
     let unit = table.properties.get("table.auto-partition.time-unit");
     let (back, format) = match &*unit.map_or("day".into(), |unit| unit.trim().to_lowercase()) {
         "hour" => (span.try_hours(kept), "%Y%m%d%H"),
@@ -66,7 +71,8 @@ mod tests {
             let table = table(auto);
             names.map(|name| has_expired(name, &table, now))
         };
-        let (days, quarters) = (["eu$20260306", "eu$20260307"], ["eu$20253", "eu$20254"]);
+        let days = ["eu$20260306", "eu$20260307"];
+        let quarters = ["eu$20253", "eu$20254"];
         assert_eq!(expired(json!({"column": "day", "retention": 3}), days), [true, false]);
         assert_eq!(
             expired(json!({"column": "day", "unit": "Quarter", "retention": 1}), quarters),

@@ -1,3 +1,5 @@
+//! Tests of what Fluss's dialect accepts, and of how it compares properties.
+
 use serde_json::{Value, json};
 
 use super::*;

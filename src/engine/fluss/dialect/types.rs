@@ -17,7 +17,8 @@ pub fn parse(spelling: &str) -> Parsed<DataType> {
     type_parser::whole(spelling, |text| Ok(data_type(text, 0)?.0))
 }
 
-/// Also returns how deep the type nests, since `T ARRAY` deepens what is already parsed.
+/// Parses one type, and also returns how deep it nests, since `T ARRAY` deepens what is already
+/// parsed.
 fn data_type(text: &mut TypeParser<'_>, depth: usize) -> Parsed<(DataType, usize)> {
     check_depth(depth)?;
     let mut deepest = depth;
@@ -107,7 +108,8 @@ fn timestamp(text: &mut TypeParser<'_>) -> Parsed<TypeKind> {
 
 fn fields(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<Vec<Field>> {
     let close = if text.symbol('(') { ')' } else { text.expect('<').map(|()| '>')? };
-    let (mut fields, mut names) = (Vec::new(), HashSet::new());
+    let mut fields = Vec::new();
+    let mut names = HashSet::new();
     loop {
         let name = text.quoted('`')?.or_else(|| text.word().map(String::from));
         let name = name.filter(|name| !name.trim().is_empty());
@@ -184,7 +186,8 @@ mod tests {
             ("STRING", "CHAR(3)"),
             ("ROW<a ARRAY<DOUBLE>>", "ROW<a ARRAY<FLOAT>>"),
         ] {
-            let (wide, narrow) = (parse(wide).unwrap(), parse(narrow).unwrap());
+            let wide = parse(wide).unwrap();
+            let narrow = parse(narrow).unwrap();
             assert!(wide.holds(&narrow) && !narrow.holds(&wide), "{wide} {narrow}");
         }
         assert!(!parse("DECIMAL(10,4)").unwrap().holds(&parse("DECIMAL(10,2)").unwrap()));

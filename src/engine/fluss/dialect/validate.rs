@@ -13,7 +13,8 @@ use crate::{
 const RESERVED_COLUMNS: [&str; 6] =
     ["__offset", "__timestamp", "__bucket", "_change_type", "_log_offset", "_commit_timestamp"];
 
-/// Fluss drops a function that it does not know without a word.
+/// The aggregate functions are checked here, because Fluss silently drops one that it does not
+/// know.
 const AGGREGATES: [&str; 14] = [
     "sum",
     "product",
@@ -55,11 +56,10 @@ pub fn check_parts(
             .map_err(|problem| Invalid::partition(name, problem))?;
     }
     for key in table.properties.keys() {
-        let positional = flink::is_position(key).then(|| "use a column with an expression".into());
-        check_property(key)
-            .err()
-            .or(positional)
-            .map_or(Ok(()), |problem| Err(Invalid::property(key, problem)))?;
+        check_property(key).map_err(|problem| Invalid::property(key, problem))?;
+        if flink::is_position(key) {
+            return Err(Invalid::property(key, "use a column with an expression"));
+        }
     }
     let check = |column: &Column| {
         check_column(column, table).map_err(|problem| Invalid::column(&column.name, problem))
@@ -68,7 +68,8 @@ pub fn check_parts(
 }
 
 pub fn check_partition(name: &str, bounds: &Bounds, table: &Definition) -> Result<(), String> {
-    let (values, columns) = (name.split(PARTITION_SEPARATOR), table.partition_key.len());
+    let values = name.split(PARTITION_SEPARATOR);
+    let columns = table.partition_key.len();
     let stated = match bounds {
         Bounds::Unstated => name.into(),
         Bounds::List(rows) if rows.len() == 1 => rows.concat().join(PARTITION_SEPARATOR),

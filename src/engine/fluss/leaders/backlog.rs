@@ -1,4 +1,4 @@
-//! Tells a server that is behind from one that lost a notice.
+//! Tells a server that is working through a backlog from one that lost a NotifyLeaderAndIsr.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -6,31 +6,35 @@ use tokio::time::Instant;
 
 use crate::schema::ServerId;
 
-/// A server took up a leadership by itself.
+/// A server began to lead a bucket without any re-send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LeaderStart {
     pub server: ServerId,
+    /// When the bucket was first seen waiting for that leader.
     pub pending_since: Instant,
 }
 
-/// Recent admissions on one cluster.
+/// The recent leader starts of each server, as pairs of when the bucket began to wait and when the
+/// server began to lead it.
 ///
-/// A server gets its notices in order. While it still admits buckets that have waited as long as
-/// ours, ours may be next. Newer ones prove nothing, so a stream of new tables delays no repair.
+/// A server gets its NotifyLeaderAndIsr requests in order. While it still starts to lead buckets
+/// that have waited as long as ours, ours may be next. Newer buckets prove nothing, so a stream of
+/// new tables delays no repair.
 #[derive(Debug, Default)]
 pub struct Backlog(HashMap<ServerId, Vec<(Instant, Instant)>>);
 
 impl Backlog {
-    /// Admissions older than `memory` can no longer delay anything, and are dropped.
+    /// Records a leader start. Starts that are older than `memory` can no longer delay a repair,
+    /// and are forgotten.
     pub fn record(&mut self, leader_start: LeaderStart, now: Instant, memory: Duration) {
-        let admitted = self.0.entry(leader_start.server).or_default();
-        admitted.retain(|(pending_since, at)| {
+        let starts = self.0.entry(leader_start.server).or_default();
+        starts.retain(|(pending_since, at)| {
             *pending_since < leader_start.pending_since && now.duration_since(*at) < memory
         });
-        admitted.push((leader_start.pending_since, now));
+        starts.push((leader_start.pending_since, now));
     }
 
-    /// When `server` last admitted a bucket that was already pending at `since`.
+    /// Returns when `server` last began to lead a bucket that was already pending at `since`.
     pub fn last_progress(&self, server: ServerId, since: Instant) -> Option<Instant> {
         let mut newest_first = self.0.get(&server)?.iter().rev();
         newest_first.find(|(pending_since, _)| *pending_since <= since).map(|(_, at)| *at)
@@ -42,10 +46,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_admission_is_kept_until_an_older_one_replaces_it_or_it_is_out_of_date() {
-        let (start, server) = (Instant::now(), ServerId(0));
+    fn a_leader_start_is_kept_until_an_older_buckets_start_replaces_it_or_it_is_out_of_date() {
+        let start = Instant::now();
+        let server = ServerId(0);
         let at = |second| start + Duration::from_secs(second);
-        // Each is when it began to wait, and when it was admitted.
+        // Each pair is when a bucket began to wait, and when the server began to lead it.
         let kept = |leader_starts: [(u64, u64); 2]| {
             let mut backlog = Backlog::default();
             for (since, now) in leader_starts {

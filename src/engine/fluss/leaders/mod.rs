@@ -1,4 +1,4 @@
-//! Mends a NotifyLeaderAndIsr request that a tablet server never got.
+//! Repairs a bucket whose NotifyLeaderAndIsr request a tablet server never got.
 //!
 //! `tracker` says which buckets have waited long enough, `resend` asks their replicas, and `rules`
 //! decides from the answers what may be sent. `repair` runs those three for one table.

@@ -30,11 +30,12 @@ pub struct LeaderRepair {
     last_resend: Mutex<Option<Instant>>,
 }
 
+/// The result of [`LeaderRepair::repair`].
 pub struct RepairedLeaders {
     pub health: Health,
     /// What was sent, for an Event.
     pub resent: Option<StatusMessage>,
-    /// The coordinator never noticed the table, and no bucket has ever had a leader.
+    /// Whether the coordinator never noticed the table, so that no bucket has ever had a leader.
     pub never_activated: bool,
     /// Whether some buckets were overdue, so that their servers were asked in depth.
     pub has_asked_servers: bool,
@@ -51,8 +52,9 @@ impl LeaderRepair {
         self.last_resend.lock().is_some_and(|at| at.elapsed() < span)
     }
 
-    /// Updates `tracker`, and sends again the notices that are overdue and safe. After a send it
-    /// reads `status` anew, because an acknowledgement does not prove that a leader serves.
+    /// Updates `tracker`, and re-sends each NotifyLeaderAndIsr that is overdue and safe to send.
+    /// After a send it probes `status` again, because an acknowledgement does not prove that a
+    /// leader serves.
     pub async fn repair(
         &self,
         path: &TablePath,
@@ -72,7 +74,8 @@ impl LeaderRepair {
             *self.last_resend.lock() = Some(Instant::now());
             let again = probe::one(&self.fluss, path).await?;
             if again.id == status.id {
-                // The caller has not read the definition again, so a change to it must stay news.
+                // The old revision is kept. The caller has not read the definition again, so the
+                // next scan must still report a change to it.
                 *status = ReplicaStatus { revision: status.revision, ..again };
                 tracker.observe(&status.buckets, Instant::now());
             }
@@ -100,8 +103,10 @@ impl LeaderRepair {
         }
         let grace = GracePeriod { repair_after, backlog: &backlog };
         let due = tracker.due(grace, now);
-        if let Some(why) = &status.records_unread {
-            due.into_iter().for_each(|bucket| tracker.explain(bucket, why));
+        if let Some(why) = &status.zookeeper_failure {
+            for bucket in due {
+                tracker.explain(bucket, why);
+            }
             return Vec::new();
         }
         tracker.overdue_buckets(&status.buckets, &due, grace, now)
@@ -114,23 +119,27 @@ impl LeaderRepair {
         tracker: &mut LeaderTracker,
         repair_after: Duration,
     ) -> bool {
-        if !tracker.is_leaderless(
-            GracePeriod { repair_after, backlog: &self.backlog.lock() },
-            Instant::now(),
-        ) {
+        let is_leaderless = {
+            let backlog = self.backlog.lock();
+            tracker.is_leaderless(GracePeriod { repair_after, backlog: &backlog }, Instant::now())
+        };
+        if !is_leaderless {
             return false;
         }
         match self.fluss.zookeeper.never_led(&self.fluss.servers, path, status).await {
             Ok(never_led) => never_led,
             Err(error) => {
                 let why = error.into();
-                status.buckets.iter().for_each(|bucket| tracker.explain(bucket.id, &why));
+                for bucket in &status.buckets {
+                    tracker.explain(bucket.id, &why);
+                }
                 false
             }
         }
     }
 
-    /// Returns what was sent. While repairs are disabled, it only examines the buckets.
+    /// Re-sends for the overdue buckets, and returns what was sent. While repairs are disabled, it
+    /// only examines them.
     async fn resend(
         &self,
         path: &TablePath,
@@ -160,15 +169,17 @@ impl LeaderRepair {
     }
 }
 
+/// Returns `repairAfter`, doubled for each earlier attempt up to a limit.
 fn doubled(attempts: u32, policy: &RepairPolicy) -> Duration {
     const MOST_DOUBLINGS: u32 = 4;
     policy.timing.repair_after * 2_u32.pow(attempts.min(MOST_DOUBLINGS))
 }
 
+/// Returns how long a bucket waits for its next attempt after this outcome.
 fn wait(outcome: &ResendOutcome, attempts: u32, policy: &RepairPolicy) -> Duration {
     if outcome.is_conclusive() {
         doubled(attempts, policy)
-    } else if outcome.note.is_none() {
+    } else if outcome.obstacle.is_none() {
         policy.timing.repair_after
     } else {
         policy.clock.backoff(attempts)
@@ -188,7 +199,8 @@ fn summary(outcomes: &[ResendOutcome]) -> Option<StatusMessage> {
         let count = sends.iter().filter(|(_, why)| *why == role).count();
         (count > 0).then(|| text::count(count, noun))
     });
-    let (roles, servers) = (text::list(counts), text::named("server", servers));
+    let roles = text::list(counts);
+    let servers = text::named("server", servers);
     let message = format!("re-sent NotifyLeaderAndIsr to {roles} on {servers}");
     (!sends.is_empty()).then(|| Reason::LeaderResent.because(message))
 }

@@ -1,8 +1,9 @@
-//! Gathers the evidence for re-sending leader notices, and sends those that the guards allow.
+//! Gathers the evidence for re-sending NotifyLeaderAndIsr, and sends what the rules allow.
 //!
-//! The order is the safeguard. Each server answers on a socket before ZooKeeper is read, and the
-//! notice goes out on that socket or not at all: a restarted server has forgotten every epoch and
-//! would accept a stale record. A follower stops copying before the reading of its log that counts.
+//! The order of the calls is the safeguard. Each server answers on a socket before ZooKeeper is
+//! read, and the request goes out on that socket or not at all, because a restarted server has
+//! forgotten every epoch and would accept a stale one. A follower stops fetching before its log is
+//! read for the last time, so that the log cannot grow after it was compared.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -41,11 +42,17 @@ const BUCKETS_PER_ROUND: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
+    /// Send whatever the rules allow.
     Send,
-    /// Sends no notice of any kind, so it can read neither a bucket epoch nor a log that is not held.
+    /// Send no NotifyLeaderAndIsr of any kind. Without one, neither a bucket epoch nor a log that
+    /// is not held can be read.
     Examine,
 }
 
+/// Examines the overdue buckets and, if `mode` allows, re-sends NotifyLeaderAndIsr for them.
+///
+/// Returns one outcome for each. Nothing is re-sent to a server that was stalled, or newly
+/// connected, within `quiet`.
 pub async fn resend(
     fluss: &FlussClient,
     path: &TablePath,
@@ -56,20 +63,22 @@ pub async fn resend(
 ) -> Vec<ResendOutcome> {
     let _lock = fluss.table_locks.acquire(path).await;
     let mut outcomes = Vec::new();
-    for overdue_buckets in overdue_buckets.chunks(BUCKETS_PER_ROUND) {
-        match (Round { fluss, path, seen, overdue_buckets, mode, began: Instant::now() })
-            .run(quiet)
-            .await
-        {
-            Ok(round) => outcomes.extend(round),
-            Err(note) => outcomes.extend(
-                overdue_buckets.iter().map(|s| ResendOutcome::held(s.bucket, note.clone().into())),
-            ),
+    for chunk in overdue_buckets.chunks(BUCKETS_PER_ROUND) {
+        let round =
+            Round { fluss, path, seen, overdue_buckets: chunk, mode, began: Instant::now() };
+        match round.run(quiet).await {
+            Ok(of_round) => outcomes.extend(of_round),
+            Err(error) => {
+                for overdue in chunk {
+                    outcomes.push(ResendOutcome::held(overdue.bucket, error.clone().into()));
+                }
+            }
         }
     }
     outcomes
 }
 
+/// One attempt at some of a table's overdue buckets.
 struct Round<'a> {
     fluss: &'a FlussClient,
     path: &'a TablePath,
@@ -82,39 +91,40 @@ struct Round<'a> {
 /// One server's socket, and what it has said there.
 struct ReplicaProbe {
     control: Control,
-    /// It or the coordinator may have restarted between two sweeps, so notices may be on the way.
+    /// Whether our connection to the server or to the coordinator is new. That process may have
+    /// restarted between two scans, so the coordinator's own requests may be on their way.
     is_new: bool,
     held: BTreeSet<BucketId>,
     replicas: BTreeMap<BucketId, ReplicaReport>,
 }
 
 type ReplicaProbes = BTreeMap<ServerId, Result<ReplicaProbe>>;
-type Notices = BTreeMap<BucketId, Notice>;
+/// Each bucket's entry for a NotifyLeaderAndIsr request.
+type NotifyEntries = BTreeMap<BucketId, Notice>;
 
 impl Round<'_> {
     async fn run(&self, quiet: Duration) -> Result<Vec<ResendOutcome>> {
-        let replica_probes = self.open_probes(quiet).await;
-        let is_new =
-            |server: &ServerId| matches!(replica_probes.get(server), Some(Ok(it)) if it.is_new);
+        let probes = self.open_probes(quiet).await;
+        let is_new = |server: &ServerId| matches!(probes.get(server), Some(Ok(it)) if it.is_new);
         let mut overdue_buckets = self.overdue_buckets.to_vec();
-        overdue_buckets
-            .iter_mut()
-            .for_each(|overdue| overdue.past_grace.retain(|server| !is_new(server)));
-        Round { overdue_buckets: &overdue_buckets, ..*self }.collect(replica_probes).await
+        for overdue in &mut overdue_buckets {
+            overdue.past_grace.retain(|server| !is_new(server));
+        }
+        Round { overdue_buckets: &overdue_buckets, ..*self }.collect(probes).await
     }
 
-    async fn collect(&self, mut replica_probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
-        let notices = self.current_notices().await?;
-        for (server, probe) in &mut replica_probes {
+    async fn collect(&self, mut probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
+        let entries = self.current_entries().await?;
+        for (server, probe) in &mut probes {
             if let Ok(answering) = probe
-                && let Err(note) = answering.read_roles(*server, &notices, self.mode).await
+                && let Err(error) = answering.read_roles(*server, &entries, self.mode).await
             {
-                *probe = Err(note);
+                *probe = Err(error);
             }
         }
-        let outcomes = self.compare_and_send(&mut replica_probes, &notices).await;
+        let outcomes = self.compare_and_send(&mut probes, &entries).await;
         if self.mode == Mode::Send {
-            self.remove_revived_replicas(&replica_probes).await;
+            self.remove_revived_replicas(&probes).await;
         }
         outcomes
     }
@@ -132,73 +142,79 @@ impl Round<'_> {
         join_all(calls).await.into_iter().collect()
     }
 
-    /// The notice for each suspect whose ids, replicas and record are what they were.
-    async fn current_notices(&self) -> Result<Notices> {
+    /// Reads ZooKeeper, and builds an entry for each overdue bucket whose ids, replicas and
+    /// LeaderAndIsr znode have not changed.
+    async fn current_entries(&self) -> Result<NotifyEntries> {
         let buckets: Vec<BucketId> =
             self.overdue_buckets.iter().map(|overdue| overdue.bucket).collect();
         let current = self
             .fluss
             .zookeeper
-            .for_notices(&self.fluss.servers, self.path, self.seen, &buckets)
+            .for_resend(&self.fluss.servers, self.path, self.seen, &buckets)
             .await?;
-        let notice = |overdue: &OverdueBucket| {
-            let (record, replicas): &Assigned = current.get(&overdue.bucket)?;
+        let entry = |overdue: &OverdueBucket| {
+            let (znode, replicas): &Assigned = current.get(&overdue.bucket)?;
             let same_replicas =
                 replicas.iter().copied().collect::<BTreeSet<_>>() == self.replicas(overdue.bucket);
-            let election =
-                record.election.filter(|_| same_replicas && *record == overdue.record)?;
+            if !same_replicas || *znode != overdue.znode {
+                return None;
+            }
+            let election = znode.election?;
             let partition = self.seen.partition(overdue.bucket.partition).map(|p| p.name.clone());
-            let notice = Notice {
+            let entry = Notice {
                 path: Path { partition, ..self.path.into() },
                 bucket: overdue.bucket.into(),
                 leader: wire_id(&election.leader)?,
                 leader_epoch: election.epoch,
                 replicas: replicas.iter().map(wire_id).collect::<Option<_>>()?,
-                isr: record.isr.iter().map(wire_id).collect::<Option<_>>()?,
-                bucket_epoch: record.bucket_epoch,
+                isr: znode.isr.iter().map(wire_id).collect::<Option<_>>()?,
+                bucket_epoch: znode.bucket_epoch,
             };
-            Some((overdue.bucket, notice))
+            Some((overdue.bucket, entry))
         };
-        Ok(self.overdue_buckets.iter().filter_map(notice).collect())
+        Ok(self.overdue_buckets.iter().filter_map(entry).collect())
     }
 
     async fn compare_and_send(
         &self,
-        replica_probes: &mut ReplicaProbes,
-        notices: &Notices,
+        probes: &mut ReplicaProbes,
+        entries: &NotifyEntries,
     ) -> Result<Vec<ResendOutcome>> {
         let mut read = RecentRead::now();
-        self.read_logs(replica_probes, notices).await;
-        if self.mode == Mode::Send && self.halt_followers(replica_probes, notices).await {
+        self.read_logs(probes, entries).await;
+        if self.mode == Mode::Send && self.stop_followers(probes, entries).await {
             read = RecentRead::now();
-            self.read_logs(replica_probes, notices).await;
+            self.read_logs(probes, entries).await;
         }
-        let notices_now = self.current_notices().await?;
-        let stands =
-            |bucket: &BucketId| notices.contains_key(bucket) && notices_now.contains_key(bucket);
-        let mut outcomes = self.judge(replica_probes, stands);
+        let entries_now = self.current_entries().await?;
+        let is_unchanged =
+            |bucket: &BucketId| entries.contains_key(bucket) && entries_now.contains_key(bucket);
+        let mut outcomes = self.judge(probes, is_unchanged);
         if self.mode == Mode::Examine {
             return Ok(outcomes);
         }
-        // A coordinator that has just started is sending every notice itself.
+        // A coordinator that has just started is sending every NotifyLeaderAndIsr itself.
         if self.fluss.servers.coordinator().await?.opened_at > self.began {
             return Err(ErrorKind::Busy.because("the coordinator may have restarted"));
         }
+        // A follower that is still fetching may have a longer log than the one that was compared.
         for outcome in &mut outcomes {
-            let reports = self.reports(outcome.bucket, replica_probes);
+            let reports = self.reports(outcome.bucket, probes);
             let may_grow = |(server, resend): &&(ServerId, Resend)| {
                 let replica = reports.get(server).and_then(|replica| replica.as_ref().ok());
-                *resend == Resend::Follower && replica.is_some_and(ReplicaReport::may_be_copying)
+                *resend == Resend::Follower && replica.is_some_and(ReplicaReport::may_be_fetching)
             };
             for (server, _) in Vec::from_iter(outcome.sends.iter().filter(may_grow).copied()) {
                 fail_send(outcome, server, &ErrorKind::Busy.because("it has not stopped copying"));
             }
         }
-        let sends = replica_probes.iter().filter_map(|(server, probe)| {
-            let its_own =
+        let sends = probes.iter().filter_map(|(server, probe)| {
+            let for_server =
                 outcomes.iter().filter(|outcome| outcome.sends.iter().any(|(to, _)| to == server));
-            let batch =
-                its_own.filter_map(|outcome| notices_now.get(&outcome.bucket)).cloned().collect();
+            let batch = for_server
+                .filter_map(|outcome| entries_now.get(&outcome.bucket))
+                .cloned()
+                .collect();
             let control = &probe.as_ref().ok()?.control;
             Some(async move { (*server, self.notify(*server, control, batch, read).await) })
         });
@@ -206,10 +222,10 @@ impl Round<'_> {
             for outcome in &mut outcomes {
                 let failure = match &results {
                     Ok(results) => results.get(&outcome.bucket).and_then(Option::as_ref),
-                    Err(note) => Some(note),
+                    Err(error) => Some(error),
                 };
-                if let Some(note) = failure {
-                    fail_send(outcome, server, note);
+                if let Some(error) = failure {
+                    fail_send(outcome, server, error);
                 }
             }
         }
@@ -221,27 +237,28 @@ impl Round<'_> {
         &self,
         server: ServerId,
         control: &Control,
-        notices: Vec<Notice>,
+        entries: Vec<Notice>,
         read: RecentRead,
     ) -> Result<BucketResults> {
-        let sent = control.notify(notices.clone(), Some(read)).await;
+        let sent = control.notify(entries.clone(), Some(read)).await;
         if sent.is_ok() || Guard::SameSocket.is_on() {
             return sent;
         }
-        Control::open(&self.fluss.servers, server).await?.notify(notices, None).await
+        Control::open(&self.fluss.servers, server).await?.notify(entries, None).await
     }
 
+    /// Applies the rules to each bucket whose LeaderAndIsr znode `is_unchanged`, and holds the
+    /// others.
     fn judge(
         &self,
-        replica_probes: &ReplicaProbes,
-        stands: impl Fn(&BucketId) -> bool,
+        probes: &ReplicaProbes,
+        is_unchanged: impl Fn(&BucketId) -> bool,
     ) -> Vec<ResendOutcome> {
-        let down =
-            replica_probes.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
+        let down = probes.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
         let down: BTreeSet<ServerId> = down.collect();
         let outcome = |overdue: &OverdueBucket| {
-            if stands(&overdue.bucket) {
-                return judge(overdue, &self.reports(overdue.bucket, replica_probes), &down);
+            if is_unchanged(&overdue.bucket) {
+                return judge(overdue, &self.reports(overdue.bucket, probes), &down);
             }
             ResendOutcome::held(
                 overdue.bucket,
@@ -251,62 +268,69 @@ impl Round<'_> {
         self.overdue_buckets.iter().map(outcome).collect()
     }
 
-    /// A follower that missed an election may still copy from a deposed leader that nobody can
-    /// reach. Only those that are about to be told are halted, since only a notice starts them
-    /// again. After a crash they have still missed that election, and the next round tells them.
+    /// Makes followers stop fetching. A follower that missed an election may still fetch from a
+    /// deposed leader that nobody else can reach.
     ///
-    /// Returns whether there were any.
-    async fn halt_followers(&self, replica_probes: &mut ReplicaProbes, notices: &Notices) -> bool {
-        let (outcomes, mut has_any) =
-            (self.judge(replica_probes, |it| notices.contains_key(it)), false);
-        for (server, probe) in replica_probes.iter_mut() {
+    /// Only the followers that are about to get a NotifyLeaderAndIsr are stopped, since nothing
+    /// else starts them again. If the operator crashes in between, they have still missed that
+    /// election, and the next round sends it.
+    ///
+    /// Returns whether any follower had to be stopped.
+    async fn stop_followers(&self, probes: &mut ReplicaProbes, entries: &NotifyEntries) -> bool {
+        let outcomes = self.judge(probes, |bucket| entries.contains_key(bucket));
+        let mut has_any = false;
+        for (server, probe) in probes.iter_mut() {
             let Ok(answering) = probe else { continue };
             let due = outcomes.iter().filter(|it| it.sends.contains(&(*server, Resend::Follower)));
             let epoch = |outcome: &ResendOutcome| {
                 let replica =
-                    answering.replicas.get(&outcome.bucket).filter(|it| it.may_be_copying())?;
+                    answering.replicas.get(&outcome.bucket).filter(|it| it.may_be_fetching())?;
                 Some((outcome.bucket, replica.leader_epoch?))
             };
             let epochs: BTreeMap<BucketId, i32> = due.filter_map(epoch).collect();
             has_any |= !epochs.is_empty();
-            match answering.control.halt(&epochs).await {
-                Ok(halted) => halted.into_iter().for_each(|bucket| {
-                    answering.replicas.entry(bucket).or_default().is_halted = true;
-                }),
-                Err(note) => *probe = Err(note),
+            match answering.control.stop_fetching(&epochs).await {
+                Ok(stopped) => {
+                    for bucket in stopped {
+                        answering.replicas.entry(bucket).or_default().has_stopped_fetching = true;
+                    }
+                }
+                Err(error) => *probe = Err(error),
             }
         }
         has_any
     }
 
-    /// Followers go first. A leader's log only grows, so one that then looks ahead of it is.
-    async fn read_logs(&self, replica_probes: &mut ReplicaProbes, notices: &Notices) {
+    /// Reads the logs that must be compared, the followers' first. A leader's log only grows, so a
+    /// follower that then seems to be ahead of its leader really is.
+    async fn read_logs(&self, probes: &mut ReplicaProbes, entries: &NotifyEntries) {
         let wanted = self
             .overdue_buckets
             .iter()
-            .filter(|s| needs_logs(&s.record, &self.reports(s.bucket, replica_probes)));
+            .filter(|overdue| needs_logs(&overdue.znode, &self.reports(overdue.bucket, probes)));
         let wanted: Vec<(&OverdueBucket, &Notice)> =
-            wanted.filter_map(|s| Some((s, notices.get(&s.bucket)?))).collect();
+            wanted.filter_map(|overdue| Some((overdue, entries.get(&overdue.bucket)?))).collect();
         for as_leader in [false, true] {
-            for (server, probe) in replica_probes.iter_mut() {
-                let its_own = wanted.iter().copied().filter(|(_, notice)| {
+            for (server, probe) in probes.iter_mut() {
+                let for_server = wanted.iter().copied().filter(|(_, entry)| {
                     wire_id(server).is_some_and(|id| {
-                        notice.replicas.contains(&id) && (notice.leader == id) == as_leader
+                        entry.replicas.contains(&id) && (entry.leader == id) == as_leader
                     })
                 });
-                let its_own: Vec<_> = its_own.collect();
+                let for_server: Vec<_> = for_server.collect();
                 if let Ok(answering) = probe
-                    && let Err(note) = answering.read_logs(*server, &its_own, self.mode).await
+                    && let Err(error) = answering.read_logs(*server, &for_server, self.mode).await
                 {
-                    *probe = Err(note);
+                    *probe = Err(error);
                 }
             }
         }
     }
 
-    /// Any notice makes a server hold the replica, and looks the table up by name only. If
-    /// someone else dropped the table or partition meanwhile, that must be undone.
-    async fn remove_revived_replicas(&self, replica_probes: &ReplicaProbes) {
+    /// Deletes the empty replicas that this round may have brought back. Any NotifyLeaderAndIsr
+    /// makes a server hold the replica, and the server looks the table up only by name. So if
+    /// someone else has dropped the table or partition meanwhile, that must be undone.
+    async fn remove_revived_replicas(&self, probes: &ReplicaProbes) {
         let partitions: BTreeSet<_> =
             self.overdue_buckets.iter().map(|overdue| overdue.bucket.partition).collect();
         let is_gone = |catalog_state| {
@@ -316,7 +340,7 @@ impl Round<'_> {
             let only = self.seen.partition(partition).map(|partition| vec![partition.clone()]);
             let target = deletion::rules::target(self.path, self.seen, only);
             if purge::catalog_state(self.fluss, &target).await.is_ok_and(is_gone) {
-                for server in replica_probes.keys() {
+                for server in probes.keys() {
                     if let Err(error) = purge::remove_empty(self.fluss, *server, &target).await {
                         tracing::warn!(%server, %target, %error, "a re-send may have left an empty replica");
                     }
@@ -331,20 +355,17 @@ impl Round<'_> {
         bucket.iter().flat_map(|bucket| bucket.replicas.keys().copied()).collect()
     }
 
-    fn reports(&self, bucket: BucketId, replica_probes: &ReplicaProbes) -> ReplicaReports {
-        let replica =
-            |probe: &ReplicaProbe| probe.replicas.get(&bucket).copied().unwrap_or_default();
-        let said = |server| {
-            Some((
-                server,
-                replica_probes
-                    .get(&server)?
-                    .as_ref()
-                    .map(replica)
-                    .map_err(|error| error.clone().into()),
-            ))
-        };
-        self.replicas(bucket).into_iter().filter_map(said).collect()
+    fn reports(&self, bucket: BucketId, probes: &ReplicaProbes) -> ReplicaReports {
+        let mut reports = ReplicaReports::new();
+        for server in self.replicas(bucket) {
+            let report = match probes.get(&server) {
+                Some(Ok(probe)) => Ok(probe.replicas.get(&bucket).copied().unwrap_or_default()),
+                Some(Err(error)) => Err(error.clone().into()),
+                None => continue,
+            };
+            reports.insert(server, report);
+        }
+        reports
     }
 }
 
@@ -352,13 +373,14 @@ fn wire_id(server: &ServerId) -> Option<i32> {
     server.0.try_into().ok()
 }
 
+/// Takes `server` out of the outcome's sends, if it is there, and records why.
 fn fail_send(outcome: &mut ResendOutcome, server: ServerId, why: &EngineError) {
     if let Some(index) = outcome.sends.iter().position(|(to, _)| *to == server) {
         outcome.sends.remove(index);
         let message = format!(
             "the re-send to server {server} failed, and the record will be read anew: {why}"
         );
-        outcome.note = Some(Reason::ResendFailed.because(message));
+        outcome.obstacle = Some(Reason::ResendFailed.because(message));
     }
 }
 
@@ -370,7 +392,7 @@ impl ReplicaProbe {
         quiet: Duration,
     ) -> Result<Self> {
         let control = Control::open(&fluss.servers, server).await?;
-        // What kept it busy may have had the missing notice queued behind it.
+        // The missing NotifyLeaderAndIsr may be queued behind whatever kept the server busy.
         if control.peer.connection.stalled_within(quiet) {
             return Err(control.peer.connection.busy());
         }
@@ -378,20 +400,18 @@ impl ReplicaProbe {
         let replica = |bucket: &BucketId| {
             let leader_epoch = held.get(bucket).copied().flatten();
             let earlier_epoch = fluss.history.epoch_before(server, *bucket);
-            let earlier_epoch = earlier_epoch.filter(|_| leader_epoch.is_none());
+            let earlier_epoch = if leader_epoch.is_none() { earlier_epoch } else { None };
             let settled_epoch = fluss.history.settled_epoch(server, *bucket, 2 * quiet);
-            (
-                *bucket,
-                ReplicaReport {
-                    leader_epoch,
-                    earlier_epoch,
-                    settled_epoch,
-                    ..ReplicaReport::default()
-                },
-            )
+            let report = ReplicaReport {
+                leader_epoch,
+                earlier_epoch,
+                settled_epoch,
+                ..ReplicaReport::default()
+            };
+            (*bucket, report)
         };
-        let probes = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
-        let opened_at = probes.opened_at.max(fluss.servers.coordinator().await?.opened_at);
+        let probe_socket = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+        let opened_at = probe_socket.opened_at.max(fluss.servers.coordinator().await?.opened_at);
         Ok(Self {
             control,
             is_new: opened_at.elapsed() < quiet,
@@ -400,20 +420,27 @@ impl ReplicaProbe {
         })
     }
 
-    async fn read_roles(&mut self, server: ServerId, notices: &Notices, mode: Mode) -> Result<()> {
+    /// Asks which replicas the server leads, and reads the bucket epoch of each that it leads as
+    /// the elected leader.
+    async fn read_roles(
+        &mut self,
+        server: ServerId,
+        entries: &NotifyEntries,
+        mode: Mode,
+    ) -> Result<()> {
         let held: Vec<BucketId> = self.held.iter().copied().collect();
         let mut serving = Vec::new();
         for (bucket, leads) in server_reads::leadership(&self.control.peer, &held).await? {
             let leads = leads?;
             self.replicas.entry(bucket).or_default().leads = leads;
-            serving.extend(
-                notices
-                    .get(&bucket)
-                    .filter(|notice| leads && server == notice.leader.into())
-                    .cloned(),
-            );
+            if leads
+                && let Some(entry) = entries.get(&bucket)
+                && server == entry.leader.into()
+            {
+                serving.push(entry.clone());
+            }
         }
-        let as_recorded = |notice: Notice| (notice.bucket.into(), notice.bucket_epoch);
+        let as_recorded = |entry: Notice| (entry.bucket.into(), entry.bucket_epoch);
         let epochs = match mode {
             Mode::Send => self.control.bucket_epochs(serving).await?,
             Mode::Examine => serving.into_iter().map(as_recorded).collect(),
@@ -431,16 +458,21 @@ impl ReplicaProbe {
         mode: Mode,
     ) -> Result<()> {
         // A server that restarted may have a log on disk that it does not hold.
-        let unheld = wanted.iter().filter(|(s, _)| {
-            mode == Mode::Send && !self.held.contains(&s.bucket) && s.past_grace.contains(&server)
+        let unheld = wanted.iter().filter(|(overdue, _)| {
+            mode == Mode::Send
+                && !self.held.contains(&overdue.bucket)
+                && overdue.past_grace.contains(&server)
         });
         let unheld: Vec<(Path, BucketId)> =
-            unheld.map(|(s, notice)| (notice.path.clone(), s.bucket)).collect();
+            unheld.map(|(overdue, entry)| (entry.path.clone(), overdue.bucket)).collect();
         self.held.extend(unheld.iter().map(|(_, bucket)| *bucket));
         self.control.attach(unheld).await?;
 
-        let held: Vec<BucketId> =
-            wanted.iter().map(|(s, _)| s.bucket).filter(|id| self.held.contains(id)).collect();
+        let held: Vec<BucketId> = wanted
+            .iter()
+            .map(|(overdue, _)| overdue.bucket)
+            .filter(|id| self.held.contains(id))
+            .collect();
         for (bucket, end) in
             server_reads::offsets(&self.control.peer, &held, Offset::LogEnd).await?
         {
@@ -450,10 +482,10 @@ impl ReplicaProbe {
             self.replicas.get(bucket).is_some_and(|it| it.leader_epoch.is_none())
         };
         let idle: Vec<BucketId> = held.iter().copied().filter(has_no_role).collect();
-        for (bucket, bucket_wait) in
+        for (bucket, high_watermark) in
             server_reads::offsets(&self.control.peer, &idle, Offset::HighWatermark).await?
         {
-            self.replicas.entry(bucket).or_default().high_watermark = bucket_wait;
+            self.replicas.entry(bucket).or_default().high_watermark = high_watermark;
         }
         let leads =
             |bucket: &BucketId| self.replicas.get(bucket).is_some_and(|replica| replica.leads);

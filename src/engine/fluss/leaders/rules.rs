@@ -1,6 +1,6 @@
-//! The guards on re-sending a leader notice.
+//! The rules that decide whether NotifyLeaderAndIsr may be sent again. They make no calls.
 //!
-//! Fluss has no way to find where two logs part. A replica that is told of an election late keeps
+//! Fluss has no way to find where two logs diverge. A replica that hears of an election late keeps
 //! whatever it has beyond the new leader's start, rejoins the ISR with it, and hides the leader's
 //! rows at those offsets when it next leads. So logs are compared before anything is sent.
 
@@ -13,99 +13,115 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// A bucket whose record has stood unchanged for `repairAfter`.
+/// A bucket whose LeaderAndIsr znode has not changed for `repairAfter`.
 #[derive(Clone, Debug)]
 pub struct OverdueBucket {
     pub bucket: BucketId,
-    pub record: LeaderAndIsr,
-    /// The servers that have had time enough. A re-send to another could overtake the original,
-    /// and the coordinator would then take that replica offline.
+    pub znode: LeaderAndIsr,
+    /// The servers whose grace period is over. A re-send to any other could overtake the
+    /// coordinator's own request, and the coordinator would then take that replica offline.
     pub past_grace: BTreeSet<ServerId>,
 }
 
 /// What a server said of its replica just now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ReplicaReport {
-    /// The last election that it heard of since it started.
+    /// The leader epoch of the last election that the replica has heard of since its server
+    /// started.
     pub leader_epoch: Option<i32>,
     pub leads: bool,
-    /// Only read from an elected leader that leads.
+    /// The bucket epoch, which is read only from an elected leader that leads.
     pub bucket_epoch: Option<i32>,
-    /// Where its log ended when it began to lead.
+    /// Where the replica's log ended when it began to lead.
     pub began_at: Option<i64>,
     pub log_end: Option<i64>,
-    /// Only read from one that has restarted. A notice cuts its log back to here.
+    /// The high watermark, which is read only from a replica that has heard of no election since
+    /// its server started. NotifyLeaderAndIsr cuts its log back to here.
     pub high_watermark: Option<i64>,
-    /// The election that it knew, while in sync, before that restart.
+    /// The leader epoch that the replica had, while in sync, before Tablekeeper restarted its
+    /// server.
     pub earlier_epoch: Option<i32>,
-    /// An election that its log is known to agree with, perhaps not the last.
+    /// A leader epoch that the replica's log is known to agree with, though perhaps not the latest.
     pub settled_epoch: Option<i32>,
-    /// It has been made to stop copying, before its log was read.
-    pub is_halted: bool,
+    /// Whether the replica was made to stop fetching before its log was read.
+    pub has_stopped_fetching: bool,
 }
 
 impl ReplicaReport {
-    /// Whether its log may grow between being read and its notice. A leader's may, but it gives up
-    /// those rows when it begins to follow.
-    pub fn may_be_copying(&self) -> bool {
-        self.leader_epoch.is_some() && !self.leads && !Guard::FollowerStopped.allows(self.is_halted)
+    /// Whether the log may grow between being read and the re-send. A deposed leader's log may grow
+    /// too, but it gives up those rows when it begins to follow.
+    pub fn may_be_fetching(&self) -> bool {
+        self.leader_epoch.is_some()
+            && !self.leads
+            && !Guard::FollowerStopped.allows(self.has_stopped_fetching)
     }
 }
 
-/// Every assigned replica, or why it could not be asked.
+/// The report of every assigned replica, or why its server could not be asked.
 pub type ReplicaReports = BTreeMap<ServerId, Result<ReplicaReport, StatusMessage>>;
 
+/// Why a replica is sent NotifyLeaderAndIsr again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resend {
+    /// The replica was elected, but missed the election and does not lead.
     IdleLeader,
+    /// The replica leads, but its bucket epoch is behind ZooKeeper's.
     StaleLeader,
+    /// The replica missed the election of another server.
     Follower,
 }
 
-/// What is to be sent for one bucket, or was, and why anything was not.
+/// What is to be sent for one bucket, or was sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResendOutcome {
     pub bucket: BucketId,
     pub sends: Vec<(ServerId, Resend)>,
-    pub note: Option<StatusMessage>,
+    /// Why something that the bucket needs was not sent.
+    pub obstacle: Option<StatusMessage>,
 }
 
 impl ResendOutcome {
-    pub fn held(bucket: BucketId, note: StatusMessage) -> Self {
-        Self { bucket, sends: Vec::new(), note: Some(note) }
+    /// Returns the outcome in which nothing is sent, because of `obstacle`.
+    pub fn held(bucket: BucketId, obstacle: StatusMessage) -> Self {
+        Self { bucket, sends: Vec::new(), obstacle: Some(obstacle) }
     }
 
-    /// Whether the bucket was read in full and looking again soon would show the same.
+    /// Whether nothing was sent, and another attempt soon would find the same.
     pub fn is_conclusive(&self) -> bool {
-        let stands = |note: &StatusMessage| needs_person(note) || note.reason == Reason::IsrShort;
-        self.sends.is_empty() && self.note.as_ref().is_none_or(stands)
+        let is_lasting = |obstacle: &StatusMessage| {
+            needs_person(obstacle) || obstacle.reason == Reason::IsrShort
+        };
+        self.sends.is_empty() && self.obstacle.as_ref().is_none_or(is_lasting)
     }
 }
 
-pub fn needs_person(note: &StatusMessage) -> bool {
+/// Whether only a person can remove this obstacle.
+pub fn needs_person(obstacle: &StatusMessage) -> bool {
     use Reason::{FollowerAhead, MissedElections, NeedsRestart};
-    matches!(note.reason, FollowerAhead | MissedElections | NeedsRestart)
+    matches!(obstacle.reason, FollowerAhead | MissedElections | NeedsRestart)
 }
 
 /// Whether any replica missed something, so that the logs must be read before judging.
-pub fn needs_logs(record: &LeaderAndIsr, reports: &ReplicaReports) -> bool {
-    let epoch = record.election.map(|election| election.epoch);
+pub fn needs_logs(znode: &LeaderAndIsr, reports: &ReplicaReports) -> bool {
+    let epoch = znode.election.map(|election| election.epoch);
     reports.values().flatten().any(|replica| {
         replica.leader_epoch < epoch
-            || replica.bucket_epoch.is_some_and(|known| known < record.bucket_epoch)
+            || replica.bucket_epoch.is_some_and(|known| known < znode.bucket_epoch)
     })
 }
 
-/// `down` has the servers that the coordinator has written off.
+/// Decides what to send for one bucket. `down` has the servers that the coordinator no longer
+/// lists.
 pub fn judge(
     overdue: &OverdueBucket,
     reports: &ReplicaReports,
     down: &BTreeSet<ServerId>,
 ) -> ResendOutcome {
     let judged = Case::new(overdue, reports).and_then(|case| case.judge(down));
-    judged.unwrap_or_else(|note| ResendOutcome::held(overdue.bucket, note))
+    judged.unwrap_or_else(|obstacle| ResendOutcome::held(overdue.bucket, obstacle))
 }
 
+/// One bucket's reports, once they are known to show no election later than ZooKeeper's.
 struct Case<'a> {
     overdue: &'a OverdueBucket,
     reports: &'a ReplicaReports,
@@ -116,7 +132,7 @@ struct Case<'a> {
 impl<'a> Case<'a> {
     fn new(overdue: &'a OverdueBucket, reports: &'a ReplicaReports) -> Result<Self, StatusMessage> {
         let changed = || Reason::RecordChanged.because("the election has moved on");
-        let election = overdue.record.election.ok_or_else(changed)?;
+        let election = overdue.znode.election.ok_or_else(changed)?;
         if reports.values().flatten().any(|replica| replica.leader_epoch > Some(election.epoch)) {
             return Err(changed());
         }
@@ -126,7 +142,7 @@ impl<'a> Case<'a> {
 
     fn judge(&self, down: &BTreeSet<ServerId>) -> Result<ResendOutcome, StatusMessage> {
         let mut outcome =
-            ResendOutcome { bucket: self.overdue.bucket, sends: Vec::new(), note: None };
+            ResendOutcome { bucket: self.overdue.bucket, sends: Vec::new(), obstacle: None };
         let has_second_leader = self.followers().any(|(_, follower)| follower.leads);
         if let Some(resend) = self.leader_resend()? {
             self.require_past_grace(self.election.leader)?;
@@ -137,18 +153,19 @@ impl<'a> Case<'a> {
             }
         }
         for (server, follower) in self.followers().filter(|(_, f)| self.missed_election(f)) {
-            match self
+            let allowed = self
                 .require_past_grace(server)
-                .and_then(|()| self.require_prefix(server, follower))
-            {
+                .and_then(|()| self.require_prefix(server, follower));
+            match allowed {
                 Ok(()) => outcome.sends.push((server, Resend::Follower)),
-                // It may still be copying from this leader. If not, Fluss takes it out of the ISR.
-                Err(_) if self.overdue.record.isr.contains(&server) && !follower.leads => {}
-                Err(note) => outcome.note = Some(note),
+                // A follower in the ISR may still be fetching from this leader. If it is not, Fluss
+                // will take it out of the ISR.
+                Err(_) if self.overdue.znode.isr.contains(&server) && !follower.leads => {}
+                Err(obstacle) => outcome.obstacle = Some(obstacle),
             }
         }
-        if outcome.sends.is_empty() && outcome.note.is_none() {
-            outcome.note = self.short_isr();
+        if outcome.sends.is_empty() && outcome.obstacle.is_none() {
+            outcome.obstacle = self.short_isr();
         }
         Ok(outcome)
     }
@@ -170,9 +187,10 @@ impl<'a> Case<'a> {
                 "server {server} accepted its election but does not lead, and would ignore it a \
                  second time; check its log and restart it"
             ))),
-            // Below the record's, its own ISR changes are refused, so none can be overwritten.
+            // A leader whose bucket epoch is behind ZooKeeper's has its own ISR changes refused, so
+            // a re-send cannot overwrite one.
             (true, Some(epoch)) => {
-                let is_behind = epoch < self.overdue.record.bucket_epoch;
+                let is_behind = epoch < self.overdue.znode.bucket_epoch;
                 Ok(Guard::ServingLeaderIsBehind.allows(is_behind).then_some(Resend::StaleLeader))
             }
             (true, None) => Err(unreadable(server, "bucket epoch")),
@@ -186,13 +204,14 @@ impl<'a> Case<'a> {
         Err(Reason::EngineBusy.because(format!("server {server} may yet get its own notice")))
     }
 
-    /// No replica may be ahead of a server that is told to lead. One outside the ISR may be waiting
-    /// to copy from it too, unless it is down or holds no log.
+    /// Fails if any replica is ahead of the server that is to be told to lead. A replica outside
+    /// the ISR counts too, since it may be waiting to fetch from that server, unless it is down or
+    /// holds no log.
     fn require_longest_log(&self, down: &BTreeSet<ServerId>) -> Result<(), StatusMessage> {
         let leader = self.election.leader;
         let leader_end = self.leader.log_end.ok_or_else(|| unreadable(leader, "log end"))?;
         for (server, replica) in self.reports {
-            let is_out = !self.overdue.record.isr.contains(server);
+            let is_out = !self.overdue.znode.isr.contains(server);
             match replica.as_ref().map(|replica| replica.log_end) {
                 Ok(Some(end)) if !Guard::LeaderHasLongestLog.allows(end <= leader_end) => {
                     return Err(Reason::FollowerAhead.because(format!(
@@ -204,18 +223,19 @@ impl<'a> Case<'a> {
                 Ok(None) if is_out => {}
                 Err(_) if is_out && down.contains(server) => self.require_deposed(*server)?,
                 Ok(None) => return Err(unreadable(*server, "log end")),
-                Err(note) => return Err(note.clone()),
+                Err(obstacle) => return Err(obstacle.clone()),
             }
         }
         Ok(())
     }
 
-    /// A server that the coordinator has written off may still run, with a longer log, and wait to
-    /// copy from the idle leader. If no other has left the ISR, it is the leader that was deposed,
-    /// whose longer log is its own to give up.
+    /// Fails if a server that is down may be ahead of the idle leader. A server that the
+    /// coordinator no longer lists may still run, with a longer log, and wait to fetch from that
+    /// leader. But if no other server has left the ISR, this one is the deposed leader, which gives
+    /// up its extra rows when it begins to follow.
     fn require_deposed(&self, server: ServerId) -> Result<(), StatusMessage> {
         let Election { leader, epoch } = self.election;
-        let outside = self.reports.keys().filter(|id| !self.overdue.record.isr.contains(id));
+        let outside = self.reports.keys().filter(|id| !self.overdue.znode.isr.contains(id));
         if self.leader.leads
             || epoch == 0
             || Guard::UnreachableMayBeAhead.allows(outside.count() == 1)
@@ -228,7 +248,7 @@ impl<'a> Case<'a> {
         )))
     }
 
-    /// A follower's log must be a prefix of the leader's.
+    /// Fails unless the follower's log is known to be a prefix of the leader's.
     fn require_prefix(
         &self,
         server: ServerId,
@@ -236,15 +256,16 @@ impl<'a> Case<'a> {
     ) -> Result<(), StatusMessage> {
         let Election { leader, epoch } = self.election;
         let end = follower.log_end.ok_or_else(|| unreadable(server, "log end"))?;
-        let end = follower.high_watermark.map_or(end, |bucket_wait| bucket_wait.min(end));
-        // An empty log is a prefix, and so is one that was copied from this leader or the only one.
+        let end = follower.high_watermark.map_or(end, |high_watermark| high_watermark.min(end));
+        // An empty log is a prefix. So is one that was fetched from this leader, or from the only
+        // leader that the bucket has had.
         if end == 0 || epoch == 0 || follower.earlier_epoch == Some(epoch) {
             return Ok(());
         }
         let start = match (self.leader.leads, self.missed_election(&self.leader)) {
             (false, _) => self.leader.log_end,
             (true, false) => self.leader.began_at,
-            // It is about to begin again, at an offset that is not known yet.
+            // The leader is about to begin again, at an offset that is not known yet.
             (true, true) => None,
         };
         let start = start.ok_or_else(|| unreadable(leader, "starting offset"))?;
@@ -256,7 +277,8 @@ impl<'a> Case<'a> {
                  re-send could lose rows; {remedy}"
             )));
         }
-        // One that has restarted no longer says what it heard, and its rows show only the first.
+        // A follower that has restarted no longer says which election it heard of. Unless that was
+        // remembered, only the first election can be assumed.
         let heard = follower.leader_epoch.or(follower.earlier_epoch.max(follower.settled_epoch));
         let known = heard.unwrap_or(0);
         if !Guard::OneMissedElection.allows(known >= epoch - 1) {
@@ -269,8 +291,9 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
+    /// Explains an ISR that is short although there is nothing to send.
     fn short_isr(&self) -> Option<StatusMessage> {
-        let outside = self.reports.iter().filter(|(id, _)| !self.overdue.record.isr.contains(id));
+        let outside = self.reports.iter().filter(|(id, _)| !self.overdue.znode.isr.contains(id));
         let (answering, silent): (Vec<_>, Vec<_>) =
             outside.partition(|(_, replica)| replica.is_ok());
         let servers =

@@ -1,7 +1,7 @@
-//! Leader activation: `Elected -> Pending -> Active`, for each bucket.
+//! Follows each bucket from its election until its leader serves, and says when a repair is due.
 //!
-//! A bucket is active while its elected leader, and no other server, answers as leader. Nothing
-//! else makes it so: not an acknowledgement, not a timer, not another bucket. Marks only remember
+//! A bucket's leader is proven while that server, and no other, answers as leader. Nothing else
+//! proves it: not an acknowledgement, not a timer, not another bucket. The tracker only remembers
 //! how long a bucket has waited and what was tried.
 
 use std::{
@@ -25,15 +25,19 @@ use crate::{
 /// Why a bucket has no proven leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaderFault {
+    /// No leader is elected.
     Offline,
     /// The election changed while the servers were being asked.
     Electing,
+    /// The elected leader did not answer.
     Silent(ServerId),
+    /// The elected leader says that it does not lead.
     NotLeading(ServerId),
+    /// This server answers as leader, although another is elected.
     SecondLeader(ServerId),
 }
 
-/// The bucket's proven leader.
+/// Returns the bucket's proven leader, or why it has none.
 pub fn leader(bucket: &Bucket) -> Result<ServerId, LeaderFault> {
     let Election { leader, .. } = bucket.election.ok_or(LeaderFault::Offline)?;
     if bucket.record.as_ref().is_some_and(|record| record.election != bucket.election) {
@@ -50,36 +54,40 @@ pub fn leader(bucket: &Bucket) -> Result<ServerId, LeaderFault> {
     }
 }
 
-fn is_only_short(note: &StatusMessage) -> bool {
-    note.reason == Reason::IsrShort
+fn is_only_short(obstacle: &StatusMessage) -> bool {
+    obstacle.reason == Reason::IsrShort
 }
 
-/// The marks of one table. It has none while every bucket is well.
+/// The wait of each bucket of one table. The tracker is empty while every bucket is healthy.
 #[derive(Debug, Default)]
 pub struct LeaderTracker(BTreeMap<BucketId, BucketWait>);
 
-/// Belongs to one bucket, one election and one version of its record.
+/// One bucket's wait. It begins again with each new election or version of the LeaderAndIsr znode.
 #[derive(Debug)]
 struct BucketWait {
     election: Option<Election>,
     version: Option<i64>,
     since: Instant,
-    /// A server that has just come back may have its notices on the way.
+    /// Since when each server has answered. One that has just come back may have the coordinator's
+    /// own NotifyLeaderAndIsr on its way.
     answering_since: BTreeMap<ServerId, Instant>,
     leader: Result<ServerId, LeaderFault>,
     isr_is_short: bool,
-    /// A serving leader was sent a record, and has not been seen up to date since.
+    /// Whether a serving leader was sent NotifyLeaderAndIsr, and has not been seen up to date
+    /// since.
     recheck_leader: bool,
     attempts: u32,
     resent: bool,
+    /// Whether the last attempt could only examine the bucket, because repairs were disabled.
     only_examined: bool,
-    /// Its logs were compared, and nothing but a restart will bring its follower back.
+    /// Whether the logs were compared, and only a restart will bring the follower back into the
+    /// ISR.
     awaits_restart: bool,
     not_before: Instant,
-    note: Option<StatusMessage>,
+    obstacle: Option<StatusMessage>,
 }
 
-/// What decides when a server has had time enough.
+/// What decides how long the coordinator's own NotifyLeaderAndIsr is waited for.
 #[derive(Clone, Copy)]
 pub struct GracePeriod<'a> {
     pub repair_after: Duration,
@@ -101,10 +109,12 @@ impl BucketWait {
             only_examined: false,
             awaits_restart: false,
             not_before: now,
-            note: None,
+            obstacle: None,
         }
     }
 
+    /// Takes in a new probe of the bucket. Returns a leader start if its leader has begun to serve
+    /// without a re-send.
     fn observe(&mut self, bucket: &Bucket, now: Instant) -> Option<LeaderStart> {
         let fresh = Self { recheck_leader: self.recheck_leader, ..Self::new(bucket, now) };
         let leader_start = match (self.leader, fresh.leader) {
@@ -118,7 +128,8 @@ impl BucketWait {
         if (self.election, self.version) != (fresh.election, fresh.version) {
             *self = fresh;
         } else if self.leader != fresh.leader {
-            (self.leader, self.note) = (fresh.leader, None);
+            self.leader = fresh.leader;
+            self.obstacle = None;
             if self.leader.is_err() {
                 self.not_before = now;
             }
@@ -128,17 +139,19 @@ impl BucketWait {
                 self.answering_since.remove(server);
             } else if !self.answering_since.contains_key(server) {
                 self.answering_since.insert(*server, now);
-                (self.attempts, self.not_before, self.awaits_restart) = (0, now, false);
+                self.attempts = 0;
+                self.not_before = now;
+                self.awaits_restart = false;
             }
         }
         leader_start
     }
 
-    fn is_well(&self) -> bool {
+    fn is_healthy(&self) -> bool {
         self.leader.is_ok() && !self.isr_is_short && !self.recheck_leader
     }
 
-    /// From when `server` may be sent this record. `None` while it does not answer.
+    /// Returns from when `server` may get a re-send, or `None` while it does not answer.
     fn grace_ends_at(&self, server: ServerId, grace: GracePeriod<'_>) -> Option<Instant> {
         let answering_since = *self.answering_since.get(&server)?;
         if !Guard::GracePeriod.is_on() {
@@ -148,10 +161,10 @@ impl BucketWait {
         Some(answering_since.max(progress.unwrap_or(self.since)) + grace.repair_after)
     }
 
-    /// When the bucket is next worth a close look.
+    /// Returns when the bucket is next due for an attempt, or `None` if no re-send could help it.
     fn due_at(&self, grace: GracePeriod<'_>) -> Option<Instant> {
         let server = match self.leader {
-            Ok(_) if self.is_well() => return None,
+            Ok(_) if self.is_healthy() => return None,
             Ok(server)
             | Err(LeaderFault::NotLeading(server) | LeaderFault::SecondLeader(server)) => server,
             Err(LeaderFault::Offline | LeaderFault::Electing | LeaderFault::Silent(_)) => {
@@ -163,16 +176,15 @@ impl BucketWait {
 }
 
 impl LeaderTracker {
-    /// Takes in a whole table's buckets, in order of id.
+    /// Takes in all of a table's buckets, in order of id. Returns the leader starts that they show.
     pub fn observe(&mut self, buckets: &[Bucket], now: Instant) -> Vec<LeaderStart> {
         self.0.retain(|id, _| buckets.binary_search_by_key(id, |bucket| bucket.id).is_ok());
         let mut leader_starts = Vec::new();
         for bucket in buckets {
-            let bucket_wait =
-                self.0.entry(bucket.id).or_insert_with(|| BucketWait::new(bucket, now));
-            leader_starts.extend(bucket_wait.observe(bucket, now));
+            let wait = self.0.entry(bucket.id).or_insert_with(|| BucketWait::new(bucket, now));
+            leader_starts.extend(wait.observe(bucket, now));
         }
-        if self.0.values().all(BucketWait::is_well) {
+        if self.0.values().all(BucketWait::is_healthy) {
             self.0.clear();
         }
         leader_starts
@@ -182,47 +194,56 @@ impl LeaderTracker {
         self.0.is_empty()
     }
 
-    /// Ends the wait of each bucket that was only examined, now that it may be mended.
+    /// Ends the wait of each bucket that was only examined, now that it may be repaired.
     pub fn enable_repairs(&mut self, now: Instant) {
-        for bucket_wait in self.0.values_mut().filter(|bucket_wait| bucket_wait.only_examined) {
-            (bucket_wait.only_examined, bucket_wait.attempts, bucket_wait.not_before) =
-                (false, 0, now);
+        for wait in self.0.values_mut().filter(|wait| wait.only_examined) {
+            wait.only_examined = false;
+            wait.attempts = 0;
+            wait.not_before = now;
         }
     }
 
-    /// As [`Self::settle`], for a look that could send nothing because of `disabled_reason`.
+    /// Does what [`Self::settle`] does, for an attempt that could send nothing because of
+    /// `disabled_reason`.
     pub fn examined(
         &mut self,
         outcome: &ResendOutcome,
         disabled_reason: &StatusMessage,
         now: Instant,
-        wait: impl FnOnce(u32) -> Duration,
+        delay: impl FnOnce(u32) -> Duration,
     ) {
-        let is_wanting = !outcome.sends.is_empty() || outcome.note.is_some();
-        let grave = outcome.note.clone().filter(needs_person);
-        let note = grave.or(is_wanting.then(|| disabled_reason.clone()));
-        self.settle(&ResendOutcome { bucket: outcome.bucket, sends: Vec::new(), note }, now, wait);
-        if let Some(bucket_wait) = self.0.get_mut(&outcome.bucket) {
-            bucket_wait.only_examined = true;
-            bucket_wait.awaits_restart = outcome.note.as_ref().map_or(is_wanting, is_only_short);
+        let needs_repair = !outcome.sends.is_empty() || outcome.obstacle.is_some();
+        let obstacle = match &outcome.obstacle {
+            Some(obstacle) if needs_person(obstacle) => Some(obstacle.clone()),
+            _ if needs_repair => Some(disabled_reason.clone()),
+            _ => None,
+        };
+        self.settle(
+            &ResendOutcome { bucket: outcome.bucket, sends: Vec::new(), obstacle },
+            now,
+            delay,
+        );
+        if let Some(wait) = self.0.get_mut(&outcome.bucket) {
+            wait.only_examined = true;
+            wait.awaits_restart = outcome.obstacle.as_ref().map_or(needs_repair, is_only_short);
         }
     }
 
-    /// The buckets that have been unwell for long enough.
+    /// Returns the buckets that have been unhealthy for long enough.
     pub fn due(&self, grace: GracePeriod<'_>, now: Instant) -> BTreeSet<BucketId> {
-        let is_due =
-            |bucket_wait: &BucketWait| bucket_wait.due_at(grace).is_some_and(|at| at <= now);
-        self.0.iter().filter(|(_, bucket_wait)| is_due(bucket_wait)).map(|(id, _)| *id).collect()
+        let is_due = |wait: &BucketWait| wait.due_at(grace).is_some_and(|at| at <= now);
+        self.0.iter().filter(|(_, wait)| is_due(wait)).map(|(id, _)| *id).collect()
     }
 
-    /// The first moment after `now` at which waiting alone changes something.
+    /// Returns the first moment after `now` at which waiting alone makes something due.
     pub fn next_due(&self, grace: GracePeriod<'_>, now: Instant) -> Option<Instant> {
-        let due = self.0.values().filter_map(|bucket_wait| bucket_wait.due_at(grace));
+        let due = self.0.values().filter_map(|wait| wait.due_at(grace));
         due.chain(self.leaderless_at(grace)).filter(|at| *at > now).min()
     }
 
-    /// The `due` buckets and, once, their neighbours. A notice covers a whole table or partition,
-    /// and a follower that lost it looks well until it has stalled writes and left the ISR.
+    /// Returns the `due` buckets and, once, the healthy buckets of the same table or partition. One
+    /// NotifyLeaderAndIsr covers all of them, and a follower that lost it seems healthy until it
+    /// has stalled writes and left the ISR.
     pub fn overdue_buckets(
         &self,
         buckets: &[Bucket],
@@ -232,59 +253,60 @@ impl LeaderTracker {
     ) -> Vec<OverdueBucket> {
         let partitions: BTreeSet<_> = due.iter().map(|id| id.partition).collect();
         let overdue = |bucket: &Bucket| {
-            let bucket_wait = self.0.get(&bucket.id)?;
-            let is_past_grace = |server: &ServerId| {
-                bucket_wait.grace_ends_at(*server, grace).is_some_and(|at| at <= now)
-            };
+            let wait = self.0.get(&bucket.id)?;
+            let is_past_grace =
+                |server: &ServerId| wait.grace_ends_at(*server, grace).is_some_and(|at| at <= now);
             let past_grace: BTreeSet<_> =
                 bucket.replicas.keys().copied().filter(is_past_grace).collect();
-            let is_neighbour = bucket_wait.is_well()
-                && bucket_wait.attempts == 0
+            let is_neighbour = wait.is_healthy()
+                && wait.attempts == 0
                 && !past_grace.is_empty()
                 && partitions.contains(&bucket.id.partition);
-            let record = bucket.record.clone()?;
-            (is_neighbour || due.contains(&bucket.id)).then_some(OverdueBucket {
-                bucket: bucket.id,
-                record,
-                past_grace,
-            })
+            let znode = bucket.record.clone()?;
+            if !is_neighbour && !due.contains(&bucket.id) {
+                return None;
+            }
+            Some(OverdueBucket { bucket: bucket.id, znode, past_grace })
         };
         buckets.iter().filter_map(overdue).collect()
     }
 
-    /// Records how a look at one bucket ended. It touches no other mark and clears none.
-    /// `wait` is given the number of earlier attempts.
+    /// Records how an attempt at one bucket ended. It changes no other bucket's wait, and never
+    /// counts as proof of a leader. `delay` is given the number of earlier attempts, and returns
+    /// the time until the next.
     pub fn settle(
         &mut self,
         outcome: &ResendOutcome,
         now: Instant,
-        wait: impl FnOnce(u32) -> Duration,
+        delay: impl FnOnce(u32) -> Duration,
     ) {
-        let Some(bucket_wait) = self.0.get_mut(&outcome.bucket) else { return };
-        bucket_wait.not_before = now + wait(bucket_wait.attempts);
-        bucket_wait.attempts = bucket_wait.attempts.saturating_add(1);
-        bucket_wait.note.clone_from(&outcome.note);
-        bucket_wait.awaits_restart = outcome.note.as_ref().is_some_and(is_only_short);
-        bucket_wait.resent |= !outcome.sends.is_empty();
+        let Some(wait) = self.0.get_mut(&outcome.bucket) else { return };
+        wait.not_before = now + delay(wait.attempts);
+        wait.attempts = wait.attempts.saturating_add(1);
+        wait.obstacle.clone_from(&outcome.obstacle);
+        wait.awaits_restart = outcome.obstacle.as_ref().is_some_and(is_only_short);
+        wait.resent |= !outcome.sends.is_empty();
         let to_serving_leader = outcome.sends.iter().any(|(_, why)| *why == Resend::StaleLeader);
-        bucket_wait.recheck_leader =
-            to_serving_leader || (bucket_wait.recheck_leader && !outcome.is_conclusive());
+        wait.recheck_leader =
+            to_serving_leader || (wait.recheck_leader && !outcome.is_conclusive());
     }
 
-    /// Says why a bucket is left alone, without putting off its next turn.
-    pub fn explain(&mut self, bucket: BucketId, note: &StatusMessage) {
-        if let Some(bucket_wait) = self.0.get_mut(&bucket) {
-            bucket_wait.note = Some(note.clone());
+    /// Records why a bucket is left alone, without putting off its next attempt.
+    pub fn explain(&mut self, bucket: BucketId, obstacle: &StatusMessage) {
+        if let Some(wait) = self.0.get_mut(&bucket) {
+            wait.obstacle = Some(obstacle.clone());
         }
     }
 
-    /// Never if a log has diverged, since a restart would let that back into the ISR.
+    /// Whether only a restart will refill the bucket's ISR. That is never so if a log has diverged,
+    /// since a restart would let that log back into the ISR.
     pub fn awaits_restart(&self, bucket: BucketId) -> bool {
-        self.0.get(&bucket).is_some_and(|bucket_wait| bucket_wait.awaits_restart)
+        self.0.get(&bucket).is_some_and(|wait| wait.awaits_restart)
     }
 
-    pub fn note(&self, bucket: BucketId) -> Option<&StatusMessage> {
-        self.0.get(&bucket)?.note.as_ref()
+    /// Returns what stands in the way of the bucket's repair, if that is known.
+    pub fn obstacle(&self, bucket: BucketId) -> Option<&StatusMessage> {
+        self.0.get(&bucket)?.obstacle.as_ref()
     }
 
     /// Whether no bucket has had a leader for `repair_after`, although its servers answer.
@@ -293,9 +315,9 @@ impl LeaderTracker {
     }
 
     fn leaderless_at(&self, grace: GracePeriod<'_>) -> Option<Instant> {
-        let unelected_since = |bucket_wait: &BucketWait| {
-            let never_elected = bucket_wait.election.is_none() && bucket_wait.version.is_none();
-            bucket_wait.answering_since.values().min().copied().filter(|_| never_elected)
+        let unelected_since = |wait: &BucketWait| {
+            let never_elected = wait.election.is_none() && wait.version.is_none();
+            if never_elected { wait.answering_since.values().min().copied() } else { None }
         };
         let since: Option<Vec<Instant>> = self.0.values().map(unelected_since).collect();
         Some(since?.into_iter().max()? + grace.repair_after)

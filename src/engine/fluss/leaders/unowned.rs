@@ -1,4 +1,4 @@
-//! Leader activation for tables that have no Table, by the same rules.
+//! Repairs the leaders of tables that have no Table, by the same rules as for those that have one.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -25,13 +25,14 @@ use crate::{
     status::{Outcome, Reason, StatusMessage, text},
 };
 
+/// The unhealthy tables without a Table that scans have found.
 #[derive(Default)]
 pub struct UnownedLeaders {
-    unwell: HashMap<TablePath, Unwell>,
+    unhealthy: HashMap<TablePath, UnhealthyTable>,
     mass_repair: MassRepairGuard,
 }
 
-struct Unwell {
+struct UnhealthyTable {
     since: Instant,
     tracker: LeaderTracker,
 }
@@ -44,64 +45,63 @@ impl UnownedLeaders {
         report: &mut FlussReport,
     ) {
         let scope = round.scope;
-        let stop = self.mass_repair.check(&self.extent(round), scope.approval);
-        report.common.findings.extend(stop.clone().map(|stop| (TablePath::default(), stop)));
+        let too_many = self.mass_repair.check(&self.affected(round), scope.approval);
+        if let Some(too_many) = &too_many {
+            report.common.findings.push((TablePath::default(), too_many.clone()));
+        }
 
-        let (mut before, mut budget) = (std::mem::take(&mut self.unwell), REPAIRS_PER_SCAN);
-        for (path, replica_status) in round.snapshot.tables() {
-            let is_well =
-                replica_status.as_ref().is_ok_and(|seen| seen.buckets.iter().all(is_well));
-            if (is_well && !before.contains_key(path)) || round.scope.managed.contains_key(path) {
+        let mut before = std::mem::take(&mut self.unhealthy);
+        let mut budget = REPAIRS_PER_SCAN;
+        for (path, status) in round.snapshot.tables() {
+            let is_healthy =
+                status.as_ref().is_ok_and(|seen| seen.buckets.iter().all(is_bucket_healthy));
+            if (is_healthy && !before.contains_key(path)) || round.scope.managed.contains_key(path)
+            {
                 continue;
             }
-            let mut table = before
-                .remove(path)
-                .unwrap_or(Unwell { since: Instant::now(), tracker: LeaderTracker::default() });
+            let mut table = before.remove(path).unwrap_or(UnhealthyTable {
+                since: Instant::now(),
+                tracker: LeaderTracker::default(),
+            });
             let findings_before = report.common.findings.len();
-            let trouble = match replica_status {
+            let trouble = match status {
                 Ok(seen) => {
-                    let policy = scope.policy.with_disabled_reason(
-                        scope.disabled_reason(AssignmentId::Table(seen.id)).or(stop.clone()),
-                    );
-                    table
-                        .repair(
-                            leaders,
-                            path,
-                            ReplicaStatus::clone(seen),
-                            &policy,
-                            &mut budget,
-                            report,
-                        )
-                        .await
+                    let disabled_reason =
+                        scope.disabled_reason(AssignmentId::Table(seen.id)).or(too_many.clone());
+                    let policy = scope.policy.with_disabled_reason(disabled_reason);
+                    let status = ReplicaStatus::clone(seen);
+                    table.repair(leaders, path, status, &policy, &mut budget, report).await
                 }
                 Err(why) => Err(why.clone().into()),
             };
             if table.since.elapsed() >= scope.policy.timing.repair_after {
                 report.common.findings.extend(trouble.err().map(|why| (path.clone(), why)));
             }
-            if !is_well || !table.tracker.is_empty() {
+            if !is_healthy || !table.tracker.is_empty() {
                 report.common.is_in_doubt |= report.common.findings.len() == findings_before;
-                self.unwell.insert(path.clone(), table);
+                self.unhealthy.insert(path.clone(), table);
             }
         }
     }
 
-    /// In buckets, since one lost notice can cover every table but only one server's part of each.
-    fn extent(&self, round: &ScanRound<'_>) -> Affected {
+    /// Measures the fault for the guard against mass repairs. It counts buckets, since one lost
+    /// NotifyLeaderAndIsr can cover every table, but only one server's part of each.
+    fn affected(&self, round: &ScanRound<'_>) -> Affected {
         let repair_after = round.scope.policy.timing.repair_after;
-        let is_overdue =
-            |path| self.unwell.get(path).is_some_and(|table| table.since.elapsed() >= repair_after);
+        let is_overdue = |path| {
+            self.unhealthy.get(path).is_some_and(|table| table.since.elapsed() >= repair_after)
+        };
         let is_idle = |bucket: &&Bucket| {
             matches!(
                 tracker::leader(bucket),
                 Err(LeaderFault::NotLeading(_) | LeaderFault::SecondLeader(_))
             )
         };
-        let may_mend = |seen: &ReplicaStatus| {
+        let may_repair = |seen: &ReplicaStatus| {
             round.scope.disabled_reason(AssignmentId::Table(seen.id)).is_none()
         };
         let overdue =
-            round.snapshot.seen().filter(|(path, seen)| is_overdue(*path) && may_mend(seen));
+            round.snapshot.seen().filter(|(path, seen)| is_overdue(*path) && may_repair(seen));
         let idle = overdue.map(|(_, seen)| {
             (AssignmentId::Table(seen.id), seen.buckets.iter().filter(is_idle).count())
         });
@@ -113,24 +113,24 @@ impl UnownedLeaders {
     }
 }
 
-impl Unwell {
-    /// Fails with a fault that is beyond any re-send, such as a server that is down.
+impl UnhealthyTable {
+    /// Repairs the table and adds it to the report. The error is a fault that no re-send can cure,
+    /// such as a server that is down.
     async fn repair(
         &mut self,
         leaders: &LeaderRepair,
         path: &TablePath,
-        mut replica_status: ReplicaStatus,
+        mut status: ReplicaStatus,
         policy: &RepairPolicy,
         budget: &mut usize,
         report: &mut FlussReport,
     ) -> Result<(), StatusMessage> {
         let mut never_activated = false;
         let health = if *budget == 0 {
-            self.tracker.observe(&replica_status.buckets, Instant::now());
-            health::of_buckets(&replica_status, &self.tracker, false)
+            self.tracker.observe(&status.buckets, Instant::now());
+            health::of_buckets(&status, &self.tracker, false)
         } else {
-            let repaired =
-                leaders.repair(path, &mut replica_status, &mut self.tracker, policy).await?;
+            let repaired = leaders.repair(path, &mut status, &mut self.tracker, policy).await?;
             *budget -= usize::from(repaired.has_asked_servers);
             never_activated = repaired.never_activated;
             let resent = repaired.resent.map(|it| it.reason.because(format!("table {path}: {it}")));
@@ -138,34 +138,35 @@ impl Unwell {
             repaired.health
         };
         if never_activated {
-            let servers =
-                replica_status.buckets.iter().flat_map(|bucket| bucket.replicas.keys().copied());
-            report.leftovers.insert(AssignmentId::Table(replica_status.id), servers.collect());
+            let servers = status.buckets.iter().flat_map(|bucket| bucket.replicas.keys().copied());
+            report.leftovers.insert(AssignmentId::Table(status.id), servers.collect());
         }
         if health.awaits_restart {
             report.awaiting_restart.insert(path.clone());
         }
-        let banned = replica_status.buckets.iter().filter(|it| {
+        let only_reported = status.buckets.iter().filter(|it| {
             policy.disabled_reason.is_some()
-                && self.tracker.note(it.id) == policy.disabled_reason.as_ref()
+                && self.tracker.obstacle(it.id) == policy.disabled_reason.as_ref()
         });
         let servers: BTreeSet<ServerId> =
-            banned.flat_map(|it| it.replicas.keys().copied()).collect();
-        report.common.remedies.extend((!servers.is_empty()).then(|| Remedy {
-            id: AssignmentId::Table(replica_status.id),
-            path: path.clone(),
-            what: format!(
-                "NotifyLeaderAndIsr for table {path}, to whichever of {} missed it",
-                text::named("server", servers)
-            ),
-        }));
-        // What is being mended is known only once a sweep shows it well.
+            only_reported.flat_map(|it| it.replicas.keys().copied()).collect();
+        if !servers.is_empty() {
+            report.common.remedies.push(Remedy {
+                id: AssignmentId::Table(status.id),
+                path: path.clone(),
+                what: format!(
+                    "NotifyLeaderAndIsr for table {path}, to whichever of {} missed it",
+                    text::named("server", servers)
+                ),
+            });
+        }
+        // A table that is being repaired stays in doubt until a scan shows it to be healthy.
         report.common.is_in_doubt |= policy.disabled_reason.is_none()
             && !health.findings.iter().any(needs_person)
             && !self.tracker.is_empty()
             && !never_activated;
         let is_explained = !health.findings.is_empty();
-        report.common.findings.extend(health.findings.into_iter().map(|note| (path.clone(), note)));
+        report.common.findings.extend(health.findings.into_iter().map(|it| (path.clone(), it)));
         match health.outcome {
             Outcome::Waiting(why)
                 if !is_explained
@@ -178,6 +179,6 @@ impl Unwell {
     }
 }
 
-fn is_well(bucket: &Bucket) -> bool {
+fn is_bucket_healthy(bucket: &Bucket) -> bool {
     tracker::leader(bucket).is_ok() && bucket.out_of_sync().next().is_none()
 }

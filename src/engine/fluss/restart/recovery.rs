@@ -10,7 +10,8 @@ use crate::{
     schema::{BucketId, ServerId},
 };
 
-/// A server that was killed stays in the ISR for a while, and opens its port holding nothing.
+/// Whether the server holds all of `buckets`. The ISR does not show that: a server that was killed
+/// stays in it for a while, and opens its port before it holds any replica.
 pub async fn has_recovered(
     fluss: &FlussClient,
     server: ServerId,
@@ -28,13 +29,12 @@ pub async fn has_recovered(
     Ok(holds_all)
 }
 
-/// Notes whom the replicas follow, so that a notice that is lost after the restart can be sent again.
+/// Records the leader epochs of the server's replicas before it is restarted, so that a
+/// NotifyLeaderAndIsr that is lost afterwards can be sent again.
 pub async fn prepare(fluss: &FlussClient, server: ServerId, buckets: &[BucketId]) -> Result<()> {
     let epochs = match Control::open(&fluss.servers, server).await {
-        // Nothing will be re-sent to it.
-        Err(disabled_reason) if disabled_reason.kind == ErrorKind::UnknownVersion => {
-            BTreeMap::new()
-        }
+        // This release is never sent a repair, so its epochs are not needed.
+        Err(error) if error.kind == ErrorKind::UnknownVersion => BTreeMap::new(),
         control => control?.held(buckets).await?,
     };
     fluss.history.record_epochs_before_restart(server, epochs);

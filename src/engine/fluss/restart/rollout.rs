@@ -1,4 +1,4 @@
-//! Which tablet server's pod goes next.
+//! Chooses which tablet server's pod a rolling restart evicts next.
 
 use std::collections::BTreeSet;
 
@@ -8,27 +8,30 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
+/// One pod of the tablet servers' StatefulSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub name: String,
-    /// Its ordinal.
+    /// The id of the pod's server, which is the pod's ordinal.
     pub server: ServerId,
-    /// `None` while it is missing or terminating.
+    /// The UID is `None` while the pod is missing or terminating.
     pub uid: Option<String>,
     pub is_outdated: bool,
     pub is_ready: bool,
-    /// Whether its data outlasts an eviction.
+    /// Whether the pod's data outlasts an eviction.
     pub is_durable: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum NextPod<'a> {
+    /// No pod is outdated.
     Done,
-    /// It serves nobody and keeps its data, so it needs no proof.
+    /// The pod's server is down and keeps its data, so the eviction needs no proof of safety.
     EvictDown(&'a Pod),
-    /// If the proof is fresh.
+    /// The pod is outdated, and may be evicted while the proof of safety is fresh.
     EvictProven(&'a Pod),
-    /// The same for a current pod, which holds up the others and will not catch up by itself.
+    /// The pod is up to date, but holds up the others and will catch up only after a restart. It
+    /// too needs a fresh proof.
     EvictStuck(&'a Pod),
 }
 
@@ -41,7 +44,8 @@ pub struct LastEviction<'a> {
     pub stuck: Option<&'a str>,
 }
 
-/// `pods` are in order of ordinal, and `alive` is what the coordinator lists.
+/// Chooses the next pod, or returns why none may go. `pods` are in order of ordinal, and `alive`
+/// has the servers that the coordinator lists.
 pub fn next<'a>(
     pods: &'a [Pod],
     alive: &BTreeSet<ServerId>,
@@ -61,9 +65,10 @@ pub fn next<'a>(
         Reason::Restarting.because(why)
     };
     let is_up = |pod: &Pod| pod.uid.is_some() && pod.is_ready && alive.contains(&pod.server);
-    // The lowest comes first, since a StatefulSet makes no pod while a lower one is unready.
-    let candidates: Vec<&Pod> = match pods.iter().filter(|pod| !is_up(pod)).collect::<Vec<_>>()[..]
-    {
+    // Of the pods that are not up, the lowest comes first, since a StatefulSet makes no pod while a
+    // lower one is unready.
+    let not_up: Vec<&Pod> = pods.iter().filter(|pod| !is_up(pod)).collect();
+    let candidates: Vec<&Pod> = match not_up[..] {
         [] => pods.iter().rev().filter(|pod| may_go(pod)).collect(),
         [first, ..] if may_go(first) && is_down(first, alive) => return evict_down(first, safety),
         [only] if may_go(only) && alive.contains(&only.server) => vec![only],
@@ -71,7 +76,10 @@ pub fn next<'a>(
     };
     let Some(first) = candidates.first() else {
         let outdated = pods.iter().find(|pod| pod.is_outdated);
-        return outdated.map_or(Ok(NextPod::Done), |pod| Err(waiting(claimed.unwrap_or(pod))));
+        return match outdated {
+            Some(pod) => Err(waiting(claimed.unwrap_or(pod))),
+            None => Ok(NextPod::Done),
+        };
     };
     let Err(why) = safety.allows_server(first.server) else {
         return Ok(NextPod::EvictProven(first));
@@ -79,12 +87,13 @@ pub fn next<'a>(
     let is_allowed = |pod: &&Pod| safety.allows_server(pod.server).is_ok();
     let may_be_stuck =
         |pod: &&Pod| claimed.is_none() && stuck != Some(&pod.name) && pods.iter().all(is_up);
-    let outdated = candidates.iter().copied().find(is_allowed).map(NextPod::EvictProven);
-    outdated
-        .or(pods.iter().filter(may_be_stuck).find(is_allowed).map(NextPod::EvictStuck))
-        .ok_or_else(|| {
-            Reason::RestartHeld.because(format!("pod {} is outdated, and waits: {why}", first.name))
-        })
+    if let Some(pod) = candidates.iter().copied().find(is_allowed) {
+        return Ok(NextPod::EvictProven(pod));
+    }
+    if let Some(pod) = pods.iter().filter(may_be_stuck).find(is_allowed) {
+        return Ok(NextPod::EvictStuck(pod));
+    }
+    Err(Reason::RestartHeld.because(format!("pod {} is outdated, and waits: {why}", first.name)))
 }
 
 fn evict_down<'a>(pod: &'a Pod, safety: &RestartSafety) -> Result<NextPod<'a>, StatusMessage> {
@@ -100,7 +109,8 @@ fn evict_down<'a>(pod: &'a Pod, safety: &RestartSafety) -> Result<NextPod<'a>, S
     })
 }
 
-/// If no server at all is listed, ZooKeeper may be what failed, and a ready pod may still serve.
+/// Whether the pod's server is known to be down. If no server at all is listed, ZooKeeper may be
+/// what failed, and a ready pod may still serve.
 fn is_down(pod: &Pod, alive: &BTreeSet<ServerId>) -> bool {
     !alive.contains(&pod.server) && (!pod.is_ready || !alive.is_empty())
 }
@@ -110,8 +120,8 @@ mod tests {
     use super::*;
     use crate::engine::fluss::fixtures::lacking;
 
-    /// A letter for each pod: `o` outdated or `n` new, in upper case if it is unready, or `-`.
-    /// `E` is as `O`, without a volume.
+    /// Runs `next` on pods that are given as one letter each: `o` is outdated, `n` is new, and `-`
+    /// is missing. Upper case means unready, and `E` is as `O` without a volume.
     fn decide(pods: &str, alive: &[i64], is_safe: bool, claimed: Option<&str>) -> String {
         let unknown = RestartSafety::unknown(Reason::NotProven.because(""));
         let safety = if is_safe { RestartSafety::default() } else { unknown };
@@ -138,7 +148,7 @@ mod tests {
             Ok(NextPod::EvictDown(pod)) => format!("down {}", pod.name),
             Ok(NextPod::EvictProven(pod)) => format!("proven {}", pod.name),
             Ok(NextPod::EvictStuck(pod)) => format!("stuck {}", pod.name),
-            Err(note) => note.reason.to_string(),
+            Err(why) => why.reason.to_string(),
         }
     }
 

@@ -11,20 +11,22 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// Everything that one sweep found in the way of a restart.
+/// Everything that one scan found in the way of a restart.
 #[derive(Clone, Debug, Default)]
 pub struct RestartSafety {
-    /// Why the sweep may have missed something.
+    /// Why the scan may have missed something.
     pub unknown: Option<StatusMessage>,
+    /// The tables and partitions whose deletion is still open.
     pub deletions: BTreeSet<String>,
     /// Assigned servers that do not answer, or have not taken up their replicas.
     pub absent: BTreeSet<ServerId>,
-    /// A notice was re-sent within `repairAfter`. If the original is only late, so is the next.
+    /// Whether NotifyLeaderAndIsr was re-sent within `repairAfter`. If the original was only late,
+    /// then those that a restart causes will be late too.
     pub has_resent: bool,
     leaderless: BTreeSet<String>,
     never_led: BTreeSet<String>,
     unreplicated: Sample,
-    /// The servers with a replica that another server is not proven to have in their place.
+    /// The servers that have a replica which is not proven to be dispensable.
     needed: BTreeSet<ServerId>,
     short: Vec<ShortIsr>,
 }
@@ -36,7 +38,8 @@ struct ShortIsr {
     awaits_restart: bool,
 }
 
-/// Counts tables, and keeps only those that will be named. Every table of a cluster may be one.
+/// Counts tables, and keeps only those that a message will name, since every table of a cluster may
+/// be among them.
 #[derive(Clone, Debug, Default)]
 struct Sample {
     first: BTreeSet<TablePath>,
@@ -55,6 +58,7 @@ impl Sample {
     }
 
     fn named(&self) -> Option<String> {
+        // `text::named` counts the tables that it does not list, so any name can stand in for them.
         let unnamed = iter::repeat_n(self.first.first()?, self.count - self.first.len());
         Some(text::named("table", self.first.iter().chain(unnamed)))
     }
@@ -65,10 +69,12 @@ impl RestartSafety {
         Self { unknown: Some(why), ..Self::default() }
     }
 
-    /// `awaits_restart` is whether nothing else will refill the table's short ISRs.
-    pub fn add(&mut self, path: &TablePath, replica_status: &ReplicaStatus, awaits_restart: bool) {
-        self.unknown = self.unknown.take().or_else(|| replica_status.records_unread.clone());
-        for bucket in &replica_status.buckets {
+    /// Adds one table. `awaits_restart` is whether only a restart will refill its short ISRs.
+    pub fn add(&mut self, path: &TablePath, status: &ReplicaStatus, awaits_restart: bool) {
+        if self.unknown.is_none() {
+            self.unknown = status.zookeeper_failure.clone();
+        }
+        for bucket in &status.buckets {
             if bucket.record.is_none() {
                 self.never_led.insert(path.to_string());
             } else if tracker::leader(bucket).is_err() {
@@ -81,17 +87,17 @@ impl RestartSafety {
             }
             self.absent.extend(bucket.servers_that(Leadership::Silent));
         }
-        if replica_status.buckets.iter().any(|bucket| bucket.replicas.len() < 2) {
+        if status.buckets.iter().any(|bucket| bucket.replicas.len() < 2) {
             self.unreplicated.add(path);
         }
-        let lacks: BTreeSet<_> =
-            replica_status.buckets.iter().flat_map(Bucket::out_of_sync).collect();
+        let lacks: BTreeSet<_> = status.buckets.iter().flat_map(Bucket::out_of_sync).collect();
         if !lacks.is_empty() {
             self.short.push(ShortIsr { table: path.to_string(), lacks, awaits_restart });
         }
     }
 
-    /// The condition SafeToRestart. `None` is Unknown.
+    /// Returns the status and message of the condition SafeToRestart. A status of `None` is
+    /// Unknown.
     pub fn condition(&self) -> (Option<bool>, StatusMessage) {
         let proven =
             "every bucket has a proven leader and a full ISR, and no deletion is in flight";
@@ -101,17 +107,23 @@ impl RestartSafety {
         }
     }
 
-    /// A server is not held up by the ISRs that only its own restart will refill.
+    /// Checks whether `server` may be restarted. The ISRs that only its own restart will refill do
+    /// not hold it up.
     pub fn allows_server(&self, server: ServerId) -> Result<(), StatusMessage> {
         let mut rest = self.clone();
         rest.short.retain(|isr| !isr.awaits_restart || isr.lacks != [server].into());
         rest.check()
     }
 
-    /// For a server that is down: each of its buckets has a proven leader that does without it.
+    /// Checks whether a server that is down may lose its data. Each of its buckets must have a
+    /// proven leader and an ISR without that server.
     pub fn allows_erasing(&self, server: ServerId) -> Result<(), StatusMessage> {
-        let (unknown, deletions) = (self.unknown.clone(), self.deletions.clone());
-        Self { unknown, deletions, ..Self::default() }.check()?;
+        Self {
+            unknown: self.unknown.clone(),
+            deletions: self.deletions.clone(),
+            ..Self::default()
+        }
+        .check()?;
         if self.needed.contains(&server) {
             let why =
                 format!("not every replica of server {server} is proven to be in sync elsewhere");
@@ -120,7 +132,8 @@ impl RestartSafety {
         Ok(())
     }
 
-    /// A new coordinator repeats every notice with none of our guards, so none may be missing.
+    /// Checks whether the coordinator may be restarted. A new coordinator sends every
+    /// NotifyLeaderAndIsr again without comparing logs, so no replica may have missed one.
     pub fn allows_coordinator(&self) -> Result<(), StatusMessage> {
         Self { never_led: BTreeSet::new(), unreplicated: Sample::default(), ..self.clone() }.check()
     }
@@ -180,14 +193,16 @@ mod tests {
         fixtures::{bucket, lacking, replica_status, safety_of},
     };
 
-    /// Of healthy tables `t1`, `t2` and so on, seen in that order.
+    /// Returns the restart safety of healthy tables `t1`, `t2` and so on, which are added in the
+    /// order of `numbers`.
     fn tables_of(replicas: i64, numbers: &[u8]) -> RestartSafety {
         let mut bucket = bucket(0, [Leads, DoesNotLead, DoesNotLead]);
         bucket.replicas.retain(|server, _| server.0 < replicas);
-        let (replica_status, mut safety) = (replica_status(vec![bucket]), RestartSafety::default());
+        let status = replica_status(vec![bucket]);
+        let mut safety = RestartSafety::default();
         for number in numbers {
             let path = TablePath { database: "d".into(), table: format!("t{number}") };
-            safety.add(&path, &replica_status, false);
+            safety.add(&path, &status, false);
         }
         safety
     }
@@ -222,7 +237,7 @@ mod tests {
     }
 
     #[test]
-    fn the_coordinator_may_go_for_a_table_that_it_never_noticed_but_not_with_a_notice_missing() {
+    fn the_coordinator_may_go_for_a_table_that_it_never_noticed_but_not_after_a_missed_election() {
         let unnoticed = safety_of(|bucket| (bucket.election, bucket.record) = (None, None), false);
         assert_eq!(unnoticed.condition().1.reason, Reason::NoLeader);
         assert_eq!(unnoticed.allows_coordinator(), Ok(()));

@@ -1,10 +1,11 @@
-//! Counts the parts of a reply before it is decoded, since two bytes can become a hundred.
+//! Counts the parts of a reply before it is decoded, since a part of two bytes can take a hundred
+//! in memory.
 
 use prost::decode_length_delimiter as varint;
 
-/// A table may have 128,000 buckets, unless its cluster allows more.
+/// The limit leaves room for a table with 128,000 buckets, which is Fluss's default maximum.
 pub const MOST_PARTS: usize = 500_000;
-/// As deep as any reply's messages nest.
+/// No reply's messages nest deeper than this.
 const DEPTH: usize = 4;
 
 pub fn is_too_many(body: &[u8]) -> bool {
@@ -13,9 +14,11 @@ pub fn is_too_many(body: &[u8]) -> bool {
     count > MOST_PARTS
 }
 
-/// It knows no schema, so text that reads as a message counts as one. `None` where it does not.
+/// Adds the length-delimited fields of `body` to `count`. It knows no schema, so text that happens
+/// to read as a message is counted as one. Returns `None` if `body` is no message.
 fn count_parts(mut body: &[u8], depth: usize, count: &mut usize) -> Option<()> {
     while !body.is_empty() && *count <= MOST_PARTS {
+        // The lowest three bits of a field's key are its protobuf wire type.
         match varint(&mut body).ok()? & 7 {
             0 => _ = varint(&mut body).ok()?,
             1 => body = body.get(8..)?,

@@ -8,13 +8,14 @@ use crate::engine::error::{ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capabilities {
-    /// The release, as far as the list tells it.
+    /// The release, as far as the list of calls shows it.
     pub version: &'static str,
     /// Releases before 0.9 report success for a new column, and ignore it.
     pub adds_columns: bool,
     /// Releases before 0.9 ignore `aggregate` and `autoIncrement` in the same way.
     pub has_column_functions: bool,
-    /// Releases after 0.9 add fields to the control messages, and fence them by a coordinator epoch.
+    /// Releases after 0.9 add fields to the control messages, and fence them by a coordinator
+    /// epoch.
     pub has_known_control_messages: bool,
 }
 

@@ -1,4 +1,5 @@
-//! One socket, with any number of calls in flight. It never reconnects and never retries.
+//! One socket to a Fluss server, with any number of calls in flight. It never reconnects and never
+//! retries.
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
@@ -21,14 +22,18 @@ use crate::{
     net::Stream,
 };
 
+/// A larger frame closes the connection.
 const MOST_MEBIBYTES: usize = 64;
 
-/// For a peer that keeps the socket open and will never answer. Well above any log recovery seen.
+/// A connection that has been stalled for this long is given up, since a peer may keep the socket
+/// open and never answer. This is well above the time that a log recovery takes.
 const LONGEST_STALL: Duration = Duration::from_secs(30 * 60);
 
-/// A ping can be lost too.
+/// A stalled connection sends another ping after this long, since a ping can be lost too.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
+/// A connection that is kept after a timeout.
+///
 /// A server serves each connection on one of a few worker threads, in order, and a call that
 /// waits for a recovery holds its thread. Reconnecting would soon tie up all of them. So after a
 /// timeout the connection is kept, and takes no call until a ping sent behind the late one is
@@ -51,6 +56,7 @@ struct Calls {
     stall_ended: Option<Instant>,
 }
 
+/// The time from a call's timeout until the server answers a later ping.
 struct Stall {
     /// The id of the first ping. Nothing but pings has been sent since.
     ping: i32,
@@ -113,7 +119,8 @@ impl Connection {
         };
         match timeout(R::DEADLINE, receiver).await {
             Ok(Ok(Ok(body))) => decode(body).map_err(|error| {
-                let (address, call) = (&self.address, R::NAME);
+                let address = &self.address;
+                let call = R::NAME;
                 ErrorKind::Failed.because(format!("{address} sent a bad reply to {call}: {error}"))
             }),
             Ok(Ok(Err(error))) => {
@@ -134,7 +141,7 @@ impl Connection {
         frame.put_i16(0); // The API version.
         frame.put_i32(calls.last_id);
         frame.extend(request.encode_to_vec());
-        // Fails only once the pump has ended, and that fails every waiting call.
+        // The send fails only once the pump has ended, which fails every waiting call anyway.
         self.outbox.send(frame.into()).ok();
         calls.last_id
     }
@@ -160,6 +167,7 @@ impl Calls {
         self.waiting.clear();
     }
 
+    /// Hands a reply to the call that waits for it. An error here closes the connection.
     fn deliver(&mut self, mut frame: Bytes) -> Result<(), String> {
         const SUCCESS: u8 = 0;
         const ERROR: u8 = 1;
@@ -178,6 +186,7 @@ impl Calls {
             ERROR => Err(error(frame)?),
             _ => return Err(garbage()),
         };
+        // A reply to any ping ends the stall. Request ids wrap around, hence the subtraction.
         if self.stall.take_if(|stall| id.wrapping_sub(stall.ping) >= 0).is_some() {
             self.stall_ended = Some(Instant::now());
         }
@@ -249,7 +258,7 @@ mod tests {
         ListTablesRequest { database: database.into() }
     }
 
-    /// The API key and the request id.
+    /// Reads one request, and returns its API key and its request id.
     async fn next_request(peer: &mut DuplexStream) -> (i16, i32) {
         let mut frame = vec![0; peer.read_u32().await.unwrap() as usize];
         peer.read_exact(&mut frame).await.unwrap();
@@ -265,7 +274,8 @@ mod tests {
     #[tokio::test]
     async fn pipelined_replies_are_matched_by_id() {
         let (connection, mut peer) = pair();
-        let (a, b) = (list("a"), list("b"));
+        let a = list("a");
+        let b = list("b");
         let (first, second, ()) = futures::join!(connection.call(&a), connection.call(&b), async {
             let ids = [next_request(&mut peer).await.1, next_request(&mut peer).await.1];
             reply(&mut peer, ids[1], "second").await;
@@ -298,7 +308,8 @@ mod tests {
     fn a_damaged_frame_is_refused_or_reaches_only_the_caller_that_it_names() {
         let body = Names { names: vec!["a".into(), "é".into()] }.encode_to_vec();
         for seed in noise::rounds(20_000) {
-            let (mut frame, mut calls) = ([&[0, 0, 0, 0, 1], &body[..]].concat(), Calls::default());
+            let mut frame = [&[0, 0, 0, 0, 1], &body[..]].concat();
+            let mut calls = Calls::default();
             noise::garble(&mut fastrand::Rng::with_seed(seed), &mut frame);
             let (caller, mut reply) = oneshot::channel();
             calls.waiting.insert(1, caller);

@@ -42,7 +42,8 @@ pub fn answered<'a>(call: &str, code: i32, message: Option<&'a str>) -> EngineEr
         }
         _ => ErrorKind::Failed,
     };
-    // The user's name comes from a Secret, and a refusal starts with it.
+    // A refusal starts with the user's name, which comes from a Secret and must not appear in a
+    // status.
     let anonymous = |cause: &'a str| match code {
         AUTHORIZATION => cause.find("no authorization").and_then(|start| cause.get(start..)),
         _ => Some(cause),

@@ -1,4 +1,4 @@
-//! Opening a connection: the version check, then the login.
+//! Opens a connection to a Fluss server: it asks which calls the server offers, and then logs in.
 
 use std::{collections::HashSet, io, time::Duration};
 
@@ -63,7 +63,8 @@ impl Peer {
     /// A server never answers a call that it does not list, so such a call is not sent.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {
         if !self.api_keys.contains(&R::API_KEY.into()) {
-            let (address, call) = (self.connection.address(), R::NAME);
+            let address = self.connection.address();
+            let call = R::NAME;
             return Err(
                 ErrorKind::UnknownVersion.because(format!("{address} does not offer {call}"))
             );

@@ -1,4 +1,4 @@
-//! The messages that Tablekeeper uses, with only the fields that it uses.
+//! The Fluss protocol messages that Tablekeeper uses, with only the fields that it uses.
 
 use std::time::Duration;
 
@@ -6,6 +6,7 @@ use prost::Message;
 
 use crate::schema::{BucketId, PartitionId, TableId, TablePath};
 
+/// One kind of call, with its API key, its deadline and the type of its reply.
 pub trait Request: Message {
     const API_KEY: i16;
     const NAME: &str;
@@ -24,7 +25,8 @@ macro_rules! calls {
     )*};
 }
 
-// The coordinator gets longer: it answers Metadata behind whatever events it has queued.
+// Deadlines are in seconds. Calls to the coordinator get longer, because it answers Metadata only
+// after the events that it has queued.
 calls! {
     1000 "ApiVersions" within 5: ApiVersionsRequest => ApiVersionsResponse;
     1038 "Authenticate" within 5: AuthenticateRequest => Empty;
@@ -199,7 +201,7 @@ pub struct NewColumn {
     pub type_json: Vec<u8>,
     #[prost(string, optional, tag = "3")]
     pub comment: Option<String>,
-    /// Zero is last.
+    /// Zero puts the column last.
     #[prost(int32, required, tag = "4")]
     pub position: i32,
 }
@@ -440,6 +442,7 @@ pub struct NotifyRequest {
     pub notices: Vec<Notice>,
 }
 
+/// One bucket's entry in a NotifyLeaderAndIsr request.
 #[derive(Clone, Message)]
 pub struct Notice {
     #[prost(message, required, tag = "1")]
@@ -466,6 +469,7 @@ pub struct StopReplicaRequest {
     pub stops: Vec<Stop>,
 }
 
+/// One bucket's entry in a StopReplica request.
 #[derive(Clone, Message)]
 pub struct Stop {
     #[prost(message, required, tag = "1")]

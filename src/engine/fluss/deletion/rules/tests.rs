@@ -1,3 +1,5 @@
+//! Tests of the rules for deleting replicas.
+
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,15 +16,15 @@ const EARLY: Timestamp = Timestamp::UNIX_EPOCH;
 const LATE: Timestamp = Timestamp::MAX;
 
 fn partitioned(ids: &[i64]) -> ReplicaStatus {
-    let mut replica_status = fixtures::replica_status(Vec::new());
+    let mut status = fixtures::replica_status(Vec::new());
     for id in ids.iter().copied().map(PartitionId) {
         let mut bucket =
             fixtures::bucket(0, [Leadership::Leads, Leadership::DoesNotLead, Leadership::Silent]);
         bucket.id.partition = Some(id);
-        replica_status.buckets.push(bucket);
-        replica_status.partitions.push(Partition { id, name: format!("p{id}") });
+        status.buckets.push(bucket);
+        status.partitions.push(Partition { id, name: format!("p{id}") });
     }
-    replica_status
+    status
 }
 
 /// The table as the catalog has it.
@@ -33,7 +35,8 @@ fn live(ReplicaStatus { id, origin, partitions, .. }: ReplicaStatus) -> LiveTabl
 }
 
 fn ledger_dropping_1_and_2() -> Vec<Deletion> {
-    let (mut ledger, table) = (Vec::new(), partitioned(&[1, 2, 3]));
+    let mut ledger = Vec::new();
+    let table = partitioned(&[1, 2, 3]);
     let target = target(&path(), &table, Some(table.partitions[..2].to_vec()));
     intend(&mut ledger, &target, &table, EARLY);
     assert_eq!(intend(&mut ledger, &target, &table, LATE), EARLY);
@@ -41,7 +44,7 @@ fn ledger_dropping_1_and_2() -> Vec<Deletion> {
 }
 
 #[test]
-fn an_intent_counts_only_the_doomed_replicas_and_remembers_who_was_away() {
+fn an_intent_counts_only_the_replicas_to_drop_and_remembers_who_was_away() {
     let rows = ledger::by_server(&ledger_dropping_1_and_2());
     let rows: Vec<_> = rows.iter().map(|row| (row.replicas, row.was_away)).collect();
     assert_eq!(rows, [(2, false), (2, false), (2, true)]);
@@ -77,8 +80,9 @@ fn an_error_is_never_proof_and_always_has_a_way_out() {
 #[test]
 fn not_held_is_proof_only_where_no_file_can_hide() {
     let rows = &ledger_dropping_1_and_2()[0].servers;
-    let (present, away, disabled_reason) =
-        (&rows[0], &rows[2], Reason::RepairDisabled.because("no"));
+    let present = &rows[0];
+    let away = &rows[2];
+    let disabled_reason = Reason::RepairDisabled.because("no");
     let hiding = CatalogState::GoneUnderLiveName;
     assert_eq!(next_action(away, 0, CatalogState::Gone, true, None), ServerAction::Proven);
     assert_eq!(next_action(present, 0, hiding, true, None), ServerAction::Purge);
@@ -90,7 +94,7 @@ fn not_held_is_proof_only_where_no_file_can_hide() {
 }
 
 #[test]
-fn a_server_that_was_busy_or_missed_its_stop_may_have_restarted_unseen() {
+fn a_server_that_was_busy_or_missed_stop_replica_may_have_restarted_unseen() {
     let mut row = ledger_dropping_1_and_2()[0].servers[0].clone();
     let disabled_reason = Reason::RepairDisabled.because("no");
     apply(&mut row, ServerResult::Failed("it is slow to answer".into()));
@@ -133,7 +137,7 @@ fn logs_are_opened_on_each_answering_server_for_each_bucket_that_may_have_one() 
         )
     };
     assert_eq!(counts(&table), [(0, 1), (1, 1)]);
-    table.records_unread = Some(Reason::NoZooKeeper.because(""));
+    table.zookeeper_failure = Some(Reason::NoZooKeeper.because(""));
     assert_eq!(counts(&table), [(0, 2), (1, 2)]);
     assert!(
         has_replicas(&whole(&table), &table) && !has_replicas(&whole(&partitioned(&[])), &table)
@@ -142,7 +146,8 @@ fn logs_are_opened_on_each_answering_server_for_each_bucket_that_may_have_one() 
 
 #[test]
 fn a_warning_says_where_files_may_remain() {
-    let (table, mut ledger) = (partitioned(&[1]), Vec::new());
+    let table = partitioned(&[1]);
+    let mut ledger = Vec::new();
     let warns = |target, retired| unopened_logs(&target, &table, retired).is_some();
     assert!(warns(whole(&table), &[]) && !warns(whole(&table), &[ServerId(2)]));
     assert!(!warns(target(&path(), &table, Some(table.partitions.clone())), &[]));
@@ -155,7 +160,7 @@ fn a_warning_says_where_files_may_remain() {
             &json!({"columns": [{"name": "id", "type": "INT"}], "primaryKey": key}),
             &FlussDialect,
         );
-        stranded_files(&ledger, &live, seen).map(|note| note.message[..11].to_owned())
+        stranded_files(&ledger, &live, seen).map(|warning| warning.message[..11].to_owned())
     };
     assert_eq!(
         [stranded(&["id"], &back), stranded(&["id"], &table), stranded(&[], &back)],
@@ -172,8 +177,8 @@ fn a_table_is_dropped_once_its_own_name_has_no_table_or_another() {
         ledger::confirm(&mut ledger, &path, status.map(live).as_ref(), LATE);
         Vec::from_iter(ledger.iter().map(|entry| (entry.dropped_at, entry.servers[0].state)))
     };
-    let (intended, dropped) =
-        ([(None, DeletionState::Online)], [(Some(LATE), DeletionState::Offline)]);
+    let intended = [(None, DeletionState::Online)];
+    let dropped = [(Some(LATE), DeletionState::Offline)];
     assert_eq!(states(path(), None), dropped);
     assert_eq!(states(path(), Some(ReplicaStatus { id: TableId(8), ..table.clone() })), dropped);
     assert_eq!(states(path(), Some(partitioned(&[]))), intended);
@@ -182,8 +187,8 @@ fn a_table_is_dropped_once_its_own_name_has_no_table_or_another() {
 
 #[test]
 fn what_is_held_is_purged_only_after_the_coordinators_time_and_if_allowed() {
-    let (row, disabled_reason) =
-        (&ledger_dropping_1_and_2()[0].servers[2], Reason::RepairDisabled.because(""));
+    let row = &ledger_dropping_1_and_2()[0].servers[2];
+    let disabled_reason = Reason::RepairDisabled.because("");
     assert_eq!(next_action(row, 1, CatalogState::Gone, false, None), ServerAction::Wait);
     assert_eq!(next_action(row, 1, CatalogState::Gone, true, None), ServerAction::Purge);
     assert!(matches!(

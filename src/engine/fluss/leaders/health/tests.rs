@@ -1,3 +1,5 @@
+//! Tests of how a table's buckets are summed up for its status.
+
 use tokio::time::Instant;
 
 use super::*;
@@ -15,35 +17,39 @@ fn short(mut bucket: Bucket) -> Bucket {
     bucket
 }
 
-/// Each bucket comes with why its repair was held, if it was.
+/// Returns the health of a table. Each bucket comes with the obstacle to its repair, if any.
 fn of(buckets: &[(Bucket, Option<Reason>)]) -> Health {
-    let (seen, now, mut tracker) = (
-        replica_status(buckets.iter().map(|it| it.0.clone()).collect()),
-        Instant::now(),
-        LeaderTracker::default(),
-    );
+    let seen = replica_status(buckets.iter().map(|it| it.0.clone()).collect());
+    let now = Instant::now();
+    let mut tracker = LeaderTracker::default();
     tracker.observe(&seen.buckets, now);
     for (bucket, reason) in buckets {
-        let note = reason.map(|reason| reason.because("held"));
-        tracker.settle(&ResendOutcome { bucket: bucket.id, sends: Vec::new(), note }, now, |_| {
-            Default::default()
-        });
+        let obstacle = reason.map(|reason| reason.because("held"));
+        tracker.settle(
+            &ResendOutcome { bucket: bucket.id, sends: Vec::new(), obstacle },
+            now,
+            |_| Default::default(),
+        );
     }
     of_buckets(&seen, &tracker, false)
 }
 
-fn reasons(notes: &[StatusMessage]) -> Vec<Reason> {
-    notes.iter().map(|note| note.reason).collect()
+fn reasons(findings: &[StatusMessage]) -> Vec<Reason> {
+    findings.iter().map(|finding| finding.reason).collect()
 }
 
 #[test]
 fn only_proven_leaders_are_counted() {
-    let well = [0, 1].map(|number| (bucket(number, [Leads, No, No]), None));
-    assert!(matches!(of(&well).outcome, Outcome::Ready(_)) && of(&well).in_sync.0 == Some(true));
+    let healthy = [0, 1].map(|number| (bucket(number, [Leads, No, No]), None));
+    assert!(
+        matches!(of(&healthy).outcome, Outcome::Ready(_)) && of(&healthy).in_sync.0 == Some(true)
+    );
 
-    let health =
-        of(&[&well[..], &[(bucket(2, [No, No, No]), None), (bucket(3, [Silent, No, No]), None)]]
-            .concat());
+    let health = of(&[
+        &healthy[..],
+        &[(bucket(2, [No, No, No]), None), (bucket(3, [Silent, No, No]), None)],
+    ]
+    .concat());
     assert_eq!(health.buckets, BucketCount { total: 4, active: 2 });
     assert_eq!(
         health.leaders.unwrap(),
@@ -62,13 +68,12 @@ fn only_proven_leaders_are_counted() {
 #[test]
 fn what_needs_a_person_comes_first_and_stalls() {
     let idle = |number, hold| (bucket(number, [No, No, No]), hold);
-    let (banned, ahead) = (Some(Reason::RepairDisabled), Some(Reason::FollowerAhead));
-    let health = of(&[idle(0, None), idle(1, banned), idle(2, ahead), idle(3, ahead)]);
+    let disabled = Some(Reason::RepairDisabled);
+    let ahead = Some(Reason::FollowerAhead);
+    let health = of(&[idle(0, None), idle(1, disabled), idle(2, ahead), idle(3, ahead)]);
     assert_eq!(Vec::from_iter(health.pending.iter().map(|row| row.bucket)), [2, 3, 1, 0]);
     assert!(health.pending[0].message.ends_with("does not lead; held"));
-    assert!(
-        matches!(health.outcome, Outcome::Stalled(note) if note.reason == Reason::FollowerAhead)
-    );
+    assert!(matches!(health.outcome, Outcome::Stalled(why) if why.reason == Reason::FollowerAhead));
     assert_eq!(reasons(&health.findings), [Reason::FollowerAhead, Reason::LeaderNotServing]);
 }
 
@@ -77,12 +82,13 @@ fn a_short_isr_leaves_it_ready() {
     let with = |holds: [Option<Reason>; 2]| {
         of(&[0, 1].map(|at| (short(bucket(at, [Leads, No, No])), holds[at as usize])))
     };
-    let (some, all) = (with([None, Some(Reason::IsrShort)]), with([Some(Reason::IsrShort); 2]));
+    let some = with([None, Some(Reason::IsrShort)]);
+    let all = with([Some(Reason::IsrShort); 2]);
     assert!(matches!(some.outcome, Outcome::Ready(_)));
-    let note = Reason::IsrShort.because(
+    let summary = Reason::IsrShort.because(
         "2 of 2 buckets short of in-sync replicas; bucket 1: the ISR lacks server 2; held",
     );
-    assert_eq!(some.in_sync, (Some(false), note));
+    assert_eq!(some.in_sync, (Some(false), summary));
     assert_eq!([some.awaits_restart, all.awaits_restart], [false, true]);
 }
 

@@ -1,19 +1,26 @@
+//! Tests of the rules for re-sending NotifyLeaderAndIsr.
+
 use super::*;
 use crate::engine::fluss::{client::Leadership, fixtures::bucket};
 
-/// Server 0 was elected at leader epoch 3 and began at offset 100. The bucket epoch is 5.
+/// Returns a bucket whose leader, server 0, was elected at leader epoch 3. Its bucket epoch is 5.
 fn overdue(isr: &[i64]) -> OverdueBucket {
     let bucket = bucket(0, [Leadership::Silent; 3]);
-    let mut record = bucket.record.unwrap();
-    record.election = Some(Election { leader: ServerId(0), epoch: 3 });
-    record.bucket_epoch = 5;
-    record.isr = isr.iter().copied().map(ServerId).collect();
-    OverdueBucket { bucket: bucket.id, record, past_grace: bucket.replicas.into_keys().collect() }
+    let mut znode = bucket.record.unwrap();
+    znode.election = Some(Election { leader: ServerId(0), epoch: 3 });
+    znode.bucket_epoch = 5;
+    znode.isr = isr.iter().copied().map(ServerId).collect();
+    OverdueBucket { bucket: bucket.id, znode, past_grace: bucket.replicas.into_keys().collect() }
 }
 
+/// Returns the report of a leader that began at offset 100, and whose log ends at 150.
 fn serving(bucket_epoch: i32) -> Result<ReplicaReport, StatusMessage> {
-    let (bucket_epoch, began_at) = (Some(bucket_epoch), Some(100));
-    Ok(ReplicaReport { leads: true, bucket_epoch, began_at, ..at(3, 150)? })
+    Ok(ReplicaReport {
+        leads: true,
+        bucket_epoch: Some(bucket_epoch),
+        began_at: Some(100),
+        ..at(3, 150)?
+    })
 }
 
 fn at(leader_epoch: i32, log_end: i64) -> Result<ReplicaReport, StatusMessage> {
@@ -36,7 +43,7 @@ fn outcome(
     let down = reports.iter().filter(|(_, replica)| **replica == down()).map(|(id, _)| *id);
     let outcome = judge(overdue, &reports, &down.collect());
     let sends = outcome.sends.iter().map(|(server, why)| (server.0, *why)).collect();
-    (sends, outcome.note.map(|note| note.reason))
+    (sends, outcome.obstacle.map(|obstacle| obstacle.reason))
 }
 
 fn held(reason: Reason) -> (Vec<(i64, Resend)>, Option<Reason>) {
@@ -61,15 +68,16 @@ fn an_in_sync_follower_that_cannot_be_read_is_not_assumed_to_be_behind() {
 }
 
 #[test]
-fn nor_is_one_outside_the_isr_unless_it_is_down() {
-    let (two, silent) = (overdue(&[0, 1]), Err(Reason::EngineBusy.because("slow")));
+fn an_unreadable_follower_outside_the_isr_holds_up_a_resend_unless_it_is_down() {
+    let two = overdue(&[0, 1]);
+    let silent = Err(Reason::EngineBusy.because("slow"));
     assert_eq!(outcome(&two, [at(2, 100), at(3, 100), silent]), held(Reason::EngineBusy));
     let restarted = outcome(&two, [at(2, 100), at(3, 100), Ok(ReplicaReport::default())]);
     assert_eq!(restarted.0, [(0, Resend::IdleLeader)]);
 }
 
 #[test]
-fn a_leader_that_took_the_notice_and_does_not_lead_is_not_sent_it_again() {
+fn a_leader_that_accepted_its_election_and_does_not_lead_is_not_sent_it_again() {
     let replicas = [at(3, 100), at(3, 100), at(3, 100)];
     assert_eq!(outcome(&overdue(&[0, 1, 2]), replicas), held(Reason::NeedsRestart));
 }
@@ -101,7 +109,7 @@ fn a_second_leader_is_deposed_before_the_elected_one_is_told() {
 }
 
 #[test]
-fn nothing_is_sent_early_or_from_a_record_that_a_server_has_outgrown() {
+fn nothing_is_sent_early_or_from_a_znode_that_is_older_than_a_servers_epoch() {
     let mut all = overdue(&[0, 1, 2]);
     assert_eq!(outcome(&all, [at(2, 0), at(4, 0), at(3, 0)]), held(Reason::RecordChanged));
     all.past_grace.remove(&ServerId(0));
@@ -111,9 +119,12 @@ fn nothing_is_sent_early_or_from_a_record_that_a_server_has_outgrown() {
 #[test]
 fn a_restarted_follower_is_judged_by_what_it_will_keep_and_whom_it_followed() {
     let with = |high_watermark, earlier_epoch| {
-        let (log_end, high_watermark) = (Some(140), Some(high_watermark));
-        let follower =
-            ReplicaReport { log_end, high_watermark, earlier_epoch, ..ReplicaReport::default() };
+        let follower = ReplicaReport {
+            log_end: Some(140),
+            high_watermark: Some(high_watermark),
+            earlier_epoch,
+            ..ReplicaReport::default()
+        };
         outcome(&overdue(&[0, 1]), [serving(5), at(3, 150), Ok(follower)])
     };
     let sent = (vec![(2, Resend::Follower)], None);
@@ -136,14 +147,13 @@ fn an_idle_leader_is_told_without_a_server_only_if_that_is_the_one_deposed() {
 
 #[test]
 fn logs_are_read_only_if_some_replica_has_missed_something() {
-    let needs = |replica| {
-        needs_logs(&overdue(&[0]).record, &ReplicaReports::from([(ServerId(0), replica)]))
-    };
+    let needs =
+        |replica| needs_logs(&overdue(&[0]).znode, &ReplicaReports::from([(ServerId(0), replica)]));
     assert_eq!([serving(5), at(3, 0), serving(4), at(2, 0)].map(needs), [false, false, true, true]);
 }
 
 #[test]
-fn a_look_is_conclusive_if_it_sent_nothing_and_nothing_will_change_by_itself() {
+fn an_attempt_is_conclusive_if_it_sent_nothing_and_nothing_will_change_by_itself() {
     let held = |reason: Reason| ResendOutcome::held(overdue(&[0]).bucket, reason.because(""));
     let reasons = [Reason::NeedsRestart, Reason::IsrShort, Reason::EngineBusy];
     assert_eq!(reasons.map(|it| held(it).is_conclusive()), [true, true, false]);

@@ -1,3 +1,5 @@
+//! Tests of when a bucket's repair is due.
+
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -34,9 +36,10 @@ fn only_the_elected_leaders_own_and_sole_answer_is_proof() {
 }
 
 #[test]
-fn a_new_record_or_a_returning_server_starts_the_wait_again() {
-    let (start, backlog, mut tracker) =
-        (Instant::now(), Backlog::default(), LeaderTracker::default());
+fn a_new_znode_version_or_a_returning_server_starts_the_wait_again() {
+    let start = Instant::now();
+    let backlog = Backlog::default();
+    let mut tracker = LeaderTracker::default();
     let mut pending = [bucket(0, [No, No, No])];
     tracker.observe(&pending, start);
     tracker.observe(&pending, start + seconds(5));
@@ -54,8 +57,9 @@ fn a_new_record_or_a_returning_server_starts_the_wait_again() {
 
 #[test]
 fn a_flapping_follower_does_not_put_off_the_leaders_repair() {
-    let (start, backlog, mut tracker) =
-        (Instant::now(), Backlog::default(), LeaderTracker::default());
+    let start = Instant::now();
+    let backlog = Backlog::default();
+    let mut tracker = LeaderTracker::default();
     for (second, follower) in [(0, No), (10, Silent), (20, No)] {
         tracker.observe(&[bucket(0, [No, No, follower])], start + seconds(second));
     }
@@ -63,9 +67,10 @@ fn a_flapping_follower_does_not_put_off_the_leaders_repair() {
 }
 
 #[test]
-fn older_admissions_put_a_repair_off_and_newer_ones_do_not() {
-    let (start, mut backlog, mut tracker) =
-        (Instant::now(), Backlog::default(), LeaderTracker::default());
+fn leader_starts_of_older_buckets_put_a_repair_off_and_those_of_newer_ones_do_not() {
+    let start = Instant::now();
+    let mut backlog = Backlog::default();
+    let mut tracker = LeaderTracker::default();
     tracker.observe(&[bucket(0, [No, No, No]), bucket(1, [No, No, No])], start);
     let at = start + seconds(20);
     for leader_start in tracker.observe(&[bucket(0, [Leads, No, No]), bucket(1, [No, No, No])], at)
@@ -82,27 +87,31 @@ fn older_admissions_put_a_repair_off_and_newer_ones_do_not() {
 }
 
 #[test]
-fn a_serving_leader_that_was_sent_a_record_is_checked_again_under_the_next_one() {
-    let (start, backlog, mut tracker) =
-        (Instant::now(), Backlog::default(), LeaderTracker::default());
+fn a_serving_leader_that_got_a_resend_is_checked_again_under_the_next_znode_version() {
+    let start = Instant::now();
+    let backlog = Backlog::default();
+    let mut tracker = LeaderTracker::default();
     let mut short = bucket(0, [Leads, No, No]);
     short.record.as_mut().unwrap().isr.remove(&ServerId(2));
     tracker.observe(&[short.clone()], start);
     let sends = vec![(ServerId(0), Resend::StaleLeader)];
-    tracker.settle(&ResendOutcome { bucket: short.id, sends, note: None }, start, |_| GRACE);
+    tracker.settle(&ResendOutcome { bucket: short.id, sends, obstacle: None }, start, |_| GRACE);
 
     let mut full = [bucket(0, [Leads, No, No])];
     full[0].record.as_mut().unwrap().version += 1;
     tracker.observe(&full, start + seconds(1));
     assert_eq!(due_after(&tracker, &backlog, start), Some(31));
 
-    tracker
-        .settle(&ResendOutcome { bucket: short.id, sends: vec![], note: None }, start, |_| GRACE);
+    tracker.settle(
+        &ResendOutcome { bucket: short.id, sends: vec![], obstacle: None },
+        start,
+        |_| GRACE,
+    );
     tracker.observe(&full, start + seconds(31));
     assert_eq!(due_after(&tracker, &backlog, start), None);
 }
 
-/// A table's marks, since it first had these buckets.
+/// A table's tracker, which first saw its buckets at `start`.
 struct Watched {
     tracker: LeaderTracker,
     buckets: Vec<Bucket>,
@@ -127,7 +136,8 @@ impl Watched {
         self.tracker.observe(&self.buckets, self.start + seconds(second)).len()
     }
 
-    /// How a look at that bucket ends, after 30 s. The wait is 10 s more for each earlier attempt.
+    /// Ends an attempt at that bucket, 30 s after the start. The wait is 10 s, and 10 s more for
+    /// each earlier attempt.
     fn settle(&mut self, at: usize, send: Option<Resend>, held: Option<Reason>) {
         let outcome = self.outcome(at, send, held);
         self.tracker.settle(&outcome, self.start + GRACE, |attempts| seconds(10) * (attempts + 1));
@@ -138,7 +148,7 @@ impl Watched {
         ResendOutcome {
             bucket: self.buckets[at].id,
             sends,
-            note: held.map(|reason| reason.because("")),
+            obstacle: held.map(|reason| reason.because("")),
         }
     }
 
@@ -150,7 +160,8 @@ impl Watched {
         due_after(&self.tracker, &self.backlog, self.start)
     }
 
-    /// Each bucket's number, and how many of its servers are ripe.
+    /// Returns each overdue bucket's number, and how many of its servers are past their grace
+    /// period.
     fn overdue_buckets(&self, second: u64) -> Vec<(i32, usize)> {
         let now = self.start + seconds(second);
         let due = self.tracker.due(self.grace(), now);
@@ -158,8 +169,8 @@ impl Watched {
         overdue_buckets.iter().map(|it| (it.bucket.number, it.past_grace.len())).collect()
     }
 
-    fn note(&self) -> Option<Reason> {
-        self.tracker.note(self.buckets[0].id).map(|note| note.reason)
+    fn obstacle(&self) -> Option<Reason> {
+        self.tracker.obstacle(self.buckets[0].id).map(|obstacle| obstacle.reason)
     }
 }
 
@@ -172,11 +183,11 @@ fn serving(number: i32) -> Bucket {
 }
 
 #[test]
-fn a_due_bucket_brings_the_well_ones_of_its_partition_with_it_once() {
+fn a_due_bucket_brings_the_healthy_ones_of_its_partition_with_it_once() {
     let mut elsewhere = serving(0);
     elsewhere.id.partition = Some(PartitionId(1));
-    let unwell = bucket(2, [Silent, No, No]);
-    let mut table = Watched::new([bucket(0, [No, No, Silent]), serving(1), unwell, elsewhere]);
+    let unhealthy = bucket(2, [Silent, No, No]);
+    let mut table = Watched::new([bucket(0, [No, No, Silent]), serving(1), unhealthy, elsewhere]);
     assert_eq!(
         [table.overdue_buckets(29), table.overdue_buckets(30)],
         [vec![], vec![(0, 2), (1, 3)]]
@@ -187,19 +198,19 @@ fn a_due_bucket_brings_the_well_ones_of_its_partition_with_it_once() {
 }
 
 #[test]
-fn attempts_put_the_next_look_off_until_something_changes() {
+fn attempts_put_the_next_one_off_until_something_changes() {
     let mut table = Watched::new([bucket(0, [No, No, Silent]), bucket(1, [Silent; 3])]);
     table.settle(0, None, Some(Reason::IsrShort));
     table.settle(0, None, Some(Reason::IsrShort));
     table.see(31, bucket(0, [No, No, Silent]));
-    assert_eq!((table.next_due(), table.note()), (Some(50), Some(Reason::IsrShort)));
+    assert_eq!((table.next_due(), table.obstacle()), (Some(50), Some(Reason::IsrShort)));
     assert!(table.tracker.awaits_restart(idle().id));
     table.see(32, idle());
     assert!(table.next_due() == Some(32) && !table.tracker.awaits_restart(idle().id));
     table.settle(0, None, Some(Reason::FollowerAhead));
     assert!(!table.tracker.awaits_restart(idle().id));
     table.see(33, bucket(0, [No, Leads, No]));
-    assert_eq!((table.next_due(), table.note()), (Some(33), None));
+    assert_eq!((table.next_due(), table.obstacle()), (Some(33), None));
 }
 
 #[test]
@@ -212,22 +223,23 @@ fn only_a_leadership_that_a_server_took_up_unaided_shows_progress() {
         !aided.tracker.is_empty() && aided.see(31, serving(0)) == 0 && aided.tracker.is_empty()
     );
     let mut next = serving(0);
-    (next.election, next.record) = (Some(Election { leader: ServerId(0), epoch: 2 }), None);
+    next.election = Some(Election { leader: ServerId(0), epoch: 2 });
+    next.record = None;
     assert_eq!(Watched::new([idle()]).see(1, next), 0);
 }
 
 #[test]
-fn a_ban_is_the_reason_unless_a_person_is_needed_and_its_end_ends_the_wait() {
+fn disabled_repairs_are_the_obstacle_unless_a_person_is_needed_and_enabling_them_ends_the_wait() {
     let examined = |send, held| {
         let mut table = Watched::new([idle()]);
-        let (outcome, disabled_reason) =
-            (table.outcome(0, send, held), Reason::RepairDisabled.because(""));
+        let outcome = table.outcome(0, send, held);
+        let disabled_reason = Reason::RepairDisabled.because("");
         table.tracker.examined(&outcome, &disabled_reason, table.start + GRACE, |_| GRACE);
         table
     };
     let said = |send, held| {
         let table = examined(send, held);
-        (table.note(), table.tracker.awaits_restart(idle().id))
+        (table.obstacle(), table.tracker.awaits_restart(idle().id))
     };
     assert_eq!(said(None, None), (None, false));
     assert_eq!(said(Some(Resend::Follower), None), (Some(Reason::RepairDisabled), true));
@@ -236,7 +248,7 @@ fn a_ban_is_the_reason_unless_a_person_is_needed_and_its_end_ends_the_wait() {
 
     let mut table = examined(None, None);
     table.tracker.explain(idle().id, &Reason::NoZooKeeper.because(""));
-    assert_eq!((table.next_due(), table.note()), (Some(60), Some(Reason::NoZooKeeper)));
+    assert_eq!((table.next_due(), table.obstacle()), (Some(60), Some(Reason::NoZooKeeper)));
     table.tracker.enable_repairs(table.start + seconds(35));
     assert_eq!(table.next_due(), Some(35));
 }

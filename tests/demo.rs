@@ -6,7 +6,7 @@
 use std::{env, process::ExitCode, thread, time::Instant};
 
 use serde_json::json;
-use testbed::{Action, Bed, Call, Doris, Resource, When, product};
+use testbed::{Action, Call, Doris, Resource, TestEnv, When, product};
 
 const UNLUCKY: usize = 1;
 const ROWS: i64 = 240;
@@ -75,14 +75,14 @@ fn main() -> ExitCode {
 }
 
 struct Demo {
-    bed: Bed,
+    bed: TestEnv,
     doris: Doris,
     orders: Resource,
 }
 
 impl Demo {
     fn start() -> Self {
-        let bed = Bed::lease(product!());
+        let bed = TestEnv::lease(product!());
         bed.start_operator();
         let timing = json!({"checkInterval": "1s", "repairAfter": "3s"});
         let spec = json!({"fluss": bed.fluss().spec(), "repair": "Report", "timing": timing});

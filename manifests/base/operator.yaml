@@ -450,7 +450,7 @@ spec:
                 maxProperties: 256
                 type: object
               findings:
-                description: The first few faults that are not being mended.
+                description: The first few faults that are not being repaired.
                 items:
                   properties:
                     detail:

@@ -79,7 +79,7 @@ impl Conditions {
 
     /// Sets Ready, Reconciling and Stalled so that exactly one is true, and stamps every
     /// condition with `generation`.
-    pub fn conclude(&mut self, outcome: &Outcome, generation: i64, now: Timestamp) {
+    pub fn set_outcome(&mut self, outcome: &Outcome, generation: i64, now: Timestamp) {
         use ConditionType::{Ready, Reconciling, Stalled};
         let holding = match outcome {
             Outcome::Ready(_) => Ready,
@@ -116,9 +116,9 @@ mod tests {
     fn the_same_outcome_later_changes_nothing_even_after_storage() {
         let outcome = Outcome::Ready(Reason::Serving.because("fine"));
         let mut conditions = Conditions::default();
-        conditions.conclude(&outcome, 1, at(1500));
+        conditions.set_outcome(&outcome, 1, at(1500));
         let stored: Conditions = serde_json::from_value(serde_json::json!(conditions)).unwrap();
-        conditions.conclude(&outcome, 1, at(9900));
+        conditions.set_outcome(&outcome, 1, at(9900));
         assert_eq!(conditions, stored);
     }
 
@@ -126,8 +126,8 @@ mod tests {
     fn only_a_change_of_status_moves_the_transition_time() {
         let message = Reason::Conflict.because("taken");
         let mut conditions = Conditions::default();
-        conditions.conclude(&Outcome::Failed(Reason::EngineError.because("x")), 1, at(1000));
-        conditions.conclude(&Outcome::Stalled(message), 1, at(2000));
+        conditions.set_outcome(&Outcome::Failed(Reason::EngineError.because("x")), 1, at(1000));
+        conditions.set_outcome(&Outcome::Stalled(message), 1, at(2000));
         let since = |kind| conditions.get(kind).unwrap().last_transition_time.0;
         assert_eq!([since(Ready), since(Stalled)], [at(1000), at(2000)]);
         assert!(conditions.is_true(Stalled) && !conditions.is_true(Reconciling));

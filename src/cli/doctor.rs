@@ -37,7 +37,7 @@ const LONGEST_EXTRA_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Options {
-    /// Mend what can be mended, after showing what will be sent
+    /// Repair what can be repaired, after showing what will be sent
     #[arg(long)]
     fix: bool,
     /// Do not ask
@@ -79,7 +79,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     if let Driver::Fluss(fluss) = &target.driver {
         match fluss.client.check_zookeeper().await {
             Err(error) if error.kind == ErrorKind::NoZooKeeper => screen::warn(
-                "without ZooKeeper, the replicas of dropped tables and short ISRs cannot be found, and no leader can be mended",
+                "without ZooKeeper, the replicas of dropped tables and short ISRs cannot be found, and no leader can be repaired",
             ),
             checked => checked?,
         }
@@ -148,7 +148,7 @@ impl<'a> Doctor<'a> {
             if !report.repairs.is_empty() {
                 last_repair = Instant::now();
                 self.repairs.append(&mut report.repairs);
-            } else if !report.is_in_doubt
+            } else if !report.has_unsettled_faults
                 || last_repair.elapsed() > repair_after + LONGEST_EXTRA_WAIT
             {
                 return Ok(report);
@@ -158,7 +158,7 @@ impl<'a> Doctor<'a> {
                 screen::aside(
                     DIM,
                     format!(
-                        "Something is amiss. Watching it for {time}, since it may pass by itself."
+                        "Found a possible fault. Watching it for {time}, since it may clear by itself."
                     ),
                 );
             }
@@ -172,7 +172,7 @@ impl<'a> Doctor<'a> {
         let why = if allowed.is_some() {
             "it was not among what was shown"
         } else {
-            "--fix would mend it"
+            "--fix would repair it"
         };
         let scope = || RepairScope {
             policy: self.policy.with_disabled_reason(Some(Reason::RepairDisabled.because(why))),

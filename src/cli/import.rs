@@ -191,7 +191,7 @@ impl Namer {
 }
 
 fn document(Imported { manifest, left_out }: &Imported) -> String {
-    let notes = left_out.iter().map(|what| format!("# Left out {}\n", text::inert(what)));
+    let notes = left_out.iter().map(|what| format!("# Left out {}\n", text::escape_controls(what)));
     notes.chain([write::by_hand(manifest)]).collect()
 }
 

@@ -81,7 +81,7 @@ It exits with 0 if nothing would change, 1 if something would, and 2 on an error
 
 It exits with 1 if the resource stalls or the job fails, and with 2 on an error or a time-out.")]
     Wait(wait::Options),
-    /// Find the faults that the operator knows, and mend them on request
+    /// Find the faults that the operator knows, and repair them on request
     #[command(after_help = "Examples:
   tablekeeper doctor --fluss localhost:9124 --zookeeper localhost:2181
   TABLEKEEPER_PASSWORD=... tablekeeper doctor --doris localhost:9030 --fix

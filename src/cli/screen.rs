@@ -11,7 +11,7 @@ use anyhow::bail;
 use clap::ValueEnum;
 use serde::Serialize;
 
-use crate::{manifest::write, status::text::inert};
+use crate::{manifest::write, status::text::escape_controls};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -46,7 +46,7 @@ impl Text {
 
     pub fn spans(&mut self, spans: impl IntoIterator<Item = Span>) -> &mut Self {
         for (style, text) in spans {
-            self.0 += &format!("{style}{}{style:#}", inert(&text));
+            self.0 += &format!("{style}{}{style:#}", escape_controls(&text));
         }
         self.0.push('\n');
         self
@@ -108,7 +108,8 @@ pub fn show(
         }
         Format::Json => {
             let json = serde_json::to_string_pretty(data)?;
-            let escaped: String = json.split('\n').map(|line| inert(line) + "\n").collect();
+            let escaped: String =
+                json.split('\n').map(|line| escape_controls(line) + "\n").collect();
             print(&escaped)
         }
         Format::Yaml => print(&write::by_hand(&serde_json::to_value(data)?)),
@@ -123,7 +124,7 @@ pub fn confirm(question: &str, yes: bool) -> anyhow::Result<()> {
     } else if !io::stdin().is_terminal() {
         bail!("nothing was changed, since there is no terminal to ask on; pass --yes");
     }
-    write!(io::stderr(), "{} [y/N] ", inert(question))?;
+    write!(io::stderr(), "{} [y/N] ", escape_controls(question))?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     if !["y", "yes"].contains(&&*answer.trim().to_lowercase()) {

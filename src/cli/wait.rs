@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table, annotation},
     controller::runtime::Key,
-    status::text::inert,
+    status::text::escape_controls,
 };
 
 const POLL: Duration = Duration::from_millis(250);
@@ -167,7 +167,7 @@ fn safety(engine: &Engine, token: &str) -> Progress {
         Some(it) if is_fresh || it.status == "Unknown" => {
             ((it.status == "True").then_some(true), it.message.clone())
         }
-        _ => (None, "waiting for the operator to sweep the cluster".into()),
+        _ => (None, "waiting for the operator to scan the cluster".into()),
     };
     Progress { end, count: None, message }
 }
@@ -200,7 +200,7 @@ impl Progress {
         let (done, total) = self.count.unwrap_or_default();
         bar.set_length(total as u64);
         bar.set_position(done as u64);
-        bar.set_message(inert(&self.message));
+        bar.set_message(escape_controls(&self.message));
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ use crate::{
 const GAUGES: [(&str, &str); 10] = [
     ("safe_to_restart", "Whether that condition is true"),
     ("engines", "Engines, by the condition that is true"),
-    ("findings", "Faults that are not being mended, by kind"),
+    ("findings", "Faults that are not being repaired, by kind"),
     ("tables", "Tables, by the condition that is true"),
     ("pending_leaders", "Buckets without a proven leader"),
     ("pending_leader_age_seconds", "The longest that a Table has had such a bucket"),

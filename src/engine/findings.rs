@@ -48,7 +48,7 @@ pub struct ClusterReport {
     /// The repairs that were not sent because repairs are disabled.
     pub remedies: Vec<Remedy>,
     /// Whether some fault is too recent to be a finding, or is still being repaired.
-    pub is_in_doubt: bool,
+    pub has_unsettled_faults: bool,
 }
 
 /// A repair that would be sent if repairs were not disabled.

@@ -54,7 +54,7 @@ impl MassRepairGuard {
             return None;
         }
         Some(Reason::Implausible.because(format!(
-            "{share} of {total} {fault}, which is too many to mend unasked; if that is right, \
+            "{share} of {total} {fault}, which is too many to repair without approval; if that is right, \
              {}{digest}",
             approval.how
         )))

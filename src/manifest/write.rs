@@ -90,7 +90,7 @@ fn scalar(text: &str) -> String {
         && text.chars().all(|c| c.is_alphanumeric() || "_-./() ".contains(c))
         && !text.ends_with(' ')
         && read::resolve(text).is_string();
-    if is_plain { text.into() } else { text::inert(&Value::from(text).to_string()) }
+    if is_plain { text.into() } else { text::escape_controls(&Value::from(text).to_string()) }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::mem;
 
 use parking_lot::Mutex;
-use tokio::sync::oneshot::{self, Sender};
+use tokio::sync::oneshot::{self, Sender, error::TryRecvError};
 
 /// Makes one call at a time, for all the requests that are waiting when the call begins.
 pub struct Batcher<Request, Reply> {
@@ -34,12 +34,14 @@ impl<Request, Reply> Batcher<Request, Reply> {
         self.waiting.lock().push((request, sender));
         let _calling = self.calling.lock().await;
         // The reply is already there if an earlier caller took this request into its call.
-        if reply.is_empty() {
-            let (requests, senders): (Vec<_>, Vec<_>) =
-                mem::take(&mut *self.waiting.lock()).into_iter().unzip();
-            for (sender, reply) in senders.into_iter().zip(call(requests).await) {
-                sender.send(reply).ok();
-            }
+        match reply.try_recv() {
+            Err(TryRecvError::Empty) => {}
+            answered => return answered.ok(),
+        }
+        let (requests, senders): (Vec<_>, Vec<_>) =
+            mem::take(&mut *self.waiting.lock()).into_iter().unzip();
+        for (sender, reply) in senders.into_iter().zip(call(requests).await) {
+            sender.send(reply).ok();
         }
         reply.try_recv().ok()
     }

@@ -47,14 +47,15 @@ impl TableJobs {
     }
 
     /// Whether the job under way waits for the table to become stable.
-    pub fn is_parked(&self) -> bool {
+    pub fn waits_for_stable_table(&self) -> bool {
         self.under_way().is_some_and(|job| job.phase() == Phase::WaitingStable)
     }
 
     /// Whether the job under way cannot go on until `plan` is applied, or a person has dealt with
     /// the fault that `plan` reports.
     pub fn waits_on(&self, plan: &Plan<'_>) -> bool {
-        self.is_parked() && matches!(plan, Plan::Apply(_) | Plan::Done(Outcome::Stalled(_)))
+        self.waits_for_stable_table()
+            && matches!(plan, Plan::Apply(_) | Plan::Done(Outcome::Stalled(_)))
     }
 
     /// Whether any job is open, not counting those that the Table has made and that have not
@@ -104,7 +105,7 @@ impl TableJobs {
             return JobDecision::Create;
         };
         if job.phase() != Phase::Finished {
-            return JobDecision::Done(mirror(job));
+            return JobDecision::Done(table_outcome(job));
         }
         let repeats = Outcome::Stalled(Reason::PlanRepeats.because(format!(
             "AlterJob {name} made these changes, and the table lacks them again; if no other client \
@@ -137,7 +138,7 @@ impl TableJobs {
 }
 
 /// Returns the outcome that a Table reports while it waits for `job`.
-pub fn mirror(job: &AlterJob) -> Outcome {
+pub fn table_outcome(job: &AlterJob) -> Outcome {
     let name = job.name_any();
     let status = job.status.clone().unwrap_or_default();
     let ready = status.conditions.get(ConditionType::Ready);

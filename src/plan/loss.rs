@@ -27,7 +27,7 @@ fn token(status: &TableStatus, parts: Parts) -> String {
 }
 
 /// Records in the status that these parts are lost. If `parts` is empty, the whole table is lost.
-pub fn notice(status: &mut TableStatus, parts: &[Part], now: Timestamp) {
+pub fn record(status: &mut TableStatus, parts: &[Part], now: Timestamp) {
     let parts: Parts = parts.iter().cloned().collect();
     let forget = if parts.is_empty() { of_table(status) } else { token(status, parts.clone()) };
     if status.vanished.as_ref().is_none_or(|known| known.forget != forget) {
@@ -47,7 +47,7 @@ pub fn of_parts(table: &Table, parts: &[Part], dialect: &dyn Dialect) -> StatusM
         "table {path} no longer has {}, and an empty one would hide the loss; {}; to go on \
          without it, take it out of the spec, or to have it made anew, annotate the Table with {}={}",
         text::list(parts),
-        dialect.way_back(&path, parts.first()),
+        dialect.recovery_advice(&path, parts.first()),
         annotation::FORGET,
         token(&status, parts.iter().cloned().collect()),
     ))
@@ -70,13 +70,13 @@ pub fn forget(table: &mut Table, until: Option<Timestamp>) -> Option<StatusMessa
         return Some(Reason::Forgotten.because("what the table has lost is made anew, as asked"));
     }
     let id = status.table_id?;
-    let_go(table);
+    release_table(table);
     Some(Reason::Forgotten.because(format!("the Table goes on without table {id}, as asked")))
 }
 
 /// Clears the Table's status of its table. Nothing that was seen or approved for that table counts
 /// for the next one.
-pub fn let_go(table: &mut Table) {
+pub fn release_table(table: &mut Table) {
     let approval = table.annotation(annotation::APPROVE).map(String::from);
     let status = table.status.get_or_insert_default();
     status.table_id = None;
@@ -122,7 +122,7 @@ mod tests {
         assert_eq!(table.current_path().table, "t");
 
         status(&mut table).table_id = Some(TableId(0));
-        notice(status(&mut table), &[], at(1));
+        record(status(&mut table), &[], at(1));
         assert_eq!(forget(&mut table, None), None);
         let value = of_table(status(&mut table));
         table.annotations_mut().insert(annotation::FORGET.into(), value);
@@ -136,7 +136,7 @@ mod tests {
         status(&mut table).past.seen = [eu.clone(), us.clone()].into_iter().collect();
         assert_eq!(forget(&mut table, Some(at(9))), None);
         for now in [10, 20] {
-            notice(status(&mut table), std::slice::from_ref(&eu), at(now));
+            record(status(&mut table), std::slice::from_ref(&eu), at(now));
         }
         assert_eq!(forget(&mut table, Some(at(9))), None);
         assert!(forget(&mut table, Some(at(10))).is_some());

@@ -50,7 +50,7 @@ pub enum Found<'a> {
     /// The Table owns or observes this table.
     Held(OwnedTable<'a>),
     /// The Table may do nothing, and reports this outcome.
-    Barred(Outcome),
+    Blocked(Outcome),
 }
 
 pub struct OwnedTable<'a> {
@@ -77,7 +77,7 @@ pub fn plan<'a>(
         );
     }
     let plan = match found {
-        Found::Barred(outcome) => Plan::Done(outcome),
+        Found::Blocked(outcome) => Plan::Done(outcome),
         Found::Nothing => {
             match require_quotes(&situation.table.unquoted(), None, &declared.definition) {
                 Ok(()) => Plan::Apply(Operation::Create(declared)),

@@ -20,7 +20,7 @@ pub enum Ownership {
     /// The Table owns or observes the table.
     Held,
     /// The Table may do nothing with the table, and reports this outcome.
-    Barred(Outcome),
+    Blocked(Outcome),
 }
 
 /// Whether `live` is the table that the status records: it has the same id, and its origin does not
@@ -40,7 +40,7 @@ pub fn judge(
     let empty = TableStatus::default();
     let status = table.status.as_ref().unwrap_or(&empty);
     let expected = status.table_id.filter(|id| Some(*id) != status.recreating);
-    let stalled = |why: StatusMessage| Ownership::Barred(Outcome::Stalled(why));
+    let stalled = |why: StatusMessage| Ownership::Blocked(Outcome::Stalled(why));
     let forget =
         || format!("annotate the Table with {}={}", annotation::FORGET, loss::of_table(status));
     let Some(live) = live else {
@@ -49,12 +49,12 @@ pub fn judge(
                 "table {path}{} is gone, and an empty one would hide the loss; {}; to go \
                  on without it, {}",
                 if id == TableId::UNKNOWN { String::new() } else { format!(" (id {id})") },
-                dialect.way_back(&path, None),
+                dialect.recovery_advice(&path, None),
                 forget()
             ))),
             (None, Management::Full) => Ownership::Vacant,
             (None, management) => {
-                Ownership::Barred(Outcome::Waiting(Reason::TableNotFound.because(format!(
+                Ownership::Blocked(Outcome::Waiting(Reason::TableNotFound.because(format!(
                     "table {path} does not exist, and management: {management:?} never creates it"
                 ))))
             }
@@ -68,7 +68,7 @@ pub fn judge(
             Some(format!("has id {} and not {id}, so it is another table", live.id))
         } else if status.origin.contradicts(&live.origin) {
             Some(format!(
-                "has id {id}, but from another life of the cluster, so it is another table"
+                "has id {id}, but from a rebuilt or restored cluster, so it is another table"
             ))
         } else if status.origin.is_unknown() && live.marker == Marker::None {
             Some("has no owner marker, and its id alone does not prove it the same table".into())

@@ -74,7 +74,7 @@ pub fn of_table(
         notes.push("it is adopted, and gets an owner marker".into());
     }
     let found = match (ownership, live) {
-        (Ownership::Barred(outcome), _) => Found::Barred(outcome),
+        (Ownership::Blocked(outcome), _) => Found::Blocked(outcome),
         (_, None) => Found::Nothing,
         (_, Some(live)) => {
             let mut past = status.past.clone();
@@ -138,7 +138,7 @@ pub fn of_changes(
     past: &Past,
     dialect: &dyn Dialect,
 ) -> Preview {
-    let plan = match statements::write(changes, database, live, dialect) {
+    let plan = match statements::plan(changes, database, live, dialect) {
         Ok(plan) => plan,
         Err(why) => return Preview::refusal(why),
     };

@@ -49,7 +49,7 @@ pub fn steps(
 }
 
 /// Works out the statement and the effect of each step against `live`. It sends nothing.
-pub fn write(
+pub fn plan(
     changes: &[Change],
     database: &str,
     live: &LiveTable,
@@ -91,7 +91,7 @@ pub fn write(
     Ok(StatementPlan { lines, digest, result: table })
 }
 
-/// Does what [`write()`] does, for the changes of a whole edit, but leaves out the new partitions
+/// Does what [`plan()`] does, for the changes of a whole edit, but leaves out the new partitions
 /// that do not fit into the first job. They have been validated with the spec, and checking each
 /// against thousands of others would hold up every other Table.
 pub fn check_edit(
@@ -106,7 +106,7 @@ pub fn check_edit(
             checked.push(change.clone());
         }
     }
-    write(&checked, database, live, dialect)
+    plan(&checked, database, live, dialect)
 }
 
 /// Returns the text that a destructive step adds to the digest. It names the step and what it acts

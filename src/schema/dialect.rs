@@ -79,7 +79,7 @@ pub trait Dialect: Send + Sync {
 
     /// Tells a person how to get back a part that someone else has removed, or the whole table if
     /// `part` is `None`.
-    fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String;
+    fn recovery_advice(&self, path: &TablePath, part: Option<&Part>) -> String;
 
     fn has_property(&self, table: &Definition, key: &str, value: &str) -> bool {
         let actual = table.properties.get(key).map(String::as_str).or(self.default_value(key));

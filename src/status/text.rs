@@ -24,7 +24,7 @@ pub fn one_line(text: &str) -> String {
 
 /// Escapes the characters that could control a terminal, break a line or reverse its direction. The
 /// escapes are valid in JSON and YAML.
-pub fn inert(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control()
             || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')

@@ -22,8 +22,8 @@ pub fn run() {
     figure!("Lost StopReplica, to proven gone, worst of 5", "{:.1} s", lost_stop(&rig).last());
     figure!("Orphaned Doris table, to NORMAL, worst of 5", "{:.1} s", orphan(&rig).last());
     let (at_creation, at_election) = lost_notice(&rig);
-    figure!("Notice lost at a creation, to Ready", "{at_creation:.1?}");
-    figure!("Notice lost at an election, to Ready", "{at_election:.1?}");
+    figure!("NotifyEntry lost at a creation, to Ready", "{at_creation:.1?}");
+    figure!("NotifyEntry lost at an election, to Ready", "{at_election:.1?}");
 }
 
 fn lost_stop(rig: &Rig) -> Laps {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use testbed::{Bed, Call, DATABASE, Doris, Operator, Product, Resource, When};
+use testbed::{Call, DATABASE, Doris, Operator, Product, Resource, TestEnv, When};
 
 use crate::stopwatch::{Laps, Mark, Stopwatch};
 
@@ -19,12 +19,12 @@ pub const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Rig {
     pub stopwatch: Stopwatch,
-    bed: Bed,
+    bed: TestEnv,
 }
 
 impl Rig {
     pub fn new() -> Self {
-        let bed = Bed::for_load(PRODUCT);
+        let bed = TestEnv::for_load(PRODUCT);
         bed.apply("Engine", "fluss", &json!({"fluss": bed.fluss().spec()}));
         Self { stopwatch: Stopwatch::start(bed.kubernetes()), bed }
     }
@@ -79,9 +79,9 @@ impl Rig {
 }
 
 impl Deref for Rig {
-    type Target = Bed;
+    type Target = TestEnv;
 
-    fn deref(&self) -> &Bed {
+    fn deref(&self) -> &TestEnv {
         &self.bed
     }
 }

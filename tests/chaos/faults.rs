@@ -3,19 +3,19 @@
 use std::{collections::BTreeMap, thread::sleep, time::Duration};
 
 use fastrand::Rng;
-use testbed::{Action, Bed, Call, Fault, Node, Operator, When};
+use testbed::{Action, Call, Fault, Node, Operator, TestEnv, When};
 
 use crate::{say, users::Users};
 
 pub struct Faults<'a> {
-    bed: &'a Bed,
+    bed: &'a TestEnv,
     dice: Rng,
     operator: Option<Operator>,
     pub counts: BTreeMap<&'static str, usize>,
 }
 
 impl<'a> Faults<'a> {
-    pub fn new(bed: &'a Bed, dice: Rng) -> Self {
+    pub fn new(bed: &'a TestEnv, dice: Rng) -> Self {
         Self { bed, dice, operator: Some(bed.another_operator(&[])), counts: BTreeMap::new() }
     }
 

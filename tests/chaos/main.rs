@@ -16,7 +16,7 @@ use std::{
 
 use fastrand::Rng;
 use serde_json::json;
-use testbed::{Bed, product};
+use testbed::{TestEnv, product};
 
 use self::{faults::Faults, users::Users};
 
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
         eprintln!("usage: cargo chaos SEED TIME, as in: cargo chaos 1 30m");
         return ExitCode::from(2);
     };
-    let (bed, mut dice) = (Bed::lease(product!()), Rng::with_seed(seed));
+    let (bed, mut dice) = (TestEnv::lease(product!()), Rng::with_seed(seed));
     let timing = json!({"checkInterval": "1s", "repairAfter": "10s"});
     bed.apply("Engine", "fluss", &json!({"fluss": bed.fluss().spec(), "timing": timing}));
     let (mut users, mut faults) = (Users::new(&bed, dice.fork()), Faults::new(&bed, dice.fork()));

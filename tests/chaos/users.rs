@@ -8,7 +8,7 @@ use std::{
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use testbed::{Bed, DATABASE, Resource};
+use testbed::{DATABASE, Resource, TestEnv};
 
 use crate::say;
 
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 pub type Rows = BTreeMap<i64, Vec<i64>>;
 
 pub struct Users<'a> {
-    bed: &'a Bed,
+    bed: &'a TestEnv,
     dice: Rng,
     /// Of the Tables that have been applied and not deleted.
     pub specs: BTreeMap<&'static str, Value>,
@@ -32,7 +32,7 @@ pub struct Users<'a> {
 }
 
 impl<'a> Users<'a> {
-    pub fn new(bed: &'a Bed, dice: Rng) -> Self {
+    pub fn new(bed: &'a TestEnv, dice: Rng) -> Self {
         let mut users = Self { bed, dice, specs: BTreeMap::new(), counts: BTreeMap::new() };
         TABLES.into_iter().for_each(|name| users.create(name));
         users
@@ -95,7 +95,7 @@ impl<'a> Users<'a> {
 }
 
 /// Writes to each name in turn, whatever it stands for.
-pub fn write_until(bed: &Bed, end: Instant) -> Rows {
+pub fn write_until(bed: &TestEnv, end: Instant) -> Rows {
     let mut rows = Rows::new();
     for (batch, name) in (0..).zip(TABLES.iter().cycle()).take_while(|_| Instant::now() < end) {
         if let Some((id, written)) =

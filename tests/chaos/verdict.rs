@@ -1,13 +1,13 @@
 //! What must hold once the faults have stopped. A failure panics, which keeps the logs.
 
-use testbed::{Bed, Call, Fluss, Node, Object, Resource, When};
+use testbed::{Call, Fluss, Node, Object, Resource, TestEnv, When};
 
 use crate::{
     say,
     users::{Rows, Users},
 };
 
-pub fn pass(bed: &Bed, users: &mut Users, rows: &Rows) {
+pub fn pass(bed: &TestEnv, users: &mut Users, rows: &Rows) {
     let fluss = bed.fluss();
     users.wait_for_deletions();
     // Its id is above every other.

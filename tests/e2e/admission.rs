@@ -1,13 +1,13 @@
 //! What the API server refuses at `kubectl apply`, and what it stores.
 
 use serde_json::{Value, json};
-use testbed::Bed;
+use testbed::TestEnv;
 
 use crate::scene::{PRODUCT, assert_says, engine, merged, table};
 
 #[test]
 fn a_bad_table_is_refused_by_field() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let column = |column: Value| json!({"columns": [column]});
     for (changes, error) in [
         (json!({"database": null}), "spec.database: Required"),
@@ -42,7 +42,7 @@ fn a_bad_table_is_refused_by_field() {
 
 #[test]
 fn a_bad_engine_is_refused_by_field() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     for (changes, error) in [
         (json!({"fluss": null}), "exactly one of fluss and doris"),
         (json!({"doris": {"endpoints": ["127.0.0.1:1"]}}), "exactly one of fluss and doris"),
@@ -60,7 +60,7 @@ fn a_bad_engine_is_refused_by_field() {
 
 #[test]
 fn a_table_is_stored_as_applied_and_cannot_be_moved() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let spec = table(json!({"properties": {"text": "7d", "number": 3, "flag": true}}));
     let stored = bed.apply("Table", "orders", &spec).get();
     assert_eq!(stored["spec"], spec);
@@ -76,7 +76,7 @@ fn a_table_is_stored_as_applied_and_cannot_be_moved() {
 
 #[test]
 fn the_crds_are_stored_as_printed() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let specs = |arguments: &[&str]| {
         let crds = format!("{}/crds", PRODUCT.root);
         let versions = ["-f", &crds, "-o", "jsonpath={.spec.versions}{.items[*].spec.versions}"];
@@ -91,7 +91,7 @@ fn the_crds_are_stored_as_printed() {
 
 #[test]
 fn a_job_has_one_change_to_an_item_and_only_approve_and_cancel_can_be_edited() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let job = |changes: Value| {
         let set = json!([{"setProperties": {"a": 1}}]);
         let spec = merged(json!({"tableRef": {"name": "orders"}, "changes": set}), changes);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use testbed::{Action, Bed, Call, Interference, Operator, RELEASE, When, until};
+use testbed::{Action, Call, Interference, Operator, RELEASE, TestEnv, When, until};
 
 use crate::{
     deletion::{dropping, lose_stop_replica},
@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Replaces the bed's operator with a holder, and starts a standby.
-fn pair(bed: &mut Bed, holder_lease: &str) -> (Operator, Operator) {
+fn pair(bed: &mut TestEnv, holder_lease: &str) -> (Operator, Operator) {
     bed.will_change_installation();
     bed.kill_operator();
     let holder = bed.another_operator(&["--lease-duration", holder_lease]);
@@ -86,7 +86,7 @@ fn sigterm_finishes_the_step_in_hand_and_hands_over_without_waiting_for_the_leas
 
 #[test]
 fn a_holder_that_cannot_renew_stops() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.start_operator();
     let (holder, _standby) = pair(&mut bed, "6s");
     bed.kubernetes().kubectl(&[
@@ -102,7 +102,7 @@ fn a_holder_that_cannot_renew_stops() {
 
 #[test]
 fn a_holder_that_was_paused_past_its_lease_does_not_go_on() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.start_operator();
     let (holder, standby) = pair(&mut bed, "6s");
     holder.signal("STOP");

@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use serde_json::json;
-use testbed::{Action, Bed, RELEASE, until};
+use testbed::{Action, RELEASE, TestEnv, until};
 
 use crate::{
     activation::notices,
@@ -13,7 +13,7 @@ use crate::{
 
 #[test]
 fn a_wrong_value_fails_the_install_by_name() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     for (value, name) in [
         ("replica=2", "replica"),
         ("replicas=two", "/replicas"),
@@ -29,7 +29,7 @@ fn a_wrong_value_fails_the_install_by_name() {
 
 #[test]
 fn the_readmes_install_succeeds_after_its_crds_were_applied_by_hand() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.will_change_installation();
     bed.kubernetes().try_helm(&["uninstall", RELEASE, "-n", RELEASE]).unwrap();
     bed.kubernetes().kubectl(&["delete", "-f", &path("crds")]);
@@ -46,7 +46,7 @@ fn the_readmes_install_succeeds_after_its_crds_were_applied_by_hand() {
 
 #[test]
 fn an_upgrade_brings_newer_crds_and_every_optional_part() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/ledger";
     let older = json!([{"op": "remove", "path": field}]).to_string();
     bed.kubernetes().kubectl(&[
@@ -171,7 +171,7 @@ fn with_listed_namespaces_it_has_no_rights_elsewhere() {
 
 #[test]
 fn the_built_in_roles_gain_our_resources_but_no_status() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let _controllers = bed.kubernetes().run_controllers();
     for role in ["view", "edit", "admin"] {
         let (cluster_role, user) = (format!("--clusterrole={role}"), format!("--user={role}"));
@@ -191,7 +191,7 @@ fn the_built_in_roles_gain_our_resources_but_no_status() {
 
 #[test]
 fn the_kustomize_base_is_restricted_and_shows_no_diff_once_applied() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.will_change_installation();
     bed.kubernetes().try_helm(&["uninstall", RELEASE, "-n", RELEASE]).unwrap();
     let (base, kubectl) =

@@ -1,7 +1,7 @@
 //! The examples work as they stand, but for their Engines' addresses, and then show no diff.
 
 use serde_json::json;
-use testbed::Bed;
+use testbed::TestEnv;
 
 use crate::{
     cli::assert_round_trip,
@@ -9,7 +9,7 @@ use crate::{
     scene::{PRODUCT, Scene, assert_says, engine},
 };
 
-fn apply_and_wait(bed: &Bed, engine: &str) -> String {
+fn apply_and_wait(bed: &TestEnv, engine: &str) -> String {
     let examples = format!("{}/manifests/examples/{engine}", PRODUCT.root);
     let tables = format!("{examples}/tables.yaml");
     bed.kubernetes().kubectl(&["apply", "--dry-run=server", "-f", &examples]);

@@ -71,7 +71,7 @@ fn argo_cd_reads_the_statuses_that_the_operator_writes() {
 
 #[test]
 fn the_argo_cd_component_adds_a_check_for_each_kind() {
-    let bed = testbed::Bed::lease(crate::scene::PRODUCT);
+    let bed = testbed::TestEnv::lease(crate::scene::PRODUCT);
     let script = format!(
         "mkdir -p overlay && cp -r '{}' overlay/ && cd overlay
          echo '{{apiVersion: v1, kind: ConfigMap, metadata: {{name: argocd-cm}}}}' > cm.yaml

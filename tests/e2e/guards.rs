@@ -6,7 +6,7 @@ use testbed::{Acks, Action, Call, Fault, Node, Resource, When, until};
 
 use crate::{
     activation::{notices, resends},
-    patrol::wait_finding,
+    cluster_repair::wait_finding,
     scene::{Scene, assert_says},
 };
 
@@ -122,7 +122,7 @@ fn a_leader_whose_isr_change_is_in_flight_is_not_told() {
 
     scene.start_repairing();
     let held = orders.wait_saying("ReplicasInSync", "if the ISR stays short");
-    assert_says(held.message, "a re-send could undo an ISR change in flight");
+    assert_says(held.message, "no NotifyLeaderAndIsr was lost, so none is sent again");
     scene.client().write("orders", 100..160);
     bucket.assert_nothing_was_resent();
 
@@ -166,7 +166,7 @@ fn a_notice_that_is_only_delayed_is_not_overtaken() {
     scene.engine.edit(json!({"repair": "Managed", "timing": {"repairAfter": "1h"}}));
     let delayed = notices(scene, *second, Action::Delay);
     scene.fluss().stop_server(Node::Tablet(*first));
-    orders.wait_saying("Ready", "its notice may only be delayed");
+    orders.wait_saying("Ready", "its NotifyLeaderAndIsr may only be delayed");
     scene.fluss().wait_for_looks(10);
 
     drop(delayed);

@@ -1,17 +1,17 @@
 //! ZooKeeper is emptied, or the cluster is built anew. Absence is no evidence of a drop.
 
 use serde_json::{Value, json};
-use testbed::{Bed, Call, DATABASE, Fluss, When, until};
+use testbed::{Call, DATABASE, Fluss, TestEnv, When, until};
 
 use crate::{
+    cluster_repair::{checked, cluster, wait_finding},
     deletion::{dropping, lose_stop_replica},
-    patrol::{checked, cluster, wait_finding},
     scene::{PRODUCT, Scene, asked_for, assert_says, descriptor},
 };
 
 #[test]
 fn replicas_outlast_an_empty_zookeeper_and_serve_once_it_is_restored() {
-    let scene = Scene::on(Bed::with_acls(PRODUCT), cluster());
+    let scene = Scene::on(TestEnv::with_acls(PRODUCT), cluster());
     let (orders, id) = scene.filled_orders(json!({}));
     checked(&scene.engine);
 
@@ -29,7 +29,7 @@ fn replicas_outlast_an_empty_zookeeper_and_serve_once_it_is_restored() {
 
 #[test]
 fn a_deletion_from_another_life_spares_a_hidden_table_with_its_id() {
-    let (bed, (username, password)) = (Bed::with_acls(PRODUCT), Fluss::LOGIN);
+    let (bed, (username, password)) = (TestEnv::with_acls(PRODUCT), Fluss::LOGIN);
     bed.fluss().client.grant(username, "ours");
     bed.kubernetes().apply_secret("login", json!({"username": username, "password": password}));
     let fluss = json!({"bootstrap": [bed.fluss().secure_address()], "zookeeper": null});
@@ -57,7 +57,7 @@ fn a_deletion_from_another_life_spares_a_hidden_table_with_its_id() {
 
 #[test]
 fn a_strangers_table_with_the_old_name_and_id_is_neither_marked_nor_dropped() {
-    let scene = Scene::on(Bed::with_acls(PRODUCT), json!({}));
+    let scene = Scene::on(TestEnv::with_acls(PRODUCT), json!({}));
     let orders = scene.table("orders", dropping());
     let id = orders.wait_ready().table_id();
     scene.fluss().rebuild();

@@ -1,7 +1,7 @@
 //! Whose table it is, and what its Table may do with it.
 
 use serde_json::json;
-use testbed::Bed;
+use testbed::TestEnv;
 
 use crate::{
     deletion::dropping,
@@ -90,7 +90,7 @@ fn a_retained_table_returns_to_a_table_of_its_name_but_not_of_another_installati
 
 #[test]
 fn a_second_kubernetes_cluster_with_default_flags_does_not_drop_the_firsts_table() {
-    let (first, second) = (Scene::managed(), Bed::lease(PRODUCT));
+    let (first, second) = (Scene::managed(), TestEnv::lease(PRODUCT));
     let (_, id) = first.filled_orders(dropping());
     second.start_operator();
     second.apply("Engine", "fluss", &first.engine.get()["spec"]);

@@ -8,8 +8,8 @@ use testbed::{
 };
 
 use crate::{
+    cluster_repair::{checked, cluster, files_of_us, filled, two_regions, wait_finding_that_says},
     deletion::lose_stop_replica,
-    patrol::{checked, cluster, files_of_us, filled, two_regions, wait_finding_that_says},
     scene::{Scene, assert_says, merged},
 };
 
@@ -55,7 +55,7 @@ fn a_guarded_rolling_restart_fails_no_operation_and_loses_no_row() {
 }
 
 #[test]
-#[ignore = "the measurement that docs/restarts.md compares with"]
+#[ignore = "the measurement that docs/performance.md compares with"]
 fn a_restart_gated_only_on_the_port_leaves_buckets_without_a_leader() {
     let scene = Scene::with(json!({"repair": "Report", "timing": {"checkInterval": "1s"}}));
     let history = scene.engine.history();
@@ -123,6 +123,14 @@ fn a_server_that_only_a_restart_brings_back_in_sync_goes_first() {
         stuck.wait_for_hits(2);
         drop(stuck);
         wait_finding_that_says(&scene.engine, "if the ISR stays short, restart server 0");
+        // An earlier eviction was recorded and never took place, so it does not count as tried.
+        let uid = scene.kubernetes().kubectl(&[
+            "get",
+            "pod/tablet-server-0",
+            "-o=jsonpath={.metadata.uid}",
+        ]);
+        let failed = json!({"pod": "tablet-server-0", "uid": uid, "at": "2026-01-01T00:00:00Z", "cures": "IsrShort"});
+        scene.engine.restore_status(&json!({"lastEviction": failed}));
 
         kubelet.set_image("second");
         kubelet.wait_rolled_out();

@@ -3,12 +3,12 @@
 use std::ops::Deref;
 
 use serde_json::{Value, json};
-use testbed::{Bed, DATABASE, JavaClient, Product, Resource};
+use testbed::{DATABASE, JavaClient, Product, Resource, TestEnv};
 
 pub const PRODUCT: Product = testbed::product!();
 
 pub struct Scene {
-    pub bed: Bed,
+    pub bed: TestEnv,
     pub engine: Resource,
 }
 
@@ -23,10 +23,10 @@ impl Scene {
     }
 
     pub fn with(changes: Value) -> Self {
-        Self::on(Bed::lease(PRODUCT), changes)
+        Self::on(TestEnv::lease(PRODUCT), changes)
     }
 
-    pub fn on(bed: Bed, changes: Value) -> Self {
+    pub fn on(bed: TestEnv, changes: Value) -> Self {
         bed.start_operator();
         let engine = bed.apply("Engine", "fluss", &engine(&bed, changes));
         Self { bed, engine }
@@ -66,15 +66,15 @@ impl Scene {
 }
 
 impl Deref for Scene {
-    type Target = Bed;
+    type Target = TestEnv;
 
-    fn deref(&self) -> &Bed {
+    fn deref(&self) -> &TestEnv {
         &self.bed
     }
 }
 
 /// An Engine's spec with short waits.
-pub fn engine(bed: &Bed, changes: Value) -> Value {
+pub fn engine(bed: &TestEnv, changes: Value) -> Value {
     let timing = json!({"checkInterval": "500ms", "repairAfter": "3s"});
     merged(json!({"fluss": bed.fluss().spec(), "timing": timing}), changes)
 }

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use testbed::{Bed, RELEASE};
+use testbed::{RELEASE, TestEnv};
 
 use crate::scene::{PRODUCT, path};
 
 #[test]
 fn a_missing_crd_or_permission_is_named_until_it_is_there() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.install(&["namespaces={default}"]);
     bed.kubernetes().kubectl(&["delete", "crd", "tables.tablekeeper.dev"]);
     bed.kubernetes().kubectl(&["delete", "rolebinding", &format!("{RELEASE}:{RELEASE}:resources")]);
@@ -25,7 +25,7 @@ fn a_missing_crd_or_permission_is_named_until_it_is_there() {
 
 #[test]
 fn a_namespace_without_permission_holds_up_no_other_and_is_taken_up_later() {
-    let mut bed = Bed::lease(PRODUCT);
+    let mut bed = TestEnv::lease(PRODUCT);
     bed.install(&["namespaces={default}"]);
     let operator = bed.another_operator(&["--namespace=team-a"]);
     assert!(fs::read_to_string(bed.operator_log()).unwrap().contains("in namespace team-a"));

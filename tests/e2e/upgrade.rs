@@ -5,9 +5,9 @@ use sha2::{Digest, Sha256};
 use testbed::{Resource, until};
 
 use crate::{
+    cluster_repair,
     deletion::{dropping, lose_stop_replica},
     partitions::by_region,
-    patrol,
     scene::{Scene, asked_for, descriptor, merged},
 };
 
@@ -31,7 +31,7 @@ fn create_marked(scene: &Scene, name: &str, uid: &str, changes: Value) -> i64 {
 
 /// Creates the table `orders` with a partition `us`. Returns its id, and the digest of that partition's drop.
 fn create_with_partition(scene: &Scene, orders: &Resource) -> (i64, String) {
-    let id = create_marked(scene, "orders", &uid(orders), patrol::by_region());
+    let id = create_marked(scene, "orders", &uid(orders), cluster_repair::by_region());
     scene.client().add_partition("orders", "us");
     until("the partition has files", || !scene.fluss().is_clean_of(id));
     let files = [0, 1, 2].map(|server| scene.fluss().files(server, id)).concat();
@@ -160,7 +160,7 @@ fn a_job_that_was_running_goes_on_from_its_step() {
 fn a_partition_that_was_lost_during_the_upgrade_is_not_made_again() {
     let scene = stopped();
     let orders = scene.table("orders", by_region(json!({"partitions": [{"name": "us"}]})));
-    let id = create_marked(&scene, "orders", &uid(&orders), patrol::by_region());
+    let id = create_marked(&scene, "orders", &uid(&orders), cluster_repair::by_region());
     orders.restore_status(&status("orders", id, "Serving"));
     scene.start_operator();
     orders.wait_for("Stalled", "PartitionVanished");

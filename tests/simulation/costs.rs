@@ -25,8 +25,17 @@ fn api_writes(calls: &[String]) -> Vec<&String> {
     calls.iter().filter(is_write).collect()
 }
 
+/// A reconcile always reads its table in a way that the scan does not.
+#[track_caller]
+fn assert_no_second_reconcile(calls: &[String]) {
+    let reads = |calls| count(calls, "GetTableInfo") + count(calls, "SHOW FULL COLUMNS");
+    let report = calls.iter().position(|call| call == "PATCH tables/a/status").unwrap();
+    let (before, after) = calls.split_at(report);
+    assert!(reads(before) > 0 && reads(after) == 0, "{calls:#?}");
+}
+
 #[test]
-fn a_creation_takes_three_writes() {
+fn a_creation_takes_three_writes_and_one_reconcile() {
     for (product, policy) in
         [(Fluss, "Drop"), (Fluss, "Retain"), (Doris, "Drop"), (Doris, "Retain")]
     {
@@ -38,6 +47,7 @@ fn a_creation_takes_three_writes() {
                 api_writes(&calls),
                 ["PATCH tables/a", "POST events", "PATCH tables/a/status"]
             );
+            assert_no_second_reconcile(&calls);
         });
     }
 }
@@ -64,13 +74,7 @@ fn an_edit_that_is_safe_to_repeat_takes_four_writes_and_one_reconcile() {
                 harness.world().store.list("AlterJob").next().unwrap()["status"]["phase"],
                 "Finished"
             );
-            // The table is read for the plan, for the job, just before the change, and for the result.
-            let reads = if product == Doris {
-                count(&calls, "SHOW FULL COLUMNS") + 1
-            } else {
-                count(&calls, "GetTableInfo")
-            };
-            assert_eq!(reads, 4, "{calls:#?}");
+            assert_no_second_reconcile(&calls);
         });
     }
 }

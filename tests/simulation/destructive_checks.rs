@@ -156,7 +156,7 @@ impl World {
         self.check_made(name, &parts, sent);
         let Some(before) = before else { return reply };
         let Some(after) = self.doris.table(name) else {
-            let word = |place| before.comment.split(' ').nth(place).unwrap_or_default();
+            let word = |place| marker_word(&before.comment, place).unwrap_or_default();
             let owner = Owner { installation: word(2), name: word(4), uid: word(5) };
             if !self.may_drop(name, (before.id, None), &owner) {
                 self.object_to(
@@ -237,7 +237,7 @@ impl World {
     fn check_made(&mut self, name: &str, before: &[String], sent: Sent) {
         let comment = self.doris.table(name).map(|table| table.comment).unwrap_or_default();
         let marker = self.fluss.tables.get(name).and_then(|it| it.marker()).unwrap_or_default();
-        let owner = marker["name"].as_str().or(comment.split(' ').nth(4)).unwrap_or_default();
+        let owner = marker["name"].as_str().or(marker_word(&comment, 4)).unwrap_or_default();
         let made =
             Vec::from_iter(self.parts_of(name).into_iter().filter(|it| !before.contains(it)));
         let had = self.audit.had.get(owner).map(|had| &had.parts);
@@ -283,4 +283,9 @@ impl World {
 fn table_in(statement: &str) -> &str {
     let rest = statement.split("`shop`.`").nth(1);
     rest.and_then(|rest| rest.split('`').next()).unwrap_or_default()
+}
+
+/// One word of the owner marker in a Doris table's comment.
+fn marker_word(comment: &str, place: usize) -> Option<&str> {
+    comment[comment.find("[tablekeeper.dev/owner")?..].split(' ').nth(place)
 }

@@ -1,24 +1,21 @@
 //! Another client gets there just before the operator, and no Event claims its work.
 
-use serde_json::json;
-
 use super::{
+    harness::Harness,
     script::{Product::*, SETTLED, count, on},
     world::World,
 };
 
-impl World {
-    /// Runs `action` while the operator's next call that begins with `call` is on its way.
-    fn just_before(&mut self, call: &'static str, action: fn(&mut Self)) {
-        self.calls.clear();
-        self.ambush = Some(Box::new(move |world| {
-            let is_sent = count(&world.calls, call) > 0;
-            if is_sent {
-                action(world);
-            }
-            is_sent
-        }));
-        self.slow_calls = Some((call, SETTLED / 2));
+impl Harness {
+    /// Runs `request`, and then `rival` while the operator's `call` is on its way.
+    async fn race(&mut self, request: fn(&mut World), call: &'static str, rival: fn(&mut World)) {
+        self.world().calls.clear();
+        self.world().slow_calls = Some((call, SETTLED / 4));
+        request(&mut self.world());
+        self.until("the call is on its way", |world| count(&world.calls, call) > 0).await;
+        rival(&mut self.world());
+        self.pass(SETTLED).await;
+        assert_eq!(count(&self.world().calls, call), 1);
     }
 }
 
@@ -26,19 +23,21 @@ impl World {
 fn the_loser_of_a_creation_announces_none_and_adds_no_partition() {
     on(Fluss, async |harness| {
         harness.calls_after(|world| world.delete("Table", "b")).await;
-        harness.world().just_before("CreateTable", |world| world.do_in_fluss("claims", "b"));
-        harness.expect("b", "Conflict", |world| world.apply_first_spec("b")).await;
+        let before = harness.world().events("Created");
+        let rival = |world: &mut World| world.do_in_fluss("claims", "b");
+        harness.race(|world| world.apply_first_spec("b"), "CreateTable", rival).await;
         let world = harness.world();
-        assert_eq!((count(&world.calls, "CreateTable"), world.events("Created")), (1, 1));
+        assert_eq!((&*world.reason("b"), world.events("Created")), ("Conflict", before));
         assert!(world.fluss.tables["b"].partitions.is_empty());
     });
     on(Doris, async |harness| {
-        harness.world().just_before("CREATE TABLE", |world| {
+        let before = harness.world().events("Created");
+        let rival = |world: &mut World| {
             world.run_sql("a", "CREATE TABLE shop.a (x INT) DISTRIBUTED BY HASH (x) BUCKETS 1");
-        });
-        harness.expect("a", "SpecDiffers", |world| world.apply_as("a", "a", json!({}))).await;
+        };
+        harness.race(|world| world.apply_first_spec("a"), "CREATE TABLE", rival).await;
         let world = harness.world();
-        assert_eq!((count(&world.calls, "CREATE TABLE"), world.events("Created")), (1, 1));
+        assert_eq!((&*world.reason("a"), world.events("Created")), ("SpecDiffers", before));
     });
 }
 
@@ -46,13 +45,13 @@ fn the_loser_of_a_creation_announces_none_and_adds_no_partition() {
 fn the_loser_of_a_drop_announces_none() {
     let in_fluss: fn(&mut World) = |world| world.do_in_fluss("drops", "b");
     let in_doris: fn(&mut World) = |world| _ = world.run_sql("b", "DROP TABLE shop.b");
-    for (product, call, action) in [(Fluss, "DropTable", in_fluss), (Doris, "DROP TABLE", in_doris)]
+    for (product, call, rival) in [(Fluss, "DropTable", in_fluss), (Doris, "DROP TABLE", in_doris)]
     {
         on(product, async |harness| {
-            harness.world().just_before(call, action);
-            harness.expect("b", "", |world| world.delete("Table", "b")).await;
+            harness.race(|world| world.delete("Table", "b"), call, rival).await;
             let world = harness.world();
-            assert_eq!((count(&world.calls, call), world.events("Dropped")), (1, 0));
+            assert!(world.object("Table", "b").is_null());
+            assert_eq!(world.events("Dropped"), 0);
         });
     }
 }

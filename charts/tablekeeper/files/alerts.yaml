@@ -41,7 +41,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Engine {{ $labels.engine }} has a fault that is not being mended.
+          summary: Engine {{ $labels.engine }} has a fault that is not being repaired.
       - alert: TablekeeperJobWaiting
         expr: max by (engine, phase) (tablekeeper_jobs{phase=~"WaitingStable|Cancelling"}) > 0
         for: 1h

@@ -207,7 +207,7 @@ impl Planner {
             Some(live) => {
                 let database = &table.spec.database;
                 let past = table.status.clone().unwrap_or_default().past;
-                let after = statements::write(&changes, database, &live, dialect)
+                let after = statements::plan(&changes, database, &live, dialect)
                     .ok()
                     .zip(table.declaration(dialect).ok());
                 let contradiction = after.and_then(|(after, declared)| {
@@ -253,6 +253,7 @@ impl Planner {
         if let Some(stored) = stored.clone() {
             let given = std::mem::replace(table.annotations_mut(), stored.annotations().clone());
             table.annotations_mut().extend(given);
+            table.metadata.uid = stored.metadata.uid;
             table.status = stored.status;
             record::restore_table(&mut table);
             loss::forget(&mut table, None);

@@ -6,7 +6,7 @@ use crate::{
     api::annotation,
     cli::screen::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW},
     plan::preview::{Action, Preview, Statement},
-    status::{text, text::inert},
+    status::{text, text::escape_controls},
 };
 
 /// The preview of one Table or AlterJob.
@@ -93,7 +93,7 @@ pub fn as_markdown(entries: &[Entry]) -> String {
 
 /// The fence is longer than any run of backticks in the lines, so that no line can close it.
 fn fenced(language: &str, lines: impl Iterator<Item = String>) -> String {
-    let body: String = lines.map(|line| inert(&line) + "\n").collect();
+    let body: String = lines.map(|line| escape_controls(&line) + "\n").collect();
     let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{body}{fence}\n")

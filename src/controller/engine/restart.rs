@@ -125,9 +125,14 @@ impl<'a> Restarter<'a> {
         let last = last.as_ref();
         let is_recent =
             |last: &&Eviction| self.context.runtime.clock.elapsed_since(last.at) < CLAIM_LASTS;
+        let took_place =
+            |last: &&Eviction| set.pods.iter().all(|pod| pod.uid.as_ref() != Some(&last.uid));
         let last = LastEviction {
             claimed: last.filter(is_recent).map(|last| &*last.uid),
-            stuck: last.filter(|last| last.cures.is_some()).map(|last| &*last.pod),
+            stuck: last
+                .filter(took_place)
+                .filter(|last| last.cures.is_some())
+                .map(|last| &*last.pod),
         };
         let alive = self.cluster.servers.keys().copied().collect();
         let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine), last)?;
@@ -135,7 +140,7 @@ impl<'a> Restarter<'a> {
             NextPod::Done => return Ok(()),
             NextPod::EvictDown(pod) => (pod, "it is outdated, and its server is already down"),
             NextPod::EvictProven(pod) => {
-                (pod, "it is outdated, and the cluster is proven to do without it")
+                (pod, "it is outdated, and a scan has shown that restarting it is safe")
             }
             NextPod::EvictStuck(pod) => (pod, "only a restart will bring it back in sync"),
         };
@@ -182,9 +187,11 @@ impl<'a> Restarter<'a> {
                     "one restart has not cleared it; read the coordinator's log".into(),
                 ));
             }
-            let least_age = if took_place { interval } else { CLAIM_LASTS };
-            if age < least_age {
+            if took_place && age < interval {
                 return Err(held("the last restart was within coordinatorInterval".into()));
+            }
+            if !took_place && age < CLAIM_LASTS {
+                return Err(held("an eviction of its pod may still be under way".into()));
             }
         }
         let mut safety = self.scan.safety(engine);

@@ -46,7 +46,7 @@ pub async fn report(
     let repair = engine.spec.repair;
     let status = engine.status();
     status.observed_generation = generation;
-    status.conditions.conclude(outcome, generation, now);
+    status.conditions.set_outcome(outcome, generation, now);
     status.repair = Some(repair);
     status.version = view.cluster.map(|cluster| cluster.version.clone()).or(status.version.take());
     status.server_count = view.cluster.map(|cluster| cluster.servers.len());

@@ -22,7 +22,7 @@ pub async fn report<K: Kind>(
     let meta = object.meta();
     let generation = meta.generation.unwrap_or_default();
     let mut conditions = Conditions::default();
-    conditions.conclude(&Outcome::Stalled(why.clone()), generation, runtime.clock.now());
+    conditions.set_outcome(&Outcome::Stalled(why.clone()), generation, runtime.clock.now());
     let fields = json!({"observedGeneration": generation, "conditions": conditions});
     store.write(&object.key(), client::merge_status::<K>(&runtime.client, meta, fields)).await?;
     runtime.events.publish::<K>(meta, EventType::Warning, &why);

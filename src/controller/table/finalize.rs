@@ -31,6 +31,9 @@ pub struct FinalizeMemory {
     /// When the operator first saw that the Table is being deleted.
     seen_at: Option<Instant>,
     failing_since: Option<Instant>,
+    /// Why the deletion is being given up, while the Engine has yet to take over its ledger. Another
+    /// attempt at the drop would withdraw that offer.
+    giving_up: Option<StatusMessage>,
 }
 
 /// Remembers when a read last found the Table CRD in place, so that a thousand deletions share reads.
@@ -53,7 +56,8 @@ pub struct Finalizer<'a> {
 }
 
 impl FinalizeMemory {
-    pub fn notice_deletion(&mut self) -> Instant {
+    /// When the operator first saw the deletion. The first call sets that time.
+    pub fn first_seen(&mut self) -> Instant {
         *self.seen_at.get_or_insert_with(Instant::now)
     }
 }
@@ -79,7 +83,7 @@ impl Finalizer<'_> {
         engine: Result<&EngineAccess, &Outcome>,
     ) -> Result<Finalized, Stop> {
         let client = &self.context.runtime.client;
-        if self.crd_check.is_being_removed(client, self.memory.notice_deletion()).await? {
+        if self.crd_check.is_being_removed(client, self.memory.first_seen()).await? {
             return self
                 .give_up(table, &Reason::Retained.because("the Table CRD is being removed"))
                 .await;
@@ -89,6 +93,9 @@ impl Finalizer<'_> {
                 Reason::Altering,
                 format!("AlterJob {job} is being cancelled"),
             ));
+        }
+        if let Some(why) = self.memory.giving_up.take() {
+            return self.give_up(table, &why).await;
         }
         let failure = match engine {
             Err(failure) => failure.clone(),
@@ -133,7 +140,7 @@ impl Finalizer<'_> {
             if let Some(observed) = &observed
                 && table.spec.deletion_policy == DeletionPolicy::Drop
             {
-                let deleted_for = self.memory.notice_deletion().elapsed();
+                let deleted_for = self.memory.first_seen().elapsed();
                 match drop_table::drop_table(self.context, table, engine, observed, deleted_for)
                     .await?
                 {
@@ -163,7 +170,7 @@ impl Finalizer<'_> {
 
     /// Leaves the open deletions to the Engine if it can have them, and says what else remains.
     async fn give_up(
-        &self,
+        &mut self,
         table: &mut Draft<'_, Table>,
         why: &StatusMessage,
     ) -> Result<Finalized, Stop> {
@@ -171,7 +178,10 @@ impl Finalizer<'_> {
         if why.reason != Reason::AccessDenied {
             match deletions::hand_over(self.context, table, &ledger).await? {
                 HandedOver::Done | HandedOver::NoEngine => {}
-                HandedOver::Pending => return Err(Outcome::Failed(why.clone()).into()),
+                HandedOver::Pending => {
+                    self.memory.giving_up = Some(why.clone());
+                    return Err(Outcome::Failed(why.clone()).into());
+                }
                 HandedOver::NoRoom(why) => return Err(Outcome::Waiting(why).into()),
             }
         }

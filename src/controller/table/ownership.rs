@@ -69,8 +69,8 @@ fn judge(
     };
     match rules::judge(table, &engine.owner, live, engine.dialect()) {
         Ownership::Unmarked if takes_no_marker => Ownership::Held,
-        Ownership::Barred(outcome) if outcome.message().reason != Reason::Conflict => {
-            Ownership::Barred(outcome)
+        Ownership::Blocked(outcome) if outcome.message().reason != Reason::Conflict => {
+            Ownership::Blocked(outcome)
         }
         _ if is_inherited => Ownership::Contested,
         ownership => ownership,
@@ -85,12 +85,12 @@ fn record_not_held(
 ) {
     // A stranger's table under the name is no loss that the Engine's annotation could release.
     let is_ours = live.is_none_or(|live| live.marker.naming(&engine.owner).is_some());
-    let is_lost = matches!(ownership, Ownership::Barred(outcome)
+    let is_lost = matches!(ownership, Ownership::Blocked(outcome)
         if matches!(outcome.message().reason, Reason::TableVanished | Reason::TableReplaced));
     let now = table.clock().now();
     let status = table.status();
     if is_lost && is_ours {
-        loss::notice(status, &[], now);
+        loss::record(status, &[], now);
     } else {
         status.vanished = None;
     }
@@ -109,7 +109,7 @@ async fn record_held(
     let is_new = !rules::is_recorded(status, live);
     let replaced = status.table_id.filter(|_| is_new);
     if replaced.is_some() {
-        loss::let_go(table);
+        loss::release_table(table);
     }
     if is_new && matches!(&live.marker, Marker::Owner(marker) if marker.uid != engine.owner.uid) {
         succeed(table);

@@ -35,7 +35,7 @@ pub fn plan<'a>(
 ) -> Planned<'a> {
     let mut drift = None;
     let found = match (ownership, live, &repaired.health) {
-        (Ownership::Barred(outcome), ..) => Found::Barred(outcome),
+        (Ownership::Blocked(outcome), ..) => Found::Blocked(outcome),
         (_, None, _) => Found::Nothing,
         (_, Some(live), None) => Found::Unowned(live, first_diff(table, engine, declared, live)),
         (_, Some(live), Some(health)) => {
@@ -76,7 +76,7 @@ fn compare_and_remember(
     if diff.vanished.is_empty() {
         status.vanished = None;
     } else {
-        loss::notice(status, &diff.vanished, now);
+        loss::record(status, &diff.vanished, now);
     }
     if diff.changes.is_empty() && !jobs.has_open_beside_waiting_edits(table) {
         let (table, stored) = table.with_stored();
@@ -131,12 +131,12 @@ fn job_under_way(
         return None;
     }
     if let Some(Health { outcome: stalled @ Outcome::Stalled(_), .. }) = &repaired.health
-        && jobs.is_parked()
+        && jobs.waits_for_stable_table()
     {
         return Some(stalled.clone());
     }
     let starting =
         |name| Outcome::Waiting(Reason::Altering.because(format!("AlterJob {name} is starting")));
     let holder = table.status.as_ref().and_then(|status| status.active_job.as_ref());
-    jobs.under_way().map(jobs::mirror).or(holder.map(starting))
+    jobs.under_way().map(jobs::table_outcome).or(holder.map(starting))
 }

@@ -85,7 +85,7 @@ impl Reconciler for TableReconciler {
         };
         memory.start_afresh_unless(&table.meta().uid);
         if table.is_deleted() {
-            memory.finalizing.notice_deletion();
+            memory.finalizing.first_seen();
         }
         self.queues.enter(&summary.engine, summary.work, memory.creation_permit.take()).await
     }

@@ -52,7 +52,7 @@ pub async fn repair(
 ) -> Result<Repaired, Stop> {
     let mut repaired = Repaired::default();
     if let Some(observed) = observed
-        && !matches!(ownership, Ownership::Barred(_))
+        && !matches!(ownership, Ownership::Blocked(_))
     {
         if *ownership == Ownership::Held {
             repaired = repair_replicas(table, engine, observed, &mut memory.leaders).await?;

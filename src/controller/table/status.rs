@@ -32,7 +32,7 @@ pub struct TableView {
     pub health: Option<Health>,
     pub drift: Option<Vec<String>>,
     /// Whether the job under way waits for the table to be stable.
-    pub is_job_parked: bool,
+    pub job_waits_for_stable_table: bool,
 }
 
 /// What decides when a Table is next written and reconciled.
@@ -50,7 +50,7 @@ pub struct Reported {
 
 impl TableView {
     pub fn of_jobs(jobs: &TableJobs) -> Self {
-        Self { is_job_parked: jobs.is_parked(), ..Self::default() }
+        Self { job_waits_for_stable_table: jobs.waits_for_stable_table(), ..Self::default() }
     }
 }
 
@@ -182,7 +182,7 @@ fn conclude(table: &mut Draft<'_, Table>, outcome: &Outcome) {
     let now = table.clock().now();
     let generation = table.metadata.generation.unwrap_or_default();
     let status = table.status();
-    status.conditions.conclude(outcome, generation, now);
+    status.conditions.set_outcome(outcome, generation, now);
     status.observed_generation = generation;
     status.deletion = ledger::by_server(&status.ledger);
 }
@@ -221,7 +221,7 @@ fn state(status: &TableStatus, view: &TableView, is_serving: Option<bool>) -> Op
     if in_engine != SchemaState::Normal {
         Some(in_engine)
     } else if status.active_job.is_some() {
-        Some(if view.is_job_parked {
+        Some(if view.job_waits_for_stable_table {
             SchemaState::WaitingStable
         } else {
             SchemaState::SchemaChange

@@ -154,6 +154,9 @@ impl Definitions {
     async fn refresh(&self, pool: &Pool, paths: &[TablePath]) {
         let Ok(mut session) = pool.session().await else { return };
         for path in self.stalest(paths) {
+            if session.reconnect_if_broken().await.is_err() {
+                return;
+            }
             // A failed read counts as a change too. It wakes the Table, whose reconcile says what
             // is wrong.
             self.record(path, catalog::show_create(&mut session, path).await.ok().as_deref());

@@ -40,12 +40,8 @@ impl Subject {
         assert_eq!(diff.impossible, [""; 0], "{spec}");
         let job: AlterJob =
             serde_json::from_value(table(spec).job("j", &diff.changes, self.dialect)).unwrap();
-        let plan = statements::write(
-            &job.changes(self.dialect).unwrap(),
-            "shop",
-            &self.live,
-            self.dialect,
-        );
+        let plan =
+            statements::plan(&job.changes(self.dialect).unwrap(), "shop", &self.live, self.dialect);
         let plan = plan.unwrap_or_else(|why| panic!("{why}: {spec}"));
         self.live.definition = plan.result.clone();
         assert_eq!(self.diff(spec).changes, [], "{spec}");
@@ -128,7 +124,7 @@ fn a_digest_is_fixed_and_covers_what_is_lost() {
     let digest = |change: &Change, edit: fn(&mut LiveTable)| {
         let mut live = live.clone();
         edit(&mut live);
-        statements::write(std::slice::from_ref(change), "shop", &live, &DorisDialect)
+        statements::plan(std::slice::from_ref(change), "shop", &live, &DorisDialect)
             .unwrap()
             .digest
             .unwrap()
@@ -201,7 +197,7 @@ fn retention_that_the_spec_stops_naming_is_lifted_and_auto_buckets_stay() {
     let diff = subject.diff(&spec(json!({}), json!(4)));
     assert!(subjects(&diff).contains(&r#"property "dynamic_partition.start""#.into()));
     let refusal =
-        statements::write(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
+        statements::plan(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
     assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
 
     let endless = spec(json!({}), json!("Auto"));

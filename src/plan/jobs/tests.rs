@@ -39,7 +39,7 @@ fn jobs(rows: &[(&str, &str, Option<i64>)]) -> TableJobs {
 
 fn stalled_status(message: StatusMessage) -> Value {
     let mut conditions = crate::api::Conditions::default();
-    conditions.conclude(&Outcome::Stalled(message), 2, NOW);
+    conditions.set_outcome(&Outcome::Stalled(message), 2, NOW);
     json!({"conditions": conditions})
 }
 
@@ -110,7 +110,7 @@ fn drift_that_comes_back_soon_is_not_fought() {
 
 #[test]
 fn the_table_says_what_its_job_needs() {
-    let says = |phase, status| mirror(&job("j", phase, None, status));
+    let says = |phase, status| table_outcome(&job("j", phase, None, status));
     let asking = says("AwaitingApproval", json!({"digest": "d1"}));
     assert!(matches!(asking, Outcome::Waiting(why) if why.message.ends_with("approve=d1")));
     let stuck = says("Pending", stalled_status(Reason::Conflict.because("it is theirs")));

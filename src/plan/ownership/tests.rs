@@ -21,7 +21,7 @@ fn theirs() -> LiveTable {
 
 fn judged(table: Value, live: Option<LiveTable>) -> String {
     match judge(&resource(&table), &me(), live.as_ref(), &DorisDialect) {
-        Ownership::Barred(outcome) => outcome.message().reason.to_string(),
+        Ownership::Blocked(outcome) => outcome.message().reason.to_string(),
         other => format!("{other:?}"),
     }
 }

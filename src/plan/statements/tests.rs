@@ -11,7 +11,7 @@ fn live() -> LiveTable {
 }
 
 fn statement_plan(job: &Value) -> StatementPlan {
-    write(&changes(job.clone(), &DorisDialect), "shop", &live(), &DorisDialect).unwrap()
+    plan(&changes(job.clone(), &DorisDialect), "shop", &live(), &DorisDialect).unwrap()
 }
 
 #[test]

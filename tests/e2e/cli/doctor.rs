@@ -6,9 +6,9 @@ use testbed::{Action, until};
 use super::{Shell, assert_snapshot};
 use crate::{
     activation::notices,
+    cluster_repair::filled,
     deletion::lose_stop_replica,
     doris::Warehouse,
-    patrol::filled,
     scene::{Scene, assert_says, descriptor},
 };
 

@@ -2,7 +2,7 @@
 
 use std::{fs, io::Read, net::TcpListener, os::unix::fs::symlink, process::Command};
 
-use testbed::{Bed, free_port};
+use testbed::{TestEnv, free_port};
 
 use super::Shell;
 use crate::scene::{PRODUCT, assert_says, path};
@@ -27,7 +27,7 @@ fn each_command_has_an_example_and_a_completion() {
 
 #[test]
 fn it_is_a_kubectl_plugin_that_takes_kubectls_flags() {
-    let (bed, shell) = (Bed::lease(PRODUCT), Shell::new());
+    let (bed, shell) = (TestEnv::lease(PRODUCT), Shell::new());
     symlink(PRODUCT.binary, shell.folder.join("kubectl-tablekeeper")).unwrap();
     let plugin = |line: &str| {
         let mut kubectl = Command::new(bed.kubernetes().kubectl_path());

@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::Regex;
 use serde_json::{Value, json};
-use testbed::{Bed, Call};
+use testbed::{Call, TestEnv};
 
 use super::{Shell, assert_snapshot};
 use crate::{
@@ -21,7 +21,7 @@ const STEPPED: (&str, &str) = (
 
 /// Forgets every Table and marker, then imports, applies and plans. Gives what `import` warned of.
 #[track_caller]
-pub fn assert_round_trip(bed: &Bed, engine: &str) -> String {
+pub fn assert_round_trip(bed: &TestEnv, engine: &str) -> String {
     let (shell, kubernetes) = (Shell::on(bed), bed.kubernetes());
     shell.run("release --all --yes").exits(0);
     kubernetes.kubectl(&["delete", "tables,alterjobs", "--all"]);

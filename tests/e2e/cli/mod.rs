@@ -18,7 +18,7 @@ use std::{
 };
 
 use regex::Regex;
-use testbed::{Bed, scratch_directory};
+use testbed::{TestEnv, scratch_directory};
 
 pub use self::import::assert_round_trip;
 use crate::{
@@ -47,7 +47,7 @@ impl Shell {
         Self { folder: scratch_directory(), variables, flags: Vec::new() }
     }
 
-    pub fn on(bed: &Bed) -> Self {
+    pub fn on(bed: &TestEnv) -> Self {
         Self::new().with("KUBECONFIG", bed.kubernetes().kubeconfig().display())
     }
 

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use testbed::Bed;
+use testbed::TestEnv;
 
 use super::Shell;
 use crate::scene::{PRODUCT, assert_says};
@@ -21,7 +21,7 @@ fn run_says_why_it_cannot_start() {
 
 #[test]
 fn run_answers_probes_and_ends_on_sigterm() {
-    let bed = Bed::lease(PRODUCT);
+    let bed = TestEnv::lease(PRODUCT);
     let operator = bed.another_operator(&[]);
     let statuses = ["/healthz", "/readyz", "/other"]
         .map(|route| operator.get(route).map(|(status, _)| status));

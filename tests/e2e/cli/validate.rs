@@ -1,7 +1,7 @@
 //! `validate`, and how files are read.
 
 use serde_json::json;
-use testbed::Bed;
+use testbed::TestEnv;
 
 use super::{Shell, assert_snapshot};
 use crate::scene::{PRODUCT, Scene, assert_says};
@@ -130,7 +130,7 @@ fn without_its_engine_a_table_is_held_to_the_dialect_that_is_asked_for() {
 
 #[test]
 fn it_refuses_what_the_api_server_refuses() {
-    let (bed, shell) = (Bed::lease(PRODUCT), Shell::new());
+    let (bed, shell) = (TestEnv::lease(PRODUCT), Shell::new());
     for (from, to) in [
         ("buckets: 3", "buckets: Auto"),
         ("buckets: 3", "buckets: \"3\""),

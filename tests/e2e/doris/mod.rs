@@ -12,13 +12,13 @@ mod orphans;
 use std::ops::Deref;
 
 use serde_json::{Value, json};
-use testbed::{Bed, DATABASE, Doris, Resource};
+use testbed::{DATABASE, Doris, Resource, TestEnv};
 
 use crate::scene::{PRODUCT, merged};
 
 /// A running operator, and an Engine named `doris`.
 pub struct Warehouse {
-    pub bed: Bed,
+    pub bed: TestEnv,
     pub engine: Resource,
     pub doris: Doris,
 }
@@ -33,7 +33,7 @@ impl Warehouse {
     }
 
     pub fn on(doris: Doris, changes: Value) -> Self {
-        let bed = Bed::lease(PRODUCT);
+        let bed = TestEnv::lease(PRODUCT);
         let (username, password) = doris.login();
         bed.kubernetes().apply_secret("doris", json!({"username": username, "password": password}));
         bed.start_operator();
@@ -100,9 +100,9 @@ impl Warehouse {
 }
 
 impl Deref for Warehouse {
-    type Target = Bed;
+    type Target = TestEnv;
 
-    fn deref(&self) -> &Bed {
+    fn deref(&self) -> &TestEnv {
         &self.bed
     }
 }

@@ -5,7 +5,7 @@ use testbed::{Doris, Interference, Resource, until};
 
 use super::{Warehouse, heavy_change};
 use crate::{
-    patrol::{cluster, wait_finding},
+    cluster_repair::{cluster, wait_finding},
     scene::assert_says,
 };
 
@@ -62,7 +62,8 @@ fn a_cancel_while_unstable_leaves_a_table_that_works() {
 
     job.edit(json!({"cancel": true}));
     job.wait_phase("Cancelled");
-    assert_eq!(orders.get()["status"]["state"], "Normal");
+    assert_eq!(warehouse.doris.state("orders"), "NORMAL");
+    orders.wait("is free", |table| table["status"]["state"] == "Normal");
     assert_says(orders.wait_event("StateReset"), "no live schema change or rollup");
     drop(down);
     warehouse.assert_takes_ddl();

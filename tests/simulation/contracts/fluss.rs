@@ -88,11 +88,11 @@ impl<S: Subject> Client<'_, S> {
         }
         let leader = self.server(notice.leader, &notice).await;
         assert_eq!(
-            leader.notify(Notice { leader_epoch: -1, ..notice.clone() }).await,
+            leader.notify(NotifyEntry { leader_epoch: -1, ..notice.clone() }).await,
             Some(STALE_LEADER_EPOCH)
         );
         assert_eq!(
-            leader.notify(Notice { bucket_epoch: -1, ..notice.clone() }).await,
+            leader.notify(NotifyEntry { bucket_epoch: -1, ..notice.clone() }).await,
             Some(STALE_BUCKET_EPOCH)
         );
         assert!(leader.leads().await);
@@ -114,7 +114,7 @@ impl<S: Subject> Client<'_, S> {
         self.subject.lose_control_calls(false);
     }
 
-    async fn rows_reach_every_replica(&mut self) -> Notice {
+    async fn rows_reach_every_replica(&mut self) -> NotifyEntry {
         let notice = self.serving("d").await;
         self.subject.write("d", 5);
         for id in SERVERS {
@@ -127,7 +127,7 @@ impl<S: Subject> Client<'_, S> {
 
     async fn a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(
         &mut self,
-        notice: Notice,
+        notice: NotifyEntry,
     ) {
         let (id, table) = (notice.leader, notice.bucket.table_id);
         self.subject.stop_server(id);
@@ -149,7 +149,7 @@ impl<S: Subject> Client<'_, S> {
         assert_eq!((server.epoch().await, server.offset(LOG_END).await), (None, None));
         server.stop(i32::MAX, true).await;
         assert!(self.subject.has_log(id, table));
-        let attach = Notice {
+        let attach = NotifyEntry {
             leader: -1,
             leader_epoch: -1,
             replicas: Vec::new(),
@@ -198,7 +198,7 @@ impl<S: Subject> Client<'_, S> {
     }
 
     /// Creates a table, and waits until every server has its notice.
-    async fn serving(&self, name: &str) -> Notice {
+    async fn serving(&self, name: &str) -> NotifyEntry {
         self.create(name, 3).await.unwrap();
         let notice = self.elected(name).await;
         for id in SERVERS {
@@ -214,7 +214,7 @@ impl<S: Subject> Client<'_, S> {
     }
 
     /// The record in ZooKeeper, once there is one.
-    async fn elected(&self, name: &str) -> Notice {
+    async fn elected(&self, name: &str) -> NotifyEntry {
         let table_id = self.call(TableInfoRequest { path: path(name) }).await.unwrap().table_id;
         let assignment = format!("/tabletservers/tables/{table_id}");
         let record = format!("{assignment}/buckets/0/leader_isr");
@@ -223,7 +223,7 @@ impl<S: Subject> Client<'_, S> {
             (self.znode(&assignment).await.unwrap(), self.znode(&record).await.unwrap());
         let number = |field: &str| record[field].as_i64().unwrap() as i32;
         let servers = |list: &Value| serde_json::from_value(list.clone()).unwrap();
-        Notice {
+        NotifyEntry {
             path: path(name),
             bucket: BucketRef { table_id, partition_id: None, bucket: 0 },
             leader: number("leader"),
@@ -234,7 +234,7 @@ impl<S: Subject> Client<'_, S> {
         }
     }
 
-    async fn server(&self, id: i32, Notice { bucket, .. }: &Notice) -> Replica {
+    async fn server(&self, id: i32, NotifyEntry { bucket, .. }: &NotifyEntry) -> Replica {
         let servers = self.call(MetadataRequest::default()).await.unwrap().servers;
         let ServerNode { host, port, .. } = servers.iter().find(|it| it.id == id).unwrap();
         let peer = Peer::open(self.subject.network(), &format!("{host}:{port}"), None).await;
@@ -277,7 +277,7 @@ impl Replica {
         reply.offset.filter(|_| reply.code.is_none())
     }
 
-    async fn notify(&self, notice: Notice) -> Option<i32> {
+    async fn notify(&self, notice: NotifyEntry) -> Option<i32> {
         let request = NotifyRequest { coordinator_epoch: 0, notices: vec![notice] };
         self.peer.call(&request).await.unwrap().results[0].code
     }

@@ -5,7 +5,7 @@ mod fluss;
 mod kubernetes;
 mod subjects;
 
-use testbed::{Bed, Product, scratch_directory};
+use testbed::{Product, TestEnv, scratch_directory};
 use tokio::runtime::Runtime;
 
 use self::subjects::Real;
@@ -25,7 +25,7 @@ fn the_simulated_servers_keep_them() {
 #[test]
 fn the_real_servers_keep_them() {
     let logs = scratch_directory().display().to_string().leak();
-    let bed = Bed::lease(Product { binary: "", root: env!("CARGO_MANIFEST_DIR"), logs });
+    let bed = TestEnv::lease(Product { binary: "", root: env!("CARGO_MANIFEST_DIR"), logs });
     let mut real = Real::new(bed.fluss());
     Runtime::new().unwrap().block_on(async {
         kubernetes::all(bed.kubernetes().client()).await;

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::{Delivery, Fluss, Happening, Mail, Record, SERVERS, label};
 use crate::{
-    engine::fluss::client::wire::messages::Notice,
+    engine::fluss::client::wire::messages::NotifyEntry,
     schema::{AssignmentId, BucketId},
 };
 
@@ -48,7 +48,7 @@ impl Fluss {
     /// to `newcomers`.
     pub(super) fn coordinate(&mut self, is_chosen: impl Fn(&BucketId) -> bool, newcomers: &[i32]) {
         let (live, version) = (self.live_servers(), self.next_number());
-        let (mut notices, mut news) = (BTreeMap::<i32, Vec<Notice>>::new(), Vec::new());
+        let (mut notices, mut news) = (BTreeMap::<i32, Vec<NotifyEntry>>::new(), Vec::new());
         for (id, bucket) in self.buckets.iter_mut().filter(|(id, _)| is_chosen(id)) {
             if !bucket.is_noticed || bucket.owed.is_some() {
                 continue;
@@ -69,7 +69,7 @@ impl Fluss {
             let is_told =
                 |id: &&i32| live.contains(id) && (changed.is_some() || newcomers.contains(id));
             for server in bucket.replicas.iter().filter(is_told) {
-                notices.entry(*server).or_default().push(Notice {
+                notices.entry(*server).or_default().push(NotifyEntry {
                     path: bucket.path.clone(),
                     bucket: (*id).into(),
                     leader: record.leader,

@@ -26,7 +26,7 @@ pub use self::{
     wire::Node,
 };
 use crate::{
-    engine::fluss::client::wire::messages::{Notice, Path},
+    engine::fluss::client::wire::messages::{NotifyEntry, Path},
     schema::BucketId,
 };
 
@@ -164,7 +164,7 @@ pub struct Lead {
 }
 
 enum Mail {
-    Notices(i32, Vec<Notice>),
+    Notices(i32, Vec<NotifyEntry>),
     Stops(i32, Vec<BucketId>),
     /// A leader's request, with the record that it wants.
     Proposal(BucketId, Record),

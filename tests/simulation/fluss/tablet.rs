@@ -6,7 +6,7 @@ use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Server, 
 use crate::{
     engine::fluss::client::wire::{
         code,
-        messages::{Notice, Stop},
+        messages::{NotifyEntry, Stop},
     },
     schema::BucketId,
     simulation::destructive_checks::WINDOW,
@@ -64,7 +64,7 @@ impl Fluss {
     pub(super) fn notify(
         &mut self,
         id: i32,
-        notice: &Notice,
+        notice: &NotifyEntry,
         sender: Sender,
     ) -> Result<(), Refusal> {
         let bucket = notice.bucket.clone().into();
@@ -129,7 +129,7 @@ impl Fluss {
         Ok(())
     }
 
-    fn note_resend(&mut self, id: i32, notice: &Notice, is_election: bool) {
+    fn note_resend(&mut self, id: i32, notice: &NotifyEntry, is_election: bool) {
         let bucket: BucketId = notice.bucket.clone().into();
         self.server(id).load.notices += 1;
         let (leader, epoch) = (notice.leader, notice.leader_epoch);
@@ -137,7 +137,7 @@ impl Fluss {
             "server {id} takes leader {leader}, epoch {epoch} for {}",
             label(bucket)
         ));
-        let is_same = |late: &Notice| {
+        let is_same = |late: &NotifyEntry| {
             bucket == late.bucket.clone().into() && late.bucket_epoch == notice.bucket_epoch
         };
         let is_on_its_way = |mail: &Mail| matches!(mail, Mail::Notices(to, notices) if *to == id && notices.iter().any(is_same));

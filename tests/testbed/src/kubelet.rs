@@ -15,7 +15,7 @@ use kube::{
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{Bed, Fault, Node, until, wait::RUNTIME};
+use crate::{Fault, Node, TestEnv, until, wait::RUNTIME};
 
 /// The tablet servers' StatefulSet, named as in Fluss's chart.
 pub const TABLET_SERVERS: &str = "tablet-server";
@@ -25,7 +25,7 @@ pub const COORDINATOR: &str = "coordinator-server";
 /// A pod is ready once its port is open, as with the probes of Fluss's chart. One with the image
 /// `broken` never starts.
 pub struct Kubelet<'a> {
-    bed: &'a Bed,
+    bed: &'a TestEnv,
     pods: Api<Pod>,
     /// The faults that begin when a server next starts.
     on_start: Mutex<BTreeMap<Node, Trap<'a>>>,
@@ -46,7 +46,7 @@ impl Drop for Ending<'_> {
 
 impl<'a> Kubelet<'a> {
     /// Runs `test` with the real StatefulSet controller, and a ready pod for each running server.
-    pub fn run<T>(bed: &'a Bed, strategy: &str, test: impl FnOnce(&Kubelet<'a>) -> T) -> T {
+    pub fn run<T>(bed: &'a TestEnv, strategy: &str, test: impl FnOnce(&Kubelet<'a>) -> T) -> T {
         let kubernetes = bed.kubernetes();
         let kubelet = Self {
             bed,

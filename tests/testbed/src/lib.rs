@@ -1,10 +1,10 @@
 //! A real Kubernetes API server and a real Apache Fluss on loopback, with a fault proxy before
 //! every Fluss listener.
 //!
-//! Calls block, and panic with the cause when they fail. [`Bed`] is the place to start.
+//! Calls block, and panic with the cause when they fail. [`TestEnv`] is the place to start.
 
-mod bed;
 mod doris;
+mod env;
 mod fluss;
 mod installation;
 mod kubelet;
@@ -14,11 +14,11 @@ mod process;
 mod tools;
 mod wait;
 
-pub use bed::{Bed, DATABASE, Product};
 pub use doris::{
     Doris, DorisClient, DorisFault, DorisTable, EmbeddedDoris, Failure, Interference, Reply, Row,
     Statement,
 };
+pub use env::{DATABASE, Product, TestEnv};
 pub use fluss::{
     Acks, Action, Backup, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record,
     Request, Sender, Traffic, When,

@@ -57,7 +57,7 @@ pub fn missing_right(
 ) -> Option<StatusMessage> {
     use crate::plan::ownership;
     match ownership::judge(table, &engine.owner, Some(live), engine.dialect()) {
-        Ownership::Barred(outcome) => Some(outcome.message().clone()),
+        Ownership::Blocked(outcome) => Some(outcome.message().clone()),
         Ownership::Contested => {
             Some(Reason::Conflict.because("its Table has not taken the table over yet"))
         }

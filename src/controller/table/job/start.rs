@@ -94,7 +94,7 @@ fn plan_steps(
         return Err(pending(Reason::TableBusy, format!("the table is in state {:?}", live.state)));
     }
     require_quotes(&job.unquoted(), Some(changes), &live.definition)?;
-    let plan = statements::write(changes, &path.database, live, dialect)
+    let plan = statements::plan(changes, &path.database, live, dialect)
         .map_err(|why| JobStop::fail(Reason::Impossible, why))?;
     let declared = table.declaration(dialect).map_err(|invalid| {
         pending(Reason::InvalidSpec, format!("it waits for its Table to be fixed: {invalid}"))

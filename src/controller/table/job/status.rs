@@ -97,6 +97,6 @@ fn compose(
     let at_least = if status.started_at.is_some() { Phase::Running } else { Phase::Pending };
     let kept = status.phase.filter(|phase| phase.has_started() == at_least.has_started());
     status.phase = phase.or(kept).or(Some(at_least));
-    status.conditions.conclude(outcome, generation, now);
+    status.conditions.set_outcome(outcome, generation, now);
     status.observed_generation = generation;
 }

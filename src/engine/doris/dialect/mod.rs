@@ -155,7 +155,7 @@ impl Dialect for DorisDialect {
         ))
     }
 
-    fn way_back(&self, path: &TablePath, part: Option<&Part>) -> String {
+    fn recovery_advice(&self, path: &TablePath, part: Option<&Part>) -> String {
         let table = quote::table(path).unwrap_or_default();
         match part {
             None => format!(

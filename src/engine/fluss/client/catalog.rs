@@ -104,7 +104,12 @@ pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<Tabl
 /// would only add to its load.
 async fn concerns_one_table(servers: &Servers, failure: &EngineError) -> bool {
     failure.has_code(code::TABLE_MISSING)
-        || (failure.has_code(code::UNKNOWN) && servers.call(&ListDatabasesRequest {}).await.is_ok())
+        || (failure.has_code(code::UNKNOWN) && is_answering(servers).await)
+}
+
+/// Whether the coordinator answers a call that concerns no table.
+pub async fn is_answering(servers: &Servers) -> bool {
+    servers.call(&ListDatabasesRequest {}).await.is_ok()
 }
 
 pub async fn tables(servers: &Servers) -> Result<Vec<TablePath>> {

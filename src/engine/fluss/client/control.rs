@@ -11,7 +11,7 @@ use super::{
     wire::{
         Peer, code, failure,
         messages::{
-            ControlResponse, Notice, NotifyRequest, Path, Request, Stop, StopReplicaRequest,
+            ControlResponse, NotifyEntry, NotifyRequest, Path, Request, Stop, StopReplicaRequest,
         },
     },
 };
@@ -102,12 +102,12 @@ impl Control {
     /// It sends a NotifyLeaderAndIsr that lists no replicas. The server opens the log before it
     /// finds that it is not listed, and then refuses the rest.
     pub async fn attach(&self, buckets: impl IntoIterator<Item = (Path, BucketId)>) -> Result<()> {
-        let entry = |(path, bucket): (Path, BucketId)| Notice {
+        let entry = |(path, bucket): (Path, BucketId)| NotifyEntry {
             path,
             bucket: bucket.into(),
             leader: -1,
             leader_epoch: NO_EPOCH,
-            ..Notice::default()
+            ..NotifyEntry::default()
         };
         let results = self.notify(buckets.into_iter().map(entry).collect(), None).await?;
         let unexpected =
@@ -120,7 +120,10 @@ impl Control {
     ///
     /// The server must have just answered as leader on this socket, because a follower would stop
     /// fetching before it refused.
-    pub async fn bucket_epochs(&self, mut entries: Vec<Notice>) -> Result<BTreeMap<BucketId, i32>> {
+    pub async fn bucket_epochs(
+        &self,
+        mut entries: Vec<NotifyEntry>,
+    ) -> Result<BTreeMap<BucketId, i32>> {
         for entry in &mut entries {
             entry.bucket_epoch = NO_EPOCH;
         }
@@ -135,7 +138,7 @@ impl Control {
     /// sends nothing if `read` is too old by then.
     pub async fn notify(
         &self,
-        entries: Vec<Notice>,
+        entries: Vec<NotifyEntry>,
         read: Option<RecentRead>,
     ) -> Result<BucketResults> {
         let buckets: Vec<BucketId> =

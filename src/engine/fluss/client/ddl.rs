@@ -136,11 +136,13 @@ pub async fn alter(
         _ => return Err(ErrorKind::Refused.because("Fluss has no call for that change")),
     };
     // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all
-    // code.
-    sent.map_err(|error| match error.code {
-        Some(code::UNKNOWN) => ErrorKind::Refused.because(error),
-        _ => error,
-    })
+    // code. An unhealthy coordinator gives the same code, and that is no refusal.
+    match sent {
+        Err(error) if error.has_code(code::UNKNOWN) && catalog::is_answering(servers).await => {
+            Err(ErrorKind::Refused.because(error))
+        }
+        sent => sent,
+    }
 }
 
 /// Whether `live` is still the table that was `seen`, in everything that `step` depends on.

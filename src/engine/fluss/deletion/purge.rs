@@ -52,11 +52,11 @@ pub async fn catalog_state(fluss: &FlussClient, target: &DeletionTarget) -> Resu
     if let Some(recorded) = target.database_created_at
         && fluss.database_created_at(&target.path.database).await? != Some(recorded)
     {
-        return Ok(CatalogState::OtherLife);
+        return Ok(CatalogState::OtherCluster);
     }
     let Some(table) = named else { return Ok(CatalogState::Gone) };
     if table.id == target.table_id && table.origin.contradicts(&target.origin) {
-        return Ok(CatalogState::OtherLife);
+        return Ok(CatalogState::OtherCluster);
     }
     let is_alive = if table.id != target.table_id {
         false
@@ -201,7 +201,7 @@ async fn prove_unused(
     let catalog_state = catalog_state(fluss, target).await?;
     let named = catalog::describe(&fluss.servers, &target.path).await?;
     let is_used = match catalog_state {
-        CatalogState::Alive | CatalogState::OtherLife => true,
+        CatalogState::Alive | CatalogState::OtherCluster => true,
         _ if named.is_some_and(|table| table.id == target.table_id) => target.whole_table,
         _ => has_table_with_id(fluss, control, target).await?,
     };

@@ -307,7 +307,7 @@ impl Attempt<'_> {
         let catalog_state = self.catalog_state.clone()?;
         attempted.obsolete = match catalog_state {
             CatalogState::Alive => Some("what was dropped is in the catalog again"),
-            CatalogState::OtherLife => {
+            CatalogState::OtherCluster => {
                 Some("the cluster or its database is not the one of that drop")
             }
             CatalogState::Gone | CatalogState::GoneUnderLiveName => None,

@@ -51,7 +51,7 @@ pub enum CatalogState {
     /// files on its disk without reporting them.
     GoneUnderLiveName,
     /// The cluster has been rebuilt or restored since the drop, or this is another cluster.
-    OtherLife,
+    OtherCluster,
 }
 
 /// Builds the target for a drop of `partitions`, or of the whole table if that is `None`.

@@ -232,7 +232,7 @@ impl DroppedTable {
         }
         let Placement { target, replicas } = &self.placement;
         let catalog_state = purge::catalog_state(&deletions.fluss, target).await?;
-        if matches!(catalog_state, CatalogState::Alive | CatalogState::OtherLife) {
+        if matches!(catalog_state, CatalogState::Alive | CatalogState::OtherCluster) {
             return Err(
                 Reason::Conflict.because(format!("{target} is in the catalog, but not listed"))
             );
@@ -282,7 +282,7 @@ impl DroppedTable {
 
     fn report(&self, round: &ScanRound<'_>, id: AssignmentId, report: &mut FlussReport) {
         let Placement { target, replicas } = &self.placement;
-        report.common.is_in_doubt |= !self.is_overdue(round);
+        report.common.has_unsettled_faults |= !self.is_overdue(round);
         let mut found =
             |finding: StatusMessage| report.common.findings.push((target.path.clone(), finding));
         let retired =

@@ -120,7 +120,7 @@ impl Dialect for FlussDialect {
         None
     }
 
-    fn way_back(&self, _: &TablePath, _: Option<&Part>) -> String {
+    fn recovery_advice(&self, _: &TablePath, _: Option<&Part>) -> String {
         "Fluss cannot undo a drop, but if ZooKeeper lost it, restore that before any server restarts".into()
     }
 

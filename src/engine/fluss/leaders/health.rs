@@ -52,8 +52,7 @@ pub fn of_buckets(
             Err(leader_fault) => {
                 let mut fault = fault(describe(leader_fault, status));
                 if matches!(leader_fault, LeaderFault::NotLeading(_)) && fault.obstacle.is_none() {
-                    fault.message +=
-                        "; its notice may only be delayed, so a re-send waits for repairAfter";
+                    fault.message += "; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for repairAfter";
                 }
                 pending.push(fault);
             }

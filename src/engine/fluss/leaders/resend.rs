@@ -27,7 +27,7 @@ use crate::{
                 metadata_store::Assigned,
                 server_reads,
                 server_reads::Offset,
-                wire::messages::{Notice, Path},
+                wire::messages::{NotifyEntry, Path},
             },
             deletion,
             deletion::{purge, rules::CatalogState},
@@ -100,7 +100,7 @@ struct ReplicaProbe {
 
 type ReplicaProbes = BTreeMap<ServerId, Result<ReplicaProbe>>;
 /// Each bucket's entry for a NotifyLeaderAndIsr request.
-type NotifyEntries = BTreeMap<BucketId, Notice>;
+type NotifyEntries = BTreeMap<BucketId, NotifyEntry>;
 
 impl Round<'_> {
     async fn run(&self, quiet: Duration) -> Result<Vec<ResendOutcome>> {
@@ -161,7 +161,7 @@ impl Round<'_> {
             }
             let election = znode.election?;
             let partition = self.seen.partition(overdue.bucket.partition).map(|p| p.name.clone());
-            let entry = Notice {
+            let entry = NotifyEntry {
                 path: Path { partition, ..self.path.into() },
                 bucket: overdue.bucket.into(),
                 leader: wire_id(&election.leader)?,
@@ -237,7 +237,7 @@ impl Round<'_> {
         &self,
         server: ServerId,
         control: &Control,
-        entries: Vec<Notice>,
+        entries: Vec<NotifyEntry>,
         read: RecentRead,
     ) -> Result<BucketResults> {
         let sent = control.notify(entries.clone(), Some(read)).await;
@@ -262,7 +262,7 @@ impl Round<'_> {
             }
             ResendOutcome::held(
                 overdue.bucket,
-                Reason::RecordChanged.because("its record has just changed"),
+                Reason::RecordChanged.because("its LeaderAndIsr znode has just changed"),
             )
         };
         self.overdue_buckets.iter().map(outcome).collect()
@@ -308,7 +308,7 @@ impl Round<'_> {
             .overdue_buckets
             .iter()
             .filter(|overdue| needs_logs(&overdue.znode, &self.reports(overdue.bucket, probes)));
-        let wanted: Vec<(&OverdueBucket, &Notice)> =
+        let wanted: Vec<(&OverdueBucket, &NotifyEntry)> =
             wanted.filter_map(|overdue| Some((overdue, entries.get(&overdue.bucket)?))).collect();
         for as_leader in [false, true] {
             for (server, probe) in probes.iter_mut() {
@@ -378,7 +378,7 @@ fn fail_send(outcome: &mut ResendOutcome, server: ServerId, why: &EngineError) {
     if let Some(index) = outcome.sends.iter().position(|(to, _)| *to == server) {
         outcome.sends.remove(index);
         let message = format!(
-            "the re-send to server {server} failed, and the record will be read anew: {why}"
+            "the re-send to server {server} failed, and ZooKeeper will be read again: {why}"
         );
         outcome.obstacle = Some(Reason::ResendFailed.because(message));
     }
@@ -440,7 +440,7 @@ impl ReplicaProbe {
                 serving.push(entry.clone());
             }
         }
-        let as_recorded = |entry: Notice| (entry.bucket.into(), entry.bucket_epoch);
+        let as_recorded = |entry: NotifyEntry| (entry.bucket.into(), entry.bucket_epoch);
         let epochs = match mode {
             Mode::Send => self.control.bucket_epochs(serving).await?,
             Mode::Examine => serving.into_iter().map(as_recorded).collect(),
@@ -454,7 +454,7 @@ impl ReplicaProbe {
     async fn read_logs(
         &mut self,
         server: ServerId,
-        wanted: &[(&OverdueBucket, &Notice)],
+        wanted: &[(&OverdueBucket, &NotifyEntry)],
         mode: Mode,
     ) -> Result<()> {
         // A server that restarted may have a log on disk that it does not hold.

@@ -201,7 +201,8 @@ impl<'a> Case<'a> {
         if self.overdue.past_grace.contains(&server) {
             return Ok(());
         }
-        Err(Reason::EngineBusy.because(format!("server {server} may yet get its own notice")))
+        Err(Reason::EngineBusy
+            .because(format!("server {server} may yet get the coordinator's NotifyLeaderAndIsr")))
     }
 
     /// Fails if any replica is ahead of the server that is to be told to lead. A replica outside

@@ -78,7 +78,8 @@ impl UnownedLeaders {
                 report.common.findings.extend(trouble.err().map(|why| (path.clone(), why)));
             }
             if !is_healthy || !table.tracker.is_empty() {
-                report.common.is_in_doubt |= report.common.findings.len() == findings_before;
+                report.common.has_unsettled_faults |=
+                    report.common.findings.len() == findings_before;
                 self.unhealthy.insert(path.clone(), table);
             }
         }
@@ -161,7 +162,7 @@ impl UnhealthyTable {
             });
         }
         // A table that is being repaired stays in doubt until a scan shows it to be healthy.
-        report.common.is_in_doubt |= policy.disabled_reason.is_none()
+        report.common.has_unsettled_faults |= policy.disabled_reason.is_none()
             && !health.findings.iter().any(needs_person)
             && !self.tracker.is_empty()
             && !never_activated;

@@ -172,7 +172,7 @@ impl RestartSafety {
             ),
             (
                 Reason::LeaderResent,
-                self.has_resent.then(|| "a notice was re-sent within repairAfter".into()),
+                self.has_resent.then(|| "NotifyLeaderAndIsr was re-sent within repairAfter".into()),
             ),
             (
                 Reason::SingleReplica,

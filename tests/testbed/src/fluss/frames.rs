@@ -274,8 +274,8 @@ messages! {
         #[prost(int64, optional, tag = "2")] partition_id: Option<i64>,
         #[prost(int32, required, tag = "3")] number: i32,
     }
-    Notify { #[prost(message, repeated, tag = "2")] notices: Vec<Notice> }
-    Notice {
+    Notify { #[prost(message, repeated, tag = "2")] notices: Vec<NotifyEntry> }
+    NotifyEntry {
         #[prost(message, required, tag = "2")] bucket: Bucket,
         #[prost(int32, repeated, tag = "5")] replicas: Vec<i32>,
         #[prost(int32, required, tag = "7")] bucket_epoch: i32,

@@ -439,12 +439,12 @@ pub struct NotifyRequest {
     #[prost(int32, required, tag = "1")]
     pub coordinator_epoch: i32,
     #[prost(message, repeated, tag = "2")]
-    pub notices: Vec<Notice>,
+    pub notices: Vec<NotifyEntry>,
 }
 
 /// One bucket's entry in a NotifyLeaderAndIsr request.
 #[derive(Clone, Message)]
-pub struct Notice {
+pub struct NotifyEntry {
     #[prost(message, required, tag = "1")]
     pub path: Path,
     #[prost(message, required, tag = "2")]

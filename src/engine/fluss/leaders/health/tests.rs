@@ -56,7 +56,7 @@ fn only_proven_leaders_are_counted() {
         [Leader { server: ServerId(0), address: String::new(), count: 2 }]
     );
     let summary = "2 of 4 buckets without a proven leader; bucket 2: server 0 is advertised as leader but \
-                   does not lead; its notice may only be delayed, so a re-send waits for repairAfter";
+                   does not lead; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for repairAfter";
     assert_eq!(health.outcome, Outcome::Waiting(Reason::LeaderNotServing.because(summary)));
     assert_eq!(
         health.pending[1].message,

@@ -45,7 +45,7 @@ macro_rules! product {
 
 /// Starts empty but for the chart. When dropped it is handed on to the next test, unless this one
 /// failed. Resources are in the default namespace unless they name another.
-pub struct Bed {
+pub struct TestEnv {
     product: Product,
     /// `None` only while it is dropped.
     servers: Option<Servers>,
@@ -65,7 +65,7 @@ struct Servers {
 
 static IDLE: Mutex<Vec<Servers>> = Mutex::new(Vec::new());
 
-impl Bed {
+impl TestEnv {
     /// Takes idle servers, or starts new ones. The operator is not started.
     pub fn lease(product: Product) -> Self {
         let idle = IDLE.lock().pop();
@@ -202,7 +202,7 @@ impl Bed {
     }
 }
 
-impl Drop for Bed {
+impl Drop for TestEnv {
     fn drop(&mut self) {
         self.operator.lock().take();
         if thread::panicking() {

@@ -101,7 +101,7 @@ spec:
                     minItems: 1
                     type: array
                   tls:
-                    description: KeyedSemaphore on TLS.
+                    description: Turns on TLS.
                     properties:
                       secret:
                         description: A Secret in this namespace with ca.crt and, for a client certificate, tls.crt and tls.key.
@@ -150,7 +150,7 @@ spec:
                 - bootstrap
                 type: object
               repair:
-                description: Report only tells. Managed (the default) mends tables that have a Table. Cluster also mends every other table.
+                description: Report only reports faults. Managed (the default) repairs tables that have a Table. Cluster also repairs every other table.
                 enum:
                 - Report
                 - Managed
@@ -160,7 +160,7 @@ spec:
                 description: Lets Tablekeeper evict Fluss's pods in this namespace. The chart must permit it too.
                 properties:
                   coordinator:
-                    description: The coordinator's StatefulSet. Its pod is evicted when nothing else clears a finding.
+                    description: The coordinator's StatefulSet. Its pod is evicted when only a restart can clear a finding.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -178,7 +178,7 @@ spec:
                     type: string
                 type: object
               retiredServers:
-                description: Servers that are gone for good. While one is down, no deletion waits for it.
+                description: Servers that are gone for good. No deletion waits for one of these while it is down.
                 items:
                   description: The engine's id for a server that stores replicas.
                   format: int64
@@ -186,13 +186,13 @@ spec:
                 maxItems: 4096
                 type: array
               suspend:
-                description: Stops DDL, drops and repairs on the whole cluster. Status is still kept.
+                description: Stops DDL, drops and repairs on the whole cluster. The status is still updated.
                 type: boolean
               timing:
                 description: How long Tablekeeper waits, as durations such as 500ms, 30s or 1h30m.
                 properties:
                   checkInterval:
-                    description: Between two checks of every table. Defaults to 5s.
+                    description: The time between two scans of the cluster. Defaults to 5s.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
                     type: string
@@ -207,7 +207,7 @@ spec:
                     pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
                     type: string
                   repairAfter:
-                    description: Before a leader notice or an unanswered statement is sent again. Defaults to 30s; less may overtake the original.
+                    description: The wait before a NotifyLeaderAndIsr request or an unanswered statement is sent again. Defaults to 30s. With less, the copy may overtake the original.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(ms|s|m|h|d))+$
                     type: string
@@ -223,10 +223,10 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: What Tablekeeper last saw of the cluster, and the deletions that it still owes.
+            description: What Tablekeeper last saw of the cluster, and the deletions that it has yet to finish.
             properties:
               checked:
-                description: The annotation tablekeeper.dev/check, once this status is from a sweep that began after it.
+                description: The value of the annotation tablekeeper.dev/check, once a scan that began after it was set has ended.
                 maxLength: 256
                 type: string
               conditions:
@@ -270,11 +270,11 @@ spec:
                 description: The last eviction of the coordinator.
                 properties:
                   at:
-                    description: When it was asked for.
+                    description: When the eviction was requested.
                     maxLength: 64
                     type: string
                   cures:
-                    description: What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+                    description: The fault that the restart was to clear, or its digest. The same restart is not tried twice in a row.
                     maxLength: 64
                     type: string
                   pod:
@@ -293,7 +293,7 @@ spec:
               deletions:
                 description: Deletions taken over from Tables.
                 items:
-                  description: One drop. It is written down before the drop is sent, and kept until every server is clean.
+                  description: One drop. It is recorded before the drop is sent, and kept until every server has deleted its replicas.
                   properties:
                     buckets:
                       description: Buckets in the table, or in each partition.
@@ -306,18 +306,18 @@ spec:
                       maxLength: 256
                       type: string
                     databaseCreatedAt:
-                      description: When its database was created. A cluster that gives another time is not the one it was in.
+                      description: When the table's database was created. A cluster that reports another time is not the one that held the table.
                       maxLength: 64
                       type: string
                     droppedAt:
-                      description: When the target was seen gone from the catalog. Absent until then.
+                      description: When the table or partitions were seen to be gone from the catalog. Absent until then.
                       maxLength: 64
                       type: string
                     isSent:
                       description: Whether Tablekeeper went on to send the drop.
                       type: boolean
                     origin:
-                      description: What tells it from another table with that id.
+                      description: What distinguishes the table from another with the same id.
                       properties:
                         clusterId:
                           description: The id of the Doris cluster that holds the table.
@@ -329,16 +329,16 @@ spec:
                           type: string
                       type: object
                     partitions:
-                      description: The partitions that go.
+                      description: The partitions that are dropped.
                       items:
                         description: A partition that exists, or did.
                         properties:
                           id:
-                            description: The engine's id for it.
+                            description: The engine's id for the partition.
                             format: int64
                             type: integer
                           name:
-                            description: Its name in the engine.
+                            description: The partition's name in the engine.
                             maxLength: 8192
                             type: string
                         required:
@@ -350,14 +350,14 @@ spec:
                     servers:
                       description: The servers that were assigned replicas.
                       items:
-                        description: How far one server has come.
+                        description: How far one server has come with a deletion.
                         properties:
                           lastError:
                             description: Why the last attempt did not finish.
                             maxLength: 1024
                             type: string
                           replicas:
-                            description: Replicas that it has not proven deleted.
+                            description: How many replicas the server has not yet proven deleted.
                             format: int64
                             minimum: 0
                             type: integer
@@ -366,7 +366,7 @@ spec:
                             format: int64
                             type: integer
                           state:
-                            description: Where its deletion stands.
+                            description: Where the deletion stands on this server.
                             enum:
                             - DeletionSuccessful
                             - Online
@@ -375,7 +375,7 @@ spec:
                             - DeletionIneligible
                             type: string
                           wasAway:
-                            description: The server has been away since the drop, so it may keep files that no probe shows.
+                            description: Whether the server has been unreachable since the drop. If so, it may keep files that it no longer reports.
                             type: boolean
                         required:
                         - replicas
@@ -397,7 +397,7 @@ spec:
                       format: int64
                       type: integer
                     wholeTable:
-                      description: False when only the listed partitions go.
+                      description: False if only the listed partitions are dropped.
                       type: boolean
                   required:
                   - buckets
@@ -414,7 +414,7 @@ spec:
                   format: int64
                   minimum: 0
                   type: integer
-                description: How many there are of each kind.
+                description: How many findings there are of each kind.
                 maxProperties: 256
                 type: object
               findings:
@@ -426,11 +426,11 @@ spec:
                       maxLength: 1024
                       type: string
                     kind:
-                      description: The fault, in a word.
+                      description: The kind of fault, in one word.
                       maxLength: 64
                       type: string
                     table:
-                      description: The table, as database.name. Empty if there are many, or it is no longer known.
+                      description: The table, as database.name. Empty if the fault affects many, or the name is no longer known.
                       maxLength: 1024
                       type: string
                   required:
@@ -444,11 +444,11 @@ spec:
                 description: The last eviction of a tablet server.
                 properties:
                   at:
-                    description: When it was asked for.
+                    description: When the eviction was requested.
                     maxLength: 64
                     type: string
                   cures:
-                    description: What the restart was to cure, or a digest of that. The same is not tried twice in a row.
+                    description: The fault that the restart was to clear, or its digest. The same restart is not tried twice in a row.
                     maxLength: 64
                     type: string
                   pod:
@@ -485,7 +485,7 @@ spec:
                 items:
                   properties:
                     address:
-                      description: Where clients reach it.
+                      description: Where clients reach the server.
                       maxLength: 1024
                       type: string
                     id:
@@ -632,7 +632,7 @@ spec:
                       maxLength: 4096
                       type: string
                     default:
-                      description: 'Doris: the value of a row that gives none.'
+                      description: 'Doris: the value that the column gets when a row gives none.'
                       maxProperties: 1
                       minProperties: 1
                       properties:
@@ -723,7 +723,7 @@ spec:
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   namespace:
-                    description: Its namespace, if it is not the Table's. The Engine must grant access.
+                    description: The Engine's namespace, if it is not the Table's. The Engine must grant access.
                     maxLength: 63
                     minLength: 1
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -742,7 +742,7 @@ spec:
                       description: Whether the index must not exist.
                       type: boolean
                     columns:
-                      description: The columns that it covers.
+                      description: The columns that the index covers.
                       items:
                         maxLength: 256
                         minLength: 1
@@ -750,7 +750,7 @@ spec:
                       maxItems: 256
                       type: array
                     comment:
-                      description: Its comment.
+                      description: The index's comment.
                       maxLength: 4096
                       type: string
                     name:
@@ -765,7 +765,7 @@ spec:
                         maxProperties: 0
                         multipleOf: 1
                         x-kubernetes-preserve-unknown-fields: true
-                      description: Its properties.
+                      description: The index's properties.
                       maxProperties: 64
                       type: object
                     type:
@@ -779,7 +779,7 @@ spec:
                 maxItems: 1024
                 type: array
               management:
-                description: Full (the default) creates the table or adopts it. Adopt never creates it. Observe sends no DDL and writes no owner marker, but reports and heals.
+                description: Full (the default) creates the table or adopts it. Adopt never creates it. Observe sends no DDL and writes no owner marker, but reports faults and repairs them.
                 enum:
                 - Full
                 - Adopt
@@ -794,7 +794,7 @@ spec:
                 description: How the table is split into partitions.
                 properties:
                   auto:
-                    description: Has the engine make partitions by itself.
+                    description: Makes the engine create partitions by itself.
                     properties:
                       column:
                         description: The partition column that holds the time, if there are several.
@@ -923,7 +923,7 @@ spec:
                       description: Whether the rollup must not exist.
                       type: boolean
                     columns:
-                      description: Its columns, in order.
+                      description: The rollup's columns, in order.
                       items:
                         maxLength: 256
                         minLength: 1
@@ -941,7 +941,7 @@ spec:
                 maxItems: 256
                 type: array
               suspend:
-                description: Stops DDL, drops and repairs. Status is still kept.
+                description: Stops DDL, drops and repairs. The status is still updated.
                 type: boolean
               unsetProperties:
                 description: Properties that must not be set.
@@ -987,14 +987,14 @@ spec:
             description: What Tablekeeper last saw, and what it must not forget.
             properties:
               activeJob:
-                description: The AlterJob that holds the Table. Others queue.
+                description: The AlterJob whose turn it is on this Table. Other jobs wait for it.
                 maxLength: 253
                 type: string
               buckets:
                 description: How many buckets there are, and how many have a proven leader.
                 properties:
                   active:
-                    description: Those whose leader has answered as leader or, on Doris, with a healthy majority.
+                    description: Buckets whose leader has answered as leader or, on Doris, that have a healthy majority.
                     format: int64
                     minimum: 0
                     type: integer
@@ -1047,14 +1047,14 @@ spec:
               deletion:
                 description: The ledger, summed up for each server.
                 items:
-                  description: How far one server has come.
+                  description: How far one server has come with a deletion.
                   properties:
                     lastError:
                       description: Why the last attempt did not finish.
                       maxLength: 1024
                       type: string
                     replicas:
-                      description: Replicas that it has not proven deleted.
+                      description: How many replicas the server has not yet proven deleted.
                       format: int64
                       minimum: 0
                       type: integer
@@ -1063,7 +1063,7 @@ spec:
                       format: int64
                       type: integer
                     state:
-                      description: Where its deletion stands.
+                      description: Where the deletion stands on this server.
                       enum:
                       - DeletionSuccessful
                       - Online
@@ -1072,7 +1072,7 @@ spec:
                       - DeletionIneligible
                       type: string
                     wasAway:
-                      description: The server has been away since the drop, so it may keep files that no probe shows.
+                      description: Whether the server has been unreachable since the drop. If so, it may keep files that it no longer reports.
                       type: boolean
                   required:
                   - replicas
@@ -1090,11 +1090,11 @@ spec:
                 items:
                   properties:
                     address:
-                      description: Where it answered.
+                      description: The address at which the server answered.
                       maxLength: 1024
                       type: string
                     count:
-                      description: How many of the table's buckets it leads.
+                      description: How many of the table's buckets the server leads.
                       format: int64
                       minimum: 0
                       type: integer
@@ -1110,9 +1110,9 @@ spec:
                 maxItems: 4096
                 type: array
               ledger:
-                description: Drops that not every server has proven yet.
+                description: Drops for which some server has yet to prove that its replicas are deleted.
                 items:
-                  description: One drop. It is written down before the drop is sent, and kept until every server is clean.
+                  description: One drop. It is recorded before the drop is sent, and kept until every server has deleted its replicas.
                   properties:
                     buckets:
                       description: Buckets in the table, or in each partition.
@@ -1125,18 +1125,18 @@ spec:
                       maxLength: 256
                       type: string
                     databaseCreatedAt:
-                      description: When its database was created. A cluster that gives another time is not the one it was in.
+                      description: When the table's database was created. A cluster that reports another time is not the one that held the table.
                       maxLength: 64
                       type: string
                     droppedAt:
-                      description: When the target was seen gone from the catalog. Absent until then.
+                      description: When the table or partitions were seen to be gone from the catalog. Absent until then.
                       maxLength: 64
                       type: string
                     isSent:
                       description: Whether Tablekeeper went on to send the drop.
                       type: boolean
                     origin:
-                      description: What tells it from another table with that id.
+                      description: What distinguishes the table from another with the same id.
                       properties:
                         clusterId:
                           description: The id of the Doris cluster that holds the table.
@@ -1148,16 +1148,16 @@ spec:
                           type: string
                       type: object
                     partitions:
-                      description: The partitions that go.
+                      description: The partitions that are dropped.
                       items:
                         description: A partition that exists, or did.
                         properties:
                           id:
-                            description: The engine's id for it.
+                            description: The engine's id for the partition.
                             format: int64
                             type: integer
                           name:
-                            description: Its name in the engine.
+                            description: The partition's name in the engine.
                             maxLength: 8192
                             type: string
                         required:
@@ -1169,14 +1169,14 @@ spec:
                     servers:
                       description: The servers that were assigned replicas.
                       items:
-                        description: How far one server has come.
+                        description: How far one server has come with a deletion.
                         properties:
                           lastError:
                             description: Why the last attempt did not finish.
                             maxLength: 1024
                             type: string
                           replicas:
-                            description: Replicas that it has not proven deleted.
+                            description: How many replicas the server has not yet proven deleted.
                             format: int64
                             minimum: 0
                             type: integer
@@ -1185,7 +1185,7 @@ spec:
                             format: int64
                             type: integer
                           state:
-                            description: Where its deletion stands.
+                            description: Where the deletion stands on this server.
                             enum:
                             - DeletionSuccessful
                             - Online
@@ -1194,7 +1194,7 @@ spec:
                             - DeletionIneligible
                             type: string
                           wasAway:
-                            description: The server has been away since the drop, so it may keep files that no probe shows.
+                            description: Whether the server has been unreachable since the drop. If so, it may keep files that it no longer reports.
                             type: boolean
                         required:
                         - replicas
@@ -1216,7 +1216,7 @@ spec:
                       format: int64
                       type: integer
                     wholeTable:
-                      description: False when only the listed partitions go.
+                      description: False if only the listed partitions are dropped.
                       type: boolean
                   required:
                   - buckets
@@ -1233,7 +1233,7 @@ spec:
                 format: int64
                 type: integer
               origin:
-                description: What tells that table from another with its id.
+                description: What distinguishes that table from another with the same id.
                 properties:
                   clusterId:
                     description: The id of the Doris cluster that holds the table.
@@ -1245,14 +1245,14 @@ spec:
                     type: string
                 type: object
               past:
-                description: What the table has had, what earlier specs asked for, and which consent has been used.
+                description: What the table has had, what earlier specs asked for, and which approvals have been used.
                 properties:
                   expired:
                     description: The declared partitions that the table's retention has expired, in the same form.
                     maxLength: 262144
                     type: string
                   forgotten:
-                    description: The value of the annotation tablekeeper.dev/forget that was last heeded.
+                    description: The value of the annotation tablekeeper.dev/forget that was last used.
                     maxLength: 64
                     type: string
                   renames:
@@ -1276,7 +1276,7 @@ spec:
                     maxItems: 256
                     type: array
                   retention:
-                    description: The retention properties that the spec has set. One that leaves the spec is lifted.
+                    description: The retention properties that the spec has set. One that is removed from the spec is turned off.
                     items:
                       maxLength: 64
                       type: string
@@ -1291,11 +1291,11 @@ spec:
                     items:
                       properties:
                         digest:
-                          description: What was approved.
+                          description: The digest that was approved.
                           maxLength: 64
                           type: string
                         job:
-                          description: The uid of the AlterJob that used it. Absent if it lapsed, since nothing needed it.
+                          description: The uid of the AlterJob that used the approval. Absent if it lapsed because nothing needed it.
                           maxLength: 128
                           type: string
                       required:
@@ -1304,7 +1304,7 @@ spec:
                     maxItems: 64
                     type: array
                   successor:
-                    description: This resource's uid, if another resource had the table before. It goes into every digest, so no approval of the other's counts.
+                    description: This resource's uid, if an earlier resource had the table. It goes into every digest, so that the earlier approvals do not count.
                     maxLength: 128
                     type: string
                   types:
@@ -1327,7 +1327,7 @@ spec:
                       format: int32
                       type: integer
                     message:
-                      description: The same in a sentence.
+                      description: The same reason, in a sentence.
                       maxLength: 1024
                       type: string
                     partition:
@@ -1335,7 +1335,7 @@ spec:
                       maxLength: 8192
                       type: string
                     reason:
-                      description: Why it is not counted, in a word.
+                      description: Why the bucket does not count as active, in one word.
                       maxLength: 64
                       type: string
                     server:
@@ -1350,7 +1350,7 @@ spec:
                 maxItems: 64
                 type: array
               recreating:
-                description: The id of a table that never had a leader, while it is dropped and created again.
+                description: The id of a table that never had a leader, while that table is dropped and created again.
                 format: int64
                 type: integer
               spared:
@@ -1369,7 +1369,7 @@ spec:
                 - Deleting
                 type: string
               tableId:
-                description: The id of the table that this resource stands for. No other is ever dropped.
+                description: The id of the table that this resource stands for. No other table is ever dropped.
                 format: int64
                 type: integer
               tableName:
@@ -1377,18 +1377,18 @@ spec:
                 maxLength: 256
                 type: string
               vanished:
-                description: The loss that stalls the Table.
+                description: The table, columns or partitions that have gone missing. The Table is stalled until that is resolved.
                 properties:
                   forget:
                     description: The value for the annotation tablekeeper.dev/forget.
                     maxLength: 64
                     type: string
                   parts:
-                    description: The columns and partitions that have gone, as in past.seen. Absent if the whole table has.
+                    description: The columns and partitions that have gone, in the form of past.seen. Absent if the whole table has gone.
                     maxLength: 262144
                     type: string
                   since:
-                    description: When it was noticed.
+                    description: When the loss was noticed.
                     maxLength: 64
                     type: string
                 required:
@@ -1475,7 +1475,7 @@ spec:
                           description: Whether the column must not exist.
                           type: boolean
                         after:
-                          description: 'Doris: the column that it follows.'
+                          description: 'Doris: the column after which the new one goes.'
                           maxLength: 256
                           minLength: 1
                           type: string
@@ -1502,7 +1502,7 @@ spec:
                           maxLength: 4096
                           type: string
                         default:
-                          description: 'Doris: the value of a row that gives none.'
+                          description: 'Doris: the value that the column gets when a row gives none.'
                           maxProperties: 1
                           minProperties: 1
                           properties:
@@ -1564,7 +1564,7 @@ spec:
                           description: Whether the index must not exist.
                           type: boolean
                         columns:
-                          description: The columns that it covers.
+                          description: The columns that the index covers.
                           items:
                             maxLength: 256
                             minLength: 1
@@ -1572,7 +1572,7 @@ spec:
                           maxItems: 256
                           type: array
                         comment:
-                          description: Its comment.
+                          description: The index's comment.
                           maxLength: 4096
                           type: string
                         name:
@@ -1587,7 +1587,7 @@ spec:
                             maxProperties: 0
                             multipleOf: 1
                             x-kubernetes-preserve-unknown-fields: true
-                          description: Its properties.
+                          description: The index's properties.
                           maxProperties: 64
                           type: object
                         type:
@@ -1643,7 +1643,7 @@ spec:
                           description: Whether the rollup must not exist.
                           type: boolean
                         columns:
-                          description: Its columns, in order.
+                          description: The rollup's columns, in order.
                           items:
                             maxLength: 256
                             minLength: 1
@@ -1662,7 +1662,7 @@ spec:
                       description: Drops a column.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -1673,7 +1673,7 @@ spec:
                       description: Drops an index.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -1684,7 +1684,7 @@ spec:
                       description: Drops a partition.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -1695,7 +1695,7 @@ spec:
                       description: Drops a rollup.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -1703,7 +1703,7 @@ spec:
                       - name
                       type: object
                     modifyColumn:
-                      description: Changes a column. What is not given stays as it is.
+                      description: Changes a column. Attributes that are not given stay as they are.
                       properties:
                         absent:
                           description: Whether the column must not exist.
@@ -1731,7 +1731,7 @@ spec:
                           maxLength: 4096
                           type: string
                         default:
-                          description: 'Doris: the value of a row that gives none.'
+                          description: 'Doris: the value that the column gets when a row gives none.'
                           maxProperties: 1
                           minProperties: 1
                           properties:
@@ -1787,7 +1787,7 @@ spec:
                       description: Gives the table this name.
                       properties:
                         name:
-                          description: Its name.
+                          description: The name.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -1842,7 +1842,7 @@ spec:
                       description: Removes rows. Give {} for the whole table.
                       properties:
                         partitions:
-                          description: Only these partitions.
+                          description: The partitions to empty. Leave this out to empty the whole table.
                           items:
                             maxLength: 1024
                             minLength: 1
@@ -1870,7 +1870,7 @@ spec:
                 description: The Table, in this namespace.
                 properties:
                   name:
-                    description: Its name.
+                    description: The name.
                     maxLength: 1024
                     minLength: 1
                     type: string
@@ -1902,7 +1902,7 @@ spec:
             description: How far the job has come.
             properties:
               conditions:
-                description: Ready once it has finished, Stalled if it failed or was cancelled, and else Reconciling.
+                description: Ready once the job has finished, Stalled if it failed or was cancelled, and otherwise Reconciling.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1943,7 +1943,7 @@ spec:
                 maxLength: 64
                 type: string
               finishedAt:
-                description: When it finished, failed or was cancelled.
+                description: When the job finished, failed or was cancelled.
                 maxLength: 64
                 type: string
               observedGeneration:
@@ -1951,7 +1951,7 @@ spec:
                 format: int64
                 type: integer
               origin:
-                description: What tells that table from another with its id.
+                description: What distinguishes that table from another with the same id.
                 properties:
                   clusterId:
                     description: The id of the Doris cluster that holds the table.
@@ -1975,39 +1975,39 @@ spec:
                 - Cancelled
                 type: string
               progress:
-                description: The steps that are done, and the engine's own count for the one that runs.
+                description: How many steps are done, and the engine's own progress on the one that is running.
                 maxLength: 1024
                 type: string
               startedAt:
-                description: When it took its Table.
+                description: When the job started, and so took its turn on the Table.
                 maxLength: 64
                 type: string
               steps:
-                description: One for each statement.
+                description: The job's steps, one for each statement.
                 items:
                   properties:
                     afterJobId:
-                      description: The engine's newest job at that time.
+                      description: The id of the engine's newest job just before the statement was sent.
                       format: int64
                       type: integer
                     attempts:
-                      description: How many jobs the engine has begun for it.
+                      description: How many jobs the engine has begun for this step.
                       format: int64
                       minimum: 0
                       type: integer
                     destructive:
-                      description: Whether it can lose data.
+                      description: Whether the step can lose data.
                       type: boolean
                     engineJobId:
-                      description: The engine's job for it.
+                      description: The id of the engine's job for this step.
                       format: int64
                       type: integer
                     note:
-                      description: What it loses, or how far it reaches.
+                      description: What the step loses, or how much of the table it affects.
                       maxLength: 1024
                       type: string
                     partitionIds:
-                      description: The partitions whose rows it removes.
+                      description: The partitions whose rows the step removes.
                       items:
                         description: The engine's id for a partition.
                         format: int64
@@ -2015,10 +2015,10 @@ spec:
                       maxItems: 65536
                       type: array
                     rewrites:
-                      description: Whether the engine reads and writes every row for it.
+                      description: Whether the engine reads and writes every row for this step.
                       type: boolean
                     sentAt:
-                      description: When it was last sent.
+                      description: When the statement was last sent.
                       maxLength: 64
                       type: string
                     source:
@@ -2060,14 +2060,14 @@ spec:
                       - Cancelled
                       type: string
                     statement:
-                      description: What is sent, cut to a line.
+                      description: The statement, shortened to one line.
                       maxLength: 1024
                       type: string
                   type: object
                 maxItems: 8192
                 type: array
               tableId:
-                description: The id of the table that the job is for. It changes no other.
+                description: The id of the table that the job is for. The job changes no other table.
                 format: int64
                 type: integer
             type: object

@@ -62,7 +62,7 @@ fn a_strangers_table_with_the_old_name_and_id_is_neither_marked_nor_dropped() {
     let id = orders.wait_ready().table_id();
     scene.fluss().rebuild();
     assert_eq!(scene.client().create("orders", &descriptor()), id);
-    assert_says(orders.wait_for("Stalled", "TableReplaced"), "another life of the cluster");
+    assert_says(orders.wait_for("Stalled", "TableReplaced"), "a rebuilt or restored cluster");
 
     orders.delete();
     orders.wait_gone();

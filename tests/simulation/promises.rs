@@ -282,19 +282,19 @@ impl World {
     }
 
     fn check_table(&mut self, uid: &str, table: &Value, is_gone: bool) {
-        self.audit.names.remove(uid);
+        let was_living = self.audit.names.remove(uid).is_some();
         let (status, claim) = (&table["status"], self.audit.claims.entry(uid.into()).or_default());
         claim.name = name(table).into();
         claim.recreating.extend(status["recreating"].as_i64());
         if is_terminating(table) {
+            if was_living {
+                claim.heirs = self.audit.names.keys().cloned().collect();
+            }
             claim.is_dropping |=
                 table["spec"]["deletionPolicy"] == "Drop" && table["spec"]["suspend"] != true;
         } else if !is_gone {
             claim.recorded = recorded(table);
             self.audit.names.insert(uid.into(), text(&table["spec"]["name"]).into());
-            let living = Vec::from_iter(self.audit.names.keys().cloned());
-            let claims = self.audit.claims.iter_mut().filter(|(uid, _)| living.contains(uid));
-            claims.for_each(|(_, claim)| claim.heirs.clone_from(&living));
         }
         for leader in items(&status["leaders"]) {
             let is_its = |(server, bucket): &&(i32, BucketId)| {

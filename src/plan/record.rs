@@ -4,10 +4,11 @@
 //! Backup tools restore a resource with a new uid and no status. A Table would then create an empty
 //! table in place of a lost one, and a job that has ended would run again.
 //!
-//! A Table's record is designed so that it normally has to be written only once. It is written
-//! before the table is created, and so cannot hold the table's id. It holds the creating Table's
-//! uid instead, which the owner marker will carry too. Of the columns and partitions, it lists only
-//! those in which the table differs from the spec.
+//! A Table's record normally has to be written only once, before its table is created. The table
+//! has no id then, so the record holds the creating Table's uid, which the owner marker will carry
+//! too. Of the table's parts, which are its columns and partitions, the record lists only those in
+//! which the table differs from the spec. The record of an adopted table, and any record that has
+//! to be written again, holds the table's id instead.
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -32,7 +33,8 @@ struct TableRecord {
     /// These are the parts that the spec names and the table has never had.
     #[serde(default, skip_serializing_if = "Parts::is_empty")]
     unseen: Parts,
-    /// Here `past.seen` holds only the parts that the spec no longer names.
+    /// Here `past.seen` leaves out the parts that the spec names. All of those have been seen,
+    /// except for the `unseen` ones.
     #[serde(flatten)]
     past: Past,
 }
@@ -98,21 +100,20 @@ pub fn before_creation(table: &Table, parts: &Parts) -> String {
 /// none.
 pub fn of_table(table: &Table) -> Option<String> {
     let status = table.status.as_ref()?;
-    let present = own_record(table);
-    let by_creator = present.filter(|record| record.identity.creator.is_some());
-    let is_its_own = by_creator.as_ref().is_some_and(|it| it.identity.creator == table.uid());
+    let by_creator = own_record(table).filter(|record| record.identity.creator.is_some());
+    let is_creator = by_creator.as_ref().is_some_and(|it| it.identity.creator == table.uid());
     let record = match status.table_id {
-        None if is_its_own => by_creator?,
+        // The table is about to be created, or has just been.
+        None if is_creator => by_creator?,
         None => return None,
+        // The Table was restored, and has not found the table that its creator made.
         Some(TableId::UNKNOWN) => by_creator?,
         table_id => {
-            let by_id = make(
-                table,
-                Identity { table_id, origin: status.origin, creator: None },
-                &status.past.seen,
-            );
+            let identity = Identity { table_id, origin: status.origin, creator: None };
+            let by_id = make(table, identity, &status.past.seen);
+            // The first record is kept for as long as it says the same, which saves a write.
             let still_holds = |record: &TableRecord| {
-                is_its_own
+                is_creator
                     && *record == TableRecord { identity: record.identity.clone(), ..by_id.clone() }
             };
             by_creator.filter(still_holds).unwrap_or(by_id)
@@ -129,11 +130,13 @@ pub fn restore_table(table: &mut Table) {
         return;
     }
     let Some(TableRecord { path, identity, unseen, past, .. }) = own_record(table) else { return };
-    // If this very resource wrote the record, it was not restored. It was only about to create its
-    // table, or its status would have the id.
+    // If this very resource wrote the record, it was not restored. It has no table yet, since
+    // otherwise its status would have the id.
     if identity.table_id.is_none() && identity.creator == table.uid() {
         return;
     }
+    // A restore sets `successor`. If that is set and the id is gone, the record has been restored
+    // once, and the user has since told the Table to forget that table.
     let has_forgotten =
         table.status.as_ref().is_some_and(|status| status.past.successor == table.uid());
     if has_forgotten {

@@ -28,6 +28,7 @@ mod batch;
 mod contracts;
 mod costs;
 mod crashes;
+mod footprint;
 mod garbage;
 mod guards;
 mod ill_engines;

@@ -84,6 +84,7 @@ scenarios! {
     ];
     operator_alter "07-operator-alter" &[];
     operator_create "07-operator-create" &[];
+    operator_ids "07-operator-ids" &[];
     operator_jobs "07-operator-jobs" &[];
 }
 

@@ -114,7 +114,7 @@ pub async fn purge(
     let Some(catalog_state) = prove_unused(fluss, &control, target).await? else {
         return Ok(Purge::IdInUse);
     };
-    let covers_all = drop_evidence != DropEvidence::Assignment;
+    let covers_all = drop_evidence != DropEvidence::NoneRecorded;
     let dropped = if Guard::DropEvidence.allows(covers_all) {
         target.assignments().collect()
     } else {

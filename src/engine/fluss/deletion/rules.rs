@@ -1,8 +1,14 @@
 //! The rules for deleting replicas. They make no calls.
 //!
-//! Each server's row in a ledger goes through
-//! `Online -> Offline -> DeletionStarted -> DeletionSuccessful`, with `DeletionIneligible` for
-//! every attempt that fails. Only a server's own answer that it holds nothing leads to success.
+//! A ledger, in a Table's or an Engine's status, has an entry for each open drop, and in it a row
+//! for each server. The row's states have the names of the coordinator's own replica states:
+//! `Online` and `Offline` before the drop is confirmed, then `DeletionStarted`, and at last
+//! `DeletionSuccessful`, with `DeletionIneligible` after every attempt that fails. Only a server's
+//! own answer that it holds nothing leads to success.
+//!
+//! StopReplica deletes only the logs that a server has open. A server opens a log only when it is
+//! told of that bucket, and can be told only while some table has the name. So logs are opened
+//! before a drop, and after one they can be opened only if the name is in use again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,8 +28,8 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// A drop that is held is checked again this often, because without ZooKeeper no scan shows that a
-/// server has opened its logs.
+/// A drop that is held is checked again this often, because the periodic scan of an Engine that
+/// names no ZooKeeper does not show that a server has opened its logs.
 const HOLD_POLL: Duration = Duration::from_secs(1);
 
 /// Why replicas may be deleted. A table's absence is not enough, since its metadata may have been
@@ -35,9 +41,9 @@ pub enum DropEvidence {
     OurDrop,
     /// A person has approved this very deletion.
     Approval,
-    /// There is no other evidence. A replica may be deleted only if ZooKeeper still holds its
-    /// assignment, under an id that is not registered.
-    Assignment,
+    /// The ledger has no evidence. The purge then reads ZooKeeper, and deletes a replica only if its
+    /// table's or partition's id still has an assignment there, but no registration.
+    NoneRecorded,
 }
 
 /// What the catalog now says about the target of a deletion.
@@ -210,12 +216,13 @@ pub fn stranded_files(
 
 /// Returns the strongest evidence that the entry's replicas may be deleted.
 pub fn drop_evidence(entry: &Deletion, approval: Option<&str>) -> DropEvidence {
+    // The database's time of creation, which is read just before the drop, identifies the cluster.
     if entry.is_sent && entry.target.database_created_at.is_some() {
         DropEvidence::OurDrop
     } else if approval == Some(&digest::of_replicas(entry)) {
         DropEvidence::Approval
     } else {
-        DropEvidence::Assignment
+        DropEvidence::NoneRecorded
     }
 }
 
@@ -232,7 +239,7 @@ pub enum ServerAction {
     Proven,
     /// The coordinator's own StopReplica may still arrive.
     Wait,
-    /// Send StopReplica again.
+    /// Send StopReplica again. If the server then holds nothing, its deletion is complete.
     Purge,
     /// A purge is needed, but repairs are disabled.
     Report(String),

@@ -4,6 +4,11 @@
 //! read, and the request goes out on that socket or not at all, because a restarted server has
 //! forgotten every epoch and would accept a stale one. A follower stops fetching before its log is
 //! read for the last time, so that the log cannot grow after it was compared.
+//!
+//! Three of the calls that gather evidence are control requests. A NotifyLeaderAndIsr that cannot
+//! be accepted reveals a bucket epoch, another makes a server open a log that it has on disk, and a
+//! StopReplica that deletes nothing stops a follower's fetching. The only StopReplica that deletes
+//! comes last, for an empty replica that a re-send has revived after its table was dropped.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -44,21 +49,21 @@ const BUCKETS_PER_ROUND: usize = 128;
 pub enum Mode {
     /// Send whatever the rules allow.
     Send,
-    /// Send no NotifyLeaderAndIsr of any kind. Without one, neither a bucket epoch nor a log that
-    /// is not held can be read.
+    /// Send no control request that can change anything. Bucket epochs, and logs that a server has
+    /// not opened, then stay unknown.
     Examine,
 }
 
 /// Examines the overdue buckets and, if `mode` allows, re-sends NotifyLeaderAndIsr for them.
 ///
 /// Returns one outcome for each. Nothing is re-sent to a server that was stalled, or newly
-/// connected, within `quiet`.
+/// connected, within `repair_after`.
 pub async fn resend(
     fluss: &FlussClient,
     path: &TablePath,
     seen: &ReplicaStatus,
     overdue_buckets: &[OverdueBucket],
-    quiet: Duration,
+    repair_after: Duration,
     mode: Mode,
 ) -> Vec<ResendOutcome> {
     let _lock = fluss.table_locks.acquire(path).await;
@@ -66,11 +71,11 @@ pub async fn resend(
     for chunk in overdue_buckets.chunks(BUCKETS_PER_ROUND) {
         let round =
             Round { fluss, path, seen, overdue_buckets: chunk, mode, began: Instant::now() };
-        match round.run(quiet).await {
+        match round.run(repair_after).await {
             Ok(of_round) => outcomes.extend(of_round),
             Err(error) => {
                 for overdue in chunk {
-                    outcomes.push(ResendOutcome::held(overdue.bucket, error.clone().into()));
+                    outcomes.push(ResendOutcome::withheld(overdue.bucket, error.clone().into()));
                 }
             }
         }
@@ -103,17 +108,17 @@ type ReplicaProbes = BTreeMap<ServerId, Result<ReplicaProbe>>;
 type NotifyEntries = BTreeMap<BucketId, NotifyEntry>;
 
 impl Round<'_> {
-    async fn run(&self, quiet: Duration) -> Result<Vec<ResendOutcome>> {
-        let probes = self.open_probes(quiet).await;
+    async fn run(&self, repair_after: Duration) -> Result<Vec<ResendOutcome>> {
+        let probes = self.open_probes(repair_after).await;
         let is_new = |server: &ServerId| matches!(probes.get(server), Some(Ok(it)) if it.is_new);
         let mut overdue_buckets = self.overdue_buckets.to_vec();
         for overdue in &mut overdue_buckets {
             overdue.past_grace.retain(|server| !is_new(server));
         }
-        Round { overdue_buckets: &overdue_buckets, ..*self }.collect(probes).await
+        Round { overdue_buckets: &overdue_buckets, ..*self }.examine_and_send(probes).await
     }
 
-    async fn collect(&self, mut probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
+    async fn examine_and_send(&self, mut probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
         let entries = self.current_entries().await?;
         for (server, probe) in &mut probes {
             if let Ok(answering) = probe
@@ -129,7 +134,7 @@ impl Round<'_> {
         outcomes
     }
 
-    async fn open_probes(&self, quiet: Duration) -> ReplicaProbes {
+    async fn open_probes(&self, repair_after: Duration) -> ReplicaProbes {
         let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for overdue in self.overdue_buckets {
             for server in self.replicas(overdue.bucket) {
@@ -137,7 +142,7 @@ impl Round<'_> {
             }
         }
         let calls = assigned.into_iter().map(|(server, buckets)| async move {
-            (server, ReplicaProbe::call(self.fluss, server, &buckets, quiet).await)
+            (server, ReplicaProbe::open(self.fluss, server, &buckets, repair_after).await)
         });
         join_all(calls).await.into_iter().collect()
     }
@@ -180,6 +185,7 @@ impl Round<'_> {
         probes: &mut ReplicaProbes,
         entries: &NotifyEntries,
     ) -> Result<Vec<ResendOutcome>> {
+        // Nothing is sent if the logs were read too long ago.
         let mut read = RecentRead::now();
         self.read_logs(probes, entries).await;
         if self.mode == Mode::Send && self.stop_followers(probes, entries).await {
@@ -244,11 +250,12 @@ impl Round<'_> {
         if sent.is_ok() || Guard::SameSocket.is_on() {
             return sent;
         }
+        // Only the simulation gets here, to show that a retry on a new socket can lose rows.
         Control::open(&self.fluss.servers, server).await?.notify(entries, None).await
     }
 
-    /// Applies the rules to each bucket whose LeaderAndIsr znode `is_unchanged`, and holds the
-    /// others.
+    /// Applies the rules to each bucket whose LeaderAndIsr znode `is_unchanged`, and withholds
+    /// the others.
     fn judge(
         &self,
         probes: &ReplicaProbes,
@@ -260,7 +267,7 @@ impl Round<'_> {
             if is_unchanged(&overdue.bucket) {
                 return judge(overdue, &self.reports(overdue.bucket, probes), &down);
             }
-            ResendOutcome::held(
+            ResendOutcome::withheld(
                 overdue.bucket,
                 Reason::RecordChanged.because("its LeaderAndIsr znode has just changed"),
             )
@@ -385,23 +392,25 @@ fn fail_send(outcome: &mut ResendOutcome, server: ServerId, why: &EngineError) {
 }
 
 impl ReplicaProbe {
-    async fn call(
+    /// Opens a socket to the server, and asks which of these buckets it holds.
+    async fn open(
         fluss: &FlussClient,
         server: ServerId,
         buckets: &[BucketId],
-        quiet: Duration,
+        repair_after: Duration,
     ) -> Result<Self> {
         let control = Control::open(&fluss.servers, server).await?;
         // The missing NotifyLeaderAndIsr may be queued behind whatever kept the server busy.
-        if control.peer.connection.stalled_within(quiet) {
+        if control.peer.connection.stalled_within(repair_after) {
             return Err(control.peer.connection.busy());
         }
         let held = control.held(buckets).await?;
         let replica = |bucket: &BucketId| {
             let leader_epoch = held.get(bucket).copied().flatten();
+            // A restarted server reports no epoch, so what we saw of it earlier stands in.
             let earlier_epoch = fluss.history.epoch_before(server, *bucket);
             let earlier_epoch = if leader_epoch.is_none() { earlier_epoch } else { None };
-            let settled_epoch = fluss.history.settled_epoch(server, *bucket, 2 * quiet);
+            let settled_epoch = fluss.history.settled_epoch(server, *bucket, 2 * repair_after);
             let report = ReplicaReport {
                 leader_epoch,
                 earlier_epoch,
@@ -414,7 +423,7 @@ impl ReplicaProbe {
         let opened_at = probe_socket.opened_at.max(fluss.servers.coordinator().await?.opened_at);
         Ok(Self {
             control,
-            is_new: opened_at.elapsed() < quiet,
+            is_new: opened_at.elapsed() < repair_after,
             replicas: buckets.iter().map(replica).collect(),
             held: held.into_keys().collect(),
         })

@@ -82,7 +82,7 @@ pub struct ResendOutcome {
 
 impl ResendOutcome {
     /// Returns the outcome in which nothing is sent, because of `obstacle`.
-    pub fn held(bucket: BucketId, obstacle: StatusMessage) -> Self {
+    pub fn withheld(bucket: BucketId, obstacle: StatusMessage) -> Self {
         Self { bucket, sends: Vec::new(), obstacle: Some(obstacle) }
     }
 
@@ -118,7 +118,7 @@ pub fn judge(
     down: &BTreeSet<ServerId>,
 ) -> ResendOutcome {
     let judged = Case::new(overdue, reports).and_then(|case| case.judge(down));
-    judged.unwrap_or_else(|obstacle| ResendOutcome::held(overdue.bucket, obstacle))
+    judged.unwrap_or_else(|obstacle| ResendOutcome::withheld(overdue.bucket, obstacle))
 }
 
 /// One bucket's reports, once they are known to show no election later than ZooKeeper's.

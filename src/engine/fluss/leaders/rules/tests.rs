@@ -154,7 +154,7 @@ fn logs_are_read_only_if_some_replica_has_missed_something() {
 
 #[test]
 fn an_attempt_is_conclusive_if_it_sent_nothing_and_nothing_will_change_by_itself() {
-    let held = |reason: Reason| ResendOutcome::held(overdue(&[0]).bucket, reason.because(""));
+    let held = |reason: Reason| ResendOutcome::withheld(overdue(&[0]).bucket, reason.because(""));
     let reasons = [Reason::NeedsRestart, Reason::IsrShort, Reason::EngineBusy];
     assert_eq!(reasons.map(|it| held(it).is_conclusive()), [true, true, false]);
     assert!(

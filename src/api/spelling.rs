@@ -3,6 +3,8 @@
 //! The operator sees only JSON. All that is left of such a value there is a boolean or a number in
 //! a place for text, or a number with more digits than YAML keeps.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{
@@ -15,8 +17,9 @@ use crate::schema::{Change, Definition, Invalid, Part, TypeKind};
 /// A column default or a partition bound that arrived as a boolean or a number. It is checked
 /// before it is sent, because neither can be corrected once it is in the engine.
 pub struct Unquoted<'a> {
-    field: String,
-    part: Part,
+    /// The values of one partition share these two, since there can be thousands.
+    field: Arc<str>,
+    part: Arc<Part>,
     /// For a partition bound, this is the index of its column in the partition key.
     place: usize,
     value: &'a Value,
@@ -50,14 +53,16 @@ impl AlterJob {
 
 fn in_column(field: String, spec: &ColumnSpec) -> Option<Unquoted<'_>> {
     let value = spec.default.as_ref()?.value.as_ref()?.unquoted()?;
-    Some(Unquoted { field, part: Part::Column(spec.name.clone()), place: 0, value })
+    Some(Unquoted { field: field.into(), part: Part::Column(spec.name.clone()).into(), place: 0, value })
 }
 
 fn in_partition(field: String, spec: &PartitionSpec) -> impl Iterator<Item = Unquoted<'_>> {
     let values = spec.from.iter().chain(&spec.to).chain(&spec.values).flat_map(Tuple::unquoted);
+    let field: Arc<str> = field.into();
+    let part = Arc::new(Part::Partition(spec.name.clone()));
     values.map(move |(place, value)| Unquoted {
         field: field.clone(),
-        part: Part::Partition(spec.name.clone()),
+        part: part.clone(),
         place,
         value,
     })
@@ -72,6 +77,7 @@ pub fn require_quotes(
     table: &Definition,
 ) -> Result<(), Invalid> {
     for Unquoted { field, part, place, value } in unquoted {
+        let part: &Part = part;
         let adds_it = |change: &&Change| match (change, part) {
             (Change::AddColumn { column, .. }, Part::Column(name)) => column.name == *name,
             (Change::AddPartition(partition), Part::Partition(name)) => partition.name == *name,
@@ -100,7 +106,7 @@ pub fn require_quotes(
             "column {:?} is {kind}, and YAML has read a value for it as {value}; put that value in quotes",
             column.name
         );
-        return Err(Invalid::new(field, problem));
+        return Err(Invalid::new(&**field, problem));
     }
     Ok(())
 }

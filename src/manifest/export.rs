@@ -1,4 +1,4 @@
-//! KeyedSemaphore a [`Declaration`] back into a Table's spec.
+//! Turns a [`Declaration`] back into a Table's spec.
 
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::{
     schema::{Buckets, Column, Declaration, Definition, Dialect, KeyModel},
 };
 
-/// Without `engineRef`, `database` and `name`.
+/// Returns the spec without `engineRef`, `database` and `name`, which the caller knows.
 pub fn spec(declared: &Declaration, dialect: &dyn Dialect) -> Value {
     let table = &declared.definition;
     let column = |column: &Column| {

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{admission::Admission, export, locate::locate, read::FieldError};
+use super::{admission::Admission, export, field::FieldError, locate::locate};
 use crate::{
     api,
     api::Table,
@@ -12,7 +12,7 @@ use crate::{
     status::text,
 };
 
-/// The fields of a column that it can do without, before it is given up whole.
+/// These fields of a column are left out first, before the whole column is.
 const DETAILS: [&str; 4] = ["comment", "default", "onUpdate", "aggregate"];
 
 pub struct Imported {
@@ -20,21 +20,22 @@ pub struct Imported {
     pub left_out: Vec<String>,
 }
 
-/// What the manifest says that does not come from the engine.
+/// A `Heading` holds the parts of the manifest that do not come from the engine.
 pub struct Heading<'a> {
     pub name: &'a str,
     pub namespace: Option<&'a str>,
     pub engine_ref: &'a Value,
 }
 
+/// Fails if the operator would refuse the Table whatever is left out of it.
 pub fn import(
     heading: &Heading<'_>,
     path: &TablePath,
     live: &LiveTable,
     (dialect, admission): (&dyn Dialect, &Admission),
 ) -> Result<Imported, String> {
-    let (mut declared, mut left_out) =
-        (dialect.to_declaration(&live.definition), live.unmodelled.clone());
+    let mut declared = dialect.to_declaration(&live.definition);
+    let mut left_out = live.unmodelled.clone();
     let secrets = declared.definition.properties.extract_if(.., |key, _| text::is_secret(key));
     left_out.extend(secrets.map(|(key, _)| format!("property {key:?}: it may be a secret")));
     let mut manifest = json!({
@@ -49,38 +50,40 @@ pub fn import(
         },
     });
     api::remove_blanks(&mut manifest);
-    if let (Some(Value::Object(spec)), Value::Object(rest)) =
-        (manifest.get_mut("spec"), export::spec(&declared, dialect))
+    if let Some(Value::Object(spec)) = manifest.get_mut("spec")
+        && let Value::Object(rest) = export::spec(&declared, dialect)
     {
         spec.extend(rest);
     }
     let check = |manifest: &Value| check(manifest, live, dialect, admission).err();
     while let Some(field_error) = check(&manifest) {
-        let helps = |(_, smaller): &(String, Value)| {
-            check(smaller).is_none_or(|next| {
+        // A removal helps if this error goes away, even if another error then shows.
+        let helps = |removal: &Removal| {
+            check(&removal.rest).is_none_or(|next| {
                 next.problem != field_error.problem || next.field != field_error.field
             })
         };
-        let smaller = suspects(&manifest, &field_error)
-            .into_iter()
-            .filter_map(|pointer| without(&manifest, &pointer));
-        let (what, smaller) = smaller
-            .into_iter()
-            .find(helps)
-            .ok_or(format!("{}: {}", field_error.field, field_error.problem))?;
-        left_out.push(format!("{what}: {}", field_error.problem));
-        manifest = smaller;
+        let suspects = suspects(&manifest, &field_error);
+        let removal = suspects.iter().filter_map(|pointer| without(&manifest, pointer)).find(helps);
+        let Some(removal) = removal else {
+            return Err(format!("{}: {}", field_error.field, field_error.problem));
+        };
+        left_out.push(format!("{}: {}", removal.field, field_error.problem));
+        manifest = removal.rest;
     }
     Ok(Imported { manifest, left_out })
 }
 
+/// Returns the first reason why `manifest` would be refused, or would change the live table.
 fn check(
     manifest: &Value,
     live: &LiveTable,
     dialect: &dyn Dialect,
     admission: &Admission,
 ) -> Result<(), FieldError> {
-    admission.field_errors("Table", manifest).into_iter().next().map_or(Ok(()), Err)?;
+    if let Some(error) = admission.field_errors("Table", manifest).into_iter().next() {
+        return Err(error);
+    }
     let table: Table = serde_json::from_value(manifest.clone())
         .map_err(|error| FieldError::new("spec", error.to_string()))?;
     let declared = table.declaration(dialect).map_err(|invalid| locate(&invalid, manifest))?;
@@ -88,34 +91,47 @@ fn check(
     let subjects = diff.changes.iter().flat_map(Change::subjects);
     let mut differences =
         subjects.map(|it| format!("{it} would be changed")).chain(diff.impossible);
-    differences.next().map_or(Ok(()), |difference| Err(FieldError::new("spec", difference)))
+    match differences.next() {
+        Some(difference) => Err(FieldError::new("spec", difference)),
+        None => Ok(()),
+    }
 }
 
-/// Pointers to what may cause the flaw, the smallest first.
+/// Returns JSON pointers to the parts that may cause the error, the smallest first.
 fn suspects(manifest: &Value, field_error: &FieldError) -> Vec<String> {
     let pointer = match field_error.field.strip_prefix("spec.properties.") {
         Some(key) => format!("/spec/properties/{}", key.replace('~', "~0").replace('/', "~1")),
         None => format!("/{}", field_error.field.replace(['.', '['], "/").replace(']', "")),
     };
-    let details = DETAILS.iter().map(|detail| format!("{pointer}/{detail}"));
-    let count = manifest.pointer(&pointer).and_then(Value::as_array).map_or(0, Vec::len);
+    let mut suspects: Vec<String> = DETAILS.iter().map(|it| format!("{pointer}/{it}")).collect();
     let is_list_of_parts =
         ["/indexes", "/rollups", "/partitions"].iter().any(|list| pointer.ends_with(list));
-    let items = (0..count).filter(|_| is_list_of_parts).map(|index| format!("{pointer}/{index}"));
-    let enclosing = pointer.rmatch_indices('/').filter_map(|(at, _)| pointer.get(..at));
+    if is_list_of_parts && let Some(Value::Array(items)) = manifest.pointer(&pointer) {
+        suspects.extend((0..items.len()).map(|index| format!("{pointer}/{index}")));
+    }
     let is_name = ["/spec/name", "/spec/database"].contains(&&*pointer);
     let is_key = ["Key", "/partitioning/columns"].iter().any(|key| pointer.ends_with(key));
-    let wholes = [&*pointer]
-        .into_iter()
-        .chain(enclosing)
-        .filter(|it| it.starts_with("/spec/") && !is_name && !is_key);
+    if !is_name && !is_key {
+        let enclosing = pointer.rmatch_indices('/').filter_map(|(at, _)| pointer.get(..at));
+        let wholes = [&*pointer].into_iter().chain(enclosing);
+        suspects.extend(wholes.filter(|it| it.starts_with("/spec/")).map(String::from));
+    }
     // A key needs all of its columns, unless the spec names none.
-    details.chain(items).chain(wholes.map(String::from)).chain(["/spec/columns".into()]).collect()
+    suspects.push("/spec/columns".into());
+    suspects
 }
 
-/// What was removed, in words, and the rest.
-fn without(manifest: &Value, pointer: &str) -> Option<(String, Value)> {
-    let (mut rest, (parent, last)) = (manifest.clone(), pointer.rsplit_once('/')?);
+#[derive(Debug, PartialEq)]
+struct Removal {
+    /// This names what was removed, as in `spec.columns["total"].comment`.
+    field: String,
+    rest: Value,
+}
+
+/// Removes the part at `pointer` from a copy of `manifest`, if there is such a part.
+fn without(manifest: &Value, pointer: &str) -> Option<Removal> {
+    let (parent, last) = pointer.rsplit_once('/')?;
+    let mut rest = manifest.clone();
     match rest.pointer_mut(parent)? {
         Value::Array(items) => {
             items.remove(last.parse().ok().filter(|index| *index < items.len())?)
@@ -123,22 +139,26 @@ fn without(manifest: &Value, pointer: &str) -> Option<(String, Value)> {
         other => other.as_object_mut()?.remove(&last.replace("~1", "/").replace("~0", "~"))?,
     };
     api::remove_blanks(&mut rest);
-    let (mut words, mut above) = (Vec::new(), String::new());
-    for part in pointer.split('/').skip(1) {
-        above = format!("{above}/{part}");
-        let name =
-            manifest.pointer(&format!("{above}/name")).filter(|_| part.parse::<usize>().is_ok());
-        words.push(
-            name.map_or_else(
-                || format!(".{}", part.replace("~1", "/")),
-                |name| format!("[{name}]"),
-            ),
-        );
-    }
-    Some((words.concat().trim_start_matches('.').into(), rest))
+    Some(Removal { field: field_name(manifest, pointer), rest })
 }
 
-/// Names for the table's resource, the plainest first. Each is also safe as a file's name.
+/// Writes `pointer` as a field, in which an item of a list goes by its name if it has one.
+fn field_name(manifest: &Value, pointer: &str) -> String {
+    let mut field = String::new();
+    let mut walked = String::new();
+    for part in pointer.split('/').skip(1) {
+        walked = format!("{walked}/{part}");
+        let is_index = part.parse::<usize>().is_ok();
+        if is_index && let Some(name) = manifest.pointer(&format!("{walked}/name")) {
+            field += &format!("[{name}]");
+        } else {
+            field += &format!(".{}", part.replace("~1", "/"));
+        }
+    }
+    field.trim_start_matches('.').into()
+}
+
+/// Returns names for the table's resource, the plainest first. Each is also safe as a file's name.
 pub fn names(path: &TablePath) -> [String; 3] {
     let slug = |text: String| {
         let words =
@@ -146,7 +166,8 @@ pub fn names(path: &TablePath) -> [String; 3] {
         let slug = format!("{:.200}", Vec::from_iter(words).join("-").to_lowercase());
         slug.trim_end_matches('-').to_owned()
     };
-    let (both, hash) = (format!("{} {}", path.database, path.table), digest(&path.to_string()));
+    let both = format!("{} {}", path.database, path.table);
+    let hash = digest(&path.to_string());
     [slug(path.table.clone()), slug(both.clone()), slug(format!("{both:.150} {hash:.7}"))]
 }
 

@@ -2,51 +2,49 @@
 
 use serde_json::Value;
 
-use super::{admission::guess, read::FieldError};
+use super::{
+    field::{FieldError, child, item},
+    guess::guess,
+};
 use crate::schema::Invalid;
 
-/// Those of either engine that people most often mean.
+/// A mistyped type is compared with these, which are the commonest types of either engine.
 const TYPES: &str = "BOOLEAN TINYINT SMALLINT INT BIGINT FLOAT DOUBLE DECIMAL CHAR VARCHAR STRING BINARY \
     BYTES DATE TIME TIMESTAMP TIMESTAMP_LTZ DATETIME JSON ARRAY MAP";
 
-/// The operator names a list's item, as in `spec.columns[total]`, and a [`FieldError`] counts it.
-pub fn locate(Invalid { field, problem }: &Invalid, manifest: &Value) -> FieldError {
-    let unknown_type =
-        problem.split_once("has no type \"").and_then(|(_, rest)| rest.split('"').next());
-    let unknown_column =
-        problem.strip_suffix("\" is not in spec.columns").map(|name| name.trim_start_matches('"'));
-    let columns = manifest.pointer("/spec/columns").and_then(Value::as_array).into_iter().flatten();
-    let suggestion = match (unknown_type, unknown_column) {
-        (Some(given), _) => {
-            guess(given, TYPES.split(' ').filter(|known| !known.eq_ignore_ascii_case(given)))
-        }
-        (_, Some(given)) => guess(given, columns.filter_map(|column| column.get("name")?.as_str())),
-        _ => None,
-    };
-    FieldError {
-        field: counted(field, manifest).unwrap_or(field.clone()),
-        problem: problem.clone(),
-        suggestion,
-    }
+/// Turns the operator's refusal into an error whose field can be found in the file.
+pub fn locate(invalid: &Invalid, manifest: &Value) -> FieldError {
+    let field = with_index(&invalid.field, manifest).unwrap_or_else(|| invalid.field.clone());
+    let error = FieldError::new(&field, &invalid.problem);
+    FieldError { suggestion: suggestion(&invalid.problem, manifest), ..error }
 }
 
-fn counted(field: &str, manifest: &Value) -> Option<String> {
-    let (list, rest) = field.split_once('[')?;
-    let items = manifest.pointer(&format!("/{}", list.replace('.', "/")))?;
-    // As in `spec.columns[].default`, which is the first column that has one.
+/// Guesses the type or the column that was meant, if `problem` is about an unknown one.
+fn suggestion(problem: &str, manifest: &Value) -> Option<String> {
+    if let Some((_, rest)) = problem.split_once("has no type \"") {
+        let given = rest.split('"').next()?;
+        return guess(given, TYPES.split(' ').filter(|known| !known.eq_ignore_ascii_case(given)));
+    }
+    let given = problem.strip_suffix("\" is not in spec.columns")?.trim_start_matches('"');
+    let columns = manifest.pointer("/spec/columns")?.as_array()?;
+    guess(given, columns.iter().filter_map(|column| column.get("name")?.as_str()))
+}
+
+/// The operator calls an item by its name, as in `spec.columns[total]`. This returns the field
+/// with the item's index, as in `spec.columns[1]`.
+fn with_index(field: &str, manifest: &Value) -> Option<String> {
+    let (parent, rest) = field.split_once('[')?;
+    let collection = manifest.pointer(&format!("/{}", parent.replace('.', "/")))?;
+    // A field such as `spec.columns[].default` means the first column that has a default.
     if let Some(detail) = rest.strip_prefix("].") {
-        let index = items.as_array()?.iter().position(|item| item.get(detail).is_some())?;
-        return Some(format!("{list}[{index}].{detail}"));
+        let index = collection.as_array()?.iter().position(|it| it.get(detail).is_some())?;
+        return Some(child(&item(parent, index), detail));
     }
-    let is_named = |name: &str| Some(&*name.escape_debug().to_string()) == rest.strip_suffix(']');
-    match items {
-        Value::Object(fields) => {
-            Some(format!("{list}.{}", fields.keys().find(|key| is_named(key))?))
-        }
-        _ => {
-            let is_it =
-                |item: &Value| item.get("name").and_then(Value::as_str).is_some_and(is_named);
-            Some(format!("{list}[{}]", items.as_array()?.iter().position(is_it)?))
-        }
+    let escaped_name = rest.strip_suffix(']')?;
+    let is_wanted = |name: &str| name.escape_debug().eq(escaped_name.chars());
+    if let Some(fields) = collection.as_object() {
+        return Some(child(parent, fields.keys().find(|key| is_wanted(key))?));
     }
+    let has_name = |it: &Value| it.get("name").and_then(Value::as_str).is_some_and(is_wanted);
+    Some(item(parent, collection.as_array()?.iter().position(has_name)?))
 }

@@ -1,369 +1,223 @@
-//! Reads YAML as kubectl does, and remembers the line of every field.
+//! Parses the text of a file into documents, and refuses a file that is past a limit.
+//!
+//! This module uses the parser beneath `serde-saphyr`, because `serde-saphyr` itself does not read
+//! as kubectl does, whatever its options. It takes `oN` for a boolean and `0X1F` for text, and it
+//! lets another entry win a merge. It also hands over `NO` as `false` without the text. That text
+//! can be cut from the file by its span, but then the scalars, the merges and the tree would all
+//! still be our code. The tests of this module show these differences.
 
 use std::collections::HashMap;
 
-use granit_parser::{Event, Parser, ScalarStyle};
-use serde_json::{Map, Value, json};
+use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 
-/// The memory that a file may fill. No resource comes near it, but aliases could, from a few lines.
-const MOST_MEBIBYTES: usize = 256;
-/// About what a value and its line take, without their text.
-const BYTES_PER_NODE: usize = 64;
-const DEEPEST: usize = 100;
+use super::{
+    document::{Document, Stored, StoredNode, Style},
+    limits::{self, MIB, with_commas},
+};
 
-#[derive(Clone, Debug, Default)]
-pub struct Document {
-    pub value: Value,
-    /// The same with each value as its text, if YAML has changed any. Otherwise null.
-    pub written: Value,
-    /// By field, as in `spec.columns[2].type`.
-    lines: HashMap<String, usize>,
-    /// What would be misread without a word.
-    pub field_errors: Vec<FieldError>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FieldError {
-    pub field: String,
+/// A `ReadError` says why the rest of a file cannot be read.
+#[derive(Debug)]
+pub struct ReadError {
+    pub line: usize,
     pub problem: String,
-    pub suggestion: Option<String>,
 }
 
-/// A line, and what is wrong there.
-pub type SyntaxError = (usize, String);
-
-impl FieldError {
-    pub fn new(field: &str, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into(), suggestion: None }
-    }
-
-    pub fn suggesting(self, suggestion: impl Into<String>) -> Self {
-        Self { suggestion: Some(suggestion.into()), ..self }
-    }
+/// A `Reader` gives the documents of one file, one at a time.
+pub struct Reader<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    /// This is the line of the parser's last event.
+    line: usize,
+    document: Document,
+    /// These are the finished anchors of the current document, by the parser's id for each.
+    anchors: HashMap<usize, Anchor>,
+    /// This is the size of the file so far, with each alias counted as a copy of its anchor.
+    size: Size,
 }
 
-/// The field `name` of `parent`.
-pub fn child(parent: &str, name: &str) -> String {
-    if parent.is_empty() { name.into() } else { format!("{parent}.{name}") }
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    text_bytes: usize,
 }
 
-impl Document {
-    /// That of the field, or else of the nearest one above it.
-    pub fn line(&self, field: &str) -> usize {
-        let above = field.rmatch_indices(['.', '[']).filter_map(|(at, _)| field.get(..at));
-        let mut fields = [field].into_iter().chain(above).chain([""]);
-        fields.find_map(|field| self.lines.get(field)).copied().unwrap_or(1)
-    }
+#[derive(Clone, Copy)]
+struct Anchor {
+    index: usize,
+    size: Size,
+    height: usize,
+}
 
-    /// The items of a `kind: List`, or else the document itself.
-    pub fn unlist(self) -> Vec<Self> {
-        let is_list =
-            self.value.get("kind").and_then(Value::as_str).is_some_and(|it| it.ends_with("List"));
-        let Some(items) = self.value.get("items").and_then(Value::as_array).filter(|_| is_list)
-        else {
-            return vec![self];
-        };
-        let mut documents: Vec<Self> =
-            items.iter().map(|item| Self { value: item.clone(), ..Self::default() }).collect();
-        let written = self.written.get("items").and_then(Value::as_array).into_iter().flatten();
-        documents.iter_mut().zip(written).for_each(|(item, text)| item.written = text.clone());
-        let within = |field: &str| {
-            let (index, rest) = field.strip_prefix("items[")?.split_once(']')?;
-            Some((index.parse::<usize>().ok()?, rest.trim_start_matches('.').to_owned()))
-        };
-        for ((index, field), line) in
-            self.lines.iter().filter_map(|(at, line)| Some((within(at)?, line)))
-        {
-            documents.get_mut(index).and_then(|item| item.lines.insert(field, *line));
-        }
-        for field_error in &self.field_errors {
-            let (index, field) =
-                within(&field_error.field).unwrap_or((0, field_error.field.clone()));
-            documents.get_mut(index).into_iter().for_each(|item| {
-                item.field_errors.push(FieldError { field: field.clone(), ..field_error.clone() })
+impl<'a> Reader<'a> {
+    /// Files that were joined keep their byte-order marks, so this removes any from `text` that
+    /// begins a line.
+    pub fn new(text: &'a mut String) -> Self {
+        if text.contains('\u{feff}') {
+            let mut previous = '\n';
+            text.retain(|character| {
+                let is_mark = character == '\u{feff}' && previous == '\n';
+                previous = character;
+                !is_mark
             });
         }
-        drop(self);
-        documents.into_iter().flat_map(Self::unlist).collect()
-    }
-}
-
-pub fn read(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
-    // Files that were joined keep their byte-order marks.
-    let text = decode(bytes)?.replace("\n\u{feff}", "\n");
-    let mut reader = Reader::default();
-    let mut documents = read_with(&mut reader, &text)?;
-    if reader.has_respelled {
-        let written = read_with(&mut Reader { keeps_text: true, ..Reader::default() }, &text)?;
-        documents.iter_mut().zip(written).for_each(|(it, text)| it.written = text.value);
-    }
-    Ok(documents)
-}
-
-fn read_with(reader: &mut Reader, text: &str) -> Result<Vec<Document>, SyntaxError> {
-    let mut events =
-        Parser::new_from_str(text.trim_start_matches('\u{feff}')).map(|event| match event {
-            Ok((event, span)) => Ok((event, span.start.line())),
-            Err(error) => Err((error.marker().line(), error.info())),
-        });
-    let mut documents = Vec::new();
-    while let Some((event, line)) = events.next().transpose()? {
-        if event.is_node() {
-            reader.document.lines.insert(String::new(), line);
-            reader.document.value = reader.node((event, line), &mut events, "", 0)?;
-            documents.push(std::mem::take(&mut reader.document));
+        // kubectl refuses directives such as `%YAML` too, and the parser would keep any number.
+        let options = granit_parser::options! { emit_comments: false, disallow_directives: true };
+        Self {
+            text,
+            parser: Parser::new_from_str_with_options(text, options),
+            line: 1,
+            document: Document::default(),
+            anchors: HashMap::new(),
+            size: Size::default(),
         }
     }
-    Ok(documents)
-}
 
-fn decode(bytes: &[u8]) -> Result<String, SyntaxError> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units)
-            .map_err(|_| (1, "it begins as UTF-16, and does not go on so".into()))
-    };
-    match bytes {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.into()).map_err(|error| {
-            let good = bytes.iter().take(error.utf8_error().valid_up_to());
-            (
-                1 + good.filter(|byte| **byte == b'\n').count(),
-                "this is not UTF-8; save the file as that".into(),
-            )
-        }),
+    /// Returns `None` at the end of the file.
+    pub fn next_document(&mut self) -> Result<Option<Document>, ReadError> {
+        let Some(root) = self.next_node()? else { return Ok(None) };
+        self.add_node(root, 0)?;
+        self.anchors = HashMap::new();
+        let mut document = std::mem::take(&mut self.document);
+        document.nodes.shrink_to_fit();
+        document.text.shrink_to_fit();
+        Ok(Some(document))
     }
-}
 
-type Located<'a> = (Event<'a>, usize);
-
-#[derive(Default)]
-struct Reader {
-    document: Document,
-    /// Each with its size and its height.
-    anchors: HashMap<usize, (Value, usize, usize)>,
-    size: usize,
-    deepest: usize,
-    keeps_text: bool,
-    has_respelled: bool,
-}
-
-impl Reader {
-    fn node<'a>(
-        &mut self,
-        (event, line): Located<'a>,
-        rest: &mut impl Iterator<Item = Result<Located<'a>, SyntaxError>>,
-        field: &str,
-        depth: usize,
-    ) -> Result<Value, SyntaxError> {
-        let (anchor, size_before) = (event.anchor_id(), self.size);
-        let alias = event.alias_id().map(|id| self.anchors.get(&id));
-        let alias = alias
-            .map(|it| it.ok_or((line, "an alias is inside its own anchor".into())))
-            .transpose()?;
-        let text = if let Event::Scalar(text, ..) = &event { text.len() } else { 0 };
-        let (size, height) = alias.map_or((text, 0), |(_, size, height)| (*size, *height));
-        self.size += BYTES_PER_NODE + field.len() + size;
-        if self.size > MOST_MEBIBYTES << 20 {
-            return Err((
-                line,
-                format!("with its aliases it takes more than {MOST_MEBIBYTES} MiB"),
-            ));
-        } else if depth + height > DEEPEST {
-            return Err((line, format!("it is nested more than {DEEPEST} deep")));
+    /// Returns the event that begins the next node, or `None` where a list, a mapping or the file
+    /// ends.
+    fn next_node(&mut self) -> Result<Option<Event<'a>>, ReadError> {
+        for result in &mut self.parser {
+            let (event, span) = result.map_err(|error| syntax_error(self.text, &error))?;
+            self.line = span.start.line();
+            if event.is_node() {
+                return Ok(Some(event));
+            }
+            if matches!(event, Event::SequenceEnd | Event::MappingEnd) {
+                break;
+            }
         }
-        let deepest_before = std::mem::replace(&mut self.deepest, depth + height);
-        let value = match event {
-            Event::Scalar(text, ScalarStyle::Plain, _, tag)
-                if tag.as_ref().is_none_or(|tag| !tag.is_yaml_core_schema_tag("str")) =>
-            {
-                self.plain(&text, field)
+        Ok(None)
+    }
+
+    /// Adds the node that `event` begins, with all that it holds. Returns its height, which is the
+    /// number of levels below it.
+    fn add_node(&mut self, event: Event<'a>, depth: usize) -> Result<usize, ReadError> {
+        let index = self.document.nodes.len();
+        let size_before = self.size;
+        let height = match &event {
+            Event::Alias(id) => self.add_alias(*id, depth)?,
+            Event::Scalar(text, quotes, _, tag) => {
+                self.add_scalar(text, style(*quotes, tag.as_deref()), depth)?;
+                0
             }
-            Event::Scalar(text, ..) => json!(text),
-            Event::SequenceStart(..) => {
-                let mut items = Vec::new();
-                while let Some(item) = next_node(rest)? {
-                    let field = format!("{field}[{}]", items.len());
-                    self.document.lines.insert(field.clone(), item.1);
-                    items.push(self.node(item, rest, &field, depth + 1)?);
-                }
-                Value::Array(items)
-            }
-            Event::MappingStart(..) => self.mapping(rest, field, depth + 1)?,
-            _ => alias.map(|(value, ..)| value.clone()).unwrap_or_default(),
+            Event::SequenceStart(..) => self.add_collection(|end| Stored::List { end }, depth)?,
+            _ => self.add_collection(|end| Stored::Mapping { end }, depth)?,
         };
-        if let Some(id) = anchor {
-            let size = self.size - size_before;
-            self.anchors.insert(id, (value.clone(), size, self.deepest - depth));
-            self.size += size;
-        }
-        self.deepest = self.deepest.max(deepest_before);
-        Ok(value)
-    }
-
-    fn mapping<'a>(
-        &mut self,
-        rest: &mut impl Iterator<Item = Result<Located<'a>, SyntaxError>>,
-        parent: &str,
-        depth: usize,
-    ) -> Result<Value, SyntaxError> {
-        let (mut fields, mut merged) = (Map::new(), Vec::new());
-        while let Some(key @ (_, line)) = next_node(rest)? {
-            let name = match self.node(key, rest, parent, depth)? {
-                Value::String(name) => name,
-                other => other.to_string(),
+        if let Some(id) = event.anchor_id() {
+            if self.anchors.len() >= limits::DOCUMENT_ANCHORS {
+                let most = with_commas(limits::DOCUMENT_ANCHORS);
+                return Err(self.error(format!("this document has more than {most} anchors")));
+            }
+            let size = Size {
+                nodes: self.size.nodes - size_before.nodes,
+                text_bytes: self.size.text_bytes - size_before.text_bytes,
             };
-            let field = child(parent, &name);
-            if let Some(first) = self
-                .document
-                .lines
-                .insert(field.clone(), line)
-                .filter(|_| fields.contains_key(&name))
-            {
-                let field_error =
-                    FieldError::new(&field, format!("is given twice, first on line {first}"));
-                self.document.field_errors.push(field_error.suggesting("remove one"));
-            }
-            let value = next_node(rest)?.map(|value| self.node(value, rest, &field, depth));
-            match value.transpose()?.unwrap_or_default() {
-                Value::Array(sources) if name == "<<" => merged.extend(sources),
-                source if name == "<<" => merged.push(source),
-                value => _ = fields.insert(name, value),
-            }
+            self.anchors.insert(id, Anchor { index, size, height });
         }
-        for (name, value) in merged.iter().filter_map(Value::as_object).flatten() {
-            fields.entry(name).or_insert_with(|| value.clone());
-        }
-        // The API server reads a null as no field.
-        fields.retain(|_, value| !value.is_null());
-        Ok(Value::Object(fields))
+        Ok(height)
     }
 
-    fn plain(&mut self, text: &str, field: &str) -> Value {
-        if self.keeps_text && !text.is_empty() {
-            return json!(text);
+    fn add_alias(&mut self, id: usize, depth: usize) -> Result<usize, ReadError> {
+        let Some(&anchor) = self.anchors.get(&id) else {
+            return Err(self.error("an alias is inside its own anchor".into()));
+        };
+        self.count(anchor.size, depth + anchor.height)?;
+        self.push(Stored::Alias { anchor: anchor.index as u32 });
+        Ok(anchor.height)
+    }
+
+    fn add_scalar(&mut self, text: &str, style: Style, depth: usize) -> Result<(), ReadError> {
+        self.count(Size { nodes: 1, text_bytes: text.len() }, depth)?;
+        let start = self.document.text.len() as u32;
+        self.document.text.push_str(text);
+        self.push(Stored::Scalar { style, start, end: self.document.text.len() as u32 });
+        Ok(())
+    }
+
+    /// Adds a list or a mapping. `ending_at` makes its node from the index where it ends.
+    fn add_collection(
+        &mut self,
+        ending_at: fn(u32) -> Stored,
+        depth: usize,
+    ) -> Result<usize, ReadError> {
+        self.count(Size { nodes: 1, text_bytes: 0 }, depth)?;
+        let index = self.document.nodes.len();
+        self.push(ending_at(0));
+        let mut height = 0;
+        while let Some(child) = self.next_node()? {
+            height = height.max(1 + self.add_node(child, depth + 1)?);
         }
-        let value = resolve(text);
-        self.has_respelled |= is_respelled(text, &value);
-        if value.is_number() && has_leading_zero(text) {
-            let field_error =
-                FieldError::new(field, format!("kubectl reads {text} as the number {value}"));
-            self.document.field_errors.push(
-                field_error.suggesting(format!("write \"{text}\", or remove the leading zero")),
-            );
+        let end = self.document.nodes.len() as u32;
+        if let Some(node) = self.document.nodes.get_mut(index) {
+            node.stored = ending_at(end);
         }
-        value
+        Ok(height)
+    }
+
+    fn push(&mut self, stored: Stored) {
+        self.document.nodes.push(StoredNode { line: self.line as u32, stored });
+    }
+
+    /// Counts a node that reaches down to `depth`, and fails if the file is then past a limit.
+    fn count(&mut self, size: Size, depth: usize) -> Result<(), ReadError> {
+        self.size.nodes += size.nodes;
+        self.size.text_bytes += size.text_bytes;
+        if depth > limits::DEPTH {
+            return Err(self.error(format!("it is nested more than {} deep", limits::DEPTH)));
+        }
+        let most = if self.size.nodes > limits::FILE_NODES {
+            format!("{} keys and values", with_commas(limits::FILE_NODES))
+        } else if self.size.text_bytes > limits::FILE_BYTES {
+            format!("{} MiB of text", limits::FILE_BYTES / MIB)
+        } else {
+            return Ok(());
+        };
+        Err(self.error(format!("the file has more than {most}, counting what aliases repeat")))
+    }
+
+    fn error(&self, problem: String) -> ReadError {
+        ReadError { line: self.line, problem }
     }
 }
 
-pub fn has_leading_zero(text: &str) -> bool {
-    text.len() > 1 && text.starts_with('0') && text.bytes().all(|it| it.is_ascii_digit())
-}
-
-/// Whether the operator would get other text than was written.
-pub fn is_respelled(text: &str, value: &Value) -> bool {
-    let arrives_as = value.as_str().map_or_else(|| value.to_string(), String::from);
-    !text.is_empty() && (value.is_null() || arrives_as != text)
-}
-
-/// `None` at the end of a list or a mapping.
-fn next_node<'a>(
-    events: &mut impl Iterator<Item = Result<Located<'a>, SyntaxError>>,
-) -> Result<Option<Located<'a>>, SyntaxError> {
-    loop {
-        match events.next().transpose()? {
-            Some((Event::SequenceEnd | Event::MappingEnd, _)) | None => return Ok(None),
-            Some(located) if located.0.is_node() => return Ok(Some(located)),
-            Some(_) => {}
+/// Names the cause where it comes from pasting, which the parser's own message would not show.
+fn syntax_error(text: &str, error: &ScanError) -> ReadError {
+    let line = error.marker().line();
+    // The parser often notices a fault only on the line after it.
+    let nearby = (1..).zip(text.lines()).take(line).skip(line.saturating_sub(2));
+    for (line, content) in nearby {
+        if content.starts_with("```") {
+            return ReadError { line, problem: "this is a Markdown fence; remove it".into() };
+        }
+        if content.contains(":\u{a0}") || content.starts_with('\u{a0}') {
+            let problem = "this line has a no-break space; type an ordinary space".into();
+            return ReadError { line, problem };
         }
     }
+    ReadError { line, problem: error.info() }
 }
 
-/// What kubectl makes of text without quotes. It goes by YAML 1.1, where `n` and `on` are booleans.
-pub fn resolve(text: &str) -> Value {
-    let is_one_of = |words: &[&str]| {
-        let is_usual_case =
-            text == text.to_uppercase() || !text.chars().skip(1).any(char::is_uppercase);
-        is_usual_case && words.contains(&&*text.to_lowercase())
+/// A tag overrules the quotes. kubectl reads a scalar with a tag that it does not know as text.
+fn style(quotes: ScalarStyle, tag: Option<&Tag>) -> Style {
+    let Some(tag) = tag else {
+        return if quotes == ScalarStyle::Plain { Style::Plain } else { Style::Quoted };
     };
-    if is_one_of(&["", "~", "null"]) {
-        Value::Null
-    } else if is_one_of(&["y", "yes", "on", "true"]) {
-        json!(true)
-    } else if is_one_of(&["n", "no", "off", "false"]) {
-        json!(false)
-    } else {
-        number(&text.replace('_', ""))
-            .filter(|_| !text.starts_with('_'))
-            .unwrap_or_else(|| json!(text))
+    match tag.suffix_in_namespace("tag:yaml.org,2002:").as_deref() {
+        Some("null" | "bool" | "int" | "float") => Style::Plain,
+        Some("binary") => Style::Binary,
+        _ => Style::Quoted,
     }
-}
-
-fn number(text: &str) -> Option<Value> {
-    let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
-    let radixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
-    let whole = radixes.iter().find_map(|(prefix, radix)| {
-        let digits = digits.strip_prefix(prefix).filter(|rest| !rest.starts_with(['-', '+']))?;
-        i64::from_str_radix(digits, *radix).ok()
-    });
-    if let Some(whole) = whole {
-        return Some(json!(if text.starts_with('-') { -whole } else { whole }));
-    }
-    let real: f64 = text.parse().ok().filter(|real: &f64| real.is_finite())?;
-    // Helm writes a large integer as 1.8e+06.
-    Some(if real.fract() == 0.0 && real.abs() < 9e15 { json!(real as i64) } else { json!(real) })
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plain_text_is_read_as_kubectl_reads_it() {
-        let text =
-            "[n, No, oN, ~, 0x1f, -12, 1_000, 1.8e+06, 1.5, 2026-01-31, 7d, nan, '1', !!str 2, 0]";
-        let expected = json!([
-            false,
-            false,
-            "oN",
-            null,
-            31,
-            -12,
-            1000,
-            1800000,
-            1.5,
-            "2026-01-31",
-            "7d",
-            "nan",
-            "1",
-            "2",
-            0
-        ]);
-        assert_eq!(read(text.as_bytes()).unwrap()[0].value, expected);
-    }
-
-    #[test]
-    fn aliases_can_fill_neither_the_memory_nor_the_stack() {
-        let nested = |copies: usize, levels: usize| {
-            let level = |n: usize| {
-                format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); copies].join(","))
-            };
-            read(format!("a0: &a0 x\n{}", (1..levels).map(level).collect::<String>()).as_bytes())
-        };
-        assert!(nested(2, 10).is_ok());
-        let (long, many) = ("x".repeat(1 << 20), |item: &str| [item; 300].join(","));
-        for (result, limit) in [
-            (nested(10, 30), "more than 256 MiB"),
-            (read(format!("- &a {long}\n- [{}]", many("*a")).as_bytes()), "more than 256 MiB"),
-            (read(format!("? {long}\n: [{}]", many("1")).as_bytes()), "more than 256 MiB"),
-            (nested(1, 5000), "more than 100 deep"),
-            (read("- ".repeat(200).as_bytes()), "more than 100 deep"),
-            (read(b"&a [*a]"), "inside its own anchor"),
-        ] {
-            let (_, error) = result.err().unwrap();
-            assert!(error.contains(limit), "{error}");
-        }
-        assert!(read("[".repeat(5000).as_bytes()).is_err());
-    }
-}
+pub(super) mod tests;

@@ -1,53 +1,68 @@
-//! Finds the values that YAML changes on their way to the operator, such as `NO`, `1e3` and `2026_01`.
+//! Finds the unquoted text that YAML changes on its way to the operator, such as `NO` or `1e3`.
+//!
+//! The schema tells where text is expected. Elsewhere `no` and `1_000` mean what their writer meant.
+
+use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::read::{FieldError, child, has_leading_zero, is_respelled, resolve};
+use super::{
+    document::{Content, Node},
+    field::{FieldError, FieldErrors, child, item},
+    scalar,
+};
 
-/// Finds each key, and each value in a place for text, that does not arrive as it was `written`.
-pub fn check(
-    schema: &Value,
-    value: &Value,
-    written: &Value,
-    field: &str,
-    field_errors: &mut Vec<FieldError>,
-) {
-    let mut refuse = |field: &str, text: &str, value: &Value| {
-        // A number with a leading zero has its flaw already.
-        if !value.is_number() || !has_leading_zero(text) {
-            let field_error = FieldError::new(field, format!("kubectl reads {text} as {value}"));
-            field_errors.push(field_error.suggesting(format!("write {}", Value::from(text))));
-        }
-    };
-    match written {
-        Value::String(text) if is_respelled(text, value) => {
-            // In a field of a known type, a null is the usual way to leave the field out.
-            let is_text = schema.get("type").is_some_and(|it| it == "string") && !value.is_null();
-            if is_text || schema.get("x-kubernetes-preserve-unknown-fields").is_some() {
-                refuse(field, text, value);
-            }
-        }
-        Value::Array(items) => {
+/// Adds an error for each key, and each value in a place for text, that kubectl would change.
+pub fn check(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErrors) {
+    match node.content() {
+        Content::Scalar(..) => check_value(schema, node, field, errors),
+        Content::List => {
             let schema = schema.get("items").unwrap_or(schema);
-            let values = value.as_array().into_iter().flatten();
-            for (index, (value, written)) in values.zip(items).enumerate() {
-                check(schema, value, written, &format!("{field}[{index}]"), field_errors);
+            for (index, node) in node.children().enumerate() {
+                check(schema, node, &item(field, index), errors);
             }
         }
-        Value::Object(fields) => {
-            let any = schema.get("additionalProperties");
-            let is_changed =
-                |key: &&String| value.get(key).is_none() && is_respelled(key, &resolve(key));
-            let (changed, kept): (Vec<_>, Vec<_>) =
-                fields.iter().partition(|(key, _)| any.is_some() && is_changed(key));
-            changed.into_iter().for_each(|(key, _)| refuse(field, key, &resolve(key)));
-            for (name, written) in kept {
-                if let Some(schema) = schema.get("properties").and_then(|it| it.get(name)).or(any) {
-                    let value = value.get(name).unwrap_or(&Value::Null);
-                    check(schema, value, written, &child(field, name), field_errors);
-                }
-            }
+        Content::Mapping => check_mapping(schema, node, field, errors),
+    }
+}
+
+fn check_value(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErrors) {
+    let Some(text) = node.plain_text() else { return };
+    let takes_any_type = schema.get("x-kubernetes-preserve-unknown-fields").is_some();
+    let takes_text = schema.get("type").is_some_and(|name| name == "string");
+    // In a field of a known type, a null is the usual way to leave the field out.
+    if takes_any_type || (takes_text && !scalar::resolve(text).is_null()) {
+        refuse_if_changed(text, field, errors);
+    }
+}
+
+fn check_mapping(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErrors) {
+    let any_field = schema.get("additionalProperties");
+    // The entries are taken last first, so that one that a merge overrides can be passed over.
+    let mut seen = HashSet::new();
+    for entry in node.entries().into_iter().rev() {
+        let name = entry.key.name();
+        if !seen.insert(name.clone()) {
+            continue;
         }
-        _ => {}
+        // A key that is read as null has had its error during the conversion to JSON.
+        if let Some(text) = entry.key.plain_text()
+            && any_field.is_some()
+            && !scalar::resolve(text).is_null()
+        {
+            refuse_if_changed(text, field, errors);
+        }
+        let known_field = schema.get("properties").and_then(|fields| fields.get(&*name));
+        if let Some(schema) = known_field.or(any_field) {
+            check(schema, entry.value, &child(field, &name), errors);
+        }
+    }
+}
+
+fn refuse_if_changed(text: &str, field: &str, errors: &mut FieldErrors) {
+    // A number with a leading zero has had its error during the conversion to JSON.
+    if scalar::is_changed(text) && !scalar::has_leading_zero(text) {
+        let problem = format!("kubectl reads {text} as {}", scalar::resolve(text));
+        errors.push(FieldError::new(field, problem).suggesting(format!("write \"{text}\"")));
     }
 }

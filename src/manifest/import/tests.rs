@@ -1,3 +1,5 @@
+//! Checks what `import` writes for a live table, and what it leaves out.
+
 use std::sync::LazyLock;
 
 use super::*;
@@ -16,7 +18,7 @@ fn no_name_from_an_engine_can_leave_a_folder() {
     assert_eq!(names(&TablePath { database: "库".into(), table: "表".into() })[2].len(), 7);
 }
 
-/// The manifest's spec, and what was left out, once `edit` has changed the furnished table.
+/// Returns the manifest's spec, and what was left out, once `edit` has changed the furnished table.
 fn imported(edit: impl FnOnce(&mut Definition)) -> (Value, Vec<String>) {
     static ADMISSION: LazyLock<Admission> = LazyLock::new(Admission::new);
     let mut live = created(&furnished(json!({})), &DorisDialect);

@@ -1,9 +1,11 @@
-//! `validate`, and how files are read.
+//! Tests `validate`, and how the commands read files.
+
+use std::process::Command;
 
 use serde_json::json;
-use testbed::TestEnv;
+use testbed::{Doris, TestEnv};
 
-use super::{Shell, assert_snapshot};
+use super::{Ran, Shell, assert_snapshot};
 use crate::scene::{PRODUCT, Scene, assert_says};
 
 const ORDERS: &str = "\
@@ -157,4 +159,147 @@ fn it_refuses_what_the_api_server_refuses() {
         let ran = shell.run("validate -f table.yaml");
         assert_eq!(ran.code, i32::from(applied.is_err()), "{to}: {applied:?} {ran:?}");
     }
+}
+
+/// Runs a command that cannot allocate more than `mebibytes`. A command that tries is aborted,
+/// and then has the code -1.
+fn run_capped(shell: &Shell, mebibytes: usize, line: &str) -> Ran {
+    let script = format!("ulimit -d {} && exec \"$0\" {line}", mebibytes * 1024);
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", &script, PRODUCT.binary]).current_dir(&shell.folder);
+    let output = command.env_clear().envs(shell.variables.clone()).output().unwrap();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+fn repeated(item: &str, count: usize) -> String {
+    format!("{item},").repeat(count)
+}
+
+fn numbered(count: usize, item: impl Fn(usize) -> String) -> String {
+    (0..count).map(item).collect()
+}
+
+/// Writes a Table in one line of YAML, whose spec ends with `fields`.
+fn table(name: &str, fields: &str) -> String {
+    format!(
+        "{{apiVersion: tablekeeper.dev/v1alpha1, kind: Table, metadata: {{name: {name}}}, \
+         spec: {{engineRef: {{name: e}}, database: d, {fields}}}}}\n"
+    )
+}
+
+/// Writes anchors from `a0` to `a{levels}`, each of which holds `copies` aliases of the one before.
+fn aliases(first: &str, levels: usize, copies: usize, wrap: fn(String) -> String) -> String {
+    let level = |n| format!("a{0}: &a{0} {1}\n", n + 1, wrap(repeated(&format!("*a{n}"), copies)));
+    format!("a0: &a0 {first}\n{}", numbered(levels, level))
+}
+
+#[test]
+fn input_past_a_limit_is_refused_within_the_memory_limit() {
+    let shell = Shell::new();
+    let mut failures = Vec::new();
+    let mut refuses = |file: &str, content: &[u8], message: &str| {
+        shell.write(file, content);
+        let ran = run_capped(&shell, 256, &format!("validate -f {file}"));
+        let said = ran.out + &ran.err;
+        if ![1, 2].contains(&ran.code) || !said.contains(message) || said.len() > 4 << 20 {
+            failures.push(format!("{file}: code {}: {said:.200}", ran.code));
+        }
+    };
+    refuses("not-text", &vec![0xe9; 64 << 20], "not UTF-8");
+    let mut refuses = |file, text: String, message| refuses(file, text.as_bytes(), message);
+    let list = |items| format!("[{items}]");
+    let merge = |items| format!("{{<<: [{items}]}}");
+    let long = "x".repeat(1 << 20);
+    let values = "more than 4,000,000 keys and values";
+    let problems = "more than 1,000 problems";
+
+    refuses("alias-maps", aliases("{a: {b: c}}", 9, 9, list), values);
+    refuses("alias-merges", aliases("{a: b}", 30, 2, merge), values);
+    refuses("alias-text", aliases(&long, 3, 9, list), "more than 64 MiB of text");
+    refuses("alias-depth", aliases("x", 5000, 1, list), "more than 100 deep");
+    refuses("alias-documents", (aliases("x", 6, 9, list) + "---\n").repeat(1000), values);
+    refuses("anchors", list(numbered(200_000, |n| format!("&a{n} x,"))), "100,000 anchors");
+    refuses("depth", "{a: ".repeat(100_000), "cannot be read as YAML");
+
+    let columns = |item, count| table("a", &format!("columns: [{}]", repeated(item, count)));
+    refuses("small-maps", columns("{a: b}", 400_000), "more than 250,000 values");
+    refuses("empty-lists", columns("[]", 400_000), "more than 250,000 values");
+    refuses("nested-maps", columns("{a: {a: {a: {}}}}", 60_000), "more than 50,000 mappings");
+    let json = json!({
+        "apiVersion": "tablekeeper.dev/v1alpha1",
+        "kind": "Table",
+        "spec": {"columns": vec![json!({"a": 1}); 400_000]},
+    });
+    refuses("json", json.to_string(), "more than 250,000 values");
+    let comments = format!("comment: &long {long}, columns: [{}]", repeated("*long", 50));
+    refuses("long-values", table("a", &comments), "more than 3 MiB of text");
+
+    let under_long_key = format!("properties: {{? {long} : [{}]}}", repeated("010", 200_000));
+    refuses("long-key", table("a", &under_long_key), problems);
+    refuses("unknown-fields", table("a", &numbered(200_000, |n| format!("k{n}: 1,"))), problems);
+    refuses("repeated-keys", table("a", &"a: 1,".repeat(200_000)), problems);
+    refuses("documents", "kind: Table\n---\n".repeat(1_000_000), problems);
+    let items = repeated("*a", 1_000_000);
+    refuses("list", format!("a: &a {{kind: Table}}\nkind: List\nitems: [{items}]"), problems);
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_long_name_is_not_copied_for_each_value_of_its_partition() {
+    let shell = Shell::new();
+    let partition = |n| format!("{{name: {:x<1000}, in: [{}]}},", format!("p{n}"), repeated("1", 200));
+    let partitioning = format!("{{columns: [c], partitions: [{}]}}", numbered(1200, partition));
+    shell.write("a.yaml", table("a", &format!("columns: [{{name: c, type: INT}}], partitioning: {partitioning}")));
+    assert!([0, 1].contains(&run_capped(&shell, 256, "validate -f a.yaml").code));
+}
+
+#[test]
+fn resources_that_are_too_large_together_are_refused_within_the_memory_limit() {
+    let shell = Shell::new();
+    let comment = "x".repeat(4096);
+    let columns = numbered(700, |n| format!("{{name: c{n}, type: INT, comment: *long}},"));
+    let fields = format!("comment: &long {comment}, columns: [{columns}]");
+    shell.write("one.yml", numbered(20, |n| table(&format!("t{n}"), &fields) + "---\n"));
+    assert_says(run_capped(&shell, 256, "plan -f one.yml").exits(2).err, "more than 128 MiB");
+    shell.write("one.yml", "");
+    for n in 0..200 {
+        shell.write(&format!("{n}.yaml"), table(&format!("t{n}"), &fields));
+    }
+    assert_says(run_capped(&shell, 1024, "validate -f .").exits(2).err, "more than 1024 MiB");
+}
+
+#[test]
+fn the_largest_plan_that_is_let_through_stays_within_the_memory_limit() {
+    let shell = Shell::new();
+    let comment = "x".repeat(1000);
+    let columns = numbered(2900, |n| format!("{{name: c{n}, type: INT, comment: *long}},"));
+    let fields = format!("comment: &long {comment}, columns: [{columns}]");
+    shell.write("all.yaml", numbered(5, |n| table(&format!("t{n}"), &fields) + "---\n"));
+    let doris = Doris::stand_in();
+    let (user, password) = doris.login();
+    let shell = shell.with("TABLEKEEPER_PASSWORD", password);
+    let line = format!("plan -f . -o json --doris={} --user={user}", doris.address());
+    let plans = run_capped(&shell, 256, &line).exits(1).json();
+    assert_eq!(plans["plans"][4]["action"], "Create");
+}
+
+#[test]
+fn the_largest_tables_and_a_list_of_thousands_pass_within_the_memory_limit() {
+    let shell = Shell::new();
+    let columns = |count| numbered(count, |n| format!("{{name: c{n}, type: INT, comment: Text}},"));
+    let partitions = numbered(10_000, |n| format!("{{name: p{n}, from: [{n}], to: [{}]}},", n + 1));
+    let fields = format!(
+        "columns: [{}], partitioning: {{columns: [c0], partitions: [{partitions}]}}",
+        columns(4096)
+    );
+    shell.write("largest.yaml", table("largest", &fields));
+    let fields = format!("columns: [{}]", columns(10));
+    let items = numbered(4000, |n| format!("- {}", table(&format!("t{n}"), &fields)));
+    shell.write("list.yaml", format!("apiVersion: v1\nitems:\n{items}kind: List\n"));
+    let ran = run_capped(&shell, 256, "validate --dialect doris -f .").exits(0);
+    assert_eq!(ran.out, "No problems in 4001 resources.\n");
 }

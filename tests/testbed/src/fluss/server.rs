@@ -51,7 +51,7 @@ pub fn java(directory: &Path, tuning: Tuning, jars: &[PathBuf]) -> Command {
     let mut command = tools().command("java", directory);
     match tuning {
         Tuning::ForTests | Tuning::WithAcls => {
-            command.args(["-Xmx512m", "-XX:TieredStopAtLevel=1"])
+            command.args(["-Xms96m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:-BytecodeVerificationRemote"])
         }
         Tuning::ForLoad => command.arg("-Xmx1g"),
     };

@@ -1,0 +1,70 @@
+//! Finds the files that `-f` names, and reads their bytes.
+
+use std::{
+    collections::HashSet,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use walkdir::WalkDir;
+
+use crate::manifest::limits::{FILE_BYTES, MIB};
+
+const STANDARD_INPUT: &str = "-";
+
+/// Returns the files that `paths` name or hold. A file that is reached twice is listed once.
+pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            files.extend(find_in_folder(path)?);
+        } else {
+            files.push(path.clone());
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    Ok(files)
+}
+
+/// Returns the YAML and JSON files at any depth, without hidden files and folders.
+fn find_in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
+    let visible = walk.filter_entry(|entry| {
+        entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
+    });
+    let mut files = Vec::new();
+    for entry in visible {
+        let path = entry?.into_path();
+        let ending = path.extension().unwrap_or_default();
+        let is_manifest = ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+        if is_manifest && path.is_file() {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// Returns the name that messages give to `file`.
+pub fn name(file: &Path) -> String {
+    if file == Path::new(STANDARD_INPUT) { "<stdin>".into() } else { file.display().to_string() }
+}
+
+pub fn read(file: &Path) -> io::Result<Vec<u8>> {
+    if file == Path::new(STANDARD_INPUT) {
+        read_within_limit(io::stdin())
+    } else {
+        read_within_limit(File::open(file)?)
+    }
+}
+
+fn read_within_limit(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > FILE_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", FILE_BYTES / MIB)));
+    }
+    bytes.shrink_to_fit();
+    Ok(bytes)
+}

@@ -1,5 +1,5 @@
-//! `cargo demo`: breaks a real Fluss in two ways and a stand-in for Doris in a third, and shows
-//! Tablekeeper mending each.
+//! `cargo demo` breaks a real Fluss in two ways and a stand-in for Doris in a third, and shows
+//! Tablekeeper repairing each.
 //!
 //! Every step waits for what it claims, and the demo fails if that does not come.
 
@@ -61,11 +61,11 @@ fn main() -> ExitCode {
     let started = Instant::now();
     heading("Starting a Kubernetes API server, a Fluss cluster and Tablekeeper, on loopback");
     let demo = Demo::start();
-    demo.lose_a_leader_notice();
+    demo.lose_a_notify_leader_and_isr();
     demo.lose_a_deletion();
     demo.cancel_a_waiting_change();
     heading(&format!(
-        "All three faults were mended. The demo took {} s.",
+        "All three faults were repaired. The demo took {} s.",
         started.elapsed().as_secs()
     ));
     if keep {
@@ -75,38 +75,39 @@ fn main() -> ExitCode {
 }
 
 struct Demo {
-    bed: TestEnv,
+    test_env: TestEnv,
     doris: Doris,
     orders: Resource,
 }
 
 impl Demo {
     fn start() -> Self {
-        let bed = TestEnv::lease(product!());
-        bed.start_operator();
+        let test_env = TestEnv::lease(product!());
+        test_env.start_operator();
         let timing = json!({"checkInterval": "1s", "repairAfter": "3s"});
-        let spec = json!({"fluss": bed.fluss().spec(), "repair": "Report", "timing": timing});
-        bed.apply("Engine", "streaming", &spec).wait_ready();
+        let spec = json!({"fluss": test_env.fluss().spec(), "repair": "Report", "timing": timing});
+        test_env.apply("Engine", "streaming", &spec).wait_ready();
         let demo = Self {
-            orders: bed.kubernetes().resource("Table", "default", "orders"),
+            orders: test_env.kubernetes().resource("Table", "default", "orders"),
             doris: Doris::stand_in(),
-            bed,
+            test_env,
         };
         demo.kubectl("get engines");
-        say("With repair: Report, Tablekeeper only tells. Here it waits 3 s to judge, not 30 s.");
+        say("With repair: Report, Tablekeeper only reports faults. Here it waits 3 s, not 30 s.");
         demo
     }
 
-    fn lose_a_leader_notice(&self) {
+    fn lose_a_notify_leader_and_isr(&self) {
         heading("Fault 1: a leader is advertised, but never serves");
-        let (fluss, client) = (self.bed.fluss(), &self.bed.fluss().client);
+        let fluss = self.test_env.fluss();
+        let client = &self.test_env.fluss().client;
         say(&format!("A proxy loses the coordinator's NotifyLeaderAndIsr to server {UNLUCKY}."));
         let lost = fluss.fault(When::fluss().calls(Call::Notify).on(UNLUCKY), Action::Lose);
         self.apply(ORDERS);
         lost.wait_for_hits(1);
         let id = self.orders.wait_held("RepairDisabled").table_id();
         drop(lost);
-        say("The network is well again, but Fluss does not send the notice a second time.");
+        say("The network works again, but Fluss does not send the request a second time.");
         let written = client.try_write("orders", 0..ROWS, 5);
         assert!(written < ROWS as usize, "the fault did no harm");
         say(&format!("Fluss's Java client completes {written} of {ROWS} writes in 5 s."));
@@ -125,7 +126,8 @@ impl Demo {
 
     fn lose_a_deletion(&self) {
         heading("Fault 2: a dropped table's replicas stay");
-        let (fluss, id) = (self.bed.fluss(), self.orders.get().table_id());
+        let fluss = self.test_env.fluss();
+        let id = self.orders.get().table_id();
         let show_files = || {
             let [a, b, c] = [0, 1, 2].map(|server| fluss.files(server, id).len());
             say(&format!("Servers 0, 1 and 2 have {a}, {b} and {c} directories of the table."));
@@ -154,8 +156,9 @@ impl Demo {
         say(
             "This runs against a STAND-IN for Doris, which is held to recordings of a real frontend.",
         );
-        let (doris, (username, password)) = (&self.doris, self.doris.login());
-        self.bed
+        let doris = &self.doris;
+        let (username, password) = self.doris.login();
+        self.test_env
             .kubernetes()
             .apply_secret("warehouse", json!({"username": username, "password": password}));
         let spec = json!({
@@ -164,9 +167,9 @@ impl Demo {
             "repair": "Report",
             "timing": {"checkInterval": "1s"},
         });
-        self.bed.apply("Engine", "warehouse", &spec);
+        self.test_env.apply("Engine", "warehouse", &spec);
         let [sales, job] = [("Table", "sales"), ("AlterJob", "widen")]
-            .map(|(kind, name)| self.bed.kubernetes().resource(kind, "default", name));
+            .map(|(kind, name)| self.test_env.kubernetes().resource(kind, "default", name));
         self.apply(SALES);
         sales.wait_ready();
         say("A backend goes down, so a change that rewrites the table has to wait.");
@@ -194,7 +197,7 @@ impl Demo {
     }
 
     fn stay_up(&self) -> ! {
-        let kubernetes = self.bed.kubernetes();
+        let kubernetes = self.test_env.kubernetes();
         let programs = kubernetes.kubectl_path().with_file_name("");
         println!("The cluster stays up until Ctrl-C. In another terminal:\n");
         println!("  export KUBECONFIG={}", kubernetes.kubeconfig().display());
@@ -208,14 +211,15 @@ impl Demo {
     }
 
     fn apply(&self, manifest: &str) {
-        let applied = self.bed.kubernetes().try_apply(manifest).expect("the manifest is accepted");
+        let applied =
+            self.test_env.kubernetes().try_apply(manifest).expect("the manifest is accepted");
         print!("\n$ kubectl apply -f - <<EOF\n{manifest}EOF\n{applied}");
     }
 
     fn set_repair(&self, engine: &str, policy: &str) {
         let patch = json!({"spec": {"repair": policy}});
         self.kubectl(&format!("patch engine {engine} --type=merge -p {patch}"));
-        self.bed.kubernetes().resource("Engine", "default", engine).wait_ready();
+        self.test_env.kubernetes().resource("Engine", "default", engine).wait_ready();
     }
 
     fn show_table(&self, name: &str) {
@@ -236,7 +240,7 @@ impl Demo {
         let typed =
             |word: &&str| if word.contains('{') { format!("'{word}'") } else { word.to_string() };
         let typed: Vec<String> = words.iter().map(typed).collect();
-        let output = self.bed.kubernetes().kubectl(&words);
+        let output = self.test_env.kubernetes().kubectl(&words);
         let output = if output.is_empty() { "(none)" } else { output.trim_end() };
         println!("\n$ kubectl {}\n{output}", typed.join(" "));
     }

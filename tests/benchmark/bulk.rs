@@ -1,5 +1,5 @@
-//! A thousand Tables are created, changed and deleted. The floor is measured before and after,
-//! since Fluss warms up as it goes.
+//! Times the creation, change and deletion of a thousand Tables. The floor, which is the same work
+//! with no operator, is measured before and after, since Fluss warms up as it goes.
 
 use serde_json::json;
 
@@ -24,9 +24,12 @@ pub fn run() {
     bare("warm");
     let before = bare("before");
 
-    let (operator, names) = (rig.operator(), names("table", COUNT));
+    let operator = rig.operator();
+    let names = names("table", COUNT);
     let (created, unnoticed) = rig.create(&names, &Shape::REPLICATED.spec("fluss"));
-    let (after_creation, writes, resends) = (operator.usage(), rig.writes(), rig.resends());
+    let after_creation = operator.usage();
+    let writes = rig.writes();
+    let resends = rig.resends();
     let change = json!({"properties": {"team": "orders"}});
     let changed = rig.time(&names, Mark::Ready(2), |table| table.edit(change.clone()));
     let after_change = operator.usage();

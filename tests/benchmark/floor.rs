@@ -1,5 +1,5 @@
-//! The same work with no operator: for each table, a bare client's calls to Fluss, one write of
-//! the object and one of its status.
+//! Measures the floor, which is the same work with no operator: for each table, a bare client's
+//! calls to Fluss, one write of the object and one of its status.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -19,7 +19,7 @@ use crate::{
 /// A table that does not serve so long after every other is one that Fluss never noticed.
 const SILENCE: Duration = Duration::from_secs(8);
 
-/// Names, by id.
+/// The names of tables, by id.
 pub type Tables = BTreeMap<i64, String>;
 
 pub struct Floor<'a> {
@@ -35,9 +35,11 @@ impl<'a> Floor<'a> {
         Self { rig, clients: Mutex::new(clients) }
     }
 
-    /// Gives the tables that came to serve. It clears the others away.
+    /// Creates the tables, and returns those that came to serve. The others are dropped.
     pub fn create(&self, names: &[String]) -> (Laps, Tables) {
-        let (spec, descriptor, start) = (SHAPE.spec("fluss"), SHAPE.descriptor(), Instant::now());
+        let spec = SHAPE.spec("fluss");
+        let descriptor = SHAPE.descriptor();
+        let start = Instant::now();
         let send = |client: &mut BareClient, name: &String| {
             self.rig.table(name).create(&spec);
             (client.create(name, &descriptor), name.clone())
@@ -66,7 +68,7 @@ impl<'a> Floor<'a> {
     }
 
     /// The clients `send` without waiting, while one more asks the servers about all that is open.
-    /// Gives the tables that were proven, and those that never were.
+    /// Returns the tables that `prove` confirmed, and those that it never did.
     fn follow<T: Sync>(
         &self,
         items: &[T],
@@ -74,7 +76,8 @@ impl<'a> Floor<'a> {
         prove: fn(&mut BareClient, &[i64], i32) -> HashSet<i64>,
         conclude: impl Fn(&str) + Sync,
     ) -> (Tables, Tables) {
-        let (open, mut proven) = (Mutex::new(Tables::new()), Tables::new());
+        let open = Mutex::new(Tables::new());
+        let mut proven = Tables::new();
         let send_each = |items: &[T]| {
             for item in items {
                 let sent = self.with_client(|client| send(client, item));
@@ -82,8 +85,8 @@ impl<'a> Floor<'a> {
             }
         };
         thread::scope(|scope| {
-            let (senders, mut last_news) =
-                (scope.spawn(|| share(items, send_each)), Instant::now());
+            let senders = scope.spawn(|| share(items, send_each));
+            let mut last_news = Instant::now();
             while proven.len() < items.len()
                 && (!senders.is_finished() || last_news.elapsed() < SILENCE)
             {
@@ -96,7 +99,8 @@ impl<'a> Floor<'a> {
                 share(&done, |done| done.iter().for_each(|(_, name)| conclude(name)));
                 last_news = if done.is_empty() { last_news } else { Instant::now() };
                 proven.extend(done);
-                // The more there are to ask about, the more the asking would slow Fluss down.
+                // The pause grows with the number of open tables, since asking about many slows
+                // Fluss down.
                 let pause = open.lock().len().clamp(2, 200);
                 thread::sleep(Duration::from_millis(pause as u64));
             }

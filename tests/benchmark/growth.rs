@@ -1,4 +1,5 @@
-//! Each size against a tenth of it, with an operator of its own.
+//! Measures how cost grows with the number of columns, partitions and Doris tables. Each size is
+//! compared with a tenth of it, and has an operator of its own.
 
 use std::thread;
 
@@ -11,7 +12,7 @@ use crate::{
 };
 
 const SIZES: [usize; 2] = [100, 1000];
-const SWEEPS: u32 = 3;
+const SCANS: u32 = 3;
 
 pub fn run() {
     let rig = Rig::new();
@@ -30,15 +31,17 @@ pub fn run() {
     }
     for count in SIZES {
         let engine = format!("doris{count}");
-        let (doris, spec) = (rig.add_doris(&engine), Shape::SINGLE.doris_spec(&engine));
-        let (what, names) = (format!("{count} Doris tables"), names(&format!("{engine}x"), count));
+        let doris = rig.add_doris(&engine);
+        let spec = Shape::SINGLE.doris_spec(&engine);
+        let what = format!("{count} Doris tables");
+        let names = names(&format!("{engine}x"), count);
         measure(&rig, &what, &names, &spec, || {
-            // The sweep that was under way has woken the Tables that it missed.
+            // This pause lets the scan that was under way wake the Tables that it missed.
             thread::sleep(2 * CHECK_INTERVAL);
             let before = doris.statements().len();
-            thread::sleep(SWEEPS * CHECK_INTERVAL);
-            let each = (doris.statements().len() - before) / SWEEPS as usize;
-            figure!(format!("{what}: statements for each sweep"), "{each}");
+            thread::sleep(SCANS * CHECK_INTERVAL);
+            let each = (doris.statements().len() - before) / SCANS as usize;
+            figure!(format!("{what}: statements for each scan"), "{each}");
         });
     }
 }
@@ -46,8 +49,10 @@ pub fn run() {
 fn measure(rig: &Rig, what: &str, names: &[String], spec: &Value, meanwhile: impl FnOnce()) {
     let operator = rig.operator();
     let idle = operator.usage();
-    let (time, used) = (rig.create(names, spec).0.last(), operator.usage());
-    let (cpu, memory) = ((used.cpu - idle.cpu).as_secs_f64(), used.peak_memory - idle.peak_memory);
+    let time = rig.create(names, spec).0.last();
+    let used = operator.usage();
+    let cpu = (used.cpu - idle.cpu).as_secs_f64();
+    let memory = used.peak_memory - idle.peak_memory;
     figure!(what, "Ready in {time:.2} s, for {cpu:.2} s of CPU and {memory:.1} MiB more");
     meanwhile();
     rig.time(names, Mark::Gone, |table| table.delete());

@@ -1,4 +1,4 @@
-//! One Table at a time: by itself, and beside a thousand of another Engine.
+//! Times the creation of one Table: by itself, and beside a thousand Tables of another Engine.
 
 use std::{slice, thread, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
 
 const TRIALS: usize = 41;
 const CROWD: usize = 1000;
-/// Lets the followers of one table settle before the next comes.
+/// This pause lets the followers of one table settle before the next comes.
 const GAP: Duration = Duration::from_millis(100);
 
 pub fn run() {
@@ -41,8 +41,11 @@ pub fn run() {
         (Shape::REPLICATED.spec("fluss"), Shape::REPLICATED.doris_spec("doris"));
 
     bare("first");
-    let (floor, _doris, _operator) = (bare("bare"), rig.add_doris("doris"), rig.operator());
-    let (alone, alone_on_doris) = (ours("alone", &on_fluss), ours("apart", &on_doris));
+    let floor = bare("bare");
+    let _doris = rig.add_doris("doris");
+    let _operator = rig.operator();
+    let alone = ours("alone", &on_fluss);
+    let alone_on_doris = ours("apart", &on_doris);
     figure!("Apply to Ready, median", "{alone:.0} ms; the floor is {floor:.0} ms");
 
     let nobody = [format!("127.0.0.1:{}", free_port())];
@@ -62,7 +65,7 @@ pub fn run() {
     );
 }
 
-/// In milliseconds.
+/// Returns the median time of a creation, in milliseconds.
 fn median(prefix: &str, mut create: impl FnMut(&[String]) -> Laps) -> f64 {
     let trial = |name: &String| {
         thread::sleep(GAP);

@@ -1,5 +1,5 @@
-//! `cargo benchmark [PART]...`: the release binary, on the real API server and real Fluss.
-//! It prints what it measures, and judges nothing.
+//! `cargo benchmark [PART]...` times the release binary on the real API server and real Fluss. It
+//! prints what it measures, and judges nothing.
 
 mod bulk;
 mod floor;

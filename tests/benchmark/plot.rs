@@ -1,4 +1,4 @@
-//! The picture in docs/performance.md.
+//! Draws the chart in docs/performance.md.
 
 use std::{
     error::Error,
@@ -12,7 +12,8 @@ use crate::{rig::PRODUCT, stopwatch::Laps};
 const OURS: RGBColor = RGBColor(9, 105, 218);
 const FLOOR: RGBColor = RGBColor(140, 149, 159);
 
-/// Each run has the laps of its creation and of its deletion.
+/// Draws the chart and returns its path. Each run is a pair: its creation times and its deletion
+/// times.
 pub fn progress(ours: &[Laps; 2], floors: [&[Laps; 2]; 2]) -> Result<PathBuf, Box<dyn Error>> {
     let path = Path::new(PRODUCT.logs).join("performance.svg");
     let sheet = SVGBackend::new(&path, (880, 320)).into_drawing_area();

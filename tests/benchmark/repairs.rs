@@ -1,4 +1,4 @@
-//! From each fault to its mending, with the default timing.
+//! Measures the time from each fault to its repair, with the default timing.
 
 use std::{
     thread,
@@ -19,14 +19,18 @@ const TRIALS: u32 = 5;
 pub fn run() {
     let rig = Rig::new();
     let _operator = rig.operator();
-    figure!("Lost StopReplica, to proven gone, worst of 5", "{:.1} s", lost_stop(&rig).last());
+    figure!(
+        "Lost StopReplica, to proven gone, worst of 5",
+        "{:.1} s",
+        lost_stop_replica(&rig).last()
+    );
     figure!("Orphaned Doris table, to NORMAL, worst of 5", "{:.1} s", orphan(&rig).last());
-    let (at_creation, at_election) = lost_notice(&rig);
-    figure!("NotifyEntry lost at a creation, to Ready", "{at_creation:.1?}");
-    figure!("NotifyEntry lost at an election, to Ready", "{at_election:.1?}");
+    let (at_creation, at_election) = lost_notify(&rig);
+    figure!("NotifyLeaderAndIsr lost at a creation, to Ready", "{at_creation:.1?}");
+    figure!("NotifyLeaderAndIsr lost at an election, to Ready", "{at_election:.1?}");
 }
 
-fn lost_stop(rig: &Rig) -> Laps {
+fn lost_stop_replica(rig: &Rig) -> Laps {
     let names = names("dropped", TRIALS as usize);
     rig.create(&names, &Shape::REPLICATED.spec("fluss"));
     let _lost = rig.fluss().fault(When::fluss().calls(Call::StopReplica).on(1), Action::Lose);
@@ -42,19 +46,21 @@ fn orphan(rig: &Rig) -> Laps {
     let doris = rig.add_doris("doris");
     rig.create(&["orders".into()], &Shape::REPLICATED.doris_spec("doris"));
     let trial = |number: u32| {
-        // The last repair followed a sweep, so this finds the next one at another distance.
+        // The last repair followed a scan, so a different pause puts each trial at a different
+        // distance from the next scan.
         thread::sleep(Duration::from_secs(number.into()));
         let start = Instant::now();
         doris.sql(r#"ADMIN SET TABLE shop.orders STATUS PROPERTIES ("state" = "WAITING_STABLE")"#);
-        until("it is mended", || doris.state("orders") == "NORMAL");
+        until("it is repaired", || doris.state("orders") == "NORMAL");
         start.elapsed()
     };
     (0..TRIALS).map(trial).collect()
 }
 
-fn lost_notice(rig: &Rig) -> (Duration, Duration) {
+fn lost_notify(rig: &Rig) -> (Duration, Duration) {
     let lost = rig.fluss().fault(When::fluss().calls(Call::Notify).on(1), Action::Lose);
-    let (table, mut spec) = (rig.table("led"), Shape::REPLICATED.spec("fluss"));
+    let table = rig.table("led");
+    let mut spec = Shape::REPLICATED.spec("fluss");
     spec["buckets"] = json!(12);
     let start = Instant::now();
     table.create(&spec);

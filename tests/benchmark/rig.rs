@@ -1,4 +1,5 @@
-//! What every part starts from: new servers, and Engines with the default timing.
+//! Sets up what every part of the benchmark starts from: new servers, and Engines with the default
+//! timing.
 
 use std::{
     ops::Deref,
@@ -14,22 +15,22 @@ use crate::stopwatch::{Laps, Mark, Stopwatch};
 pub const PRODUCT: Product = testbed::product!();
 /// How many requests the user has under way at once.
 pub const CLIENTS: usize = 8;
-/// The default, which its Engines keep.
+/// The default `checkInterval`, which the benchmark's Engines keep.
 pub const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Rig {
     pub stopwatch: Stopwatch,
-    bed: TestEnv,
+    test_env: TestEnv,
 }
 
 impl Rig {
     pub fn new() -> Self {
-        let bed = TestEnv::for_load(PRODUCT);
-        bed.apply("Engine", "fluss", &json!({"fluss": bed.fluss().spec()}));
-        Self { stopwatch: Stopwatch::start(bed.kubernetes()), bed }
+        let test_env = TestEnv::for_load(PRODUCT);
+        test_env.apply("Engine", "fluss", &json!({"fluss": test_env.fluss().spec()}));
+        Self { stopwatch: Stopwatch::start(test_env.kubernetes()), test_env }
     }
 
-    /// A stand-in, and an Engine of that name for it.
+    /// Starts a stand-in for Doris, and applies an Engine of that name for it.
     pub fn add_doris(&self, name: &str) -> Doris {
         let doris = Doris::stand_in();
         let (username, password) = doris.login();
@@ -39,7 +40,7 @@ impl Rig {
         doris
     }
 
-    /// It runs until it is dropped.
+    /// Starts an operator, which runs until the result is dropped.
     pub fn operator(&self) -> Operator {
         let operator = self.another_operator(&[]);
         testbed::until("it is active", || operator.metric("tablekeeper_active") == Some(1.0));
@@ -50,14 +51,15 @@ impl Rig {
         self.kubernetes().resource("Table", "default", name)
     }
 
-    /// Does `deed` to each Table, and waits until all have that mark.
-    pub fn time(&self, names: &[String], mark: Mark, deed: impl Fn(Resource) + Sync) -> Laps {
+    /// Applies `action` to each Table, and waits until all have that mark.
+    pub fn time(&self, names: &[String], mark: Mark, action: impl Fn(Resource) + Sync) -> Laps {
         let start = Instant::now();
-        share(names, |names| names.iter().for_each(|name| deed(self.table(name))));
+        share(names, |names| names.iter().for_each(|name| action(self.table(name))));
         self.stopwatch.laps(names, mark, start)
     }
 
-    /// The laps of the tables that Fluss noticed, and those of the others.
+    /// Creates the Tables. Returns the times of those whose table Fluss noticed, and then the times
+    /// of the others.
     pub fn create(&self, names: &[String], spec: &Value) -> (Laps, Laps) {
         let start = Instant::now();
         self.time(names, Mark::Ready(1), |table| table.create(spec));
@@ -66,15 +68,19 @@ impl Rig {
         [noticed, unnoticed].map(|names| self.stopwatch.laps(&names, Mark::Ready(1), start)).into()
     }
 
-    /// The operator's, so far, to Tables. Those that lost to another writer count too.
+    /// Counts the operator's writes to Tables so far, including those that lost to another writer.
     pub fn writes(&self) -> usize {
         self.kubernetes().operator_writes().iter().filter(|it| it.contains("/tables/")).count()
     }
 
-    /// The operator's, so far.
+    /// Says how many NotifyLeaderAndIsr and StopReplica requests the operator has sent so far.
     pub fn resends(&self) -> String {
         let sent = |call| self.fluss().requests(When::operator().calls(call)).len();
-        format!("{} leader notices, {} stops", sent(Call::Notify), sent(Call::StopReplica))
+        format!(
+            "{} NotifyLeaderAndIsr, {} StopReplica",
+            sent(Call::Notify),
+            sent(Call::StopReplica)
+        )
     }
 }
 
@@ -82,7 +88,7 @@ impl Deref for Rig {
     type Target = TestEnv;
 
     fn deref(&self) -> &TestEnv {
-        &self.bed
+        &self.test_env
     }
 }
 
@@ -122,7 +128,7 @@ impl Shape {
         })
     }
 
-    /// The same, in Fluss's JSON.
+    /// Returns the same table as [`Self::spec`], in Fluss's JSON.
     pub fn descriptor(self) -> Value {
         let column = |name| json!({"name": name, "data_type": {"type": "BIGINT"}});
         let columns = Vec::from_iter(names("column", self.columns).into_iter().map(column));
@@ -139,7 +145,8 @@ impl Shape {
 
     pub fn doris_spec(self, engine: &str) -> Value {
         let mut spec = self.spec(engine);
-        (spec["duplicateKey"], spec["bucketKey"]) = (json!(["column0"]), json!(["column0"]));
+        spec["duplicateKey"] = json!(["column0"]);
+        spec["bucketKey"] = json!(["column0"]);
         spec
     }
 }

@@ -1,4 +1,4 @@
-//! Ten thousand Tables: at rest, after a restart, and with drift among them.
+//! Measures ten thousand Tables: at rest, after a restart, and with drift among them.
 
 use std::{
     mem, thread,
@@ -14,14 +14,16 @@ use crate::{
 };
 
 const COUNT: usize = 10_000;
-const SWEEPS: u32 = 12;
+const SCANS: u32 = 12;
 const LONGEST_AFTERMATH: Duration = Duration::from_secs(300);
 
 pub fn run() {
     let rig = Rig::new();
-    let (operator, names) = (rig.operator(), names("table", COUNT));
+    let operator = rig.operator();
+    let names = names("table", COUNT);
     let (created, unnoticed) = rig.create(&names, &Shape::SINGLE.spec("fluss"));
-    let (count, last) = (unnoticed.0.len(), unnoticed.last());
+    let count = unnoticed.0.len();
+    let last = unnoticed.last();
     figure!(
         "Apply to all Ready",
         "{:.0} s; {last:.0} s for {count} that Fluss never noticed",
@@ -33,13 +35,15 @@ pub fn run() {
     figure!("So far", "{:.0} MiB at the peak, and {:.0?} of CPU", usage.peak_memory, usage.cpu);
 
     drop(operator);
-    let (writes, start) = (rig.writes(), Instant::now());
+    let writes = rig.writes();
+    let start = Instant::now();
     let operator = rig.operator();
-    // Every Table is queued before any is woken again, so that many passes have covered them all.
-    let passes = r#"tablekeeper_reconciles_total{kind="Table",outcome="ok"}"#;
-    testbed::until("all are listed", || operator.metric(passes).is_some());
+    // Every Table is queued before any is woken again, so that many reconciles have covered them
+    // all.
+    let reconciles = r#"tablekeeper_reconciles_total{kind="Table",outcome="ok"}"#;
+    testbed::until("all are listed", || operator.metric(reconciles).is_some());
     let listed = start.elapsed();
-    testbed::until("all are checked", || operator.metric(passes) >= Some(COUNT as f64));
+    testbed::until("all are checked", || operator.metric(reconciles) >= Some(COUNT as f64));
     figure!(
         "Restart to all checked",
         "{:.1?} ({listed:.1?} to list them), with {:.1?} of CPU and {} writes",
@@ -49,7 +53,8 @@ pub fn run() {
     );
 
     thread::sleep(2 * CHECK_INTERVAL);
-    let (drifting, start) = (Vec::from_iter(names.into_iter().step_by(COUNT / 40)), Instant::now());
+    let drifting = Vec::from_iter(names.into_iter().step_by(COUNT / 40));
+    let start = Instant::now();
     drifting.iter().for_each(|name| rig.fluss().client.add_column(name, "theirs"));
     let noticed = rig.stopwatch.laps(&drifting, Mark::Drifted, start);
     figure!("A foreign column to Drifted, worst of 40", "{:.0} s", noticed.last());
@@ -64,16 +69,19 @@ fn rest(rig: &Rig, operator: &Operator) {
     };
     let writes = || rig.kubernetes().operator_writes().len();
     // The tables that Fluss never noticed are still being cleared away, and reported.
-    let (mut seen, start) = (0, Instant::now());
+    let mut seen = 0;
+    let start = Instant::now();
     while mem::replace(&mut seen, writes()) != seen && start.elapsed() < LONGEST_AFTERMATH {
         thread::sleep(3 * CHECK_INTERVAL);
     }
     figure!("Then to 15 s without a write", "{:.0?}", start.elapsed());
-    let (written, asked, cpu) = (writes(), requests(), operator.usage().cpu);
-    thread::sleep(SWEEPS * CHECK_INTERVAL);
-    let share = (operator.usage().cpu - cpu).div_duration_f64(SWEEPS * CHECK_INTERVAL);
+    let written = writes();
+    let asked = requests();
+    let cpu = operator.usage().cpu;
+    thread::sleep(SCANS * CHECK_INTERVAL);
+    let share = (operator.usage().cpu - cpu).div_duration_f64(SCANS * CHECK_INTERVAL);
     let now = requests();
-    let [coordinator, server] = [0, 1].map(|to| (now[to] - asked[to]) / f64::from(SWEEPS));
+    let [coordinator, server] = [0, 1].map(|to| (now[to] - asked[to]) / f64::from(SCANS));
     figure!(
         "At rest for a minute",
         "{:.1}% of a core, and {} writes",
@@ -81,7 +89,7 @@ fn rest(rig: &Rig, operator: &Operator) {
         writes() - written
     );
     figure!(
-        "Requests for each sweep",
+        "Requests for each scan",
         "{coordinator:.1} to the coordinator, {server:.1} to each server"
     );
 }

@@ -1,4 +1,4 @@
-//! When each Table became Ready or went, as a watch on the API server shows it.
+//! Records when each Table became Ready or was removed, as a watch on the API server shows it.
 
 use std::{
     any::Any,
@@ -10,15 +10,15 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use testbed::ControlPlane;
 
-/// Only ends a run that would otherwise hang.
+/// This limit only ends a run that would otherwise hang.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mark {
-    /// For that generation.
+    /// The Table is Ready for that generation.
     Ready(i64),
     Drifted,
-    /// Fluss never noticed its first table.
+    /// Fluss never noticed the Table's first table, so it is created again.
     Recreated,
     Gone,
 }
@@ -35,7 +35,8 @@ impl Stopwatch {
         let marks = Arc::<(Mutex<Marks>, Condvar)>::default();
         let shared = marks.clone();
         let watch = kubernetes.watch_tables(move |table, is_gone| {
-            let (now, meta) = (Instant::now(), &table["metadata"]);
+            let now = Instant::now();
+            let meta = &table["metadata"];
             let all = [
                 (Mark::Ready(meta["generation"].as_i64().unwrap()), table.is("Ready")),
                 (Mark::Drifted, table.is("Drifted")),
@@ -54,20 +55,21 @@ impl Stopwatch {
         self.marks.0.lock().contains_key(&(name.into(), mark))
     }
 
-    /// Gives the time at which it first held.
+    /// Waits until the Table has reached `mark`, and returns the time at which it first did.
     pub fn wait(&self, name: &str, mark: Mark) -> Instant {
-        let (key, mut marks) = ((name.to_owned(), mark), self.marks.0.lock());
+        let key = (name.to_owned(), mark);
+        let mut marks = self.marks.0.lock();
         self.marks.1.wait_while_for(&mut marks, |marks| !marks.contains_key(&key), PATIENCE);
         *marks.get(&key).unwrap_or_else(|| panic!("gave up waiting for {key:?}"))
     }
 
-    /// How long after `start` it held for each.
+    /// Returns how long after `start` each Table reached `mark`.
     pub fn laps(&self, names: &[String], mark: Mark, start: Instant) -> Laps {
         Laps::from_iter(names.iter().map(|name| self.wait(name, mark) - start))
     }
 }
 
-/// In seconds, shortest first.
+/// The measured times in seconds, shortest first.
 pub struct Laps(pub Vec<f64>);
 
 impl FromIterator<Duration> for Laps {

@@ -1,4 +1,5 @@
-//! One process is killed at a time, often while one server's requests are being lost.
+//! Injects the faults of a chaos run. One process is killed at a time, often while one server's
+//! requests are being lost.
 
 use std::{collections::BTreeMap, thread::sleep, time::Duration};
 
@@ -8,23 +9,30 @@ use testbed::{Action, Call, Fault, Node, Operator, TestEnv, When};
 use crate::{say, users::Users};
 
 pub struct Faults<'a> {
-    bed: &'a TestEnv,
-    dice: Rng,
+    test_env: &'a TestEnv,
+    rng: Rng,
     operator: Option<Operator>,
     pub counts: BTreeMap<&'static str, usize>,
 }
 
 impl<'a> Faults<'a> {
-    pub fn new(bed: &'a TestEnv, dice: Rng) -> Self {
-        Self { bed, dice, operator: Some(bed.another_operator(&[])), counts: BTreeMap::new() }
+    pub fn new(test_env: &'a TestEnv, rng: Rng) -> Self {
+        Self {
+            test_env,
+            rng,
+            operator: Some(test_env.another_operator(&[])),
+            counts: BTreeMap::new(),
+        }
     }
 
-    /// Every process runs again when it returns.
-    pub fn strike(&mut self, users: &mut Users) {
-        let (bed, fluss, losses) = (self.bed, self.bed.fluss(), self.lose_requests());
-        match self.dice.u8(..9) {
+    /// Injects one round of faults. Every process is running again when this returns.
+    pub fn inject(&mut self, users: &mut Users) {
+        let test_env = self.test_env;
+        let fluss = self.test_env.fluss();
+        let losses = self.lose_requests();
+        match self.rng.u8(..9) {
             0..3 => {
-                let server = Node::Tablet(self.dice.usize(..3));
+                let server = Node::Tablet(self.rng.usize(..3));
                 self.without("tablet server", server, users);
             }
             3 => self.without("coordinator", Node::Coordinator, users),
@@ -35,11 +43,11 @@ impl<'a> Faults<'a> {
             5 => {
                 users.act();
                 self.note("API server", "the API server is killed".into());
-                bed.kubernetes().without_api_server(|| self.pass_time(None));
+                test_env.kubernetes().without_api_server(|| self.pass_time(None));
             }
             6 => {
                 users.act();
-                sleep(Duration::from_millis(self.dice.u64(..300)));
+                sleep(Duration::from_millis(self.rng.u64(..300)));
                 self.note("operator", "the operator is killed".into());
                 self.operator = None;
                 self.pass_time(Some(users));
@@ -56,9 +64,10 @@ impl<'a> Faults<'a> {
     }
 
     fn lose_requests(&mut self) -> Vec<Fault> {
-        let (server, fluss) = (self.dice.usize(..3), self.bed.fluss());
+        let server = self.rng.usize(..3);
+        let fluss = self.test_env.fluss();
         let coordinators = |call| fluss.fault(When::fluss().calls(call).on(server), Action::Lose);
-        let (whose, faults) = match self.dice.u8(..6) {
+        let (whose, faults) = match self.rng.u8(..6) {
             0..3 => {
                 ("coordinator", vec![coordinators(Call::Notify), coordinators(Call::StopReplica)])
             }
@@ -71,22 +80,22 @@ impl<'a> Faults<'a> {
 
     fn without(&mut self, kind: &'static str, node: Node, users: &mut Users) {
         self.note(kind, format!("{node} is killed"));
-        self.bed.fluss().kill_server(node);
+        self.test_env.fluss().kill_server(node);
         self.pass_time(Some(users));
-        self.bed.fluss().start_server(node);
+        self.test_env.fluss().start_server(node);
     }
 
-    /// As the kubelet would. It exits when it cannot renew its Lease.
+    /// Restarts the operator as the kubelet would, since it exits when it cannot renew its Lease.
     fn keep_operator_running(&mut self) {
         if self.operator.as_mut().is_none_or(Operator::has_exited) {
-            self.operator = Some(self.bed.another_operator(&[]));
+            self.operator = Some(self.test_env.another_operator(&[]));
         }
     }
 
     fn pass_time(&mut self, mut users: Option<&mut Users>) {
-        for _ in 0..self.dice.u8(1..4) {
+        for _ in 0..self.rng.u8(1..4) {
             users.iter_mut().for_each(|users| users.act());
-            sleep(Duration::from_millis(self.dice.u64(..6000)));
+            sleep(Duration::from_millis(self.rng.u64(..6000)));
         }
     }
 

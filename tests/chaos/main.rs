@@ -1,5 +1,6 @@
-//! `cargo chaos SEED TIME`: tables come, change and go on the real servers, while Fluss's client
-//! writes, processes are killed and requests are lost. The seed fixes the deeds, not their timing.
+//! `cargo chaos SEED TIME` creates, changes and deletes tables on the real servers, while Fluss's
+//! client writes, processes are killed and requests are lost. The seed fixes the actions, but not
+//! their timing.
 
 mod faults;
 mod users;
@@ -37,18 +38,20 @@ fn main() -> ExitCode {
         eprintln!("usage: cargo chaos SEED TIME, as in: cargo chaos 1 30m");
         return ExitCode::from(2);
     };
-    let (bed, mut dice) = (TestEnv::lease(product!()), Rng::with_seed(seed));
+    let test_env = TestEnv::lease(product!());
+    let mut rng = Rng::with_seed(seed);
     let timing = json!({"checkInterval": "1s", "repairAfter": "10s"});
-    bed.apply("Engine", "fluss", &json!({"fluss": bed.fluss().spec(), "timing": timing}));
-    let (mut users, mut faults) = (Users::new(&bed, dice.fork()), Faults::new(&bed, dice.fork()));
+    test_env.apply("Engine", "fluss", &json!({"fluss": test_env.fluss().spec(), "timing": timing}));
+    let mut users = Users::new(&test_env, rng.fork());
+    let mut faults = Faults::new(&test_env, rng.fork());
     let rows = thread::scope(|scope| {
-        let writer = scope.spawn(|| users::write_until(&bed, *START + time));
+        let writer = scope.spawn(|| users::write_until(&test_env, *START + time));
         while !writer.is_finished() {
-            faults.strike(&mut users);
+            faults.inject(&mut users);
         }
         writer.join().unwrap()
     });
     say(format!("The faults stop. There were {:?}, and {:?}", faults.counts, users.counts));
-    verdict::pass(&bed, &mut users, &rows);
+    verdict::pass(&test_env, &mut users, &rows);
     ExitCode::SUCCESS
 }

@@ -1,4 +1,4 @@
-//! Those who apply Tables, and those who write rows.
+//! The users of a chaos run, who apply Tables and write rows.
 
 use std::{
     collections::BTreeMap,
@@ -12,40 +12,42 @@ use testbed::{DATABASE, Resource, TestEnv};
 
 use crate::say;
 
-/// The names are used again and again.
+/// These Table names are used again and again.
 const TABLES: [&str; 6] = ["keyed0", "keyed1", "keyed2", "log0", "log1", "log2"];
-/// These are never deleted, so that their rows meet every fault.
+/// These Tables are never deleted, so that their rows meet every fault.
 const OLDEST: [&str; 2] = ["keyed0", "log0"];
 const BATCH: i64 = 60;
-/// Each batch has a connection of its own, which takes seconds to close.
+/// The writer pauses between batches, since each batch has a connection of its own, which takes
+/// seconds to close.
 const PAUSE: Duration = Duration::from_millis(300);
 
 /// The acknowledged rows, by table id.
 pub type Rows = BTreeMap<i64, Vec<i64>>;
 
 pub struct Users<'a> {
-    bed: &'a TestEnv,
-    dice: Rng,
-    /// Of the Tables that have been applied and not deleted.
+    test_env: &'a TestEnv,
+    rng: Rng,
+    /// The specs of the Tables that have been applied and not deleted.
     pub specs: BTreeMap<&'static str, Value>,
     pub counts: BTreeMap<&'static str, usize>,
 }
 
 impl<'a> Users<'a> {
-    pub fn new(bed: &'a TestEnv, dice: Rng) -> Self {
-        let mut users = Self { bed, dice, specs: BTreeMap::new(), counts: BTreeMap::new() };
+    pub fn new(test_env: &'a TestEnv, rng: Rng) -> Self {
+        let mut users = Self { test_env, rng, specs: BTreeMap::new(), counts: BTreeMap::new() };
         TABLES.into_iter().for_each(|name| users.create(name));
         users
     }
 
     pub fn table(&self, name: &str) -> Resource {
-        self.bed.kubernetes().resource("Table", "default", name)
+        self.test_env.kubernetes().resource("Table", "default", name)
     }
 
     pub fn act(&mut self) {
-        let (name, choice) = (self.dice.choice(TABLES).unwrap(), self.dice.u8(..4));
+        let name = self.rng.choice(TABLES).unwrap();
+        let choice = self.rng.u8(..4);
         let exists = self.table(name).try_get().is_some();
-        let deed = match (self.specs.get_mut(name), choice) {
+        let action = match (self.specs.get_mut(name), choice) {
             (None, _) if exists => return,
             (None, _) => return self.create(name),
             (Some(_), 0..2) if !OLDEST.contains(&name) => {
@@ -58,11 +60,11 @@ impl<'a> Users<'a> {
                 let count = columns.len();
                 columns.push(json!({"name": format!("c{count}"), "type": "INT"}));
                 spec["properties"] = json!({"version": count});
-                self.bed.apply("Table", name, spec);
+                self.test_env.apply("Table", name, spec);
                 "changed"
             }
         };
-        self.note(name, deed);
+        self.note(name, action);
     }
 
     pub fn create(&mut self, name: &'static str) {
@@ -78,7 +80,7 @@ impl<'a> Users<'a> {
         if name.starts_with("keyed") {
             spec["primaryKey"] = json!(["id"]);
         }
-        self.bed.apply("Table", name, &spec);
+        self.test_env.apply("Table", name, &spec);
         self.specs.insert(name, spec);
         self.note(name, "created");
     }
@@ -88,18 +90,18 @@ impl<'a> Users<'a> {
         deleted.for_each(|name| self.table(name).wait_gone());
     }
 
-    fn note(&mut self, name: &str, deed: &'static str) {
-        say(format!("Table {name} is {deed}"));
-        *self.counts.entry(deed).or_default() += 1;
+    fn note(&mut self, name: &str, action: &'static str) {
+        say(format!("Table {name} is {action}"));
+        *self.counts.entry(action).or_default() += 1;
     }
 }
 
-/// Writes to each name in turn, whatever it stands for.
-pub fn write_until(bed: &TestEnv, end: Instant) -> Rows {
+/// Writes to each name in turn, whichever table has that name at the time.
+pub fn write_until(test_env: &TestEnv, end: Instant) -> Rows {
     let mut rows = Rows::new();
     for (batch, name) in (0..).zip(TABLES.iter().cycle()).take_while(|_| Instant::now() < end) {
         if let Some((id, written)) =
-            bed.fluss().client.offer(name, batch * BATCH..(batch + 1) * BATCH)
+            test_env.fluss().client.offer(name, batch * BATCH..(batch + 1) * BATCH)
         {
             rows.entry(id).or_default().extend(written);
         }

@@ -1,4 +1,4 @@
-//! What must hold once the faults have stopped. A failure panics, which keeps the logs.
+//! Checks what must hold once the faults have stopped. A failure panics, which keeps the logs.
 
 use testbed::{Call, Fluss, Node, Object, Resource, TestEnv, When};
 
@@ -7,18 +7,23 @@ use crate::{
     users::{Rows, Users},
 };
 
-pub fn pass(bed: &TestEnv, users: &mut Users, rows: &Rows) {
-    let fluss = bed.fluss();
+pub fn pass(test_env: &TestEnv, users: &mut Users, rows: &Rows) {
+    let fluss = test_env.fluss();
     users.wait_for_deletions();
-    // Its id is above every other.
+    // This table gets the highest id, so every lower id that is not live belongs to a dropped
+    // table.
     users.create("last");
     let ids =
         Vec::from_iter(users.specs.keys().map(|name| (*name, ready(fluss, &users.table(name)))));
     say(format!("All {} Tables are Ready", ids.len()));
 
     let resends = fluss.requests(When::operator().calls(Call::Notify));
-    let stops = fluss.requests(When::operator().calls(Call::StopReplica));
-    say(format!("Tablekeeper sent {} leader notices and {} stops", resends.len(), stops.len()));
+    let stop_replicas = fluss.requests(When::operator().calls(Call::StopReplica));
+    say(format!(
+        "Tablekeeper sent {} NotifyLeaderAndIsr and {} StopReplica requests",
+        resends.len(),
+        stop_replicas.len()
+    ));
     let control = [Call::Notify, Call::Attach, Call::StopReplica, Call::Halt, Call::EpochProbe];
     let control = control.map(|call| fluss.requests(When::operator().calls(call))).concat();
     let mut ours = Vec::new();
@@ -51,7 +56,8 @@ pub fn pass(bed: &TestEnv, users: &mut Users, rows: &Rows) {
     say("No row is lost through a repair, and no log of a dropped table is left");
 }
 
-/// Gives its id. Where it asks a person to restart a server, that is done.
+/// Waits until the Table is Ready, and returns its table's id. If the status asks a person to
+/// restart a server, this restarts it.
 fn ready(fluss: &Fluss, table: &Resource) -> i64 {
     for _ in 0..4 {
         let settled = table.wait("Ready or Stalled", |it| it.is("Ready") || it.is("Stalled"));

@@ -1,4 +1,5 @@
-//! As much of the Kubernetes API as the operator uses, over the [`Store`](super::store::Store).
+//! Serves as much of the Kubernetes API as the operator uses, over the
+//! [`Store`](super::store::Store).
 
 use std::{convert::Infallible, future::pending, io, time::Duration};
 
@@ -49,8 +50,8 @@ impl FaultyLink {
             token: parameter("continue"),
         };
         if path[0] == "events" {
-            // It is logged even if it is lost.
-            self.world.lock().hear(self.operator, &body);
+            // The Event is recorded even if the request is then lost.
+            self.world.lock().record_event(self.operator, &body);
         }
         let what = format!("{} {}", head.method, path.join("/"));
         let call = Call { what, is_write: head.method != Method::GET, may_repeat: true };
@@ -63,7 +64,8 @@ impl FaultyLink {
         Ok(Response::builder().status(code).body(reply.to_string().into()).unwrap())
     }
 
-    /// In bad weather its events come late, which makes the operator's store stale, or it gets 410.
+    /// Streams the changes to one kind. While faults are on, events can come late, which makes the
+    /// operator's store stale, or the watch can fail with 410.
     fn watch(
         self,
         kind: &'static str,
@@ -109,7 +111,7 @@ impl FaultyLink {
                     }
                     let event = event(what, object);
                     let longest = if world.is_unlucky(4.0) { 10_000 } else { 8 };
-                    let lag = Duration::from_millis(world.dice.u64(1..longest));
+                    let lag = Duration::from_millis(world.rng.u64(1..longest));
                     (event, world.written_at[seen - 1] + lag)
                 };
                 if arrival > Instant::now() {
@@ -134,7 +136,8 @@ fn failure((code, reason): (u16, &str)) -> Value {
 
 impl World {
     fn answer(&mut self, method: &Method, path: &[String], page: &Page, body: &Value) -> Answer {
-        let (now, store) = (self.now(), &mut self.store);
+        let now = self.now();
+        let store = &mut self.store;
         match (method, &Vec::from_iter(path.iter().map(String::as_str))[..]) {
             (&Method::POST, ["events"]) => Ok(body.clone()),
             (&Method::GET, ["customresourcedefinitions", name]) => {
@@ -171,7 +174,7 @@ impl World {
                         Err(_) => json_patch::merge(object, body),
                     }
                 })?;
-                self.lie_in_wait(written["spec"]["tableRef"]["name"].as_str().unwrap_or(name));
+                self.maybe_interfere(written["spec"]["tableRef"]["name"].as_str().unwrap_or(name));
                 Ok(written)
             }
             // A garbled marker can name any namespace.

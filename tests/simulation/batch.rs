@@ -1,4 +1,4 @@
-//! Plays many runs, on every core.
+//! Executes many simulation runs in parallel, on every core.
 
 use std::{collections::BTreeMap, env, fmt::Debug, sync::OnceLock, thread};
 
@@ -6,14 +6,16 @@ use parking_lot::Mutex;
 
 use super::harness::Run;
 
-/// Gives how often each thing happened. The first failure ends it, unless `KEEP_GOING` is set.
+/// Runs every case, and returns how often each thing happened. The first failure ends the batch,
+/// unless `KEEP_GOING` is set.
 #[track_caller]
 pub fn play_all<Case: Debug>(
     cases: impl Iterator<Item = Case> + Send,
     play: impl Fn(&Case) -> Run + Sync,
 ) -> BTreeMap<String, usize> {
     let keeps_going = env::var_os("KEEP_GOING").is_some();
-    let (cases, totals) = (Mutex::new(cases), Mutex::new(BTreeMap::new()));
+    let cases = Mutex::new(cases);
+    let totals = Mutex::new(BTreeMap::new());
     let failures = Mutex::new(Vec::new());
     let next = || cases.lock().next().filter(|_| keeps_going || failures.lock().is_empty());
     let work = || {
@@ -36,7 +38,7 @@ pub fn play_all<Case: Debug>(
     totals.into_inner()
 }
 
-/// The first failure that `play` finds in any case.
+/// Returns the first failure that `play` finds in any case.
 pub fn first_failure<Case>(
     cases: impl Iterator<Item = Case> + Send,
     play: impl Fn(&Case) -> Option<String> + Sync,
@@ -59,7 +61,8 @@ fn on_every_core(work: impl Fn() + Sync) {
     thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(&work)));
 }
 
-/// Fails if more than `per_thousand` runs in a thousand, and one more, have met a stated window.
+/// Fails if more than `per_thousand` runs in a thousand, and one more, have met a race window that
+/// docs/guarantees.md states.
 #[track_caller]
 pub fn assert_few_windows(totals: &BTreeMap<String, usize>, per_thousand: usize) {
     let met: usize = totals

@@ -1,5 +1,5 @@
-//! The seventh promise. Everything comes to rest or says what a person must do. Once that is done,
-//! every Table is Ready, rightly so, and nothing more is written.
+//! Checks promise 7 of docs/guarantees.md. Every resource comes to rest or says what a person must
+//! do. Once that is done, every Table is Ready, rightly so, and nothing more is written.
 
 use std::time::Duration;
 
@@ -13,11 +13,13 @@ use super::{
 };
 use crate::schema::BucketId;
 
-/// Beyond the longest wait, which is 30 minutes for a server that never answers a notice.
+/// This limit exceeds the operator's longest wait, which is 30 minutes for a server that never
+/// answers a NotifyLeaderAndIsr.
 const PATIENCE: Duration = Duration::from_secs(45 * 60);
-/// Beyond the timer of whatever is not Ready.
+/// This quiet period is longer than the recheck timer of any resource that is not Ready.
 const QUIET: Duration = Duration::from_secs(65);
-/// Together they outlast the four minutes for which a pass may wait on a lost statement.
+/// This many rounds of advice outlast the four minutes for which a reconcile may wait on a lost
+/// statement.
 const MOST_ADVICE: usize = 24;
 
 const ADVICE: [&str; 13] = [
@@ -56,7 +58,7 @@ impl Harness {
                     && (world.unsettled().any(|it| ADVICE.contains(&reason(it)))
                         || world.unproven_drop().is_some())
             };
-            let is_done = |world: &World| is_quiet(world) && world.complaint().is_none();
+            let is_done = |world: &World| is_quiet(world) && world.unmet_condition().is_none();
             if !self.wait(PATIENCE, |world| has_advice(world) || is_done(world)).await {
                 break;
             } else if is_done(&self.world()) {
@@ -65,13 +67,15 @@ impl Harness {
             self.world().follow_advice();
         }
         let mut world = self.world();
-        let complaint = world.complaint().unwrap_or("the operator goes on writing".into());
-        world.break_promise(7, complaint);
+        let unmet_condition =
+            world.unmet_condition().unwrap_or("the operator goes on writing".into());
+        world.break_promise(7, unmet_condition);
     }
 }
 
 impl World {
-    /// A job whose Table does not exist waits for it.
+    /// Returns the Tables that are not Ready and the jobs that have not ended. A job whose Table
+    /// does not exist is left out, since it rightly waits.
     fn unsettled(&self) -> impl Iterator<Item = &Value> {
         let tables = self.store.list("Table").filter(|it| !is_ready(it));
         let jobs =
@@ -79,7 +83,7 @@ impl World {
         tables.chain(jobs)
     }
 
-    /// The first entry of a ledger that asks for an approval, and its digest.
+    /// Returns the first entry of a ledger that asks for an approval, and its digest.
     fn unproven_drop(&self) -> Option<(Value, String)> {
         let statuses =
             self.store.list("Table").chain(self.store.list("Engine")).map(|it| &it["status"]);
@@ -104,7 +108,7 @@ impl World {
                 ("AlterJob", "AwaitingApproval") => self.approve(&object),
                 ("AlterJob", _) => {}
                 (_, "TableVanished" | "PartitionVanished" | "ColumnVanished")
-                    if self.dice.bool() =>
+                    if self.rng.bool() =>
                 {
                     self.audit.had.values_mut().for_each(|had| had.parts.clear());
                     self.annotate(
@@ -135,7 +139,7 @@ impl World {
         self.check();
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn unmet_condition(&self) -> Option<String> {
         let mut all =
             ["Table", "AlterJob", "Engine"].into_iter().flat_map(|kind| self.store.list(kind));
         let is_open = |it: &&Value| {
@@ -149,14 +153,15 @@ impl World {
         stuck.or_else(|| {
             let mut tables = self.store.list("Table");
             tables.find_map(|it| {
-                Some(format!("Table {} is Ready, but {}", name(it), self.untruth(it)?))
+                Some(format!("Table {} is Ready, but {}", name(it), self.mismatch(it)?))
             })
         })
     }
 
-    /// How the table differs from what its Table says.
-    fn untruth(&self, table: &Value) -> Option<String> {
-        let (spec, id) = (&table["spec"], &table["status"]["tableId"]);
+    /// Returns how the table differs from what its Table says.
+    fn mismatch(&self, table: &Value) -> Option<String> {
+        let spec = &table["spec"];
+        let id = &table["status"]["tableId"];
         let (parts, leaderless): (Vec<String>, _) = if self.is_doris {
             let live = self.doris.table(text(&spec["name"]));
             match live.filter(|live| *id == live.id && live.state == "NORMAL") {

@@ -1,4 +1,4 @@
-//! What a creation, an edit and a drop cost in writes and calls, when nothing goes wrong.
+//! Counts what a creation, an edit and a drop cost in writes and calls, when nothing goes wrong.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::{
 };
 
 impl Harness {
-    /// As [`Self::calls_after`], for an action that leaves every Table Ready.
+    /// Works like [`Self::calls_after`], for an action that leaves every Table Ready.
     async fn calls_for(&mut self, action: impl FnOnce(&mut World)) -> Vec<String> {
         let calls = self.calls_after(action).await;
         assert!(self.world().store.list("Table").all(is_ready));
@@ -25,7 +25,8 @@ fn api_writes(calls: &[String]) -> Vec<&String> {
     calls.iter().filter(is_write).collect()
 }
 
-/// A reconcile always reads its table in a way that the scan does not.
+/// Fails if the table is read again after the status is written. A reconcile always reads its table
+/// in a way that the scan does not.
 #[track_caller]
 fn assert_no_second_reconcile(calls: &[String]) {
     let reads = |calls| count(calls, "GetTableInfo") + count(calls, "SHOW FULL COLUMNS");

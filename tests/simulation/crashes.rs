@@ -1,4 +1,5 @@
-//! Takes each state machine through its paces once for every moment at which it could crash.
+//! Runs each scenario once for every moment at which the operator could crash. A moment is the
+//! point just before or just after a call.
 
 use std::{cell::RefCell, time::Duration};
 
@@ -15,9 +16,9 @@ use super::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Scenario {
-    LostNotice,
+    LostNotify,
     NeverNoticed,
-    LostStop,
+    LostStopReplica,
     HandOver,
     PartitionDrop,
     OthersDrop,
@@ -29,9 +30,9 @@ enum Scenario {
 use Scenario::*;
 
 const SCENARIOS: [Scenario; 9] = [
-    LostNotice,
+    LostNotify,
     NeverNoticed,
-    LostStop,
+    LostStopReplica,
     HandOver,
     PartitionDrop,
     OthersDrop,
@@ -42,16 +43,16 @@ const SCENARIOS: [Scenario; 9] = [
 
 #[test]
 fn a_crash_before_or_after_any_write_changes_no_outcome() {
-    sweep(|is_write| is_write);
+    crash_at_each_moment(|is_write| is_write);
 }
 
 #[test]
 #[ignore = "`cargo simulate crashes` runs it"]
-fn nor_does_one_before_or_after_any_call() {
-    sweep(|_| true);
+fn a_crash_before_or_after_any_call_changes_no_outcome() {
+    crash_at_each_moment(|_| true);
 }
 
-fn sweep(is_chosen: fn(bool) -> bool) {
+fn crash_at_each_moment(is_chosen: fn(bool) -> bool) {
     let cases = SCENARIOS.into_iter().flat_map(|scenario| {
         let (undisturbed, moments) = run(scenario, None);
         undisturbed.must_pass();
@@ -62,7 +63,7 @@ fn sweep(is_chosen: fn(bool) -> bool) {
     assert!(!events.contains_key("TableReplaced"), "a false alarm");
 }
 
-/// Also gives the scenario's moments.
+/// Runs the scenario. Also returns, for each of its moments, whether the call was a write.
 fn run(scenario: Scenario, crash: Option<usize>) -> (Run, Vec<bool>) {
     let moments = RefCell::default();
     let run = play(0, async |harness| {
@@ -88,23 +89,23 @@ impl Harness {
             world.apply_engine(json!({"repair": repair, "timing": timing}));
         }
         self.start_operator();
-        if !matches!(scenario, LostNotice | NeverNoticed) {
+        if !matches!(scenario, LostNotify | NeverNoticed) {
             self.create(if scenario == PartitionDrop { "b" } else { "a" }).await;
         }
         self.pass(Duration::from_secs(5)).await;
     }
 
-    /// Ends once the outcome is there.
+    /// Performs the scenario, and returns once its outcome has been reached.
     async fn perform(&mut self, scenario: Scenario) {
-        if matches!(scenario, LostNotice | LostStop | PartitionDrop | OthersDrop) {
+        if matches!(scenario, LostNotify | LostStopReplica | PartitionDrop | OthersDrop) {
             self.world().fluss.server(1).delivery = Delivery::Lost;
         }
         match scenario {
-            LostNotice | NeverNoticed => {
-                self.world().fluss.is_inattentive = scenario == NeverNoticed;
+            LostNotify | NeverNoticed => {
+                self.world().fluss.overlooks_next_table = scenario == NeverNoticed;
                 self.create("a").await;
             }
-            LostStop | DorisDrop => self.delete().await,
+            LostStopReplica | DorisDrop => self.delete().await,
             HandOver => {
                 self.world().fluss.stop_server(1);
                 self.delete().await;

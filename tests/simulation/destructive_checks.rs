@@ -1,7 +1,8 @@
 //! Inspects each request of the operator's as it reaches the engine, by what it destroys or makes.
 //!
-//! These take no precondition. If another client changed the table after the operator's last read,
-//! a wrong one is counted and not held against it: that is the window which docs/guarantees.md states.
+//! These requests take no precondition. If another client changed the table after the operator's
+//! last read, a wrong request is counted and does not fail the run: that is the race window which
+//! docs/guarantees.md states.
 
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ use tokio::time::Instant;
 use super::{fluss::Node, harness::INSTALLATION, promises::covers, store::text, world::World};
 use crate::{engine::fluss::client::wire::messages::*, schema::BucketId};
 
-/// How old the read before such a request may be.
+/// How old the read before a destructive request may be.
 pub const WINDOW: Duration = Duration::from_secs(3);
 
-/// What a read is of, if not of one table's definition.
+/// These two names stand for the reads that are not of one table's definition.
 pub const ELECTIONS: &str = "the elections";
 pub const JOBS: &str = "the jobs";
 
@@ -27,7 +28,7 @@ pub struct Sent {
     pub at: Instant,
 }
 
-/// What a marker says.
+/// What an owner marker says.
 struct Owner<'a> {
     installation: &'a str,
     name: &'a str,
@@ -61,7 +62,7 @@ impl World {
             CreateTableRequest::API_KEY
             | CreatePartitionRequest::API_KEY
             | AlterTableRequest::API_KEY => {
-                // Each of these names its table first.
+                // Each of these requests names its table first.
                 let name = TableInfoRequest::decode(body.clone()).unwrap().path.table;
                 let before = self.parts_of(&name);
                 let reply = self.fluss.answer(node, key, body);
@@ -91,10 +92,10 @@ impl World {
                 self.count_window(2);
             }
             self.note_closed_logs(&buckets, sent.at);
-            self.bury(buckets);
+            self.record_dropped(buckets);
         } else if !is_redone || table.has_been_led {
             let read = if is_redone { ELECTIONS } else { name };
-            self.object_to(
+            self.break_unless_raced(
                 1,
                 format!("table {name} is dropped without the right"),
                 (name, read),
@@ -104,7 +105,8 @@ impl World {
         self.note_change(name, Some(sent.operator));
     }
 
-    /// The operator finds the logs open, claims the drop, reads the table, and only then sends it.
+    /// Marks the logs that were closed after the operator last saw them open. The operator finds
+    /// the logs open, writes its intent to drop, reads the table, and only then sends the drop.
     fn note_closed_logs(&mut self, buckets: &[BucketId], sent: Instant) {
         for server in &mut self.fluss.servers {
             for (bucket, log) in server.disk.iter_mut().filter(|(id, _)| buckets.contains(id)) {
@@ -120,26 +122,27 @@ impl World {
             let id = self.fluss.table(table)?.id;
             let statement = format!("ALTER TABLE shop.{table} DROP PARTITION {name}");
             if self.spend_permit(&statement, (table, id), sent) {
-                self.bury(buckets);
+                self.record_dropped(buckets);
             }
             self.note_change(table, Some(sent.operator));
         }
         Ok(())
     }
 
-    /// An intent that was given up while its request was still on the way cannot be followed up.
-    fn bury(&mut self, buckets: Vec<BucketId>) {
+    /// Records that the operator has dropped these buckets. An intent that was given up while its
+    /// request was still on the way cannot be followed up.
+    fn record_dropped(&mut self, buckets: Vec<BucketId>) {
         for bucket in buckets {
             if !self.audit.is_recorded(bucket)
                 && self.audit.once_recorded.iter().any(|it| covers(it, bucket))
             {
                 return self.count_window(2);
             }
-            self.audit.graves.push(bucket);
+            self.audit.dropped.push(bucket);
         }
     }
 
-    /// The answer to a statement that changes nothing.
+    /// Answers a statement that changes nothing.
     pub fn run_query(&mut self, statement: &str, sent: Sent) -> Reply {
         if statement.starts_with("SHOW CREATE TABLE") {
             self.note_read(table_in(statement), sent);
@@ -151,7 +154,8 @@ impl World {
 
     pub fn run_statement(&mut self, statement: &str, sent: Sent) -> Reply {
         let name = table_in(statement);
-        let (before, parts) = (self.doris.table(name), self.parts_of(name));
+        let before = self.doris.table(name);
+        let parts = self.parts_of(name);
         let reply = self.run_sql_as(Some(sent.operator), name, statement);
         self.check_made(name, &parts, sent);
         let Some(before) = before else { return reply };
@@ -159,7 +163,7 @@ impl World {
             let word = |place| marker_word(&before.comment, place).unwrap_or_default();
             let owner = Owner { installation: word(2), name: word(4), uid: word(5) };
             if !self.may_drop(name, (before.id, None), &owner) {
-                self.object_to(
+                self.break_unless_raced(
                     1,
                     format!("table {name} is dropped without the right"),
                     (name, name),
@@ -173,7 +177,12 @@ impl World {
             .first()
             .filter(|_| before.state != after.state && after.state == "NORMAL")
         {
-            self.object_to(4, format!("table {name} is reset under job {job}"), (name, JOBS), sent);
+            self.break_unless_raced(
+                4,
+                format!("table {name} is reset under job {job}"),
+                (name, JOBS),
+                sent,
+            );
         } else if before.columns.iter().any(|it| !after.columns.contains(it))
             || before.partitions.iter().any(|it| !after.partitions.contains(it))
         {
@@ -222,12 +231,17 @@ impl World {
         } else if permits.is_empty() {
             self.break_promise(5, format!("nobody approved {statement}"));
         } else {
-            self.object_to(5, format!("{statement} ran beyond its approval"), (table, table), sent);
+            self.break_unless_raced(
+                5,
+                format!("{statement} ran beyond its approval"),
+                (table, table),
+                sent,
+            );
         }
         false
     }
 
-    /// With the empty name for the table itself.
+    /// Returns the names of the table's parts, with the empty name for the table itself.
     fn parts_of(&self, name: &str) -> Vec<String> {
         let fluss = self.fluss.tables.get(name).map(|table| table.parts());
         let parts = self.doris.table(name).map(|table| table.columns).or(fluss);
@@ -242,7 +256,7 @@ impl World {
             Vec::from_iter(self.parts_of(name).into_iter().filter(|it| !before.contains(it)));
         let had = self.audit.had.get(owner).map(|had| &had.parts);
         if let Some(part) = made.iter().find(|part| had.is_some_and(|had| had.contains(*part))) {
-            self.object_to(
+            self.break_unless_raced(
                 8,
                 format!("{part:?} of table {name} is made again, empty"),
                 (name, name),
@@ -254,7 +268,7 @@ impl World {
         }
     }
 
-    /// `None` is anyone but an operator.
+    /// Records a change to the table. `operator` is `None` if someone else made it.
     pub fn note_change(&mut self, table: &str, operator: Option<usize>) {
         self.audit.changes.entry(table.into()).or_default().push((Instant::now(), operator));
     }
@@ -271,7 +285,13 @@ impl World {
         last.is_some_and(|last| changes.any(|(at, who)| *at >= last && *who != Some(sent.operator)))
     }
 
-    fn object_to(&mut self, promise: u8, what: String, (table, read): (&str, &str), sent: Sent) {
+    fn break_unless_raced(
+        &mut self,
+        promise: u8,
+        what: String,
+        (table, read): (&str, &str),
+        sent: Sent,
+    ) {
         if !self.is_changed_since_read(table, read, sent) {
             return self.break_promise(promise, what);
         }
@@ -285,7 +305,7 @@ fn table_in(statement: &str) -> &str {
     rest.and_then(|rest| rest.split('`').next()).unwrap_or_default()
 }
 
-/// One word of the owner marker in a Doris table's comment.
+/// Returns one word of the owner marker in a Doris table's comment.
 fn marker_word(comment: &str, place: usize) -> Option<&str> {
     comment[comment.find("[tablekeeper.dev/owner")?..].split(' ').nth(place)
 }

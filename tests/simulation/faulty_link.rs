@@ -7,20 +7,21 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::world::{Shared, World};
 
-/// Below `repairAfter`, which the promises assume of a request that is only late.
+/// The longest delay is below `repairAfter`, as the promises assume of a request that is only late.
 pub const LONGEST_DELAY: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct FaultyLink {
     pub world: Shared,
-    /// Each start has a new number.
+    /// The operator's number. Each start of an operator has a new number.
     pub operator: usize,
 }
 
 pub struct Call {
     pub what: String,
     pub is_write: bool,
-    /// A statement is not repeated on its way: no client could then promise "at most once".
+    /// Whether the call can be delivered twice. A SQL statement is not repeated on its way: no
+    /// client could then promise "at most once".
     pub may_repeat: bool,
 }
 
@@ -41,7 +42,8 @@ pub enum Failure {
 }
 
 impl FaultyLink {
-    /// `None` if the connection broke. The request goes on even if its caller does not.
+    /// Sends a call, and returns `None` if the connection broke. The request goes on even if its
+    /// caller does not.
     pub async fn send<T: Send + 'static>(
         &self,
         call: Call,
@@ -56,7 +58,7 @@ impl FaultyLink {
         }
     }
 
-    /// `deliver` is given the time at which the request was sent.
+    /// Carries a call through any fault. `deliver` is given the time at which the request was sent.
     pub async fn carry<T>(
         &self,
         call: Call,
@@ -95,7 +97,7 @@ impl FaultyLink {
         if call.is_write {
             world.last_write = Instant::now();
         }
-        let latency = Duration::from_millis(world.dice.u64(1..5));
+        let latency = Duration::from_millis(world.rng.u64(1..5));
         if world.to_swallow.take_if(|what| *what == call.what).is_some() {
             return Ok((Fault::Swallowed, latency));
         }
@@ -104,7 +106,7 @@ impl FaultyLink {
         {
             return Ok((Fault::Late(delay), latency));
         }
-        // Writes are few, and matter most.
+        // Writes meet more faults, since they are few and matter most.
         if !world.is_unlucky(if call.is_write { 5.0 } else { 1.0 }) {
             return Ok((Fault::None, latency));
         }

@@ -1,4 +1,5 @@
-//! One engine damages its replies, whatever they hold, while the story goes on.
+//! Checks that an engine which garbles its replies during a random run causes no panic, and holds
+//! up no other Engine.
 
 use std::time::Duration;
 
@@ -13,21 +14,23 @@ use super::{
     world::World,
 };
 
-async fn beside_a_liar(harness: &mut Harness) {
+async fn beside_a_garbling_engine(harness: &mut Harness) {
     random_run::begin(harness);
     let mut spec = {
         let mut world = harness.world();
-        (world.audit.is_off, world.bad_luck) = (true, 0.0);
+        world.audit.is_off = true;
+        world.fault_rate = 0.0;
         world.garbling = world.pick([0.01, 0.05, 0.3]);
         world.is_doris ^= true;
-        let (engine, mut spec) = (world.engine_spec(json!({})), world.first_spec("other"));
+        let engine = world.engine_spec(json!({}));
+        let mut spec = world.first_spec("other");
         world.is_doris ^= true;
         spec["engineRef"]["name"] = "honest".into();
         world.apply("Engine", "honest", engine);
         world.apply("Table", "other", spec.clone());
         spec
     };
-    random_run::improvise(harness).await;
+    random_run::take_random_steps(harness).await;
 
     harness.keep_one_operator();
     harness.world().crash_at = None;
@@ -38,6 +41,6 @@ async fn beside_a_liar(harness: &mut Harness) {
 }
 
 #[test]
-fn it_causes_no_panic_and_holds_up_no_other_engine() {
-    play_all(noise::rounds(8), |seed| play(*seed, beside_a_liar));
+fn a_garbling_engine_causes_no_panic_and_holds_up_no_other_engine() {
+    play_all(noise::rounds(8), |seed| play(*seed, beside_a_garbling_engine));
 }

@@ -43,14 +43,14 @@ struct Running {
     liveness: Liveness,
 }
 
-/// What a run leaves.
+/// The result of one run.
 pub struct Run {
     pub trace: Vec<String>,
     pub failure: Option<String>,
     pub counts: BTreeMap<String, usize>,
 }
 
-/// A broken promise or a panic, in any task, is the run's failure.
+/// Runs `script` in a new world. A broken promise or a panic, in any task, is the run's failure.
 pub fn play(seed: u64, script: impl AsyncFnOnce(&mut Harness)) -> Run {
     let mut builder = Builder::new_current_thread();
     let runtime = builder.enable_time().start_paused(true).event_interval(1).build().unwrap();
@@ -58,14 +58,15 @@ pub fn play(seed: u64, script: impl AsyncFnOnce(&mut Harness)) -> Run {
     note_panics();
     let _context = runtime.enter();
     let world = Arc::new(Mutex::new(World::new(seed)));
-    let (operators, running, next_tick) =
-        (FuturesUnordered::new(), BTreeMap::new(), Instant::now());
+    let operators = FuturesUnordered::new();
+    let running = BTreeMap::new();
+    let next_tick = Instant::now();
     let mut harness = Harness { world: world.clone(), operators, running, starts: 0, next_tick };
     panic::catch_unwind(AssertUnwindSafe(|| runtime.block_on(script(&mut harness)))).ok();
     drop(harness);
     let mut world = world.lock();
-    let (trace, counts) =
-        (std::mem::take(&mut world.trace), std::mem::take(&mut world.audit.counts));
+    let trace = std::mem::take(&mut world.trace);
+    let counts = std::mem::take(&mut world.audit.counts);
     Run { trace, failure: world.audit.broken.take().or(PANIC.take()), counts }
 }
 
@@ -73,7 +74,7 @@ thread_local! {
     static PANIC: Cell<Option<String>> = const { Cell::new(None) };
 }
 
-/// Tokio would keep a task's panic to itself.
+/// Records the first panic of a run, since Tokio would otherwise hide a task's panic.
 fn note_panics() {
     static HOOK: Once = Once::new();
     PANIC.take();
@@ -104,12 +105,12 @@ impl Harness {
         FaultyLink { world: self.world.clone(), operator }
     }
 
-    /// One that crashes is started again.
+    /// Starts an operator. One that crashes is started again.
     pub fn start_operator(&mut self) {
         self.starts += 1;
         let (link, start, seed) = {
             let mut world = self.world();
-            (self.link(self.starts), world.start, world.dice.u64(..))
+            (self.link(self.starts), world.start, world.rng.u64(..))
         };
         let liveness = Liveness::default();
         let config = OperatorConfig {
@@ -126,7 +127,7 @@ impl Harness {
         self.running.insert(self.starts, Running { handle, liveness });
     }
 
-    /// As the Lease does.
+    /// Stops every operator but the newest, since the Lease would let only one work.
     pub fn keep_one_operator(&mut self) {
         while self.running.len() > 1 {
             let (id, Running { handle, .. }) = self.running.pop_first().unwrap();
@@ -139,7 +140,7 @@ impl Harness {
         self.wait(time, |_| false).await;
     }
 
-    /// It has an hour.
+    /// Waits until `holds` is true, and fails if that takes over an hour of virtual time.
     pub async fn until(&mut self, what: &str, holds: impl Fn(&World) -> bool) {
         assert!(self.wait(Duration::from_secs(3600), holds).await, "gave up waiting until {what}");
     }
@@ -153,9 +154,10 @@ impl Harness {
         }
     }
 
-    /// Whether `holds` came true within `limit`.
+    /// Runs the world, and returns whether `holds` came true within `limit`.
     pub async fn wait(&mut self, limit: Duration, holds: impl Fn(&World) -> bool) -> bool {
-        let (end, cue) = (Instant::now() + limit, self.world().cue.clone());
+        let end = Instant::now() + limit;
+        let wake_harness = self.world().wake_harness.clone();
         loop {
             let crashed = self.world().crashed.clone();
             for (_, Running { handle, .. }) in
@@ -172,15 +174,16 @@ impl Harness {
             tokio::select! {
                 biased;
                 Some(()) = self.operators.next() => {}
-                () = cue.notified() => {}
+                () = wake_harness.notified() => {}
                 () = sleep_until(next.min(end)) => {}
             }
         }
     }
 
-    /// Does what is due, and gives the time of what is next.
+    /// Does what is due, and returns the time at which more is due.
     fn advance(&mut self) -> Instant {
-        let (mut world, now) = (self.world.lock(), Instant::now());
+        let mut world = self.world.lock();
+        let now = Instant::now();
         if self.next_tick <= now || world.fluss.next_mail().is_some_and(|at| at <= now) {
             world.fluss.deliver_mail();
             if self.next_tick <= now {

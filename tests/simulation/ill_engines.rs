@@ -1,4 +1,4 @@
-//! An engine that is slow or failing gets no more load for it, and one Table holds up no other.
+//! Checks that a slow or failing engine gets no extra load, and that one Table holds up no other.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::{
     world::World,
 };
 
-/// This is longer than the read before a change may be old.
+/// This delay exceeds the greatest age that the read before a change may have.
 const SLOW: Duration = Duration::from_secs(4);
 
 fn commented() -> Value {
@@ -76,7 +76,7 @@ fn a_failing_coordinator_is_not_asked_about_each_table_by_itself() {
         let small = json!({"buckets": 1, "replicas": 1});
         harness.calls_after(|world| world.apply_many(TABLES, small)).await;
         harness.world().fluss.is_failing = true;
-        // By then, each Table has been told, and has backed off.
+        // After this wait, each Table has met the failure, and has backed off.
         harness.pass(30 * SETTLED).await;
         let calls = harness.calls_after(|_| ()).await;
         assert!(count(&calls, "Metadata") < TABLES, "{}", count(&calls, "Metadata"));

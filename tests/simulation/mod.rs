@@ -1,8 +1,8 @@
-//! The whole operator on a virtual clock, beside a simulated API server, Fluss and Doris.
+//! Runs the whole operator on a virtual clock, beside a simulated API server, Fluss and Doris.
 //!
-//! They sit beneath the drivers, so every guard runs. Start at `random_run.rs`.
+//! The simulated servers sit beneath the drivers, so every guard runs. Start at `random_run.rs`.
 
-// The world.
+// These modules simulate the servers and the network.
 mod api_server;
 mod faulty_link;
 mod fluss;
@@ -12,18 +12,18 @@ pub mod noise;
 mod store;
 mod world;
 
-// What happens in it.
+// These modules supply the users' actions and the faults.
 mod outsider;
 mod random_run;
 mod script;
 mod specs;
 
-// The judges.
+// These modules check the promises of docs/guarantees.md.
 mod convergence;
 mod destructive_checks;
 mod promises;
 
-// The tests, and what runs many at once.
+// These modules are the tests, and `batch` runs many cases at once.
 mod batch;
 mod contracts;
 mod costs;

@@ -1,4 +1,4 @@
-//! The operator's transports to Fluss, ZooKeeper and Doris.
+//! Simulates the operator's connections to Fluss, ZooKeeper and Doris.
 
 use std::{io, sync::Arc};
 
@@ -64,7 +64,9 @@ impl FaultyLink {
             frames.filter_map(async |frame| Some(Ok((frame.ok()?.freeze(), Instant::now()))));
         let reader = tokio::spawn(frames.forward(stamp));
         while let Some((mut body, sent)) = stamped.next().await {
-            let (key, _version, id) = (body.get_i16(), body.get_i16(), body.get_i32());
+            let key = body.get_i16();
+            let _version = body.get_i16();
+            let id = body.get_i32();
             self.wait_for_lock(node, key).await;
             let deliver = |world: &mut World, sent| {
                 let is_same_process = world.fluss.process(node).restarts == restarts;
@@ -84,8 +86,8 @@ impl FaultyLink {
                 Ok(None) | Err(Failure::Broken) => break,
             };
             let mut frame = [&[kind], &id.to_be_bytes()[..], &body].concat();
-            if let Some(dice) = self.world.lock().garbles(false) {
-                garble(dice, &mut frame);
+            if let Some(rng) = self.world.lock().garbles(false) {
+                garble(rng, &mut frame);
             }
             replies.send(Bytes::from(frame)).await.ok();
         }
@@ -134,14 +136,15 @@ fn zookeeper_read() -> Call {
 #[async_trait]
 impl ZooKeeper for FaultyLink {
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<net::Node>>> {
-        let (paths, operator) = (paths.to_vec(), self.operator);
+        let paths = paths.to_vec();
+        let operator = self.operator;
         let read = move |world: &mut World, at| {
             if paths.iter().any(|path| path.ends_with("/buckets")) {
                 world.note_read(ELECTIONS, Sent { operator, at });
             }
             let node = |path: &String| {
                 let mut node = world.fluss.znode(path)?;
-                world.garbles(false).into_iter().for_each(|dice| garble(dice, &mut node.data));
+                world.garbles(false).into_iter().for_each(|rng| garble(rng, &mut node.data));
                 Some(node)
             };
             paths.iter().map(node).collect()
@@ -166,11 +169,9 @@ impl Sql for Session {
     async fn query(&mut self, statement: &str) -> Result<Vec<Row>, SqlError> {
         let is_write =
             !["SHOW", "DESC", "SET", "SYNC", "USE"].iter().any(|it| statement.starts_with(it));
-        let (call, restarts, statement) = (
-            Call { what: statement.into(), is_write, may_repeat: false },
-            self.restarts,
-            statement.to_owned(),
-        );
+        let call = Call { what: statement.into(), is_write, may_repeat: false };
+        let restarts = self.restarts;
+        let statement = statement.to_owned();
         let operator = self.link.operator;
         let deliver = move |world: &mut World, at| match is_write {
             _ if world.doris_restarts != restarts => None,
@@ -186,7 +187,7 @@ impl Sql for Session {
             Some(Reply::Rows(names, mut rows)) => {
                 let mut world = self.link.world.lock();
                 for cell in rows.iter_mut().flatten().flatten() {
-                    world.garbles(true).into_iter().for_each(|dice| *cell = garbled(dice, cell));
+                    world.garbles(true).into_iter().for_each(|rng| *cell = garbled(rng, cell));
                 }
                 let columns: Arc<[String]> = names.into();
                 Ok(rows.into_iter().map(|cells| Row { columns: columns.clone(), cells }).collect())

@@ -2,34 +2,34 @@
 
 use fastrand::Rng;
 
-/// What means something to one parser or another, with a space between each two.
+/// Tokens that mean something to one parser or another, separated by spaces.
 const TOKENS: &str = "` ' \" \\ ( ) < > [ ] { } , : ; -- /* / $ \n \0 é 𝄞 - 0 -1 2147483647 4294967296 \
                       9223372036854775807 1e999 null NULL";
 
-pub fn token(dice: &mut Rng) -> &'static str {
-    dice.choice(Vec::from_iter(TOKENS.split(' '))).unwrap()
+pub fn token(rng: &mut Rng) -> &'static str {
+    rng.choice(Vec::from_iter(TOKENS.split(' '))).unwrap()
 }
 
-pub fn garble(dice: &mut Rng, bytes: &mut Vec<u8>) {
-    for _ in 0..dice.usize(1..4) {
-        let start = dice.usize(..=bytes.len());
-        let span = start..bytes.len().min(start + dice.usize(..12));
-        match dice.u8(..8) {
+pub fn garble(rng: &mut Rng, bytes: &mut Vec<u8>) {
+    for _ in 0..rng.usize(1..4) {
+        let start = rng.usize(..=bytes.len());
+        let span = start..bytes.len().min(start + rng.usize(..12));
+        match rng.u8(..8) {
             0 => bytes.truncate(start),
             1 => _ = bytes.drain(span),
-            2 => _ = bytes.splice(start..start, bytes[span].repeat(dice.usize(1..20))),
-            3 => _ = bytes.splice(span, token(dice).bytes()),
-            4 => _ = bytes.splice(start..start, token(dice).bytes()),
-            // These keep the length, so that a message still decodes.
-            5 => bytes[span].iter_mut().take(1).for_each(|byte| *byte = dice.u8(..)),
-            _ => bytes[span].iter_mut().take(1).for_each(|byte| *byte ^= 1 << dice.u8(..4)),
+            2 => _ = bytes.splice(start..start, bytes[span].repeat(rng.usize(1..20))),
+            3 => _ = bytes.splice(span, token(rng).bytes()),
+            4 => _ = bytes.splice(start..start, token(rng).bytes()),
+            // These two edits keep the length, so that a message still decodes.
+            5 => bytes[span].iter_mut().take(1).for_each(|byte| *byte = rng.u8(..)),
+            _ => bytes[span].iter_mut().take(1).for_each(|byte| *byte ^= 1 << rng.u8(..4)),
         }
     }
 }
 
-pub fn garbled(dice: &mut Rng, text: &str) -> String {
+pub fn garbled(rng: &mut Rng, text: &str) -> String {
     let mut bytes = Vec::from(text);
-    garble(dice, &mut bytes);
+    garble(rng, &mut bytes);
     String::from_utf8_lossy(&bytes).into()
 }
 

@@ -1,4 +1,4 @@
-//! DDL behind the operator's back.
+//! Simulates other clients, who run DDL behind the operator's back.
 
 use std::time::Duration;
 
@@ -12,20 +12,22 @@ use super::{
 };
 
 impl World {
-    /// Sometimes strikes just after the operator has claimed a call, and keeps it waiting.
-    pub fn lie_in_wait(&mut self, table: &str) {
+    /// Sometimes changes the table just after the operator has written its intent to make a call,
+    /// and delays the reply to that write.
+    pub fn maybe_interfere(&mut self, table: &str) {
         if table != "engine" && self.is_unlucky(2.0) {
-            self.meddle(table);
+            self.interfere(table);
             self.outlast_window();
         }
     }
 
-    /// Keeps the reply in hand back, so that the operator has no excuse for missing what just happened.
+    /// Delays the current reply beyond the race window, so that the operator is required to notice
+    /// what just happened.
     pub fn outlast_window(&mut self) {
         self.held_reply = Some(WINDOW + Duration::from_secs(1));
     }
 
-    /// The copy has the same marker, and another id.
+    /// Replaces the table with a copy that has the same marker and another id.
     pub fn replace_with_copy(&mut self, name: &str) {
         if let Some(table) = self.doris.table(name) {
             self.run_sql(name, &replacement(name, &table.comment));
@@ -37,11 +39,11 @@ impl World {
         }
     }
 
-    pub fn meddle(&mut self, name: &str) {
+    pub fn interfere(&mut self, name: &str) {
         if self.is_doris {
-            self.meddle_in_doris(name)
+            self.interfere_in_doris(name)
         } else {
-            self.meddle_in_fluss(name)
+            self.interfere_in_fluss(name)
         }
         self.check();
     }
@@ -55,8 +57,8 @@ impl World {
         self.run_sql(name, &format!("CANCEL ALTER TABLE COLUMN FROM shop.{name}"));
     }
 
-    fn meddle_in_fluss(&mut self, name: &str) {
-        let deed = self.pick([
+    fn interfere_in_fluss(&mut self, name: &str) {
+        let action = self.pick([
             "drops",
             "replaces",
             "copies",
@@ -67,37 +69,36 @@ impl World {
             "shrinks",
             "claims",
         ]);
-        self.do_in_fluss(deed, name);
+        self.do_in_fluss(action, name);
     }
 
-    /// To claim a table is to make it from another Kubernetes cluster, with a Table of the same name.
-    pub fn do_in_fluss(&mut self, deed: &str, name: &str) {
-        self.note(format!("someone {deed} table {name}"));
-        let (fluss, mut descriptor) = (
-            &mut self.fluss,
-            json!({
-                "version": 1,
-                "schema": {"version": 1, "columns": [
-                    {"name": "id", "data_type": {"type": "BIGINT", "nullable": false}},
-                    {"name": "region", "data_type": {"type": "STRING"}},
-                    {"name": "n", "data_type": {"type": "INTEGER"}},
-                ]},
-                "partition_key": if name == "b" { json!(["region"]) } else { json!([]) },
-                "bucket_count": if name == "b" { 2 } else { 3 },
-                "properties": {"table.replication.factor": if name == "b" { "2" } else { "3" }},
-                "custom_properties": {},
-            }),
-        );
-        match deed {
+    /// Runs `action` on the table as another client. The action "claims" creates it from another
+    /// Kubernetes cluster, with a Table of the same name.
+    pub fn do_in_fluss(&mut self, action: &str, name: &str) {
+        self.note(format!("someone {action} table {name}"));
+        let fluss = &mut self.fluss;
+        let mut descriptor = json!({
+            "version": 1,
+            "schema": {"version": 1, "columns": [
+                {"name": "id", "data_type": {"type": "BIGINT", "nullable": false}},
+                {"name": "region", "data_type": {"type": "STRING"}},
+                {"name": "n", "data_type": {"type": "INTEGER"}},
+            ]},
+            "partition_key": if name == "b" { json!(["region"]) } else { json!([]) },
+            "bucket_count": if name == "b" { 2 } else { 3 },
+            "properties": {"table.replication.factor": if name == "b" { "2" } else { "3" }},
+            "custom_properties": {},
+        });
+        match action {
             "drops" => _ = fluss.drop_table(name),
             "shrinks" => _ = fluss.drop_partition(name, "p1"),
             "replaces" | "copies" | "claims" => {
-                if deed == "claims" {
-                    let installation = self.dice.choice(["theirs", "default"]);
+                if action == "claims" {
+                    let installation = self.rng.choice(["theirs", "default"]);
                     let marker = json!({"version": 1, "installation": installation, "namespace": "default", "name": name, "uid": "x", "created": true});
                     descriptor["custom_properties"][MARKER] = marker.to_string().into();
                 }
-                if let (Ok(old), "copies") = (fluss.table(name), deed) {
+                if let (Ok(old), "copies") = (fluss.table(name), action) {
                     descriptor = old.descriptor.clone();
                 }
                 fluss.drop_table(name);
@@ -111,7 +112,7 @@ impl World {
             "widens" => _ = fluss.add_column(name, "foreign", json!({"type": "INTEGER"})),
             "changes" => _ = fluss.set_property(name, "team", Some("theirs".into())),
             _ => {
-                let partition = self.dice.choice(["p1", "theirs"]).unwrap();
+                let partition = self.rng.choice(["p1", "theirs"]).unwrap();
                 _ = fluss.drop_partition(name, partition);
                 _ = fluss.create_partition(name, partition);
             }
@@ -119,22 +120,22 @@ impl World {
         self.note_change(name, None);
     }
 
-    /// ZooKeeper is emptied or goes back some way, or the cluster is built anew. Then a table that
+    /// Empties ZooKeeper, rolls it back or restores it, or rebuilds the cluster. Then a table that
     /// the operator may not list may take the next id.
     pub fn lose_metadata(&mut self) {
-        match self.dice.u8(..4) {
+        match self.rng.u8(..4) {
             _ if self.fluss.lost.backup.is_some() => self.fluss.restore_metadata(),
             0 => self.fluss.rebuild(),
             1 => self.fluss.lose_metadata(1),
-            _ => self.fluss.lose_metadata(self.dice.i64(1..=self.fluss.last_id.max(1))),
+            _ => self.fluss.lose_metadata(self.rng.i64(1..=self.fluss.last_id.max(1))),
         }
         TABLES.into_iter().for_each(|name| self.note_change(name, None));
-        if self.dice.u8(..3) == 0 {
+        if self.rng.u8(..3) == 0 {
             self.do_in_fluss("replaces", HIDDEN);
         }
     }
 
-    fn meddle_in_doris(&mut self, name: &str) {
+    fn interfere_in_doris(&mut self, name: &str) {
         let comment = self.doris.table(name).map(|table| table.comment).unwrap_or_default();
         let alter = |clause: &str| format!("ALTER TABLE shop.{name} {clause}");
         let statement = self.pick([

@@ -1,5 +1,5 @@
-//! Every promise but the seventh, judged after every step from what is true and not from what is said.
-//! It shares no code with the operator's decisions.
+//! Checks every promise of docs/guarantees.md but the seventh, after every step. The checks use the
+//! world's true state, not the operator's reports, and share no code with the operator's decisions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,20 +17,20 @@ use crate::schema::BucketId;
 #[derive(Default)]
 pub struct Audit {
     pub broken: Option<String>,
-    /// Nothing is promised of an engine that lies.
+    /// This turns the checks off, since nothing is promised of an engine that lies.
     pub is_off: bool,
-    /// Events by reason, and hits on a window.
+    /// The number of Events for each reason, and of hits on each race window.
     pub counts: BTreeMap<String, usize>,
-    /// By the Table's uid.
+    /// What each Table has had the right to drop, by its uid.
     pub claims: BTreeMap<String, Claim>,
     pub permits: BTreeMap<(String, String), Permit>,
     /// The buckets that the operator has dropped.
-    pub graves: Vec<BucketId>,
+    pub dropped: Vec<BucketId>,
     /// Every ledger entry that has ever been stored.
     pub once_recorded: Vec<Value>,
     /// The entries whose deletion the user has approved without evidence of a drop.
     pub written_off: Vec<Value>,
-    /// By the Table's name.
+    /// What each Table has been Ready with, by its name.
     pub had: BTreeMap<String, Had>,
     /// The table that each Table names, by its uid, until it is deleted.
     pub names: BTreeMap<String, String>,
@@ -53,9 +53,9 @@ pub struct Audit {
 #[derive(Default)]
 pub struct Claim {
     pub name: String,
-    /// Its table's id and time of creation, before it was deleted.
+    /// The id and creation time of its table, from before the Table was deleted.
     pub recorded: Option<(i64, Option<i64>)>,
-    /// The uids of the other Tables that there were then.
+    /// The uids of the other Tables that existed when this one was deleted.
     pub heirs: Vec<String>,
     pub recreating: BTreeSet<i64>,
     pub is_dropping: bool,
@@ -64,7 +64,7 @@ pub struct Claim {
 /// What a Table has been Ready with, and nobody has told it to forget.
 #[derive(Clone, Default)]
 pub struct Had {
-    /// Columns and partitions, and the empty name for the table itself.
+    /// The names of columns and partitions, and the empty name for the table itself.
     pub parts: BTreeSet<String>,
     table: Option<(i64, Option<i64>)>,
     forget: Value,
@@ -82,7 +82,8 @@ pub fn covers(entry: &Value, bucket: BucketId) -> bool {
     entry["tableId"] == bucket.table.0 && (bucket.partition.is_none() || has_partition)
 }
 
-/// The id and the time of creation of the Table's table, from its status or else from its record.
+/// Returns the id and the creation time of the Table's table, from its status or else from its
+/// record.
 fn recorded(table: &Value) -> Option<(i64, Option<i64>)> {
     let record = text(&table["metadata"]["annotations"]["tablekeeper.dev/record"]).parse();
     let facts = if table["status"].is_null() {
@@ -104,7 +105,7 @@ impl World {
     pub fn break_promise(&mut self, number: u8, how: String) {
         if !self.audit.is_off {
             self.audit.broken.get_or_insert(format!("promise {number} is broken: {how}"));
-            self.cue.notify_one();
+            self.wake_harness.notify_one();
         }
     }
 
@@ -124,18 +125,19 @@ impl World {
             self.audit.versions_seen += 1;
             self.check_version(event, &object);
         }
-        self.check_graves();
+        self.check_dropped();
         self.check_rows();
         self.publish();
     }
 
-    /// Takes note of an Event.
-    pub fn hear(&mut self, operator: usize, event: &Value) {
+    /// Records an Event that an operator has sent.
+    pub fn record_event(&mut self, operator: usize, event: &Value) {
         if self.crashed.contains(&operator) {
             return;
         }
-        let (reason, message, object) =
-            (text(&event["reason"]), text(&event["note"]), &event["regarding"]);
+        let reason = text(&event["reason"]);
+        let message = text(&event["note"]);
+        let object = &event["regarding"];
         let (kind, name) = (text(&object["kind"]), text(&object["name"]));
         self.note(format!("operator {operator} on {kind} {name}: {reason}: {message}"));
         self.count(reason);
@@ -156,8 +158,8 @@ impl World {
                 self.check_deletion(server, bucket, had_rows, with_remote_files)
             }
             Happening::IdIssued(id) => {
-                let Audit { graves, once_recorded, written_off, .. } = &mut self.audit;
-                graves.retain(|it| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id));
+                let Audit { dropped, once_recorded, written_off, .. } = &mut self.audit;
+                dropped.retain(|it| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id));
                 let is_other = |it: &Value| {
                     it["tableId"] != id && items(&it["partitions"]).all(|it| it["id"] != id)
                 };
@@ -166,12 +168,14 @@ impl World {
                     .for_each(|entries| entries.retain(is_other));
             }
             Happening::FirstLed(table) => self.note_change(&table, None),
-            Happening::Crossed => self.count("(a window in which a notice is overtaken)"),
+            Happening::Crossed => {
+                self.count("(a window in which a NotifyLeaderAndIsr is overtaken)")
+            }
             Happening::Overtook(server, bucket) => {
                 self.break_promise(
                     6,
                     format!(
-                        "a re-send of {} overtook the notice to server {server}",
+                        "a re-send of {} overtook the NotifyLeaderAndIsr to server {server}",
                         label(bucket)
                     ),
                 );
@@ -222,8 +226,9 @@ impl World {
     }
 
     fn check_version(&mut self, event: &str, object: &Value) {
-        let (uid, status, is_gone) =
-            (text(&object["metadata"]["uid"]), &object["status"], event == "DELETED");
+        let uid = text(&object["metadata"]["uid"]);
+        let status = &object["status"];
+        let is_gone = event == "DELETED";
         let ledger =
             Vec::from_iter(items(&status["ledger"]).chain(items(&status["deletions"])).cloned());
         self.audit.once_recorded.extend(ledger.clone());
@@ -235,7 +240,8 @@ impl World {
         self.audit
             .approvals
             .extend(approvals.into_iter().filter_map(Value::as_str).map(String::from));
-        let (kind, reason) = (text(&object["kind"]), text(&condition(object, "Ready")["reason"]));
+        let kind = text(&object["kind"]);
+        let reason = text(&condition(object, "Ready")["reason"]);
         if kind != "Engine" {
             let details =
                 ["phase", "state", "activeJob"].map(|field| text(&status[field])).join(" ");
@@ -252,7 +258,8 @@ impl World {
     }
 
     fn note_parts(&mut self, table: &Value, is_gone: bool) {
-        let (spec, annotations) = (&table["spec"], &table["metadata"]["annotations"]);
+        let spec = &table["spec"];
+        let annotations = &table["metadata"]["annotations"];
         let parts = items(&spec["columns"]).chain(items(&spec["partitioning"]["partitions"]));
         let names = |parts: Vec<&Value>| {
             BTreeSet::from_iter(
@@ -283,7 +290,8 @@ impl World {
 
     fn check_table(&mut self, uid: &str, table: &Value, is_gone: bool) {
         let was_living = self.audit.names.remove(uid).is_some();
-        let (status, claim) = (&table["status"], self.audit.claims.entry(uid.into()).or_default());
+        let status = &table["status"];
+        let claim = self.audit.claims.entry(uid.into()).or_default();
         claim.name = name(table).into();
         claim.recreating.extend(status["recreating"].as_i64());
         if is_terminating(table) {
@@ -312,7 +320,8 @@ impl World {
     }
 
     fn check_job(&mut self, uid: &str, job: &Value) {
-        let (status, digest) = (&job["status"], text(&job["status"]["digest"]));
+        let status = &job["status"];
+        let digest = text(&job["status"]["digest"]);
         for (place, step) in
             items(&status["steps"]).enumerate().filter(|(_, step)| step["state"] == "Sent")
         {
@@ -330,22 +339,22 @@ impl World {
                 self.break_promise(5, format!("AlterJob {} runs again after a restore", name(job)));
             }
             if self.audit.approvals.contains(digest) {
-                let (statement, table_id) =
-                    (text(&step["statement"]).into(), status["tableId"].as_i64().unwrap());
+                let statement = text(&step["statement"]).into();
+                let table_id = status["tableId"].as_i64().unwrap();
                 let permit = Permit { table_id, is_spent: false };
                 self.audit.permits.entry((digest.into(), statement)).or_insert(permit);
             }
         }
     }
 
-    fn check_graves(&mut self) {
+    fn check_dropped(&mut self) {
         let is_forgotten = |bucket: BucketId| {
             let id = format!("(id {})", bucket.table);
             !self.audit.is_recorded(bucket)
                 && !self.audit.warnings.iter().any(|it| it.contains(&id))
         };
         let mut places =
-            self.audit.graves.iter().flat_map(|bucket| SERVERS.map(|id| (id, *bucket)));
+            self.audit.dropped.iter().flat_map(|bucket| SERVERS.map(|id| (id, *bucket)));
         let lost = places.find(|(server, bucket)| {
             let log = self.fluss.servers[*server as usize].disk.get(bucket);
             log.is_some_and(|log| !log.rows.is_empty()) && is_forgotten(*bucket)
@@ -353,7 +362,7 @@ impl World {
         let Some((server, bucket)) = lost else { return };
         if self.fluss.server(server).disk[&bucket].is_stranded {
             self.count_window(2);
-            self.audit.graves.retain(|it| *it != bucket);
+            self.audit.dropped.retain(|it| *it != bucket);
         } else {
             self.break_promise(
                 2,

@@ -1,4 +1,4 @@
-//! What must hold for any type, any sequence of edits and any text.
+//! Checks what must hold for any type, any sequence of edits and any text.
 
 use std::sync::Arc;
 
@@ -20,8 +20,8 @@ use crate::{
     schema::{ColumnDefault, Definition, Dialect, PartitionDefinition, TablePath},
 };
 
-/// A valid type, in any of its spellings.
-fn any_type(dice: &mut Rng, is_doris: bool, depth: u8) -> String {
+/// Returns a random valid type, in any of its spellings.
+fn any_type(rng: &mut Rng, is_doris: bool, depth: u8) -> String {
     let plain = match is_doris {
         true => {
             "largeint|DateV2|datetime(#)|VARCHAR(1#)|varchar(*)|text|jsonb|IPv6|int(1#)|decimalv3(2#,#)"
@@ -30,16 +30,16 @@ fn any_type(dice: &mut Rng, is_doris: bool, depth: u8) -> String {
             "bytes|Time(#)|timestamp(#) with local time zone|BINARY(1#)|double precision|dec(2#, #)|int not null|char ARRAY"
         }
     };
-    let kind = if depth == 0 { 0 } else { dice.u8(..4) };
-    let mut inner = || any_type(dice, is_doris, depth - 1);
+    let kind = if depth == 0 { 0 } else { rng.u8(..4) };
+    let mut inner = || any_type(rng, is_doris, depth - 1);
     match (kind, is_doris) {
         (1, _) => format!("array< {} >", inner()),
         (2, _) => format!("MAP<{},{}>", inner(), inner()),
         (3, true) => format!("struct<A:{}, `b_é`: {}>", inner(), inner()),
         (3, false) => format!("ROW(`a``, b` {} 'it''s >', é {})", inner(), inner()),
         _ => {
-            let spelling = dice.choice(Vec::from_iter(plain.split('|'))).unwrap();
-            spelling.replace('#', &dice.u8(..7).to_string())
+            let spelling = rng.choice(Vec::from_iter(plain.split('|'))).unwrap();
+            spelling.replace('#', &rng.u8(..7).to_string())
         }
     }
 }
@@ -49,9 +49,9 @@ fn a_type_prints_and_parses_back_and_so_does_any_damaged_one_that_is_accepted() 
     let dialects: [(&dyn Dialect, bool); 2] = [(&DorisDialect, true), (&FlussDialect, false)];
     for (seed, (dialect, is_doris)) in noise::rounds(2000).flat_map(|n| dialects.map(|it| (n, it)))
     {
-        let dice = &mut Rng::with_seed(seed);
-        let valid = any_type(dice, is_doris, 3);
-        let damaged = (0..5).filter_map(|_| dialect.parse_type(&garbled(dice, &valid)).ok());
+        let rng = &mut Rng::with_seed(seed);
+        let valid = any_type(rng, is_doris, 3);
+        let damaged = (0..5).filter_map(|_| dialect.parse_type(&garbled(rng, &valid)).ok());
         for parsed in damaged.chain([dialect.parse_type(&valid).expect(&valid)]) {
             let printed = dialect.spell(&parsed.kind);
             assert_eq!(
@@ -79,7 +79,8 @@ impl Harness {
         Some(self.meanwhile(driver.describe(&path)).await.unwrap()?.definition)
     }
 
-    /// Approves and forgets whatever is asked. The error is why the Table has stalled.
+    /// Applies the spec, and gives every approval and `forget` that the status asks for. The error
+    /// is why the Table has stalled.
     async fn settle(&mut self, name: &str, spec: &Value) -> Result<(), String> {
         self.world().apply("Table", name, spec.clone());
         let asking = |world: &World| {
@@ -116,10 +117,12 @@ impl Harness {
 }
 
 impl World {
-    /// No edit stops naming a part or narrows one, since the table would rightly keep what it has.
+    /// Makes a random edit. No edit stops naming a part or narrows one, since the table would
+    /// rightly keep what it has.
     fn edit_onwards(&mut self, spec: &mut Value) {
-        let (number, n) = (self.dice.u8(..3), spec["columns"][2].clone());
-        match (self.is_doris, self.dice.u8(..10)) {
+        let number = self.rng.u8(..3);
+        let n = spec["columns"][2].clone();
+        match (self.is_doris, self.rng.u8(..10)) {
             (true, 0) => spec["comment"] = format!("version {number}").into(),
             (true, 1) => spec["columns"][1]["comment"] = format!("version {number}").into(),
             (true, 2) => spec["properties"] = json!({"disable_auto_compaction": number == 0}),
@@ -136,7 +139,7 @@ impl World {
     }
 }
 
-/// Without what differs between any two tables.
+/// Returns the definition without what differs between any two tables.
 fn shape(mut table: Definition) -> Definition {
     table.columns.sort_by(|a, b| a.name.cmp(&b.name));
     let own_name = std::mem::take(&mut table.name);
@@ -155,14 +158,14 @@ fn any_sequence_of_edits_ends_where_a_fresh_creation_would() {
     let script = async |harness: &mut Harness| {
         let mut spec = {
             let mut world = harness.world();
-            world.is_doris = world.dice.u8(..3) > 0;
+            world.is_doris = world.rng.u8(..3) > 0;
             world.apply_engine(json!({}));
             world.first_spec("b")
         };
         harness.start_operator();
         for _ in 0..8 {
             harness.settle("b", &spec).await.unwrap();
-            let edits = harness.world().dice.u8(1..4);
+            let edits = harness.world().rng.u8(1..4);
             (0..edits).for_each(|_| harness.world().edit_onwards(&mut spec));
         }
         harness.settle("b", &spec).await.unwrap();
@@ -186,10 +189,9 @@ fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field()
         let mut spec = harness.world().first_spec("a");
         harness.settle("a", &spec).await.unwrap();
         let (text, place) = {
-            let dice = &mut harness.world().dice;
-            let [before, after] =
-                [(); 2].map(|()| [noise::token(dice), noise::token(dice)].concat());
-            (format!("{before}; DROP TABLE shop.a; {after}"), dice.u8(..4))
+            let rng = &mut harness.world().rng;
+            let [before, after] = [(); 2].map(|()| [noise::token(rng), noise::token(rng)].concat());
+            (format!("{before}; DROP TABLE shop.a; {after}"), rng.u8(..4))
         };
         let column = |rest: Value| {
             let mut column = json!({"name": "c", "type": "VARCHAR(99)"});
@@ -202,7 +204,7 @@ fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field()
             2 => put(&mut spec["columns"], column(json!({"default": {"value": text}}))),
             _ => put(&mut spec["columns"], column(json!({"name": text}))),
         }
-        // Once in an ALTER, and once in a CREATE.
+        // The text is sent once in an ALTER, and once in a CREATE.
         for name in ["a", "new"] {
             spec["name"] = name.into();
             if let Err(why) = harness.settle(name, &spec).await {

@@ -1,4 +1,5 @@
-//! Another client gets there just before the operator, and no Event claims its work.
+//! Checks that when another client acts just before the operator, no Event claims that client's
+//! work.
 
 use super::{
     harness::Harness,

@@ -1,4 +1,4 @@
-//! Draws what the users do, and what goes wrong, from one seed.
+//! A random run draws what the users do, and what goes wrong, from one seed.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,19 +13,20 @@ use super::{
     world::World,
 };
 
-pub async fn tell(harness: &mut Harness) {
+pub async fn run(harness: &mut Harness) {
     begin(harness);
-    improvise(harness).await;
+    take_random_steps(harness).await;
     harness.keep_one_operator();
-    harness.world().calm_down();
+    harness.world().stop_faults();
     harness.conclude().await;
 }
 
 pub fn begin(harness: &mut Harness) {
     let operators = {
         let mut world = harness.world();
-        world.is_doris = world.dice.u8(..3) == 0;
-        (world.is_loaded, world.bad_luck) = (true, world.pick([0.0, 0.005, 0.02]));
+        world.is_doris = world.rng.u8(..3) == 0;
+        world.is_loaded = true;
+        world.fault_rate = world.pick([0.0, 0.005, 0.02]);
         let timing = json!({"checkInterval": "10s", "holdDrop": "40s", "releaseAfter": "2m"});
         let repair = world.pick(["Managed", "Cluster"]);
         world.apply_engine(json!({"repair": repair, "timing": timing}));
@@ -37,18 +38,19 @@ pub fn begin(harness: &mut Harness) {
     (0..operators).for_each(|_| harness.start_operator());
 }
 
-pub async fn improvise(harness: &mut Harness) {
-    let (mut history, steps) = (BTreeMap::new(), harness.world().dice.usize(5..30));
+pub async fn take_random_steps(harness: &mut Harness) {
+    let mut history = BTreeMap::new();
+    let steps = harness.world().rng.usize(5..30);
     for _ in 0..steps {
         let pause = {
             let mut world = harness.world();
-            match world.dice.u8(..10) {
+            match world.rng.u8(..10) {
                 0..5 => world.act_as_user(&mut history),
                 5 => {
                     let name = world.pick(["a", "b", "unmanaged"]);
-                    world.meddle(name);
+                    world.interfere(name);
                 }
-                _ => world.go_wrong(),
+                _ => world.inject_fault(),
             }
             world.check();
             let longest = world.pick([1, 20, 70]);
@@ -59,14 +61,14 @@ pub async fn improvise(harness: &mut Harness) {
 }
 
 impl World {
-    /// `history` holds each Table's earlier specs.
+    /// Makes one random action of a user. `history` holds each Table's earlier specs.
     fn act_as_user(&mut self, history: &mut BTreeMap<&str, Vec<Value>>) {
         let table_name = self.pick(TABLES);
-        let (table, earlier) =
-            (self.object("Table", table_name), history.entry(table_name).or_default());
+        let table = self.object("Table", table_name);
+        let earlier = history.entry(table_name).or_default();
         let jobs = Vec::from_iter(self.store.list("AlterJob").cloned());
         let mut spec = table["spec"].clone();
-        match (self.dice.u8(..17), self.dice.choice(&jobs)) {
+        match (self.rng.u8(..17), self.rng.choice(&jobs)) {
             _ if table.is_null() => self.apply_first_spec(table_name),
             (0..2, _) => self.delete("Table", table_name),
             (2, _) => self.apply("Table", table_name, earlier.pop().unwrap_or(spec)),
@@ -79,7 +81,7 @@ impl World {
                 self.apply("AlterJob", &format!("job{}", self.store.log.len()), spec);
             }
             (6, Some(job)) => self.patch(job, json!({"spec": {"cancel": true}})),
-            // As GitOps does, with any approval that it had.
+            // The job is deleted and applied again, as GitOps does, with any approval that it had.
             (7, Some(job)) if !is_terminating(job) => {
                 self.delete("AlterJob", name(job));
                 if job["metadata"]["ownerReferences"].is_null() {
@@ -102,7 +104,8 @@ impl World {
         }
     }
 
-    /// As a backup tool does, with the Table's jobs. An open deletion would be forgotten by hand.
+    /// Restores the Table and its jobs without their status, as a backup tool does. A Table with an
+    /// open deletion is skipped, since the restore would forget that deletion.
     pub fn restore_without_status(&mut self, table_name: &str) {
         let table = self.object("Table", table_name);
         if is_terminating(&table) || !table["status"]["ledger"].is_null() {
@@ -112,7 +115,8 @@ impl World {
         let is_its =
             |job: &&Value| job["spec"]["tableRef"]["name"] == table_name && !is_terminating(job);
         let jobs = Vec::from_iter(self.store.list("AlterJob").filter(is_its).cloned());
-        let (had, now) = (self.audit.had.get(table_name).cloned(), self.now());
+        let had = self.audit.had.get(table_name).cloned();
+        let now = self.now();
         for mut object in jobs.into_iter().chain([table]) {
             self.patch(&object, json!({"metadata": {"finalizers": null}}));
             self.delete(text(&object["kind"]), name(&object));
@@ -131,18 +135,18 @@ impl World {
     }
 
     pub fn approve(&mut self, job: &Value) {
-        let (digest, table) =
-            (text(&job["status"]["digest"]), text(&job["spec"]["tableRef"]["name"]));
+        let digest = text(&job["status"]["digest"]);
+        let table = text(&job["spec"]["tableRef"]["name"]);
         match job["status"]["phase"] == "AwaitingApproval" {
-            true if self.dice.bool() => self.patch(job, json!({"spec": {"approve": digest}})),
+            true if self.rng.bool() => self.patch(job, json!({"spec": {"approve": digest}})),
             true => self.annotate(&self.object("Table", table), "approve", digest),
             false => {}
         }
     }
 
-    fn go_wrong(&mut self) {
-        match (self.dice.u8(..9), self.is_doris) {
-            (0, _) => self.crash_at = Some(self.moments.len() + self.dice.usize(..200)),
+    fn inject_fault(&mut self) {
+        match (self.rng.u8(..9), self.is_doris) {
+            (0, _) => self.crash_at = Some(self.moments.len() + self.rng.usize(..200)),
             (1, true) => {
                 self.note("Doris restarts");
                 self.doris.restart();
@@ -154,26 +158,26 @@ impl World {
                 self.leave_waiting(name, change);
             }
             (4..=6, true) => {
-                let is_down = self.dice.u8(..3) > 0;
+                let is_down = self.rng.u8(..3) > 0;
                 self.note(format!("a backend is {}", if is_down { "down" } else { "up" }));
                 self.doris.set_backend_down(is_down);
             }
             (_, true) => {
-                let are_held = self.dice.bool();
+                let are_held = self.rng.bool();
                 self.note(format!("Doris's jobs are {}", if are_held { "slow" } else { "quick" }));
                 self.doris.set_jobs_held(are_held);
             }
-            (1, false) if self.dice.bool() => self.fluss.is_inattentive = true,
+            (1, false) if self.rng.bool() => self.fluss.overlooks_next_table = true,
             (1, false) => {
                 self.note("the coordinator goes down");
                 self.fluss.stop_coordinator();
             }
             (8, false) => self.lose_metadata(),
-            (_, false) => self.trouble_servers(),
+            (_, false) => self.inject_server_fault(),
         }
     }
 
-    fn trouble_servers(&mut self) {
+    fn inject_server_fault(&mut self) {
         if self.fluss.coordinator.is_down {
             self.note("the coordinator starts");
         }
@@ -194,7 +198,7 @@ impl World {
         }
         let absent = SERVERS.into_iter().find(|id| !self.fluss.is_registered(*id));
         let id = self.pick(SERVERS);
-        match (absent, self.dice.u8(..6)) {
+        match (absent, self.rng.u8(..6)) {
             (Some(id), 0..5) => {
                 self.note(format!("server {id} is back"));
                 self.fluss.start_server(id);
@@ -218,11 +222,13 @@ impl World {
         self.fluss.start_server(id);
     }
 
-    /// What comes back may still miss its first notice.
-    pub fn calm_down(&mut self) {
+    /// Ends all faults. A server that comes back may still miss its first NotifyLeaderAndIsr.
+    pub fn stop_faults(&mut self) {
         self.note("the faults stop");
-        (self.bad_luck, self.crash_at, self.strike) = (0.0, None, None);
-        self.fluss.is_inattentive = false;
+        self.fault_rate = 0.0;
+        self.crash_at = None;
+        self.injection = None;
+        self.fluss.overlooks_next_table = false;
         self.doris.set_backend_down(false);
         self.doris.set_jobs_held(false);
         self.fluss.restore_metadata();

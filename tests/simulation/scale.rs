@@ -1,4 +1,4 @@
-//! Many tables: how many writes and calls they cost, and that no fault hides among them.
+//! Checks how many writes and calls many tables cost, and that no fault hides among them.
 
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use super::{
     world::World,
 };
 
-/// Enough for the observer to sweep from memory.
+/// This many tables make the operator scan from memory.
 const MANY: usize = 260;
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-/// With that many Ready Tables of one replica, `t0` and so on, and the partitioned `b`.
+/// Runs `script` with that many Ready Tables of one replica, `t0` and so on, and the partitioned
+/// `b`.
 fn among(count: usize, script: impl AsyncFnOnce(&mut Harness)) {
     let run = play(0, async |harness| {
         {
@@ -46,13 +47,13 @@ impl World {
 }
 
 impl Harness {
-    async fn notices(&mut self, limit: Duration, what: &str, holds: impl Fn(&World) -> bool) {
+    async fn expect_within(&mut self, limit: Duration, what: &str, holds: impl Fn(&World) -> bool) {
         assert!(self.wait(limit, holds).await, "{what} is not noticed within {limit:?}");
     }
 }
 
 #[test]
-fn more_than_a_thousand_at_once_cost_two_writes_each_and_no_resend() {
+fn over_a_thousand_tables_at_once_cost_two_writes_each_and_no_resend() {
     among(1100, async |harness| {
         let world = harness.world();
         let versions = world.store.log.iter().filter(|(_, it)| name(it).starts_with('t'));
@@ -63,7 +64,7 @@ fn more_than_a_thousand_at_once_cost_two_writes_each_and_no_resend() {
 }
 
 #[test]
-fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
+fn at_rest_a_scan_is_a_few_calls_and_a_restart_writes_nothing() {
     among(MANY, async |harness| {
         harness.pass(2 * CHECK_INTERVAL).await;
         let (settled, calls) = {
@@ -71,11 +72,11 @@ fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
             (world.last_write, world.calls())
         };
         harness.pass(4 * CHECK_INTERVAL).await;
-        let (for_each_sweep, calls) = {
+        let (for_each_scan, calls) = {
             let now = harness.world().calls();
             ((now - calls) / 4, now)
         };
-        assert!(for_each_sweep <= 25, "{for_each_sweep}");
+        assert!(for_each_scan <= 25, "{for_each_scan}");
 
         harness.start_operator();
         harness.keep_one_operator();
@@ -85,13 +86,15 @@ fn at_rest_a_sweep_is_a_few_calls_and_a_restart_writes_nothing() {
         assert_eq!(harness.world().last_write, settled);
         harness.world().fluss.drop_table("t99");
         harness
-            .notices(2 * CHECK_INTERVAL, "a drop", |world| world.reason("t99").contains("Vanished"))
+            .expect_within(2 * CHECK_INTERVAL, "a drop", |world| {
+                world.reason("t99").contains("Vanished")
+            })
             .await;
     });
 }
 
 #[test]
-fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
+fn a_fault_is_noticed_by_the_next_scan_and_drift_within_two_minutes() {
     among(MANY, async |harness| {
         harness.pass(2 * CHECK_INTERVAL).await;
         let soon = CHECK_INTERVAL + Duration::from_secs(2);
@@ -99,7 +102,7 @@ fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
         harness.world().fluss.create_partition("b", "theirs").unwrap();
         let buckets =
             |world: &World| world.object("Table", "b")["status"]["buckets"]["total"].take();
-        harness.notices(soon, "a new partition", |world| buckets(world) == 4).await;
+        harness.expect_within(soon, "a new partition", |world| buckets(world) == 4).await;
 
         for name in (0..MANY).step_by(26).map(|number| format!("t{number}")) {
             harness.world().fluss.set_property(&name, "theirs", Some("1".into())).unwrap();
@@ -110,11 +113,15 @@ fn a_fault_is_noticed_by_the_next_sweep_and_drift_within_two_minutes() {
 
         harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
         harness.world().fluss.drop_table("t1");
-        harness.notices(soon, "a drop", |world| world.reason("t1").contains("Vanished")).await;
+        harness
+            .expect_within(soon, "a drop", |world| world.reason("t1").contains("Vanished"))
+            .await;
 
         harness.world().restart_server(1);
         harness
-            .notices(soon, "a lost notice", |world| world.reason("b").contains("NotServing"))
+            .expect_within(soon, "a lost NotifyLeaderAndIsr", |world| {
+                world.reason("b").contains("NotServing")
+            })
             .await;
     });
 }

@@ -1,4 +1,4 @@
-//! The situations that the guards are for. Some are too rare for a story to meet.
+//! Sets up the situations that the guards are for. Some are too rare for a random run to meet.
 
 use std::time::Duration;
 
@@ -18,19 +18,19 @@ pub enum Scenario {
     IdleLeader,
     /// A follower hears nothing, and may be ahead of where the new leader begins.
     DeafFollower,
-    /// The same, until a later election has put the leader's start beyond its log.
+    /// A follower hears nothing, until a later election has put the leader's start beyond its log.
     TwoElections,
     /// A follower comes back while its leader's requests are slow.
     IsrInFlight,
     /// The old leader goes on, and takes rows at that moment of the repair.
-    Usurper(usize),
+    OldLeaderGoesOn(usize),
     /// The idle leader restarts, and so is deposed, at that moment of the repair.
     Restart(usize),
     /// A copy, marker and all, takes the table's place at that moment of its drop.
     Copy { is_doris: bool, at: usize },
     /// A server restarts and hears nothing, at that moment of a drop.
     ClosedLogs(usize),
-    /// The same, while the reply to the ledger's write is on its way.
+    /// A server restarts and hears nothing, while the reply to the ledger's write is on its way.
     SlowClaim,
     /// Another owner marks a Doris table in the middle of the last read before its drop.
     TakenOver,
@@ -43,10 +43,10 @@ pub enum Scenario {
     CutOffLeader(usize),
     /// A follower is told of an election and then cut off, and the new leader hears nothing.
     CutOffFollower,
-    /// A follower is away for two elections, and misses its notice when it is back.
+    /// A follower is away for two elections, and misses its NotifyLeaderAndIsr when it is back.
     AwayForTwo,
     /// ZooKeeper is emptied, and restored some minutes later.
-    Amnesia,
+    ZooKeeperEmptied,
     /// While a deletion is open, its id goes to a table that the operator may not list.
     HiddenHeir { is_rebuilt: bool, has_zookeeper: bool },
     /// A table is lost, and its Table is restored from a backup.
@@ -62,7 +62,7 @@ fn all(at: usize) -> [Scenario; 21] {
         DeafFollower,
         TwoElections,
         IsrInFlight,
-        Usurper(at),
+        OldLeaderGoesOn(at),
         Restart(at),
         fluss,
         doris,
@@ -74,7 +74,7 @@ fn all(at: usize) -> [Scenario; 21] {
         CutOffLeader(at),
         CutOffFollower,
         AwayForTwo,
-        Amnesia,
+        ZooKeeperEmptied,
         HiddenHeir { is_rebuilt: true, has_zookeeper: false },
         HiddenHeir { is_rebuilt: false, has_zookeeper: false },
         HiddenHeir { is_rebuilt: false, has_zookeeper: true },
@@ -82,19 +82,19 @@ fn all(at: usize) -> [Scenario; 21] {
     ]
 }
 
-/// Each scenario with 150 moments and seeds.
+/// Returns each scenario with 150 moments and seeds.
 pub fn at_every_moment() -> impl Iterator<Item = (Scenario, u64)> + Send {
     (0..150).flat_map(all).zip(0..)
 }
 
 #[test]
-fn none_breaks_a_promise() {
+fn no_scenario_breaks_a_promise() {
     play_all(all(10).into_iter().zip(0..), run);
 }
 
 #[test]
 #[ignore = "`cargo simulate scenarios` runs it"]
-fn nor_with_any_logs_or_at_any_moment() {
+fn no_scenario_breaks_a_promise_with_any_logs_or_at_any_moment() {
     let totals = play_all(at_every_moment(), run);
     assert_few_windows(&totals, 20);
     for outcome in ["FollowerAhead", "MissedElections", "LeaderResent", "Retained", "StateReset"] {
@@ -108,13 +108,14 @@ pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
             let mut world = harness.world();
             world.is_doris =
                 matches!(scenario, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
-            world.is_loaded = !matches!(scenario, Usurper(_) | Restart(_) | CutOffLeader(_));
+            world.is_loaded =
+                !matches!(scenario, OldLeaderGoesOn(_) | Restart(_) | CutOffLeader(_));
             world.apply_engine(match scenario {
                 HiddenHeir { has_zookeeper: false, .. } => json!({"fluss": {"zookeeper": null}}),
                 _ => json!({}),
             });
             if matches!(scenario, HiddenHeir { .. }) {
-                // A backup from after this has the database.
+                // This creates the database, so that any later backup has it.
                 world.do_in_fluss("replaces", "unmanaged");
             }
             world.apply_first_spec("a");
@@ -122,26 +123,26 @@ pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
         harness.start_operator();
         harness.until("it is Ready", |world| is_ready(&world.object("Table", "a"))).await;
         harness.seconds(5).await;
-        harness.spring(scenario).await;
+        harness.perform_scenario(scenario).await;
         harness.seconds(90).await;
-        harness.world().calm_down();
+        harness.world().stop_faults();
         harness.conclude().await;
     })
 }
 
 impl World {
-    fn strike_at(&mut self, moment: usize, strike: fn(&mut Self)) {
-        self.strike = Some((self.moments.len() + moment, strike));
+    fn inject_at(&mut self, moment: usize, injection: fn(&mut Self)) {
+        self.injection = Some((self.moments.len() + moment, injection));
     }
 
     /// The cut-off leader takes rows, and they are copied at once, so many moments after the first
     /// control call to its follower.
-    fn strike_before_notice(&mut self, moment: usize) {
+    fn inject_before_notify(&mut self, moment: usize) {
         let calls = self.fluss.server(2).load.control_calls;
-        self.ambush = Some(Box::new(move |world| {
+        self.moment_hook = Some(Box::new(move |world| {
             let has_begun = world.fluss.server(2).load.control_calls > calls;
             if has_begun {
-                world.strike_at(moment, |world| {
+                world.inject_at(moment, |world| {
                     world.fluss.take_rows(0, 3);
                     world.fluss.replicate(None);
                     world.fluss.take_rows(1, 5);
@@ -164,17 +165,18 @@ impl World {
         if self.is_claimed() {
             self.close_logs()
         } else {
-            self.strike_at(0, Self::close_logs_once_claimed)
+            self.inject_at(0, Self::close_logs_once_claimed)
         }
     }
 
     fn take_over_once_claimed(&mut self) {
-        /// The marker is in the fourth reply after the claim, and each call is two moments.
+        /// The marker is in the fourth reply after the ledger is written, and each call is two
+        /// moments.
         const MARKER_IS_READ: usize = 9;
         if !self.is_claimed() {
-            return self.strike_at(0, Self::take_over_once_claimed);
+            return self.inject_at(0, Self::take_over_once_claimed);
         }
-        self.strike_at(MARKER_IS_READ, |world| {
+        self.inject_at(MARKER_IS_READ, |world| {
             let mark =
                 "ALTER TABLE shop.a MODIFY COMMENT '[tablekeeper.dev/owner 1 other x x x adopted]'";
             world.run_sql("a", mark);
@@ -184,7 +186,7 @@ impl World {
 }
 
 impl Harness {
-    async fn spring(&mut self, scenario: Scenario) {
+    async fn perform_scenario(&mut self, scenario: Scenario) {
         match scenario {
             IdleLeader => self.fail_over(&[1]),
             DeafFollower => self.fail_over(&[2]),
@@ -199,11 +201,11 @@ impl Harness {
                 self.deliver_to(&[1, 2], Delivery::Late(Duration::from_secs(15)));
                 self.world().fluss.start_server(0);
             }
-            Usurper(moment) => {
+            OldLeaderGoesOn(moment) => {
                 self.deliver_to(&[0, 1], Delivery::Lost);
                 self.world().fluss.end_session(0);
                 self.world().fluss.start_server(0);
-                self.strike_during_repair(moment, |world| {
+                self.inject_during_repair(moment, |world| {
                     SERVERS.into_iter().for_each(|id| world.fluss.take_rows(id, 3));
                     world.is_loaded = true;
                 })
@@ -211,11 +213,11 @@ impl Harness {
             }
             Restart(moment) => {
                 self.fail_over(&[1]);
-                self.strike_during_repair(moment, |world| world.restart_server(1)).await;
+                self.inject_during_repair(moment, |world| world.restart_server(1)).await;
             }
             Copy { at, .. } => {
                 self.world().delete("Table", "a");
-                self.world().strike_at(at, |world| {
+                self.world().inject_at(at, |world| {
                     world.replace_with_copy("a");
                     world.outlast_window();
                 });
@@ -223,7 +225,7 @@ impl Harness {
             ClosedLogs(moment) => {
                 self.deliver_to(&[1], Delivery::Lost);
                 self.world().delete("Table", "a");
-                self.world().strike_at(moment, World::close_logs);
+                self.world().inject_at(moment, World::close_logs);
             }
             SlowClaim => {
                 self.deliver_to(&[1], Delivery::Lost);
@@ -236,7 +238,7 @@ impl Harness {
             }
             NewJob(moment) => {
                 self.world().leave_waiting("a", "MODIFY COLUMN n BIGINT");
-                self.world().strike_at(moment, |world| {
+                self.world().inject_at(moment, |world| {
                     let free = r#"ADMIN SET TABLE shop.a STATUS PROPERTIES ("state" = "NORMAL")"#;
                     world.run_sql("a", free);
                     world.leave_waiting("a", "ADD ROLLUP theirs (n, id)");
@@ -247,7 +249,7 @@ impl Harness {
             CutOffLeader(moment) => {
                 self.deliver_to(&[2], Delivery::Lost);
                 self.world().fluss.end_session(0);
-                self.world().strike_before_notice(moment);
+                self.world().inject_before_notify(moment);
             }
             CutOffFollower => {
                 self.fail_over(&[1]);
@@ -263,7 +265,7 @@ impl Harness {
                 self.deliver_to(&[0], Delivery::Lost);
                 self.world().fluss.start_server(0);
             }
-            Amnesia => self.world().fluss.lose_metadata(1),
+            ZooKeeperEmptied => self.world().fluss.lose_metadata(1),
             HiddenHeir { is_rebuilt, .. } => self.give_id_to_hidden_table(is_rebuilt).await,
             Restore => {
                 self.world().do_in_fluss("drops", "a");
@@ -289,7 +291,7 @@ impl Harness {
         assert_eq!(world.fluss.tables[HIDDEN].id, id);
     }
 
-    /// Server 0 goes down, and server 1 is elected in its place.
+    /// Stops server 0, so that server 1 is elected in its place. The `deaf` servers are not told.
     fn fail_over(&self, deaf: &[i32]) {
         self.deliver_to(deaf, Delivery::Lost);
         self.world().fluss.stop_server(0);
@@ -299,11 +301,11 @@ impl Harness {
         servers.iter().for_each(|id| self.world().fluss.server(*id).delivery = delivery);
     }
 
-    async fn strike_during_repair(&mut self, moment: usize, strike: fn(&mut World)) {
+    async fn inject_during_repair(&mut self, moment: usize, injection: fn(&mut World)) {
         self.until("it is seen", |world| !is_ready(&world.object("Table", "a"))).await;
-        // The status is a second behind, and the repair is due after thirty.
+        // The status is a second behind, and the repair is due after thirty seconds.
         self.pass(Duration::from_millis(28_900)).await;
-        self.world().strike_at(moment, strike);
+        self.world().inject_at(moment, injection);
     }
 
     async fn replay_a_truncate(&mut self) {

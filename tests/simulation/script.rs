@@ -10,7 +10,7 @@ use super::{
     world::World,
 };
 
-/// With no fault, everything that one action starts is over by then.
+/// With no fault, everything that one action starts is over within this time.
 pub const SETTLED: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub fn count(calls: &[String], start: &str) -> usize {
 }
 
 impl Harness {
-    /// The operator's calls between `action` and the time when all is quiet again.
+    /// Returns the operator's calls between `action` and the time when all is quiet again.
     pub async fn calls_after(&mut self, action: impl FnOnce(&mut World)) -> Vec<String> {
         self.world().calls.clear();
         action(&mut self.world());
@@ -54,12 +54,12 @@ impl Harness {
 }
 
 impl World {
-    /// The reason of a Table's condition Ready. It is empty if there is no such Table.
+    /// Returns the reason of a Table's condition Ready. It is empty if there is no such Table.
     pub fn reason(&self, table: &str) -> String {
         text(&condition(&self.object("Table", table), "Ready")["reason"]).into()
     }
 
-    /// How many Events with that reason there have been.
+    /// Returns how many Events with that reason there have been.
     pub fn events(&self, reason: &str) -> usize {
         self.audit.counts.get(reason).copied().unwrap_or_default()
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{fluss::Fluss, world::World};
 
-/// On Fluss, `b` is partitioned.
+/// The Tables of a random run. On Fluss, `b` is partitioned.
 pub const TABLES: [&str; 2] = ["a", "b"];
 
 impl World {
@@ -50,16 +50,17 @@ impl World {
         spec
     }
 
-    /// One edit, of any kind that the engine can make.
+    /// Makes one random edit, of any kind that the engine can make.
     pub fn edit(&mut self, spec: &mut Value) {
-        let (is_absent, number) = (self.dice.bool(), self.dice.u8(1..3));
+        let is_absent = self.rng.bool();
+        let number = self.rng.u8(1..3);
         let part = |name: String, rest: Value| {
             let mut part = if is_absent { json!({"absent": true}) } else { rest };
             part["name"] = name.into();
             part
         };
         let column = format!("c{number}");
-        match (self.is_doris, self.dice.u8(..5)) {
+        match (self.is_doris, self.rng.u8(..5)) {
             (_, 0) => spec["deletionPolicy"] = self.pick(["Drop", "Drop", "Retain"]).into(),
             (true, 1) => spec["columns"][2]["type"] = self.pick(["INT", "BIGINT"]).into(),
             (true, 2) => {
@@ -74,7 +75,7 @@ impl World {
         }
     }
 
-    /// A job's changes, such as no edit gives.
+    /// Returns random changes for an AlterJob, of kinds that no edit produces.
     pub fn some_changes(&mut self) -> Value {
         let add = json!({"addColumn": {"name": "extra", "type": "INT"}});
         if self.is_doris {

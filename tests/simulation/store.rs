@@ -1,4 +1,5 @@
-//! The API server's objects, in one namespace. An error is an HTTP status with its reason.
+//! Stores the simulated API server's objects, in one namespace. An error is an HTTP status with its
+//! reason.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ pub struct Store {
     /// Every version of every object, with its watch event's type. A version's number is its
     /// place, counted from 1.
     pub log: Vec<(&'static str, Value)>,
-    /// By kind and name.
+    /// The current objects, by kind and name.
     objects: BTreeMap<(String, String), Value>,
 }
 
@@ -28,7 +29,7 @@ impl Store {
         self.objects.iter().filter(move |((it, _), _)| it == kind).map(|(_, object)| object)
     }
 
-    /// The objects of one kind as they were at that version, in order of name.
+    /// Returns the objects of one kind as they were at that version, in order of name.
     pub fn list_at(&self, kind: &str, version: usize) -> Vec<&Value> {
         let mut objects = BTreeMap::new();
         for (event, object) in self.log[..version].iter().filter(|(_, it)| it["kind"] == kind) {
@@ -149,7 +150,7 @@ pub fn is_terminating(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
-/// Null unless the status describes the spec as it is.
+/// Returns that condition, or null unless the status describes the spec as it is.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let is_current = object["status"]["observedGeneration"] == object["metadata"]["generation"];
     let found = items(&object["status"]["conditions"]).find(|it| is_current && it["type"] == kind);

@@ -1,4 +1,5 @@
-//! A Table is renamed in Git, or deleted and applied again. Its table loses nothing by that.
+//! Checks that a table loses nothing when its Table is renamed in Git, or deleted and applied
+//! again.
 
 use serde_json::{Value, json};
 
@@ -67,7 +68,7 @@ fn a_table_that_is_back_after_its_drop_is_not_dropped_again() {
         harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
         harness.expect("b", "DeletingReplicas", |world| world.delete("Table", "b")).await;
         let restore = |world: &mut World| {
-            // The judges know of no restore that brings a dropped table back.
+            // The promise checks know of no restore that brings a dropped table back.
             world.audit.is_off = true;
             world.fluss.buckets.values_mut().for_each(|bucket| bucket.owed = None);
             world.fluss.tables.insert("b".into(), table);

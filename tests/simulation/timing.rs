@@ -1,4 +1,4 @@
-//! When the operator acts, and when it waits.
+//! Checks when the operator acts, and when it waits.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-/// With an operator, and an Engine with that `timing`.
+/// Runs `script` with an operator, and an Engine with that `timing`.
 fn on_fluss(timing: Value, script: impl AsyncFnOnce(&mut Harness)) {
     let script = async |harness: &mut Harness| {
         harness.world().apply_engine(json!({"timing": timing}));
@@ -26,7 +26,7 @@ fn on_fluss(timing: Value, script: impl AsyncFnOnce(&mut Harness)) {
 }
 
 impl Harness {
-    /// With one bucket for each server to lead.
+    /// Applies a Table with one bucket for each server to lead.
     fn create_table(&self, name: &str) {
         let mut world = self.world();
         let mut spec = world.first_spec(name);
@@ -38,7 +38,7 @@ impl Harness {
         self.world().fluss.server(server).delivery = delivery;
     }
 
-    /// The time at which the status of `orders` first counts that many proven leaders.
+    /// Returns the time at which the status of `orders` first counts that many proven leaders.
     async fn time_of_active(&mut self, count: usize) -> Duration {
         self.until("they are active", |world| has_active(world, "orders", count)).await;
         self.world().start.elapsed()
@@ -76,7 +76,7 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
 
         let world = harness.world();
         let load = world.fluss.servers[1].load;
-        assert_eq!((load.notices, load.connections), (0, 2), "{load:?}");
+        assert_eq!((load.notify_resends, load.connections), (0, 2), "{load:?}");
         assert_eq!(load.control_calls, 1, "{load:?}");
         assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
         let versions =
@@ -88,7 +88,7 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
 }
 
 #[test]
-fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
+fn a_lost_notify_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
     on_fluss(json!({}), async |harness| {
         harness.deliver(1, Delivery::Lost);
         harness.create_table("orders");
@@ -99,14 +99,15 @@ fn a_lost_notice_is_sent_again_after_thirty_seconds_whatever_else_is_created() {
             harness.deliver(1, Delivery::Recovery(seconds(1)));
             harness.create_table(&format!("newer-{number}"));
         }
-        let (time, load) = (harness.time_of_active(3).await, harness.world().fluss.servers[1].load);
+        let time = harness.time_of_active(3).await;
+        let load = harness.world().fluss.servers[1].load;
         assert!((seconds(30)..=seconds(32)).contains(&time), "{time:?}");
-        assert_eq!((load.notices, load.connections), (1, 2));
+        assert_eq!((load.notify_resends, load.connections), (1, 2));
     });
 }
 
 #[test]
-fn a_restart_between_two_sweeps_makes_the_wait_begin_again() {
+fn a_restart_between_two_scans_makes_the_wait_begin_again() {
     waits_again_after(|world| world.restart_server(1));
     waits_again_after(|world| {
         world.fluss.stop_coordinator();
@@ -123,7 +124,7 @@ fn waits_again_after(restart: fn(&mut World)) {
         harness.pass(seconds(28)).await;
         restart(&mut harness.world());
         let restarted = harness.world().start.elapsed();
-        harness.until("it is told", |world| world.fluss.servers[1].load.notices > 0).await;
+        harness.until("it is told", |world| world.fluss.servers[1].load.notify_resends > 0).await;
         assert!(harness.world().start.elapsed() >= restarted + seconds(30));
     });
 }
@@ -167,7 +168,7 @@ fn a_table_that_takes_anothers_place_does_not_inherit_its_leaders() {
         harness.time_of_active(3).await;
         {
             let mut world = harness.world();
-            // To clear this state, the status is written in mid-pass.
+            // To clear this state, the status is written in the middle of a reconcile.
             let stale = |table: &mut Value| table["status"]["state"] = "Rollup".into();
             world.store.update("Table", "orders", true, stale).unwrap();
             world.fluss.server(1).delivery = Delivery::Lost;

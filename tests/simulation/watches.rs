@@ -1,4 +1,5 @@
-//! The API server goes away, forgets old versions, or stops delivering events.
+//! Checks that the operator recovers when the API server goes away, forgets old versions, or stops
+//! delivering events.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Everything that is true outside the operator, and the one source of chance.
+//! Holds all state outside the operator, and the one source of random numbers.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ use super::{
 /// How the API server treats watches and calls, apart from the faults of single calls.
 #[derive(Default)]
 pub struct ApiServer {
-    /// It refuses every connection.
+    /// The API server refuses every connection.
     pub is_down: bool,
     /// A watch from before this version gets 410.
     pub compacted: usize,
@@ -31,8 +31,8 @@ pub struct ApiServer {
 
 pub type Shared = Arc<Mutex<World>>;
 
-type Strike = fn(&mut World);
-type Ambush = Box<dyn Fn(&mut World) -> bool + Send>;
+type Injection = fn(&mut World);
+type MomentHook = Box<dyn Fn(&mut World) -> bool + Send>;
 
 pub struct World {
     pub store: Store,
@@ -43,16 +43,16 @@ pub struct World {
     /// Whether clients are writing rows.
     pub is_loaded: bool,
 
-    pub dice: Rng,
+    pub rng: Rng,
     /// The chance that a read meets a fault.
-    pub bad_luck: f64,
+    pub fault_rate: f64,
     /// The next call of this description is never answered.
     pub to_swallow: Option<&'static str>,
     /// Every call whose description begins with this text takes that long to arrive.
     pub slow_calls: Option<(&'static str, Duration)>,
-    /// How long the reply in hand is to be kept back.
+    /// How long the current reply is to be delayed.
     pub held_reply: Option<Duration>,
-    /// The chance that a reply is damaged, if it is from the engine that the story is about.
+    /// The chance that a reply is damaged, if it is from the engine under test.
     pub garbling: f64,
     /// The description of every call that an operator has made.
     pub calls: Vec<String>,
@@ -62,9 +62,9 @@ pub struct World {
     pub crash_at: Option<usize>,
     pub crashed: BTreeSet<usize>,
     /// What is to happen at one of those moments.
-    pub strike: Option<(usize, Strike)>,
-    /// It is called at each moment, until it returns true.
-    pub ambush: Option<Ambush>,
+    pub injection: Option<(usize, Injection)>,
+    /// This hook is called at each moment, until it returns true.
+    pub moment_hook: Option<MomentHook>,
 
     pub audit: Audit,
     pub trace: Vec<String>,
@@ -75,11 +75,11 @@ pub struct World {
     pub news: Arc<Notify>,
     /// When each entry of the store's log came.
     pub written_at: Vec<Instant>,
-    /// Wakes the stage.
-    pub cue: Arc<Notify>,
+    /// Wakes the harness.
+    pub wake_harness: Arc<Notify>,
 }
 
-/// Any day will do, as long as it is the same in every run.
+/// The time at which a run starts. Any day will do, as long as it is the same in every run.
 pub const EPOCH: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
 impl World {
@@ -91,8 +91,8 @@ impl World {
             doris_restarts: 0,
             is_doris: false,
             is_loaded: false,
-            dice: Rng::with_seed(seed),
-            bad_luck: 0.0,
+            rng: Rng::with_seed(seed),
+            fault_rate: 0.0,
             to_swallow: None,
             slow_calls: None,
             held_reply: None,
@@ -102,15 +102,15 @@ impl World {
             moments: Vec::new(),
             crash_at: None,
             crashed: BTreeSet::new(),
-            strike: None,
-            ambush: None,
+            injection: None,
+            moment_hook: None,
             audit: Audit::default(),
             trace: Vec::new(),
             start: Instant::now(),
             last_write: Instant::now(),
             news: Arc::default(),
             written_at: Vec::new(),
-            cue: Arc::default(),
+            wake_harness: Arc::default(),
         }
     }
 
@@ -123,47 +123,48 @@ impl World {
     }
 
     pub fn is_unlucky(&mut self, weight: f64) -> bool {
-        self.dice.f64() < self.bad_luck * weight
+        self.rng.f64() < self.fault_rate * weight
     }
 
     pub fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
-        self.dice.choice(choices).unwrap()
+        self.rng.choice(choices).unwrap()
     }
 
-    /// Short times are the likelier.
+    /// Returns a random time up to `longest`. Short times are more likely.
     pub fn some_time(&mut self, longest: Duration) -> Duration {
-        Duration::from_millis(longest.mul_f64(self.dice.f64().powi(2)).as_millis() as u64)
+        Duration::from_millis(longest.mul_f64(self.rng.f64().powi(2)).as_millis() as u64)
     }
 
-    /// The dice, if this reply is to be damaged.
+    /// Returns the random number generator, if this reply is to be damaged.
     pub fn garbles(&mut self, is_from_doris: bool) -> Option<&mut Rng> {
         let is_liable = self.garbling > 0.0 && is_from_doris == self.is_doris;
-        (is_liable && self.dice.f64() < self.garbling).then_some(&mut self.dice)
+        (is_liable && self.rng.f64() < self.garbling).then_some(&mut self.rng)
     }
 
-    /// Whether the operator lives through this moment.
+    /// Records a moment, injects any fault that is due, and returns whether the operator is still
+    /// alive.
     pub fn survives(&mut self, operator: usize, when: &str, call: &Call) -> bool {
         self.moments.push(call.is_write);
-        self.ambush = self.ambush.take().filter(|ambush| !ambush(self));
-        if let Some((_, strike)) = self.strike.take_if(|(at, _)| *at < self.moments.len()) {
-            self.note(format!("the trap is sprung {when} its {}", call.what));
-            strike(self);
+        self.moment_hook = self.moment_hook.take().filter(|moment_hook| !moment_hook(self));
+        if let Some((_, injection)) = self.injection.take_if(|(at, _)| *at < self.moments.len()) {
+            self.note(format!("the scenario injects its fault {when} its {}", call.what));
+            injection(self);
         }
         if self.crash_at.take_if(|at| *at < self.moments.len()).is_some()
             && self.crashed.insert(operator)
         {
             self.note(format!("operator {operator} crashes {when} its {}", call.what));
-            self.cue.notify_one();
+            self.wake_harness.notify_one();
         }
         !self.crashed.contains(&operator)
     }
 
-    /// A second of the engines' own work.
+    /// Does one second of the engines' own work.
     pub fn tick(&mut self) {
         let now = self.now();
         self.store.collect_garbage(now);
         self.doris.tick(now);
-        self.fluss.replicate(self.is_loaded.then_some(&mut self.dice));
+        self.fluss.replicate(self.is_loaded.then_some(&mut self.rng));
     }
 
     /// Passes new versions on to the watches.
@@ -172,13 +173,13 @@ impl World {
         if self.written_at.len() < count {
             self.written_at.resize(count, Instant::now());
             self.news.notify_waiters();
-            self.cue.notify_one();
+            self.wake_harness.notify_one();
         } else if self.fluss.next_mail().is_some() {
-            self.cue.notify_one();
+            self.wake_harness.notify_one();
         }
     }
 
-    /// As `kubectl apply` does, with the whole spec.
+    /// Creates the resource or replaces its whole spec, as `kubectl apply` does.
     pub fn apply(&mut self, kind: &str, name: &str, spec: Value) {
         self.note(format!("the user applies {kind} {name}: {spec}"));
         if self.store.update(kind, name, false, |object| object["spec"] = spec.clone()).is_err() {
@@ -210,7 +211,7 @@ impl World {
         self.check();
     }
 
-    /// Null if there is none.
+    /// Returns the resource, or null if there is none.
     pub fn object(&self, kind: &str, name: &str) -> Value {
         self.store.get(kind, name).unwrap_or_default()
     }

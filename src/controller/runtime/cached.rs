@@ -37,7 +37,7 @@ struct Sent {
     status: Value,
 }
 
-/// Without `managedFields`, which take longer to decode than all the rest.
+/// The metadata without `managedFields`, which take longer to decode than all the rest.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Metadata {
@@ -105,7 +105,7 @@ impl<K: Kind> Cached<K> {
         serde_json::from_slice(&text)
     }
 
-    /// It is `None` if the resource does not decode.
+    /// Returns `None` if the resource does not decode.
     pub fn summary(&self) -> Option<&K::Summary> {
         self.summary.as_ref()
     }

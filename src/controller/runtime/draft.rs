@@ -143,8 +143,8 @@ impl<'a, K: Kind> Draft<'a, K> {
         }
     }
 
-    /// Fails with a conflict unless this is the current version. It asks the API server, unless
-    /// that has shown it within the last `max_age`.
+    /// Fails with a conflict unless this is the current version. It asks the API server, unless the
+    /// API server has confirmed the version within the last `max_age`.
     pub async fn confirm_current(&mut self, max_age: Duration) -> Result<(), KubeError> {
         let key = self.key();
         let mut current = self.store.get(&key);

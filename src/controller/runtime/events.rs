@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::{client, kind::Kind};
 use crate::{metrics::METRICS, status::StatusMessage};
 
-/// Past this many, an Event is only logged.
+/// When this many Events are queued, a further one is only logged.
 const MOST_QUEUED: usize = 4096;
 const WRITES_AT_ONCE: usize = 4;
 

@@ -28,7 +28,7 @@ pub struct Lease {
     clock: Clock,
     /// The version last seen, and since when.
     seen: Option<(Option<String>, Instant)>,
-    /// The moment before the last write that kept it.
+    /// The moment before the last write that renewed the Lease.
     renewed: Instant,
 }
 
@@ -41,7 +41,7 @@ pub enum NotHeld {
 }
 
 impl Lease {
-    /// In the client's own namespace.
+    /// The Lease is kept in the client's own namespace.
     pub fn new(
         client: Client,
         name: String,
@@ -76,10 +76,12 @@ impl Lease {
     pub async fn keep(&mut self) -> NotHeld {
         let mut why = NotHeld::Failed(KubeError::TimedOut { what: "renew the lease".into() });
         loop {
-            let (deadline, pause) = (self.renewed + self.duration * 2 / 3, self.duration / 8);
+            let deadline = self.renewed + self.duration * 2 / 3;
+            let pause = self.duration / 8;
             let renewal = async {
                 sleep(pause).await;
-                // After a pause of the whole process, another may have held it in between.
+                // After a pause of the whole process, another replica may have held the Lease in
+                // between.
                 if Instant::now() < deadline {
                     self.try_hold().await
                 } else {
@@ -110,7 +112,8 @@ impl Lease {
     }
 
     async fn try_hold(&mut self) -> Result<(), NotHeld> {
-        let (started, now) = (Instant::now(), MicroTime(self.clock.now()));
+        let started = Instant::now();
+        let now = MicroTime(self.clock.now());
         let found = call("read the lease", self.api.get_opt(&self.name)).await?;
         let named = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
         let Record { metadata, spec } = found.unwrap_or(Record { metadata: named, spec: None });
@@ -121,9 +124,11 @@ impl Lease {
             spec.lease_transitions =
                 Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        (spec.holder_identity, spec.renew_time) = (Some(self.identity.clone()), Some(now));
+        spec.holder_identity = Some(self.identity.clone());
+        spec.renew_time = Some(now);
         spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
-        let (record, params) = (Record { metadata, spec: Some(spec) }, PostParams::default());
+        let record = Record { metadata, spec: Some(spec) };
+        let params = PostParams::default();
         match record.metadata.resource_version {
             Some(_) => {
                 call("write the lease", self.api.replace(&self.name, &params, &record)).await?

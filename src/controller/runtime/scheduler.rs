@@ -65,7 +65,7 @@ pub trait Reconciler: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     After(Duration),
-    /// Only when it is woken. Its memory is dropped.
+    /// The key is reconciled only when it is woken. Its memory is dropped.
     Never,
 }
 
@@ -88,12 +88,13 @@ impl Queue {
 
     pub fn wake_for(&self, key: &Key, difference: Difference) {
         let delay = if difference == Difference::Status { STATUS_DELAY } else { Duration::ZERO };
-        // It fails only during shutdown.
+        // The send fails only during shutdown.
         self.0.send((key.clone(), delay)).ok();
     }
 
     pub fn waker(&self, key: &Key) -> impl Fn() + Send + Sync + use<> {
-        let (queue, key) = (self.clone(), key.clone());
+        let queue = self.clone();
+        let key = key.clone();
         move || queue.wake(&key)
     }
 }
@@ -109,7 +110,7 @@ struct Scheduler<R: Reconciler> {
 
 #[derive(Default)]
 struct Entry<Memory> {
-    /// It is `None` before the first reconcile, and while one runs.
+    /// The memory is `None` before the first reconcile, and while one runs.
     memory: Option<Box<Memory>>,
     /// While a reconcile runs, this says whether the key has been woken since it was admitted.
     is_woken: Option<Arc<AtomicBool>>,
@@ -120,7 +121,7 @@ struct Entry<Memory> {
 struct Finished<Memory> {
     key: Key,
     memory: Box<Memory>,
-    /// It is `None` if the reconcile failed.
+    /// This field is `None` if the reconcile failed.
     next: Option<Next>,
 }
 
@@ -224,7 +225,8 @@ impl<R: Reconciler> Scheduler<R> {
     }
 }
 
-/// Returns `None` if it failed. A panic is a bug, but must not end the work on other keys.
+/// Returns `None` if the reconcile failed. A panic is a bug, but must not end the work on other
+/// keys.
 async fn reconcile<R: Reconciler>(
     reconciler: &R,
     key: &Key,

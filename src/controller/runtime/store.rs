@@ -31,9 +31,9 @@ type Listener<K> = Box<dyn Fn(&Cached<K>, Difference) + Send + Sync>;
 /// What someone else has changed in a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Difference {
-    /// Only its status, or metadata that asks for nothing.
+    /// Only the status has changed, or metadata that asks for nothing.
     Status,
-    /// It was created, edited, annotated or deleted.
+    /// The resource was created, edited, annotated or deleted.
     Request,
 }
 
@@ -41,7 +41,7 @@ struct State<K: Kind> {
     entries: BTreeMap<Key, Entry<K>>,
     index: BTreeSet<(String, Key)>,
     writes: HashMap<Key, Write<K>>,
-    /// One for each watch, by its namespace.
+    /// The progress of each watch, by its namespace.
     watches: HashMap<Option<String>, WatchProgress>,
     /// Counts the updates, so that a list can tell what has changed since it began.
     updates: u64,
@@ -50,7 +50,7 @@ struct State<K: Kind> {
 struct Entry<K: Kind> {
     object: Arc<Cached<K>>,
     updated: u64,
-    /// We have deleted it, and the watch is yet to say so.
+    /// We have deleted the resource, and the watch is yet to say so.
     is_hidden: bool,
 }
 
@@ -156,7 +156,7 @@ impl<K: Kind> Store<K> {
         }
         let before = self.get(key);
         let Some(object) = client::get::<K>(client, key).await? else {
-            // One that the watch has delivered meanwhile is newer than this answer.
+            // A resource that the watch has delivered meanwhile is newer than this answer.
             if let Some(gone) = before {
                 self.remove(&gone);
             }

@@ -19,7 +19,7 @@ use crate::{
     liveness::{Heartbeat, Liveness},
 };
 
-/// Resources in one reply, which is held whole while it is decoded.
+/// The number of resources in one reply, which is held whole while it is decoded.
 const PAGE: u32 = 100;
 /// The API server gives up on a page after a minute.
 const PAGE_DEADLINE: Duration = Duration::from_secs(70);
@@ -27,12 +27,13 @@ const WATCH_SECONDS: u32 = 10;
 /// A watch that delivers nothing for this long, and does not end either, is dead.
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
 const LONGEST_BEHIND: Duration = Duration::from_secs(10);
-/// The last resort, for an API server whose own cache has stopped while we write nothing.
+/// This periodic list is the last resort, for an API server whose own cache has stopped while we
+/// write nothing.
 const LIST_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 const GONE: u16 = 410;
 
-/// Runs for ever.
+/// Keeps `store` current, and never returns.
 pub async fn run<K: Kind>(store: &Store<K>, client: &Client, clock: &Clock, liveness: &Liveness) {
     let watch = |scope: Option<String>| {
         let api = match &scope {

@@ -1,4 +1,4 @@
-//! The stage apply: carry out one step of the plan.
+//! The apply stage carries out one step of the plan.
 
 use std::time::Duration;
 
@@ -151,7 +151,7 @@ async fn mark(
     let record = table.record();
     status::hold_metadata(context, table, record.as_deref()).await?;
     if live.marker != Marker::None && table.status().table_id.is_none() {
-        // The earlier owner's memory is not to be had, so a declared partition that is missing
+        // The earlier owner's memory is not available, so a declared partition that is missing
         // counts as lost. This is stored first, since our marker erases the trace of that owner.
         super::ownership::succeed(table);
         table.status().past.seen = table.named_partitions();

@@ -170,7 +170,8 @@ async fn drop_on_fluss(
         return Err(Outcome::Waiting(why).into());
     }
     write_ledger(table, &target).await?;
-    // A server that has restarted since has closed its logs again, so the next round looks anew.
+    // A server that has restarted since has closed its logs again, so the next round checks them
+    // again.
     if !Guard::LogsOpenBeforeDrop.allows(logs_seen.is_recent())
         || send(table, engine, &target).await? == Applied::Skipped
     {

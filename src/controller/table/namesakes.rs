@@ -17,7 +17,8 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// Another Table that may mean the table `live` at `path`, and is not being deleted. In doubt, it counts.
+/// Another Table that may mean the table `live` at `path`, and is not being deleted. A doubtful
+/// case counts as a match.
 pub fn heir(context: &Context, table: &Table, path: &TablePath, live: &LiveTable) -> Option<Key> {
     let is_heir = |other: &Table| {
         let has_another_table =

@@ -1,4 +1,4 @@
-//! The stage observe: read the live table, and ask its servers about its replicas.
+//! The observe stage reads the live table, and asks its servers about its replicas.
 
 use crate::{
     api::{ConditionType, Table},
@@ -9,14 +9,14 @@ use crate::{
 };
 
 pub struct Observation<'a> {
-    /// It is `None` only if the engine says that no table has the name.
+    /// The table is `None` only if the engine says that no table has the name.
     pub table: Option<Observed<'a>>,
     /// The definition came from a cache and may be a moment old, so it can show only that all is well.
     pub is_cached: bool,
 }
 
-/// Also keeps the Table subscribed to the scans for as long as its table exists, and notes in its
-/// ledger which intended drops have taken place.
+/// Reads the table. Also keeps the Table subscribed to the scans for as long as its table exists,
+/// and notes in its ledger which intended drops have taken place.
 pub async fn observe<'a>(
     context: &Context,
     table: &mut Draft<'_, Table>,

@@ -1,4 +1,4 @@
-//! The stage plan: compare the table with the spec, and choose the next step. It does no I/O.
+//! The plan stage compares the table with the spec, and chooses the next step. It does no I/O.
 
 use super::repair::Repaired;
 use crate::{
@@ -59,7 +59,8 @@ pub fn plan<'a>(
     Planned { plan, drift }
 }
 
-/// Also notes in the status what the table has, what it has lost, and which approvals have lapsed.
+/// Compares the table with the spec. Also notes in the status what the table has, what it has lost,
+/// and which approvals have lapsed.
 fn compare_and_remember(
     table: &mut Draft<'_, Table>,
     engine: &EngineAccess,

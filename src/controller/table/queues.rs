@@ -1,5 +1,5 @@
-//! How many Tables are reconciled at once. Each Engine has its own queues, so that a dead or busy
-//! Engine holds up no other.
+//! Limits how many Tables are reconciled at once. Each Engine has its own queues, so that a dead or
+//! busy Engine holds up no other.
 
 use crate::{
     controller::{kinds::WorkClass, runtime::Key},

@@ -34,8 +34,8 @@ use crate::{
     status::Outcome,
 };
 
-/// The longest honest run is a cached read, a reset, a marker, a discard, a creation and a last look.
-/// An edit of more changes than fit into one job goes on in the next reconcile.
+/// The longest valid sequence of rounds is a cached read, a reset, a marker, a discard, a creation
+/// and a final read. An edit of more changes than fit into one job goes on in the next reconcile.
 const MAX_ROUNDS: usize = 7;
 
 pub struct TableReconciler {

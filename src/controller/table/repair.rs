@@ -1,4 +1,4 @@
-//! The stage repair: finish what the engine has left undone, before anything new is planned.
+//! The repair stage finishes what the engine has left undone, before anything new is planned.
 
 use super::status;
 use crate::{
@@ -24,7 +24,7 @@ pub struct RepairMemory {
 
 #[derive(Default)]
 pub struct Repaired {
-    /// It is known only for a table that this Table holds.
+    /// The health is known only for a table that this Table holds.
     pub health: Option<Health>,
     /// Fluss's coordinator never noticed the table.
     pub never_activated: bool,

@@ -1,4 +1,5 @@
-//! The stage report: write the Table's status if it has changed, and choose when to come back.
+//! The report stage writes the Table's status if it has changed, and chooses when to reconcile
+//! again.
 
 use std::time::Duration;
 

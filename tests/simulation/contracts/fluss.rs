@@ -1,4 +1,5 @@
-//! The catalog, the probes, replication, and what lost calls and restarts leave. Each table has one bucket.
+//! The contract with Fluss. It covers the catalog, the probes, replication, and what lost calls and
+//! restarts leave. Each table has one bucket.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,15 +19,16 @@ const LOG_END: i32 = 1;
 const LEADER_START: i32 = 3;
 
 pub async fn all(subject: &mut impl Subject) {
-    let (spec, network) = (subject.spec(), subject.network());
+    let spec = subject.spec();
+    let network = subject.network();
     let coordinator = Peer::open(network, text(&spec["bootstrap"][0]), None).await.unwrap();
     let zookeeper = network.zookeeper(text(&spec["zookeeper"]["connect"])).await.unwrap();
     let mut fluss = Client { subject, coordinator, zookeeper };
     fluss.the_catalog_refuses_with_these_codes().await;
-    fluss.a_lost_notice_stays_lost_and_anyone_may_send_it().await;
-    fluss.a_lost_stop_leaves_the_log_and_anyone_may_send_it().await;
-    let notice = fluss.rows_reach_every_replica().await;
-    fluss.a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(notice).await;
+    fluss.a_lost_notify_leader_and_isr_stays_lost_and_anyone_may_send_it().await;
+    fluss.a_lost_stop_replica_leaves_the_log_and_anyone_may_send_it().await;
+    let entry = fluss.rows_reach_every_replica().await;
+    fluss.a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(entry).await;
 }
 
 struct Client<'a, S> {
@@ -71,37 +73,35 @@ impl<S: Subject> Client<'_, S> {
         assert!(self.serving("a").await.bucket.table_id > first);
     }
 
-    async fn a_lost_notice_stays_lost_and_anyone_may_send_it(&mut self) {
+    async fn a_lost_notify_leader_and_isr_stays_lost_and_anyone_may_send_it(&mut self) {
         self.subject.lose_control_calls(true);
         self.create("b", 3).await.unwrap();
-        let notice = self.elected("b").await;
+        let entry = self.elected("b").await;
         self.subject.await_loss();
-        assert_eq!((notice.leader_epoch, notice.bucket_epoch, notice.isr.len()), (0, 0, 3));
+        assert_eq!((entry.leader_epoch, entry.bucket_epoch, entry.isr.len()), (0, 0, 3));
         for id in SERVERS {
-            let server = self.server(id, &notice).await;
+            let server = self.server(id, &entry).await;
             assert_eq!((server.leads().await, server.epoch().await), (false, None));
-            assert_eq!(server.notify(notice.clone()).await, None);
-            assert_eq!(
-                (server.leads().await, server.epoch().await),
-                (id == notice.leader, Some(0))
-            );
+            assert_eq!(server.notify(entry.clone()).await, None);
+            assert_eq!((server.leads().await, server.epoch().await), (id == entry.leader, Some(0)));
         }
-        let leader = self.server(notice.leader, &notice).await;
+        let leader = self.server(entry.leader, &entry).await;
         assert_eq!(
-            leader.notify(NotifyEntry { leader_epoch: -1, ..notice.clone() }).await,
+            leader.notify(NotifyEntry { leader_epoch: -1, ..entry.clone() }).await,
             Some(STALE_LEADER_EPOCH)
         );
         assert_eq!(
-            leader.notify(NotifyEntry { bucket_epoch: -1, ..notice.clone() }).await,
+            leader.notify(NotifyEntry { bucket_epoch: -1, ..entry.clone() }).await,
             Some(STALE_BUCKET_EPOCH)
         );
         assert!(leader.leads().await);
         self.subject.lose_control_calls(false);
     }
 
-    async fn a_lost_stop_leaves_the_log_and_anyone_may_send_it(&mut self) {
-        let notice = self.serving("c").await;
-        let (table, server) = (notice.bucket.table_id, self.server(0, &notice).await);
+    async fn a_lost_stop_replica_leaves_the_log_and_anyone_may_send_it(&mut self) {
+        let entry = self.serving("c").await;
+        let table = entry.bucket.table_id;
+        let server = self.server(0, &entry).await;
         self.subject.lose_control_calls(true);
         self.drop("c").await;
         self.subject.await_loss();
@@ -115,21 +115,22 @@ impl<S: Subject> Client<'_, S> {
     }
 
     async fn rows_reach_every_replica(&mut self) -> NotifyEntry {
-        let notice = self.serving("d").await;
+        let entry = self.serving("d").await;
         self.subject.write("d", 5);
         for id in SERVERS {
-            let server = self.server(id, &notice).await;
+            let server = self.server(id, &entry).await;
             until(async || server.offset(LOG_END).await == Some(5)).await;
         }
-        assert_eq!(self.server(notice.leader, &notice).await.offset(LEADER_START).await, Some(0));
-        notice
+        assert_eq!(self.server(entry.leader, &entry).await.offset(LEADER_START).await, Some(0));
+        entry
     }
 
     async fn a_restart_moves_the_lead_and_hides_a_log_until_it_is_attached(
         &mut self,
-        notice: NotifyEntry,
+        entry: NotifyEntry,
     ) {
-        let (id, table) = (notice.leader, notice.bucket.table_id);
+        let id = entry.leader;
+        let table = entry.bucket.table_id;
         self.subject.stop_server(id);
         until(async || self.elected("d").await.leader != id).await;
         let next = self.elected("d").await;
@@ -145,7 +146,7 @@ impl<S: Subject> Client<'_, S> {
         self.subject.lose_control_calls(true);
         self.subject.start_server(id);
         self.subject.await_loss();
-        let server = self.server(id, &notice).await;
+        let server = self.server(id, &entry).await;
         assert_eq!((server.epoch().await, server.offset(LOG_END).await), (None, None));
         server.stop(i32::MAX, true).await;
         assert!(self.subject.has_log(id, table));
@@ -154,15 +155,15 @@ impl<S: Subject> Client<'_, S> {
             leader_epoch: -1,
             replicas: Vec::new(),
             isr: Vec::new(),
-            ..notice.clone()
+            ..entry.clone()
         };
         assert_eq!(server.notify(attach.clone()).await, Some(UNKNOWN_BUCKET));
         assert_eq!((server.epoch().await, server.offset(LOG_END).await), (Some(-1), Some(5)));
 
-        // Once the name is gone, only a start removes a log that is not open.
+        // Once the table's name is gone, only a server's start removes a log that is not open.
         self.restart(id);
         self.drop("d").await;
-        assert_eq!(self.server(id, &notice).await.notify(attach).await, Some(STORAGE_ERROR));
+        assert_eq!(self.server(id, &entry).await.notify(attach).await, Some(STORAGE_ERROR));
         assert!(self.subject.has_log(id, table));
         self.restart(id);
         assert!(!self.subject.has_log(id, table));
@@ -197,15 +198,15 @@ impl<S: Subject> Client<'_, S> {
         self.call(DropTableRequest { path: path(name), ignore_if_missing: false }).await.unwrap();
     }
 
-    /// Creates a table, and waits until every server has its notice.
+    /// Creates a table, and waits until every server has its NotifyLeaderAndIsr.
     async fn serving(&self, name: &str) -> NotifyEntry {
         self.create(name, 3).await.unwrap();
-        let notice = self.elected(name).await;
+        let entry = self.elected(name).await;
         for id in SERVERS {
-            let server = self.server(id, &notice).await;
+            let server = self.server(id, &entry).await;
             until(async || server.epoch().await == Some(0)).await;
         }
-        notice
+        entry
     }
 
     async fn znode(&self, path: &str) -> Option<Value> {
@@ -213,14 +214,14 @@ impl<S: Subject> Client<'_, S> {
         serde_json::from_slice(&node.data).ok()
     }
 
-    /// The record in ZooKeeper, once there is one.
+    /// Waits for the bucket's LeaderAndIsr znode, and returns it as a NotifyLeaderAndIsr entry.
     async fn elected(&self, name: &str) -> NotifyEntry {
         let table_id = self.call(TableInfoRequest { path: path(name) }).await.unwrap().table_id;
         let assignment = format!("/tabletservers/tables/{table_id}");
         let record = format!("{assignment}/buckets/0/leader_isr");
         until(async || self.znode(&record).await.is_some()).await;
-        let (assignment, record) =
-            (self.znode(&assignment).await.unwrap(), self.znode(&record).await.unwrap());
+        let assignment = self.znode(&assignment).await.unwrap();
+        let record = self.znode(&record).await.unwrap();
         let number = |field: &str| record[field].as_i64().unwrap() as i32;
         let servers = |list: &Value| serde_json::from_value(list.clone()).unwrap();
         NotifyEntry {
@@ -277,8 +278,8 @@ impl Replica {
         reply.offset.filter(|_| reply.code.is_none())
     }
 
-    async fn notify(&self, notice: NotifyEntry) -> Option<i32> {
-        let request = NotifyRequest { coordinator_epoch: 0, notices: vec![notice] };
+    async fn notify(&self, entry: NotifyEntry) -> Option<i32> {
+        let request = NotifyRequest { coordinator_epoch: 0, notices: vec![entry] };
         self.peer.call(&request).await.unwrap().results[0].code
     }
 

@@ -1,4 +1,4 @@
-//! Versions, subresources, finalizers and watches.
+//! The contract with the API server. It covers versions, subresources, finalizers and watches.
 
 use futures::{StreamExt, TryStreamExt};
 use kube::{
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::Table;
 
-/// An error is an HTTP status.
+/// A client for Tables, whose errors are HTTP status codes.
 struct Tables(Api<DynamicObject>);
 
 fn outcome(result: kube::Result<DynamicObject>) -> Result<Value, u16> {
@@ -40,7 +40,8 @@ impl Tables {
         outcome(self.0.patch(name, &Default::default(), &Patch::Merge(patch)).await)
     }
 
-    /// As the operator does it.
+    /// Writes the status as the operator does, with a JSON patch that names the version that was
+    /// read.
     async fn write_status(&self, read: &Value, id: i64) -> Result<Value, u16> {
         let operations = json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version(read)},

@@ -1,5 +1,5 @@
-//! What the simulation takes the API server and Fluss to do. Each contract runs against both the
-//! simulated server and the real one, so that they cannot drift apart.
+//! Checks what the simulation assumes about the API server and Fluss. Each contract runs against
+//! both the simulated server and the real one, so that they cannot drift apart.
 
 mod fluss;
 mod kubernetes;
@@ -12,7 +12,7 @@ use self::subjects::Real;
 use super::harness::play;
 
 #[test]
-fn the_simulated_servers_keep_them() {
+fn the_simulated_servers_keep_the_contracts() {
     let run = play(0, async |harness| {
         harness.world().audit.is_off = true;
         let mut link = harness.link(0);
@@ -23,12 +23,12 @@ fn the_simulated_servers_keep_them() {
 }
 
 #[test]
-fn the_real_servers_keep_them() {
+fn the_real_servers_keep_the_contracts() {
     let logs = scratch_directory().display().to_string().leak();
-    let bed = TestEnv::lease(Product { binary: "", root: env!("CARGO_MANIFEST_DIR"), logs });
-    let mut real = Real::new(bed.fluss());
+    let test_env = TestEnv::lease(Product { binary: "", root: env!("CARGO_MANIFEST_DIR"), logs });
+    let mut real = Real::new(test_env.fluss());
     Runtime::new().unwrap().block_on(async {
-        kubernetes::all(bed.kubernetes().client()).await;
+        kubernetes::all(test_env.kubernetes().client()).await;
         fluss::all(&mut real).await;
     });
 }

@@ -1,4 +1,5 @@
-//! The two Fluss clusters, and what a contract may do to either.
+//! Gives the real and the simulated Fluss cluster one interface, so that a contract can run on
+//! either.
 
 use serde_json::Value;
 use testbed::{Action, Call, Fault, Node::Tablet, When};
@@ -14,16 +15,17 @@ use crate::{
 
 pub trait Subject {
     fn network(&self) -> &dyn Network;
-    /// An Engine's `spec.fluss`.
+    /// Returns an Engine's `spec.fluss` for this cluster.
     fn spec(&self) -> Value;
-    /// Those of the coordinator, to every server.
+    /// Sets whether the coordinator's NotifyLeaderAndIsr and StopReplica requests to every server
+    /// are lost.
     fn lose_control_calls(&mut self, are_lost: bool);
-    /// Returns once one has been lost.
+    /// Returns once a control call has been lost.
     fn await_loss(&self);
     fn stop_server(&self, id: i32);
     fn start_server(&self, id: i32);
     fn has_log(&self, server: i32, table: i64) -> bool;
-    /// It may write to other tables too.
+    /// Writes rows to the table. The simulated cluster writes to its other tables too.
     fn write(&self, table: &str, rows: usize);
 }
 

@@ -1,4 +1,4 @@
-//! Tables and partitions. An error is Fluss's code.
+//! The simulated catalog of tables and partitions. An error is one of Fluss's error codes.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +32,7 @@ impl Table {
         self.descriptor["schema"]["columns"].as_array().unwrap().iter().any(|it| it["name"] == name)
     }
 
-    /// The names of its columns and partitions.
+    /// Returns the names of the table's columns and partitions.
     pub fn parts(&self) -> Vec<String> {
         let columns = self.descriptor["schema"]["columns"].as_array().unwrap().iter();
         columns
@@ -68,14 +68,16 @@ impl Fluss {
         } else if self.tables.contains_key(name) {
             return if is_lenient { Ok(()) } else { Err(TABLE_EXISTS) };
         }
-        let (id, is_whole) = (self.issue_id(), descriptor["partition_key"] == json!([]));
-        let (partitions, created_time) = (BTreeMap::new(), self.next_number());
+        let id = self.issue_id();
+        let is_whole = descriptor["partition_key"] == json!([]);
+        let partitions = BTreeMap::new();
+        let created_time = self.next_number();
         let table =
             Table { id, created_time, descriptor, schema_id: 1, partitions, has_been_led: false };
         self.tables.insert(name.into(), table);
-        self.tell(format!("table {name} is created with id {id}"));
+        self.trace(format!("table {name} is created with id {id}"));
         if is_whole {
-            let is_noticed = !std::mem::take(&mut self.is_inattentive);
+            let is_noticed = !std::mem::take(&mut self.overlooks_next_table);
             self.assign(name, None, is_noticed);
         }
         Ok(())
@@ -89,7 +91,7 @@ impl Fluss {
         } else if !partitions.contains_key(name) {
             let id = self.issue_id();
             self.table(table)?.partitions.insert(name.into(), id);
-            self.tell(format!("partition {name} of {table} is created with id {id}"));
+            self.trace(format!("partition {name} of {table} is created with id {id}"));
             self.assign(table, Some(name), true);
         }
         Ok(())
@@ -117,10 +119,10 @@ impl Fluss {
         Ok(())
     }
 
-    /// Gives the buckets that went.
+    /// Drops the table, and returns its buckets.
     pub fn drop_table(&mut self, name: &str) -> Vec<BucketId> {
         let Some(Table { id, .. }) = self.tables.remove(name) else { return Vec::new() };
-        self.tell(format!("table {name} (id {id}) is dropped"));
+        self.trace(format!("table {name} (id {id}) is dropped"));
         for Server { disk, replicas, .. } in
             self.servers.iter_mut().filter(|it| !it.process.is_down)
         {
@@ -133,7 +135,7 @@ impl Fluss {
 
     pub fn drop_partition(&mut self, table: &str, name: &str) -> Result<Vec<BucketId>, i32> {
         let Some(id) = self.table(table)?.partitions.remove(name) else { return Ok(Vec::new()) };
-        self.tell(format!("partition {name} of {table} (id {id}) is dropped"));
+        self.trace(format!("partition {name} of {table} (id {id}) is dropped"));
         Ok(self.begin_deletion(|bucket| bucket.partition == Some(PartitionId(id))))
     }
 
@@ -146,9 +148,10 @@ impl Fluss {
         SERVERS.into_iter().filter(|id| self.is_registered(*id)).collect()
     }
 
-    /// Bucket `n` starts on the `n`th live server.
+    /// Assigns replicas to servers. Bucket `n` starts on the `n`th live server.
     fn assign(&mut self, name: &str, partition: Option<&str>, is_noticed: bool) {
-        let (table, live) = (&self.tables[name], self.live_servers());
+        let table = &self.tables[name];
+        let live = self.live_servers();
         let path = Path {
             database: "shop".into(),
             table: name.into(),
@@ -161,7 +164,8 @@ impl Fluss {
                 partition: partition.map(|name| PartitionId(table.partitions[name])),
                 number: number as i32,
             };
-            let (path, replicas) = (path.clone(), places.map(|at| live[at % live.len()]).collect());
+            let path = path.clone();
+            let replicas = places.map(|at| live[at % live.len()]).collect();
             let acknowledged = Vec::new();
             let bucket =
                 Bucket { path, replicas, record: None, acknowledged, owed: None, is_noticed };

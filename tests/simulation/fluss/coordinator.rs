@@ -1,4 +1,4 @@
-//! The coordinator: it elects, and sends each command once.
+//! The simulated coordinator. It elects leaders, and sends each request only once.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,10 +19,13 @@ impl Fluss {
     pub fn stop_coordinator(&mut self) {
         self.coordinator.is_down = true;
         self.coordinator.restarts += 1;
-        self.mail.retain(|_, mail| !matches!(mail, Mail::Notices(..) | Mail::Stops(..)));
+        self.mail.retain(|_, mail| {
+            !matches!(mail, Mail::NotifyLeaderAndIsr(..) | Mail::StopReplica(..))
+        });
     }
 
-    /// It repeats every notice, and every deletion whose assignment is left.
+    /// Starts the coordinator, which repeats every NotifyLeaderAndIsr, and every deletion whose
+    /// assignment is left.
     pub fn start_coordinator(&mut self) {
         if std::mem::take(&mut self.coordinator.is_down) {
             self.coordinator_started_at = Some(Instant::now());
@@ -30,11 +33,11 @@ impl Fluss {
             self.written_off = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
             self.coordinate(|_| true, &SERVERS);
             let dead = Vec::from_iter(self.buckets.keys().copied().filter(|id| !self.is_live(*id)));
-            self.send_stops(&dead);
+            self.send_stop_replica(&dead);
         }
     }
 
-    /// Follows a change in the registrations.
+    /// Lets the coordinator react to servers that have registered or gone.
     pub fn count_servers(&mut self) {
         if !self.coordinator.is_down {
             let absent = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
@@ -44,11 +47,13 @@ impl Fluss {
         }
     }
 
-    /// Brings records in line with the live servers. Changed ones go to every replica, and all go
-    /// to `newcomers`.
+    /// Brings the LeaderAndIsr records in line with the live servers. Changed records go to every
+    /// replica, and all go to `newcomers`.
     pub(super) fn coordinate(&mut self, is_chosen: impl Fn(&BucketId) -> bool, newcomers: &[i32]) {
-        let (live, version) = (self.live_servers(), self.next_number());
-        let (mut notices, mut news) = (BTreeMap::<i32, Vec<NotifyEntry>>::new(), Vec::new());
+        let live = self.live_servers();
+        let version = self.next_number();
+        let mut entries = BTreeMap::<i32, Vec<NotifyEntry>>::new();
+        let mut news = Vec::new();
         for (id, bucket) in self.buckets.iter_mut().filter(|(id, _)| is_chosen(id)) {
             if !bucket.is_noticed || bucket.owed.is_some() {
                 continue;
@@ -69,7 +74,7 @@ impl Fluss {
             let is_told =
                 |id: &&i32| live.contains(id) && (changed.is_some() || newcomers.contains(id));
             for server in bucket.replicas.iter().filter(is_told) {
-                notices.entry(*server).or_default().push(NotifyEntry {
+                entries.entry(*server).or_default().push(NotifyEntry {
                     path: bucket.path.clone(),
                     bucket: (*id).into(),
                     leader: record.leader,
@@ -80,39 +85,42 @@ impl Fluss {
                 });
             }
         }
-        news.into_iter().for_each(|what| self.tell(what));
-        for (server, notices) in notices {
-            self.send(server, "NotifyLeaderAndIsr", || Mail::Notices(server, notices.clone()));
+        news.into_iter().for_each(|what| self.trace(what));
+        for (server, entries) in entries {
+            self.send(server, "NotifyLeaderAndIsr", || {
+                Mail::NotifyLeaderAndIsr(server, entries.clone())
+            });
         }
     }
 
     pub(super) fn begin_deletion(
         &mut self,
-        is_doomed: impl Fn(&BucketId) -> bool,
+        is_dropped: impl Fn(&BucketId) -> bool,
     ) -> Vec<BucketId> {
-        let doomed = self.buckets.keys().copied().filter(|id| is_doomed(id) && self.is_live(*id));
-        let doomed = Vec::from_iter(doomed);
-        self.send_stops(&doomed);
-        doomed
+        let dropped = self.buckets.keys().copied().filter(|id| is_dropped(id) && self.is_live(*id));
+        let dropped = Vec::from_iter(dropped);
+        self.send_stop_replica(&dropped);
+        dropped
     }
 
-    fn send_stops(&mut self, doomed: &[BucketId]) {
-        let mut stops = BTreeMap::<i32, Vec<BucketId>>::new();
-        for id in doomed {
+    fn send_stop_replica(&mut self, dropped: &[BucketId]) {
+        let mut by_server = BTreeMap::<i32, Vec<BucketId>>::new();
+        for id in dropped {
             let bucket = self.buckets.get_mut(id).unwrap();
             bucket.owed = Some(bucket.replicas.iter().copied().collect());
             for server in bucket.replicas.iter().filter(|_| bucket.is_noticed) {
-                stops.entry(*server).or_default().push(*id);
+                by_server.entry(*server).or_default().push(*id);
             }
         }
-        for (server, buckets) in stops {
+        for (server, buckets) in by_server {
             if self.is_registered(server) {
-                self.send(server, "StopReplica", || Mail::Stops(server, buckets.clone()));
+                self.send(server, "StopReplica", || Mail::StopReplica(server, buckets.clone()));
             }
         }
     }
 
-    /// An assignment goes once every server has replied for all of it.
+    /// Deletes one server's replicas. An assignment is removed once every server has replied for
+    /// all of it.
     pub(super) fn finish_deletion(&mut self, server: i32, buckets: &[BucketId]) {
         for id in buckets {
             self.delete_replica(server, *id);
@@ -124,7 +132,7 @@ impl Fluss {
         self.buckets.retain(|id, _| open.contains(&(*id).into()));
     }
 
-    /// One server's calls arrive in order.
+    /// Sends a control call. The calls to one server arrive in order.
     fn send(&mut self, id: i32, call: &str, mail: impl Fn() -> Mail) {
         let delivery = self.server(id).delivery;
         let (copies, delay) = match delivery {
@@ -134,7 +142,7 @@ impl Fluss {
             Delivery::Late(time) | Delivery::Recovery(time) => (1, time),
         };
         if !matches!(delivery, Delivery::Prompt) {
-            self.tell(format!("the coordinator's {call} to server {id} is {delivery:?}"));
+            self.trace(format!("the coordinator's {call} to server {id} is {delivery:?}"));
         }
         let server = self.server(id);
         let at = *server
@@ -146,8 +154,9 @@ impl Fluss {
         (0..copies).for_each(|_| self.post(at, mail()));
     }
 
-    /// A leader may change its ISR only from the record as it stands.
-    pub(super) fn rule_on(&mut self, id: BucketId, wanted: Record) {
+    /// Decides on a leader's request to change its ISR. The request must start from the current
+    /// LeaderAndIsr record.
+    pub(super) fn decide_isr_change(&mut self, id: BucketId, wanted: Record) {
         let version = self.next_number();
         let may_write = !self.coordinator.is_down
             && self.is_live(id)
@@ -158,13 +167,13 @@ impl Fluss {
         let is_written = record.is_some();
         if let Some(record) = record {
             *record = Record { bucket_epoch: wanted.bucket_epoch + 1, version, ..wanted.clone() };
-            self.tell(format!("{} has ISR {:?}", label(id), wanted.isr));
+            self.trace(format!("{} has ISR {:?}", label(id), wanted.isr));
         }
         let at = self.isr_arrival(wanted.leader);
-        self.post(at, Mail::Ruling(id, wanted, is_written));
+        self.post(at, Mail::IsrReply(id, wanted, is_written));
     }
 
-    /// When a message about an ISR will arrive, to or from that leader.
+    /// Returns when a message about an ISR will arrive, to or from that leader.
     pub(super) fn isr_arrival(&mut self, leader: i32) -> Instant {
         match self.server(leader).delivery {
             Delivery::Late(time) => Instant::now() + time,
@@ -173,7 +182,8 @@ impl Fluss {
     }
 }
 
-/// The new record, if one is needed. Only a member of the ISR is elected, and its last one stays.
+/// Returns the new LeaderAndIsr record, if one is needed. Only a member of the ISR is elected, and
+/// its last member stays in it.
 fn elect(replicas: &[i32], old: Option<&Record>, live: &[i32], version: i64) -> Option<Record> {
     let is_fit = |id: &i32| live.contains(id) && old.is_none_or(|old| old.isr.contains(id));
     let first = replicas.iter().copied().find(is_fit);

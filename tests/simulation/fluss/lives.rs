@@ -1,4 +1,4 @@
-//! ZooKeeper is emptied or restored, and the cluster is built anew.
+//! Simulates the loss of metadata: ZooKeeper is emptied or restored, or the cluster is rebuilt.
 
 use std::collections::BTreeMap;
 
@@ -24,24 +24,28 @@ fn has_id_from(first: i64, bucket: &BucketId) -> bool {
 }
 
 impl Fluss {
-    /// ZooKeeper goes back to before that id was given, and the coordinator restarts. With 1 it is empty.
+    /// Takes ZooKeeper back to before the id `first` was issued, and restarts the coordinator. If
+    /// `first` is 1, ZooKeeper ends up empty.
     pub fn lose_metadata(&mut self, first: i64) {
-        self.tell(format!("ZooKeeper loses everything from id {first} on"));
+        self.trace(format!("ZooKeeper loses everything from id {first} on"));
         self.stop_coordinator();
-        let (tables, database, last_id) = (self.tables.clone(), self.database, self.last_id);
+        let tables = self.tables.clone();
+        let database = self.database;
+        let last_id = self.last_id;
         self.lost.backup =
             self.lost.buckets.is_empty().then_some(Backup { tables, database, last_id });
         self.tables.retain(|_, table| table.id < first);
         self.tables.values_mut().for_each(|table| table.partitions.retain(|_, id| *id < first));
         self.lost.buckets.extend(self.buckets.extract_if(.., |id, _| has_id_from(first, id)));
-        (self.database, self.last_id) = (database.filter(|_| first > 1), last_id.min(first - 1));
+        self.database = database.filter(|_| first > 1);
+        self.last_id = last_id.min(first - 1);
         self.start_coordinator();
     }
 
     /// Brings back what was lost. What has been changed or dropped since stays so.
     pub fn restore_metadata(&mut self) {
         let Some(Backup { tables, database, last_id }) = self.lost.backup.take() else { return };
-        self.tell("ZooKeeper is restored".into());
+        self.trace("ZooKeeper is restored".into());
         self.stop_coordinator();
         for (name, old) in tables {
             match self.tables.get_mut(&name) {
@@ -54,11 +58,13 @@ impl Fluss {
         }
         let has_table = |_: &BucketId, it: &mut Bucket| self.tables.contains_key(&it.path.table);
         self.buckets.extend(self.lost.buckets.extract_if(.., has_table));
-        (self.database, self.last_id) = (database, last_id);
+        self.database = database;
+        self.last_id = last_id;
         self.start_coordinator();
     }
 
-    /// The same addresses lead to a cluster that has nothing, as they do when an Engine is pointed at another.
+    /// Puts an empty cluster at the same addresses. The operator sees the same when an Engine is
+    /// pointed at another cluster.
     pub fn rebuild(&mut self) {
         SERVERS.into_iter().for_each(|id| self.stop_server(id));
         self.lose_metadata(1);
@@ -67,7 +73,8 @@ impl Fluss {
         SERVERS.into_iter().for_each(|id| self.start_server(id));
     }
 
-    /// Whoever goes on without the backup has cleared away what had that id before.
+    /// Issues the next id. Whoever goes on without the backup has cleared away what had that id
+    /// before.
     pub(super) fn issue_id(&mut self) -> i64 {
         self.last_id += 1;
         let id = self.last_id;

@@ -35,12 +35,12 @@ pub const SERVERS: [i32; 3] = [0, 1, 2];
 #[derive(Default)]
 pub struct Fluss {
     pub tables: BTreeMap<String, Table>,
-    /// Those whose assignment is in ZooKeeper.
+    /// The buckets whose assignment is in ZooKeeper.
     pub buckets: BTreeMap<BucketId, Bucket>,
     pub servers: [Server; 3],
     pub coordinator: Process,
     /// Whether the coordinator will overlook the next table.
-    pub is_inattentive: bool,
+    pub overlooks_next_table: bool,
     /// Whether the coordinator answers every call about tables with its catch-all error.
     pub is_failing: bool,
     /// What has happened since the promises were last checked.
@@ -51,9 +51,9 @@ pub struct Fluss {
     /// The servers that the coordinator believes to be down.
     written_off: BTreeSet<i32>,
     mail: BTreeMap<(Instant, i64), Mail>,
-    /// Gives rows, versions and times.
+    /// This counter supplies rows, versions and times.
     counter: i64,
-    /// It goes back when ZooKeeper does.
+    /// The last id that was issued. It goes back when ZooKeeper does.
     pub last_id: i64,
     pub lost: lives::Lost,
 }
@@ -61,23 +61,23 @@ pub struct Fluss {
 #[derive(Clone, Copy, Default)]
 pub struct Process {
     pub is_down: bool,
-    /// A connection does not outlast a restart.
+    /// How often the process has restarted. A connection does not outlast a restart.
     pub restarts: u32,
 }
 
 #[derive(Default)]
 pub struct Server {
     pub process: Process,
-    /// It runs, but its ZooKeeper session has ended.
+    /// The server runs, but its ZooKeeper session has ended.
     is_expired: bool,
     pub delivery: Delivery,
     pub load: Load,
     pub replicas: BTreeMap<BucketId, Replica>,
     pub disk: BTreeMap<BucketId, Log>,
-    /// Control calls wait for a recovery to end.
+    /// Control calls wait until this time, when a recovery ends.
     pub locked_until: Option<Instant>,
     last_mail: Option<Instant>,
-    /// The leader epochs that ZooKeeper had when it last started.
+    /// The leader epochs that ZooKeeper had when the server last started.
     epochs_at_start: BTreeMap<BucketId, i32>,
 }
 
@@ -89,7 +89,7 @@ pub enum Delivery {
     Lost,
     Late(Duration),
     Twice,
-    /// It takes that long to recover its logs, and holds the lock that control calls need.
+    /// The server takes that long to recover its logs, and holds the lock that control calls need.
     Recovery(Duration),
 }
 
@@ -99,7 +99,7 @@ pub struct Load {
     pub connections: usize,
     pub probes: usize,
     pub control_calls: usize,
-    pub notices: usize,
+    pub notify_resends: usize,
 }
 
 pub struct Bucket {
@@ -108,7 +108,7 @@ pub struct Bucket {
     pub record: Option<Record>,
     /// The rows that a leader has acknowledged.
     pub acknowledged: Vec<i64>,
-    /// Once it is dropped, the servers whose reply the coordinator awaits.
+    /// Once the bucket is dropped, these are the servers whose reply the coordinator awaits.
     pub owed: Option<BTreeSet<i32>>,
     is_noticed: bool,
 }
@@ -126,22 +126,23 @@ pub struct Log {
     pub rows: Vec<i64>,
     table: String,
     tail: Tail,
-    /// Its high watermark as a leader, where it is cut when it next follows. A follower's is its end.
+    /// A leader's high watermark, where the log is cut when it next follows. A follower's high
+    /// watermark is the end of its log.
     mark: Option<usize>,
-    /// No call can reach it: it was not open when a later table of its name was dropped, or it was
-    /// closed between the operator's last look and its own table's drop.
+    /// No call can reach this log: it was not open when a later table of its name was dropped, or
+    /// it was closed between the operator's last check and its own table's drop.
     pub is_stranded: bool,
-    /// When the operator last found it open, or opened it.
+    /// When the operator last found the log open, or opened it.
     pub seen_open_at: Option<Instant>,
 }
 
-/// How a follower's last rows stand to its leader's.
+/// How a follower's last rows relate to its leader's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tail {
     Sound,
-    /// Its next fetch finds where the two part.
+    /// The follower's next fetch finds where the two logs diverge.
     Unchecked,
-    /// It keeps them, whatever they are.
+    /// The follower keeps its last rows, whatever they are.
     Trusted,
 }
 
@@ -150,13 +151,13 @@ pub struct Replica {
     leader_epoch: i32,
     bucket_epoch: i32,
     pub lead: Option<Lead>,
-    /// It copies nothing until it hears of a later election.
+    /// The replica copies nothing until it hears of a later election.
     pub is_halted: bool,
 }
 
 pub struct Lead {
     isr: BTreeSet<i32>,
-    /// The ISR that it has asked the coordinator for.
+    /// The ISR that the leader has asked the coordinator for.
     proposed: Option<BTreeSet<i32>>,
     began_at: usize,
     /// How far each follower has come, and when it last caught up.
@@ -164,12 +165,12 @@ pub struct Lead {
 }
 
 enum Mail {
-    Notices(i32, Vec<NotifyEntry>),
-    Stops(i32, Vec<BucketId>),
+    NotifyLeaderAndIsr(i32, Vec<NotifyEntry>),
+    StopReplica(i32, Vec<BucketId>),
     /// A leader's request, with the record that it wants.
-    Proposal(BucketId, Record),
-    /// Whether that was written.
-    Ruling(BucketId, Record, bool),
+    IsrRequest(BucketId, Record),
+    /// The coordinator's answer to a proposal, which says whether the record was written.
+    IsrReply(BucketId, Record, bool),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -191,11 +192,13 @@ pub enum Happening {
     IdIssued(i64),
     /// The coordinator has elected the table's first leader.
     FirstLed(String),
-    /// The operator's notice came before the coordinator's, which was only late.
+    /// The operator's NotifyLeaderAndIsr came before the coordinator's, which was only late.
     Overtook(i32, BucketId),
-    /// The same, where the coordinator started after the operator's last look at it.
+    /// As in `Overtook`, the operator's request came first, but the coordinator had started after
+    /// the operator last checked it.
     Crossed,
-    /// The operator's notice was of an election that had been superseded before the server started.
+    /// The operator's NotifyLeaderAndIsr was of an election that had been superseded before the
+    /// server started.
     Outdated(i32, BucketId),
     Overwrote(i32, BucketId),
     Other(String),
@@ -226,16 +229,18 @@ impl Fluss {
     pub fn deliver_mail(&mut self) {
         while let Some(mail) = self.mail.first_entry().filter(|it| it.key().0 <= Instant::now()) {
             match mail.remove() {
-                Mail::Notices(server, notices) => {
-                    for notice in notices {
-                        if self.is_live(notice.bucket.clone().into()) {
-                            self.notify(server, &notice, Sender::Coordinator).ok();
+                Mail::NotifyLeaderAndIsr(server, entries) => {
+                    for entry in entries {
+                        if self.is_live(entry.bucket.clone().into()) {
+                            self.notify(server, &entry, Sender::Coordinator).ok();
                         }
                     }
                 }
-                Mail::Stops(server, buckets) => self.finish_deletion(server, &buckets),
-                Mail::Proposal(bucket, record) => self.rule_on(bucket, record),
-                Mail::Ruling(bucket, record, is_written) => self.heed(bucket, &record, is_written),
+                Mail::StopReplica(server, buckets) => self.finish_deletion(server, &buckets),
+                Mail::IsrRequest(bucket, record) => self.decide_isr_change(bucket, record),
+                Mail::IsrReply(bucket, record, is_written) => {
+                    self.apply_isr_reply(bucket, &record, is_written)
+                }
             }
         }
     }
@@ -250,12 +255,12 @@ impl Fluss {
         self.counter
     }
 
-    fn tell(&mut self, what: String) {
+    fn trace(&mut self, what: String) {
         self.happenings.push(Happening::Other(what));
     }
 }
 
-/// As in the trace.
+/// Returns the bucket's name in the trace.
 pub fn label(BucketId { table, partition, number }: BucketId) -> String {
     match partition {
         Some(partition) => format!("{table}/{partition}#{number}"),

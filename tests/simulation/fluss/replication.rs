@@ -1,4 +1,5 @@
-//! Rows: clients write to whoever leads, followers copy, and leaders keep their ISRs.
+//! Simulates the replication of rows: clients write to whoever leads, followers copy, and leaders
+//! keep their ISRs.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,7 +12,8 @@ use crate::schema::BucketId;
 const MAX_LAG: Duration = Duration::from_secs(30);
 
 impl Fluss {
-    /// A moment's work. Under load, some followers sit it out, so that logs differ in length.
+    /// Does one round of replication. Under load, some followers skip it, so that logs differ in
+    /// length.
     pub fn replicate(&mut self, mut load: Option<&mut Rng>) {
         let leaders = SERVERS.into_iter().flat_map(|id| {
             let replicas = self.servers[id as usize].replicas.iter();
@@ -20,12 +22,12 @@ impl Fluss {
         for (leader, bucket) in Vec::from_iter(leaders) {
             let followers = || SERVERS.into_iter().filter(move |id| *id != leader);
             followers().for_each(|follower| self.fetch(follower, leader, bucket, false));
-            for _ in 0..load.as_mut().map_or(0, |dice| dice.u8(..3)) {
+            for _ in 0..load.as_mut().map_or(0, |rng| rng.u8(..3)) {
                 let row = self.next_number();
                 self.server(leader).disk.get_mut(&bucket).unwrap().rows.push(row);
             }
             for follower in followers() {
-                if load.as_mut().is_none_or(|dice| dice.u8(..3) > 0) {
+                if load.as_mut().is_none_or(|rng| rng.u8(..3) > 0) {
                     self.fetch(follower, leader, bucket, true);
                 }
             }
@@ -42,14 +44,16 @@ impl Fluss {
         }
     }
 
-    /// Finds where the logs part, if the follower checks that, and then `copies` or not.
+    /// Makes one fetch. The follower finds where the logs diverge, if it checks that, and then
+    /// copies rows if `copies` is set.
     fn fetch(&mut self, id: i32, leader_id: i32, bucket: BucketId, copies: bool) {
         let [follower, leader] =
             self.servers.get_disjoint_mut([id as usize, leader_id as usize]).unwrap();
         if follower.replicas.get(&bucket).is_none_or(|it| it.leader != leader_id || it.is_halted) {
             return;
         }
-        let (log, source) = (follower.disk.get_mut(&bucket).unwrap(), &leader.disk[&bucket].rows);
+        let log = follower.disk.get_mut(&bucket).unwrap();
+        let source = &leader.disk[&bucket].rows;
         let known = self.buckets.get(&bucket).or(self.lost.buckets.get(&bucket));
         let acknowledged = known.map_or(&[][..], |it| &it.acknowledged);
         if log.tail != Tail::Trusted
@@ -100,16 +104,15 @@ impl Fluss {
         if isr != lead.isr && lead.proposed.is_none() {
             lead.proposed = Some(isr.clone());
             let (leader_epoch, bucket_epoch) = (replica.leader_epoch, replica.bucket_epoch);
-            let (at, wanted) = (
-                self.isr_arrival(id),
-                Record { leader: id, isr, leader_epoch, bucket_epoch, version: 0 },
-            );
-            self.post(at, Mail::Proposal(bucket, wanted));
+            let at = self.isr_arrival(id);
+            let wanted = Record { leader: id, isr, leader_epoch, bucket_epoch, version: 0 };
+            self.post(at, Mail::IsrRequest(bucket, wanted));
         }
     }
 
-    /// A leader that has had a notice since it asked takes no notice of the answer.
-    pub(super) fn heed(&mut self, bucket: BucketId, asked: &Record, is_written: bool) {
+    /// Gives a leader the answer to its ISR change. A leader that has had a NotifyLeaderAndIsr
+    /// since it asked ignores the answer.
+    pub(super) fn apply_isr_reply(&mut self, bucket: BucketId, asked: &Record, is_written: bool) {
         let replica = self.server(asked.leader).replicas.get_mut(&bucket);
         if let Some(replica) = replica.filter(|replica| replica.bucket_epoch == asked.bucket_epoch)
             && let Some(lead) = &mut replica.lead

@@ -1,4 +1,4 @@
-//! A tablet server: what it makes of control calls, and what a restart does to it.
+//! The simulated tablet server: how it handles control calls, and what a restart does to it.
 
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use crate::{
     simulation::destructive_checks::WINDOW,
 };
 
-/// A code, and its text.
+/// A Fluss error code, and its message.
 pub type Refusal = (i32, String);
 
 const STORAGE_ERROR: i32 = 26;
@@ -24,28 +24,31 @@ impl Server {
 }
 
 impl Fluss {
-    /// It forgets all but its disk.
+    /// Stops the server, which forgets all but its disk.
     pub fn stop_server(&mut self, id: i32) {
         let server = self.server(id);
         server.process.is_down = true;
         server.process.restarts += 1;
-        (server.is_expired, server.locked_until, server.last_mail) = (false, None, None);
+        server.is_expired = false;
+        server.locked_until = None;
+        server.last_mail = None;
         server.replicas.clear();
         self.mail.retain(|_, mail| match mail {
-            Mail::Notices(to, _) | Mail::Stops(to, _) => *to != id,
-            Mail::Ruling(_, record, _) => record.leader != id,
-            Mail::Proposal(..) => true,
+            Mail::NotifyLeaderAndIsr(to, _) | Mail::StopReplica(to, _) => *to != id,
+            Mail::IsrReply(_, record, _) => record.leader != id,
+            Mail::IsrRequest(..) => true,
         });
         self.count_servers();
     }
 
-    /// It goes on running, and the coordinator writes it off.
+    /// Ends the server's ZooKeeper session. The server goes on running, but the coordinator takes
+    /// it to be down.
     pub fn end_session(&mut self, id: i32) {
         self.server(id).is_expired = true;
         self.count_servers();
     }
 
-    /// At its start it removes the logs of tables whose name is not in use.
+    /// Starts the server, which removes the logs of tables whose name is not in use.
     pub fn start_server(&mut self, id: i32) {
         let server = &mut self.servers[id as usize];
         server.is_expired = false;
@@ -64,13 +67,13 @@ impl Fluss {
     pub(super) fn notify(
         &mut self,
         id: i32,
-        notice: &NotifyEntry,
+        entry: &NotifyEntry,
         sender: Sender,
     ) -> Result<(), Refusal> {
-        let bucket = notice.bucket.clone().into();
+        let bucket = entry.bucket.clone().into();
         let server = &mut self.servers[id as usize];
         if !server.replicas.contains_key(&bucket) {
-            let table = notice.path.table.clone();
+            let table = entry.path.table.clone();
             if !self.tables.contains_key(&table) {
                 return Err((STORAGE_ERROR, format!("table {table} does not exist")));
             }
@@ -89,58 +92,59 @@ impl Fluss {
         let fresh =
             Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None, is_halted: false };
         let replica = server.replicas.entry(bucket).or_insert(fresh);
-        check_leader_epoch(replica, notice.leader_epoch)?;
-        if !notice.replicas.contains(&id) {
+        check_leader_epoch(replica, entry.leader_epoch)?;
+        if !entry.replicas.contains(&id) {
             return Err((code::UNKNOWN_BUCKET, "it is not among the replicas".into()));
-        } else if notice.bucket_epoch < replica.bucket_epoch {
+        } else if entry.bucket_epoch < replica.bucket_epoch {
             let text = format!("it has the newer bucket epoch {}", replica.bucket_epoch);
             return Err((code::STALE_BUCKET_EPOCH, text));
         }
 
-        let is_election = notice.leader_epoch > replica.leader_epoch;
+        let is_election = entry.leader_epoch > replica.leader_epoch;
         replica.is_halted &= !is_election;
-        let is_news = is_election || notice.bucket_epoch > replica.bucket_epoch;
-        (replica.leader, replica.leader_epoch, replica.bucket_epoch) =
-            (notice.leader, notice.leader_epoch, notice.bucket_epoch);
+        let is_news = is_election || entry.bucket_epoch > replica.bucket_epoch;
+        replica.leader = entry.leader;
+        replica.leader_epoch = entry.leader_epoch;
+        replica.bucket_epoch = entry.bucket_epoch;
         let log = server.disk.get_mut(&bucket).unwrap();
-        if notice.leader != id {
+        if entry.leader != id {
             replica.lead = None;
             log.rows.truncate(log.mark.take().unwrap_or(usize::MAX));
         } else if is_news || sender == Sender::Operator {
             log.mark.get_or_insert(log.rows.len());
             let kept = replica.lead.as_ref().filter(|_| !is_election);
             replica.lead = Some(Lead {
-                isr: notice.isr.iter().copied().collect(),
+                isr: entry.isr.iter().copied().collect(),
                 proposed: None,
                 began_at: kept.map_or(log.rows.len(), |lead| lead.began_at),
-                followers: notice.replicas.iter().map(|id| (*id, (0, Instant::now()))).collect(),
+                followers: entry.replicas.iter().map(|id| (*id, (0, Instant::now()))).collect(),
             });
         }
         if is_election {
             log.tail = match sender {
-                _ if notice.leader == id => Tail::Sound,
+                _ if entry.leader == id => Tail::Sound,
                 Sender::Operator => Tail::Trusted,
                 Sender::Coordinator => Tail::Unchecked,
             };
         }
         if sender == Sender::Operator {
-            self.note_resend(id, notice, is_election);
+            self.note_resend(id, entry, is_election);
         }
         Ok(())
     }
 
-    fn note_resend(&mut self, id: i32, notice: &NotifyEntry, is_election: bool) {
-        let bucket: BucketId = notice.bucket.clone().into();
-        self.server(id).load.notices += 1;
-        let (leader, epoch) = (notice.leader, notice.leader_epoch);
-        self.tell(format!(
+    fn note_resend(&mut self, id: i32, entry: &NotifyEntry, is_election: bool) {
+        let bucket: BucketId = entry.bucket.clone().into();
+        self.server(id).load.notify_resends += 1;
+        let (leader, epoch) = (entry.leader, entry.leader_epoch);
+        self.trace(format!(
             "server {id} takes leader {leader}, epoch {epoch} for {}",
             label(bucket)
         ));
         let is_same = |late: &NotifyEntry| {
-            bucket == late.bucket.clone().into() && late.bucket_epoch == notice.bucket_epoch
+            bucket == late.bucket.clone().into() && late.bucket_epoch == entry.bucket_epoch
         };
-        let is_on_its_way = |mail: &Mail| matches!(mail, Mail::Notices(to, notices) if *to == id && notices.iter().any(is_same));
+        let is_on_its_way = |mail: &Mail| matches!(mail, Mail::NotifyLeaderAndIsr(to, entries) if *to == id && entries.iter().any(is_same));
         if self.mail.values().any(is_on_its_way) {
             let is_new = self.coordinator_started_at.is_some_and(|at| at.elapsed() <= 2 * WINDOW);
             self.happenings.push(if is_new {
@@ -166,19 +170,20 @@ impl Fluss {
         }
     }
 
-    /// It does not ask whether the table was dropped, and deletes only what it holds.
-    pub(super) fn stop_replica(&mut self, id: i32, stop: &Stop) -> Result<(), Refusal> {
-        let bucket = stop.bucket.clone().into();
+    /// Handles a StopReplica. The server does not ask whether the table was dropped, and deletes
+    /// only what it holds.
+    pub(super) fn stop_replica(&mut self, id: i32, request: &Stop) -> Result<(), Refusal> {
+        let bucket = request.bucket.clone().into();
         let server = self.server(id);
         if server.replicas.contains_key(&bucket) {
             server.note_seen(bucket);
         }
         let Some(replica) = server.replicas.get_mut(&bucket) else { return Ok(()) };
-        check_leader_epoch(replica, stop.leader_epoch)?;
+        check_leader_epoch(replica, request.leader_epoch)?;
         replica.is_halted = true;
-        if stop.delete {
-            let (had_rows, with_remote_files) =
-                (!server.disk[&bucket].rows.is_empty(), stop.delete_remote);
+        if request.delete {
+            let had_rows = !server.disk[&bucket].rows.is_empty();
+            let with_remote_files = request.delete_remote;
             self.happenings.push(Happening::Deleted {
                 server: id,
                 bucket,
@@ -187,7 +192,7 @@ impl Fluss {
             });
             self.delete_replica(id, bucket);
         } else {
-            self.tell(format!("server {id} stops copying {}", label(bucket)));
+            self.trace(format!("server {id} stops copying {}", label(bucket)));
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Each server's answers to requests. An error is Fluss's code.
+//! Answers the requests to each simulated server. An error is one of Fluss's error codes.
 
 use bytes::Bytes;
 use prost::Message;
@@ -88,7 +88,8 @@ impl Fluss {
         })
     }
 
-    /// Drops do not come here, since `customs.rs` makes them.
+    /// Applies a change to the catalog. Drops do not come here, since `destructive_checks.rs` makes
+    /// them.
     fn change(&mut self, key: i16, body: Bytes) -> Result<(), i32> {
         match key {
             CreateDatabaseRequest::API_KEY => self.create_database(),
@@ -122,7 +123,7 @@ impl Fluss {
         Ok(())
     }
 
-    /// One missing table or partition fails it all.
+    /// One missing table or partition fails the whole Metadata request.
     fn metadata(&self, request: MetadataRequest) -> Option<MetadataResponse> {
         let buckets = |table, partition| {
             let metadata = self.buckets_of(table, partition).map(|(id, bucket)| BucketMetadata {
@@ -135,7 +136,8 @@ impl Fluss {
         };
         let table = |path: Path| {
             let table = self.tables.get(&path.table)?;
-            let (table_id, json) = (table.id, table.descriptor.to_string().into());
+            let table_id = table.id;
+            let json = table.descriptor.to_string().into();
             Some(TableMetadata {
                 path,
                 table_id,
@@ -146,8 +148,10 @@ impl Fluss {
             })
         };
         let partition = |Path { table, partition, .. }| {
-            let (table, name) = (self.tables.get(&table)?, partition?);
-            let (table_id, partition_id) = (table.id, *table.partitions.get(&name)?);
+            let table = self.tables.get(&table)?;
+            let name = partition?;
+            let table_id = table.id;
+            let partition_id = *table.partitions.get(&name)?;
             let buckets = buckets(table_id, Some(partition_id));
             Some(PartitionMetadata { table_id, name, partition_id, buckets })
         };

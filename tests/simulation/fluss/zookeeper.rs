@@ -1,4 +1,4 @@
-//! The cluster as ZooKeeper shows it.
+//! Presents the simulated cluster as the znodes that ZooKeeper would have.
 
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ impl Fluss {
     }
 }
 
-/// Without the root.
+/// Splits a znode's path, and leaves out the root.
 fn parts(path: &str) -> Vec<&str> {
     path.split('/').skip(2).collect()
 }

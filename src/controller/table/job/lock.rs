@@ -42,7 +42,7 @@ pub fn release(job: &AlterJob, table: &mut Draft<'_, Table>) {
     if holds(job, table) {
         let status = table.status();
         status.active_job = None;
-        // That state stood for this job. The stage report sets it anew from what the engine says.
+        // That state stood for this job. The report stage sets it anew from what the engine says.
         if matches!(
             status.state,
             Some(SchemaState::SchemaChange | SchemaState::WaitingStable | SchemaState::Rollup)

@@ -48,7 +48,7 @@ impl JobOutcome {
         Self::new(Some(Phase::Finished), Outcome::Ready(Reason::Finished.because(message)))
     }
 
-    /// For a job that had reached `phase` before it was restored from a backup.
+    /// The outcome of a job that had reached `phase` before it was restored from a backup.
     pub fn restored(phase: Phase) -> Self {
         let why = format!("it was {phase:?} before it was restored, and does not run again");
         let outcome = match phase {

@@ -56,10 +56,10 @@ pub struct Steps<'a> {
 
 /// A read of the table that the next step can use.
 pub enum EarlierRead {
-    /// It was made a moment ago.
+    /// The read was made a moment ago.
     Fresh(JobTable),
-    /// It was made for an earlier step, and the partitions that were added since have been put in.
-    /// Reading all partitions again for each new one would take the square of their number.
+    /// The read was made for an earlier step, and the partitions that were added since have been
+    /// put in. Reading all partitions again for each new one would take the square of their number.
     Extended(JobTable),
 }
 
@@ -210,8 +210,8 @@ impl Steps<'_> {
         Err(keeps_changing().into())
     }
 
-    /// This comes before the read of the table, so that "not running" and "not made" together mean
-    /// that the statement never will be.
+    /// The engine is asked before the read of the table, so that "not running" and "not made"
+    /// together mean that the statement never will be.
     async fn ask_engine(
         &self,
         table: &Draft<'_, Table>,

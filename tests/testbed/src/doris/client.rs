@@ -7,7 +7,7 @@ use super::{
     wire::{self, Fields, Wire},
 };
 
-/// Only ends a test that would otherwise hang.
+/// This limit only ends a test that would otherwise hang.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A session with a frontend.

@@ -11,25 +11,26 @@ use crate::until;
 pub enum Interference {
     /// Answers with error 1105 and that message.
     Refuse(&'static str),
-    /// Neither delivers nor answers it.
+    /// Neither delivers nor answers the statement.
     LoseRequest,
-    /// Delivers it and keeps the reply. It counts as a hit once the server has replied.
+    /// Delivers the statement and withholds the reply. That counts as a hit once the server has
+    /// replied.
     LoseReply,
     /// Answers with rows until the client hangs up, and then counts a hit.
     Flood,
-    /// Delivers it when the fault ends, even if the client has gone.
+    /// Delivers the statement when the fault ends, even if the client has gone.
     Delay,
-    /// Stand-in only: it shows in the process list, and takes effect when the fault ends, even if
-    /// the client has gone.
+    /// Stand-in only: the statement shows in the process list, and takes effect when the fault
+    /// ends, even if the client has gone.
     Slow,
 }
 
 /// A query that reached the proxy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Statement {
-    /// As it was sent.
+    /// The statement as it was sent.
     pub text: String,
-    /// Whether it was passed on to the frontend.
+    /// Whether the statement was passed on to the frontend.
     pub was_delivered: bool,
     /// Whether the frontend has replied without an error, even if that reply was lost.
     pub succeeded: bool,
@@ -80,9 +81,10 @@ impl Switchboard {
         DorisFault { board: self.clone(), id }
     }
 
-    /// Records the statement. Gives its place in the record, and the oldest fault that applies.
+    /// Records the statement. Returns its place in the record, and the oldest fault that applies.
     pub fn route(&self, text: &str) -> (usize, Option<(u64, Interference)>) {
-        let (mut state, mut fault) = (self.state.lock(), None);
+        let mut state = self.state.lock();
+        let mut fault = None;
         for (id, rule) in state.rules.iter_mut().filter(|(_, rule)| text.contains(&rule.text)) {
             match rule.skip {
                 0 => fault = fault.or(Some((*id, rule.what))),
@@ -103,7 +105,7 @@ impl Switchboard {
     }
 
     /// Counts a hit, and waits for the fault to end.
-    pub fn sit_out(&self, fault: u64) {
+    pub fn wait_until_ended(&self, fault: u64) {
         self.count_hit(fault);
         let mut state = self.state.lock();
         self.fault_ended.wait_while(&mut state, |state| state.rules.contains_key(&fault));
@@ -124,12 +126,12 @@ impl Switchboard {
 }
 
 impl DorisFault {
-    /// How many statements it has met.
+    /// How many statements the fault has met.
     pub fn hits(&self) -> usize {
         self.board.state.lock().rules[&self.id].hits
     }
 
-    /// Waits until it has met that many statements in all.
+    /// Waits until the fault has met that many statements in all.
     #[track_caller]
     pub fn wait_for_hits(&self, count: usize) {
         until(&format!("the fault has met {count} statements"), || self.hits() >= count);

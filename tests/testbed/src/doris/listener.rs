@@ -25,11 +25,14 @@ struct Open {
 
 impl Listener {
     pub fn start(serve: impl Fn(TcpStream) -> io::Result<()> + Clone + Send + 'static) -> Self {
-        let ((listener, port), open) = (listen(), Arc::<Mutex<Open>>::default());
+        let (listener, port) = listen();
+        let open = Arc::<Mutex<Open>>::default();
         let this = Self { port, open: open.clone() };
         thread::spawn(move || {
             for (id, stream) in listener.incoming().flatten().enumerate() {
-                let (mut state, open, serve) = (open.lock(), open.clone(), serve.clone());
+                let mut state = open.lock();
+                let open = open.clone();
+                let serve = serve.clone();
                 if state.is_closed {
                     return;
                 }
@@ -43,7 +46,7 @@ impl Listener {
         this
     }
 
-    /// Closes the connections that it has now.
+    /// Closes the connections that are open now.
     pub fn cut(&self) {
         for connection in self.open.lock().connections.values() {
             connection.shutdown(Shutdown::Both).ok();
@@ -55,7 +58,7 @@ impl Drop for Listener {
     fn drop(&mut self) {
         self.open.lock().is_closed = true;
         self.cut();
-        // Wakes the thread that accepts.
+        // This connection wakes the thread that accepts.
         TcpStream::connect(("127.0.0.1", self.port)).ok();
     }
 }

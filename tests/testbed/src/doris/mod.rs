@@ -41,32 +41,35 @@ enum Frontend {
 struct Undo(Box<dyn Fn() + Send + Sync>);
 
 impl Doris {
-    /// The real frontend if `TABLEKEEPER_TEST_DORIS` is `mysql://user:password@host:port`, and
-    /// otherwise a fresh stand-in. [`DATABASE`] starts absent. Tests take turns on a real one, and
-    /// refuse to run if it has such a database that the testbed did not make.
+    /// Starts with the real frontend if `TABLEKEEPER_TEST_DORIS` is
+    /// `mysql://user:password@host:port`, and otherwise with a fresh stand-in. [`DATABASE`] starts
+    /// absent. Tests take turns on a real one, and refuse to run if it has such a database that the
+    /// testbed did not make.
     pub fn start() -> Self {
         let Some(target) = real::target() else { return Self::stand_in() };
         Self::new(target.clone(), Arc::default(), Frontend::Real(Real::claim(target)))
     }
 
-    /// For tests that stop a backend, hold jobs or restart the master. It is the real frontend
-    /// only if `TABLEKEEPER_TEST_DORIS_HOOK` also names a program that does those things, given one
-    /// of `stop-backend`, `start-backend`, `hold-jobs`, `release-jobs` and `restart-master`.
+    /// Starts a frontend for tests that stop a backend, hold jobs or restart the master. It is the
+    /// real frontend only if `TABLEKEEPER_TEST_DORIS_HOOK` also names a program that does those
+    /// things, given one of `stop-backend`, `start-backend`, `hold-jobs`, `release-jobs` and
+    /// `restart-master`.
     pub fn start_for_faults() -> Self {
         if real::hook().is_some() { Self::start() } else { Self::stand_in() }
     }
 
-    /// The stand-in, whatever the environment says.
+    /// Starts the stand-in, whatever the environment says.
     pub fn stand_in() -> Self {
-        Self::before_stand_in(None)
+        Self::with_stand_in(None)
     }
 
-    /// A stand-in whose clock shows that day (`2026-01-31`), and moves only on [`Self::tick`].
+    /// Starts a stand-in whose clock shows that day (`2026-01-31`), and moves only on
+    /// [`Self::tick`].
     pub fn paused_on(day: &str) -> Self {
-        Self::before_stand_in(Some(day.parse().expect("a date")))
+        Self::with_stand_in(Some(day.parse().expect("a date")))
     }
 
-    fn before_stand_in(paused_on: Option<jiff::civil::Date>) -> Self {
+    fn with_stand_in(paused_on: Option<jiff::civil::Date>) -> Self {
         let board = Arc::default();
         let stand_in = StandIn::start(&board, paused_on);
         Self::new(stand_in.target(), board, Frontend::StandIn(stand_in))
@@ -91,24 +94,24 @@ impl Doris {
         (self.target.user.clone(), self.target.password.clone())
     }
 
-    /// Stand-in only: `localhost:port` of a listener past the proxy that offers TLS, and the PEM of
-    /// its certificate's issuer. The certificate is good for no other name.
+    /// Stand-in only: `localhost:port` of a listener that bypasses the proxy and offers TLS, and
+    /// the PEM of its certificate's issuer. The certificate is good for no other name.
     #[track_caller]
     pub fn tls(&self) -> (String, String) {
         self.expect_stand_in().tls()
     }
 
-    /// Opens a session past the proxy.
+    /// Opens a session that bypasses the proxy.
     pub fn connect(&self, user: &str, password: &str) -> Result<DorisClient, String> {
         DorisClient::connect(&self.target.address, user, password)
     }
 
-    /// Runs a statement as the administrator, past the proxy, in a session of its own.
+    /// Runs a statement as the administrator, bypassing the proxy, in a session of its own.
     pub fn try_sql(&self, statement: &str) -> Result<Vec<Row>, String> {
         self.target.try_sql(statement)
     }
 
-    /// As [`Self::try_sql`], for a statement that must succeed.
+    /// Works like [`Self::try_sql`], for a statement that must succeed.
     #[track_caller]
     pub fn sql(&self, statement: &str) -> Vec<Row> {
         self.target.sql(statement)
@@ -132,8 +135,9 @@ impl Doris {
         tables.into_iter().find(|row| row["TableName"].as_deref() == Some(table))?.remove(column)?
     }
 
-    /// Stops a backend until the result is dropped. Both wait until the frontend has noticed. In a
-    /// stand-in, the first to stop has a replica of every tablet made while it ran.
+    /// Stops a backend until the result is dropped. The stop and the restart both wait until the
+    /// frontend has noticed. In a stand-in, the first to stop has a replica of every tablet made
+    /// while it ran.
     #[must_use]
     pub fn stop_backend(&self) -> impl Sized + use<> {
         match &self.frontend {
@@ -183,8 +187,8 @@ impl Doris {
         }
     }
 
-    /// Applies to proxied statements whose text contains `text`, after the first `skip` of them,
-    /// until the result is dropped. Where faults overlap, the oldest wins.
+    /// Adds a fault. It applies to proxied statements whose text contains `text`, after the first
+    /// `skip` of them, until the result is dropped. Where faults overlap, the oldest wins.
     #[track_caller]
     pub fn fault(&self, text: &str, skip: usize, what: Interference) -> DorisFault {
         if what == Interference::Slow {
@@ -204,7 +208,8 @@ impl Doris {
         statements.filter(Statement::is_change).map(|statement| statement.text).collect()
     }
 
-    /// What a stand-in has not understood so far, which then no longer fails the test.
+    /// Returns the statements that a stand-in has not understood so far. They then no longer fail
+    /// the test.
     pub fn take_not_understood(&self) -> Vec<String> {
         match &self.frontend {
             Frontend::Real(_) => Vec::new(),

@@ -1,4 +1,4 @@
-//! Stands before a frontend, and passes on whole statements unless a fault says otherwise.
+//! A proxy in front of a frontend, which passes on whole statements unless a fault says otherwise.
 
 use std::{io, net::TcpStream, sync::Arc};
 
@@ -12,7 +12,8 @@ use super::{
 type Side = Wire<TcpStream>;
 
 pub fn start(target: &str, board: &Arc<Switchboard>) -> Listener {
-    let (target, board) = (target.to_owned(), board.clone());
+    let target = target.to_owned();
+    let board = board.clone();
     Listener::start(move |caller| {
         let (mut caller, mut server) = (Wire::new(caller), Wire::new(TcpStream::connect(&target)?));
         server.stream.set_nodelay(true)?;
@@ -23,7 +24,7 @@ pub fn start(target: &str, board: &Arc<Switchboard>) -> Listener {
     })
 }
 
-/// Tells whether the caller got in.
+/// Relays the login, and returns whether it succeeded.
 fn pass_login(caller: &mut Side, server: &mut Side) -> io::Result<bool> {
     let mut packet = server.read()?;
     withhold_capabilities(&mut packet);
@@ -61,7 +62,7 @@ fn pass_commands(caller: &mut Side, server: &mut Side, board: &Switchboard) -> i
     }
 }
 
-/// Gives the packets for the caller, which are none if it is to wait in vain.
+/// Returns the packets for the caller. There are none if the request or its reply is lost.
 fn pass_query(
     command: &[u8],
     (caller, server): (&mut Side, &mut Side),
@@ -87,7 +88,7 @@ fn pass_query(
             board.count_hit(id);
             written?;
         }
-        Some((id, Interference::Delay)) => board.sit_out(id),
+        Some((id, Interference::Delay)) => board.wait_until_ended(id),
         Some((id, Interference::Slow)) => board.slow_down(server.stream.local_addr()?.port(), id),
         Some((_, Interference::LoseReply)) | None => {}
     }

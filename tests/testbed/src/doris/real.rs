@@ -1,4 +1,4 @@
-//! A real frontend that the environment names.
+//! Lets tests take turns on a real frontend that the environment names.
 
 use std::{env, ffi::OsString, process::Command};
 
@@ -58,7 +58,8 @@ impl Real {
     }
 
     pub fn stop_backend(&self) -> Undo {
-        let (target, before) = (self.target.clone(), live_backends(&self.target));
+        let target = self.target.clone();
+        let before = live_backends(&self.target);
         run_hook("stop-backend");
         let undo = Undo(Box::new(move || {
             run_hook("start-backend");
@@ -70,7 +71,8 @@ impl Real {
 }
 
 impl Drop for Real {
-    /// A mark that stayed would give away a database that someone made later.
+    /// Removes the mark too. If it stayed, a later test would drop a database that someone else had
+    /// made.
     fn drop(&mut self) {
         if self.target.try_sql(&format!("DROP DATABASE IF EXISTS {DATABASE} FORCE")).is_ok() {
             self.target.try_sql(&format!("DROP DATABASE IF EXISTS {MARK} FORCE")).ok();

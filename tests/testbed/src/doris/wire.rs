@@ -1,4 +1,4 @@
-//! As much of the MySQL protocol as Doris needs for text queries.
+//! Implements as much of the MySQL protocol as Doris needs for text queries.
 
 use std::io::{self, Read, Write};
 
@@ -24,11 +24,11 @@ const EOF: u8 = 0xfe;
 /// A frontend's answer to a statement.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
-    /// It succeeded and has no result.
+    /// The statement succeeded and has no result.
     Done,
     /// The column names, and the rows. A row may have too few cells.
     Rows(Vec<String>, Vec<Vec<Option<String>>>),
-    /// It was refused.
+    /// The statement was refused.
     Failed(Failure),
 }
 
@@ -39,7 +39,7 @@ pub struct Failure {
     pub code: u16,
     /// The SQLSTATE.
     pub state: String,
-    /// The text.
+    /// The error message.
     pub message: String,
 }
 
@@ -185,7 +185,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Gives the cells of a row.
+/// Yields the cells of a row.
 impl Iterator for Fields<'_> {
     type Item = Option<String>;
 

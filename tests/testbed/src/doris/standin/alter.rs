@@ -1,4 +1,4 @@
-//! ALTER TABLE, TRUNCATE TABLE and BUILD INDEX.
+//! Runs ALTER TABLE, TRUNCATE TABLE and BUILD INDEX.
 
 use std::mem;
 
@@ -14,7 +14,7 @@ use super::{
     table::{Layout, ROLLUP, SCHEMA_CHANGE, Table},
 };
 
-/// Works on a copy of the table, so that a refused statement leaves nothing behind.
+/// An edit works on a copy of the table, so that a refused statement leaves nothing behind.
 pub struct Edit<'a> {
     database: &'a Database,
     site: &'a mut Site,
@@ -154,7 +154,8 @@ impl Edit<'_> {
         let may_be_idle = changes.iter().all(|change| matches!(change, Change::DropIndex { .. }));
         let mut plan = Plan::new(&self.table);
         changes.into_iter().try_for_each(|change| plan.apply(change))?;
-        let (Plan { schema, is_heavy, .. }, old) = (plan, self.table.schema.clone());
+        let Plan { schema, is_heavy, .. } = plan;
+        let old = self.table.schema.clone();
         if schema == old {
             require!(may_be_idle, "Nothing is changed. please check your alter stmt.");
             return Ok(());
@@ -192,7 +193,7 @@ impl Edit<'_> {
         self.start_index_jobs("ADD", &index)
     }
 
-    /// One for each partition. They do not wait for the table to be stable.
+    /// Starts one index job for each partition. These jobs do not wait for the table to be stable.
     fn start_index_jobs(&mut self, verb: &str, index: &Index) -> Outcome {
         let text = format!("[{verb} {}], ", index.definition());
         for Partition { name, buckets, backends, .. } in self.table.partitions.iter().rev() {
@@ -218,7 +219,8 @@ impl Edit<'_> {
         // FORCE leaves empty partitions alone, and here all are empty.
         for at in places.into_iter().filter(|_| !force) {
             let old = &mut self.table.partitions[at];
-            let (id, backends) = (self.site.next_id(), self.site.place(old.replication)?);
+            let id = self.site.next_id();
+            let backends = self.site.place(old.replication)?;
             let new = Partition { id, backends, tablets: [].into(), ..old.clone() };
             let old = mem::replace(old, new);
             self.discard(old, false);
@@ -245,7 +247,8 @@ impl Edit<'_> {
             );
             for at in &places {
                 let partition = &mut self.table.partitions[*at];
-                (partition.replication, partition.changed) = (count, self.site.now);
+                partition.replication = count;
+                partition.changed = self.site.now;
             }
         }
         Ok(())

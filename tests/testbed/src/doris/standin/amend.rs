@@ -1,4 +1,4 @@
-//! Changes to a table that need neither a job nor an id.
+//! Makes the changes to a table that need neither a job nor an id.
 
 use super::{
     Outcome, require,
@@ -68,7 +68,7 @@ impl Table {
         Ok(())
     }
 
-    /// The places of the named partitions, or of all.
+    /// Returns the positions of the named partitions, or of all.
     pub fn choose(
         &self,
         names: Option<Vec<String>>,

@@ -1,4 +1,4 @@
-//! Everything that the stand-in knows, and what time does to it.
+//! Holds the stand-in's whole state, and advances it as time passes.
 
 use std::collections::BTreeMap;
 
@@ -18,13 +18,13 @@ pub const BACKENDS: usize = 3;
 const FIRST_ID: i64 = 1_700_000_000_000;
 /// How long replicas take to be added or removed, and a table dropped by force to be erased. A real
 /// frontend takes about half a minute.
-const CHORE_DELAY: SignedDuration = SignedDuration::from_millis(500);
+const BACKGROUND_DELAY: SignedDuration = SignedDuration::from_millis(500);
 
 pub struct Cluster {
     pub site: Site,
     pub databases: Vec<Database>,
     pub users: BTreeMap<String, User>,
-    /// By session.
+    /// The process list, by session id.
     pub processes: BTreeMap<u32, Process>,
     pub not_understood: Vec<String>,
     last_session: u32,
@@ -34,7 +34,7 @@ pub struct Cluster {
 pub struct Site {
     pub now: DateTime,
     pub is_alive: [bool; BACKENDS],
-    /// While there are any, the backends finish no task.
+    /// The number of holds on jobs. While there are any, the backends finish no task.
     pub holds: usize,
     /// Whether ending a parked schema change makes its table NORMAL.
     pub is_fixed: bool,
@@ -45,7 +45,7 @@ pub struct Site {
 pub struct Database {
     pub id: i64,
     pub name: String,
-    /// In the order of their ids.
+    /// The tables, in the order of their ids.
     pub tables: Vec<Table>,
     pub jobs: Vec<Job>,
     pub bin: Vec<Binned>,
@@ -54,7 +54,7 @@ pub struct Database {
 /// An entry of the recycle bin.
 pub struct Binned {
     pub table: Table,
-    /// If only this was dropped.
+    /// The partition, if only a partition was dropped.
     pub partition: Option<Partition>,
     pub dropped: DateTime,
     pub was_forced: bool,
@@ -69,7 +69,8 @@ pub struct Process {
 
 impl Cluster {
     pub fn new(now: DateTime) -> Self {
-        let (is_alive, last_id) = ([true; BACKENDS], Site::backend_id(BACKENDS));
+        let is_alive = [true; BACKENDS];
+        let last_id = Site::backend_id(BACKENDS);
         Self {
             site: Site { now, is_alive, holds: 0, is_fixed: false, last_id, last_transaction: 0 },
             databases: vec![Database::new(0, "information_schema"), Database::new(1, "mysql")],
@@ -92,7 +93,8 @@ impl Cluster {
     }
 
     pub fn tick(&mut self, now: DateTime) {
-        let (site, is_due) = (&mut self.site, |since| now.duration_since(since) >= CHORE_DELAY);
+        let site = &mut self.site;
+        let is_due = |since| now.duration_since(since) >= BACKGROUND_DELAY;
         site.now = now;
         for database in &mut self.databases {
             database.advance_jobs(site);
@@ -100,7 +102,9 @@ impl Cluster {
             let is_free = |table: &&mut Table| ![SCHEMA_CHANGE, ROLLUP].contains(&table.state);
             let partitions =
                 database.tables.iter_mut().filter(is_free).flat_map(|t| &mut t.partitions);
-            partitions.filter(|p| site.holds == 0 && is_due(p.changed)).for_each(|p| p.mend(site));
+            partitions
+                .filter(|p| site.holds == 0 && is_due(p.changed))
+                .for_each(|p| p.repair_replicas(site));
         }
     }
 
@@ -132,13 +136,13 @@ impl Site {
         self.last_transaction
     }
 
-    /// In the order in which they get replicas, and are stopped.
+    /// Returns the live backends, in the order in which they get replicas and are stopped.
     pub fn live_backends(&self) -> impl Iterator<Item = usize> + use<> {
         let is_alive = self.is_alive;
         (0..BACKENDS).rev().filter(move |backend| is_alive[*backend])
     }
 
-    /// Backends for that many replicas.
+    /// Chooses backends for that many replicas.
     pub fn place(&self, replicas: usize) -> Outcome<Vec<usize>> {
         let live = self.live_backends().count();
         require!(

@@ -18,7 +18,7 @@ pub struct Column {
     pub name: String,
     pub kind: Type,
     pub is_key: bool,
-    /// In a table, only keys have none. The other models fill in NONE or REPLACE.
+    /// In a table, only key columns have no aggregate. The other models fill in NONE or REPLACE.
     pub aggregate: Option<&'static str>,
     pub is_nullable: bool,
     pub auto_increment: Option<u64>,
@@ -40,7 +40,7 @@ pub fn position(columns: &[Column], name: &str) -> Option<usize> {
     columns.iter().position(|column| column.is_named(name))
 }
 
-/// Doris escapes nothing else, whichever quotes it puts around a comment.
+/// Escapes double quotes. Doris escapes nothing else, whichever quotes it puts around a comment.
 pub fn escape(comment: &str) -> String {
     comment.replace('"', "\\\"")
 }
@@ -54,7 +54,8 @@ impl Column {
         self.aggregate.is_some_and(|aggregate| aggregate.starts_with("REPLACE"))
     }
 
-    /// Checks it, and fills in what Doris does. `implied` is the aggregate of the table's values.
+    /// Checks the column, and fills in what Doris would. `implied` is the aggregate of the table's
+    /// values.
     pub fn settle(&mut self, implied: Option<&'static str>) -> Outcome {
         let name = &self.name;
         require!(
@@ -101,7 +102,8 @@ impl Column {
         }
     }
 
-    /// As in DESC and SHOW FULL COLUMNS, where a literal and a function look alike.
+    /// Returns the default as in DESC and SHOW FULL COLUMNS, where a literal and a function look
+    /// alike.
     pub fn shown_default(&self) -> Option<String> {
         match &self.default {
             _ if self.kind.is(&["bitmap", "hll"]) => Some("\0".into()),
@@ -110,7 +112,7 @@ impl Column {
         }
     }
 
-    /// Its line in SHOW CREATE TABLE.
+    /// Returns the column's line in SHOW CREATE TABLE.
     pub fn definition(&self, model: Model) -> String {
         let default = match &self.default {
             _ if self.kind.is(&["bitmap"]) => Some("BITMAP_EMPTY".into()),

@@ -1,4 +1,4 @@
-//! CREATE TABLE.
+//! Runs CREATE TABLE: checks the definition, and builds the table.
 
 use super::{
     Outcome,
@@ -18,7 +18,8 @@ pub fn create(name: &str, mut definition: Definition, site: &mut Site) -> Outcom
         name.len()
     );
     let model = mark_keys(&mut definition)?;
-    let (id, columns) = (site.next_id(), definition.columns);
+    let id = site.next_id();
+    let columns = definition.columns;
     let layouts = vec![Layout { id: site.next_id(), rollup: None, version: 0, columns }];
     let mut table = Table {
         id,

@@ -1,4 +1,4 @@
-//! The text of SHOW CREATE TABLE.
+//! Builds the text of SHOW CREATE TABLE.
 
 use super::{
     column::escape,
@@ -7,7 +7,7 @@ use super::{
     table::{Distribution, Table},
 };
 
-/// As in Doris, quotes and backticks in names and comments come out bare.
+/// As in Doris, quotes and backticks in names and comments are not escaped.
 pub fn definition(table: &Table) -> String {
     let columns = table.columns().iter().map(|column| column.definition(table.model));
     let body: Vec<_> = columns.chain(table.schema.indexes.iter().map(Index::definition)).collect();
@@ -40,7 +40,8 @@ pub fn definition(table: &Table) -> String {
 }
 
 fn partitioning(by: &Partitioning) -> String {
-    let (auto, columns) = (if by.is_auto { "AUTO " } else { "" }, names(&by.columns));
+    let auto = if by.is_auto { "AUTO " } else { "" };
+    let columns = names(&by.columns);
     match &by.unit {
         Some(unit) => format!("{auto}PARTITION BY RANGE (date_trunc({columns}, '{unit}'))"),
         None if by.is_list => format!("{auto}PARTITION BY LIST ({columns})"),

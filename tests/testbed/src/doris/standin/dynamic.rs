@@ -1,5 +1,5 @@
-//! Dynamic partitions. They are made with the table, and never later: a real frontend gets round to
-//! that only every ten minutes.
+//! Simulates dynamic partitions. They are made with the table, and never later: a real frontend
+//! gets round to that only every ten minutes.
 
 use jiff::{Span, civil::Date};
 
@@ -10,7 +10,8 @@ use super::{
 pub const PREFIX: &str = "dynamic_partition.";
 const NO_START: &str = "-2147483648";
 
-/// In the order shown, with their defaults. Those that have none are required or worked out.
+/// The settings in the order shown, with their defaults. Those that have none are required or
+/// worked out.
 const SETTINGS: [(&str, Option<&str>); 15] = [
     ("enable", Some("true")),
     ("time_unit", None),
@@ -44,7 +45,7 @@ impl Table {
         self.dynamic("time_unit").map(str::to_uppercase)
     }
 
-    /// Whether it has the settings, be they enabled or not.
+    /// Whether the table has dynamic partition settings, enabled or not.
     pub fn has_dynamic_settings(&self) -> bool {
         self.time_unit().is_some()
     }
@@ -101,7 +102,8 @@ impl Table {
     }
 
     pub fn make_dynamic_partitions(&mut self, site: &mut Site) -> Outcome {
-        let (today, one) = (site.now.date(), Span::new());
+        let today = site.now.date();
+        let one = Span::new();
         let into_week = Span::new().days(today.weekday().to_monday_zero_offset());
         let midnight = |day: Date| day.at(0, 0, 0, 0);
         let (current, step, format) = match self.time_unit().as_deref() {
@@ -111,8 +113,8 @@ impl Table {
             Some("MONTH") => (midnight(today.first_of_month()), one.months(1), "%Y%m"),
             _ => (midnight(today.first_of_year()), one.years(1), "%Y"),
         };
-        let (start, history) =
-            (self.dynamic_number("start")?, self.dynamic_number("history_partition_num")?);
+        let start = self.dynamic_number("start")?;
+        let history = self.dynamic_number("history_partition_num")?;
         let first = match self.dynamic("create_history_partition") {
             Some("true") if history > 0 => start.max(-history),
             Some("true") => start,
@@ -130,7 +132,7 @@ impl Table {
             let name =
                 format!("{}{}", self.dynamic("prefix").unwrap_or_default(), low.strftime(format));
             let bounds = Bounds::Between(vec![low.to_string()], vec![high.to_string()]);
-            // One that clashes with a declared partition is left out.
+            // A dynamic partition that clashes with a declared partition is left out.
             self.add_partition(&name, &bounds, shape, site).ok();
         }
         Ok(())

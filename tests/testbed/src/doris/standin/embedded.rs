@@ -11,24 +11,24 @@ pub struct EmbeddedDoris(Cluster);
 /// What is true of a table, whatever a statement would show.
 #[derive(Clone, Debug)]
 pub struct DorisTable {
-    /// Its id.
+    /// The table's id.
     pub id: i64,
-    /// Its comment, with any marker.
+    /// The table's comment, with any marker.
     pub comment: String,
-    /// Such as `NORMAL`.
+    /// The table's state, such as `NORMAL`.
     pub state: &'static str,
-    /// The ids of its live schema changes and rollups.
+    /// The ids of the table's live schema changes and rollups.
     pub live_jobs: Vec<i64>,
-    /// The names of its columns and rollups.
+    /// The names of the table's columns and rollups.
     pub parts: Vec<String>,
-    /// The names of its columns alone.
+    /// The names of the table's columns alone.
     pub columns: Vec<String>,
-    /// The ids of its partitions. One that is emptied gets another.
+    /// The ids of the table's partitions. A truncated partition gets a new id.
     pub partitions: Vec<i64>,
 }
 
 impl EmbeddedDoris {
-    /// With three live backends, and no database.
+    /// Creates a frontend with three live backends, and no database.
     pub fn new(now: Timestamp) -> Self {
         Self(Cluster::new(civil(now)))
     }
@@ -40,7 +40,7 @@ impl EmbeddedDoris {
         reply
     }
 
-    /// Each job takes one step.
+    /// Advances the clock, and lets each job take one step.
     pub fn tick(&mut self, now: Timestamp) {
         self.0.tick(civil(now));
     }
@@ -72,7 +72,9 @@ impl EmbeddedDoris {
             let rollups = layouts.iter().filter_map(|it| it.rollup.clone());
             let parts = columns.iter().cloned().chain(rollups).collect();
             let partitions = table.partitions.iter().map(|it| it.id).collect();
-            let (id, comment, state) = (table.id, table.comment.clone(), table.state);
+            let id = table.id;
+            let comment = table.comment.clone();
+            let state = table.state;
             Some(DorisTable { id, comment, state, live_jobs, parts, columns, partitions })
         })
     }

@@ -14,7 +14,7 @@ use crate::doris::Reply;
 const PREFIX: &str = "errCode = 2, detailMessage = ";
 
 impl Cluster {
-    /// Runs every statement up to the first that fails, and gives the last reply.
+    /// Runs every statement up to the first that fails, and returns the last reply.
     pub fn query(&mut self, session: u32, user: &str, text: &str) -> Reply {
         let statements = match sql::parse(text) {
             Ok(statements) => statements,
@@ -77,7 +77,7 @@ impl Cluster {
         Ok(Reply::Done)
     }
 
-    /// Even a constant needs a backend.
+    /// Even a SELECT of a constant needs a backend.
     fn select(&self, columns: Vec<(String, &str)>) -> Outcome<Reply> {
         let dead = (0..BACKENDS).map(|backend| format!("{}: not alive", Site::backend_id(backend)));
         require!(
@@ -96,7 +96,8 @@ impl Cluster {
             Action::SetStatus(_) => format!("{NOT_FOUND} unknown databases, dbName={database}"),
             _ => unknown,
         })?;
-        let (database, site) = (&mut self.databases[at], &mut self.site);
+        let database = &mut self.databases[at];
+        let site = &mut self.site;
         let exists = database.table(name).is_ok();
         match action {
             Action::SetStatus(_)
@@ -126,14 +127,15 @@ impl Cluster {
             Action::Replace { with, swap } => database.replace(name, &with, swap, site)?,
             Action::Cancel(list, ids) => database.cancel(name, list, &ids, site)?,
             Action::SetStatus(properties) => set_status(database.table_mut(name)?, &properties)?,
-            // Replicas are mended soon enough without being asked.
+            // Replicas are repaired soon enough without being asked.
             Action::Repair => database.table(name).map(drop)?,
         }
         Ok(Reply::Done)
     }
 }
 
-/// Looks at neither the jobs nor the old state, but journals only a change.
+/// Runs ADMIN SET TABLE STATUS. It checks neither the jobs nor the old state, but journals only a
+/// change.
 fn set_status(table: &mut Table, properties: &Properties) -> Outcome {
     if let Some(key) = properties.keys().find(|key| *key != "state") {
         return Err(format!("Unsupported property: {key}"));

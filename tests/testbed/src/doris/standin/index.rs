@@ -1,4 +1,4 @@
-//! Inverted and n-gram indexes.
+//! Checks and prints inverted and n-gram indexes.
 
 use super::{
     Outcome,
@@ -17,9 +17,11 @@ pub struct Index {
 }
 
 impl Index {
-    /// Checks it against its column and the table's other indexes, and adds Doris's defaults.
+    /// Checks the index against its column and the table's other indexes, and adds Doris's
+    /// defaults.
     pub fn settle(&mut self, column: &Column, others: &[Self]) -> Outcome {
-        let (name, on) = (&self.name, &column.name);
+        let name = &self.name;
+        let on = &column.name;
         require!(
             !others.iter().any(|other| other.name.eq_ignore_ascii_case(name)),
             "index `{name}` already exist."
@@ -56,14 +58,14 @@ impl Index {
         if self.is_ngram { "NGRAM_BF" } else { "INVERTED" }
     }
 
-    /// Empty if it has none.
+    /// Returns the index's properties as Doris shows them, or an empty string if it has none.
     pub fn shown_properties(&self) -> String {
         let pairs = self.properties.iter().map(|(key, value)| format!("\"{key}\" = \"{value}\""));
         let pairs = pairs.collect::<Vec<_>>().join(", ");
         if pairs.is_empty() { pairs } else { format!("({pairs})") }
     }
 
-    /// Its line in SHOW CREATE TABLE.
+    /// Returns the index's line in SHOW CREATE TABLE.
     pub fn definition(&self) -> String {
         let mut text = format!("INDEX {} (`{}`) USING {}", self.name, self.column, self.kind());
         if !self.properties.is_empty() {

@@ -1,4 +1,4 @@
-//! Schema changes, rollups and index builds, from their start to their end.
+//! Runs schema changes, rollups and index builds, from their start to their end.
 
 use jiff::civil::DateTime;
 
@@ -25,11 +25,12 @@ pub enum Stage {
 pub struct Job {
     pub id: i64,
     pub table: i64,
-    /// As it was when the job began.
+    /// The table's name when the job began.
     pub table_name: String,
     pub work: Work,
     pub stage: Stage,
-    /// A job that found its table in the wrong state ends with none, which breaks the job list.
+    /// A job that found its table in the wrong state ends with no message, which breaks the job
+    /// list.
     pub message: Option<String>,
     pub created: DateTime,
     pub finished: Option<DateTime>,
@@ -87,18 +88,20 @@ impl Job {
         self.stage < Stage::Finished
     }
 
-    /// The state in which it keeps its table. An index build leaves the table alone.
+    /// The state in which the job keeps its table. An index build leaves the table alone.
     fn table_state(&self) -> Option<&'static str> {
         [Some(SCHEMA_CHANGE), Some(ROLLUP), None][self.list() as usize]
     }
 
     pub fn begin(&mut self, site: &mut Site) {
-        (self.stage, self.transaction) = (Stage::WaitingTxn, site.next_transaction());
+        self.stage = Stage::WaitingTxn;
+        self.transaction = site.next_transaction();
     }
 
     pub fn end(&mut self, stage: Stage, message: Option<&str>, site: &Site) {
-        (self.stage, self.message, self.finished) =
-            (stage, message.map(Into::into), Some(site.now));
+        self.stage = stage;
+        self.message = message.map(Into::into);
+        self.finished = Some(site.now);
     }
 
     fn cancel(&mut self, message: &str, site: &Site) {
@@ -109,7 +112,8 @@ impl Job {
         let own_state = self.table_state();
         match self.stage {
             Stage::Pending if !table.is_stable(site) => {
-                (table.state, self.message) = (WAITING_STABLE, Some(UNSTABLE.into()));
+                table.state = WAITING_STABLE;
+                self.message = Some(UNSTABLE.into());
             }
             Stage::Pending => {
                 table.state = own_state.unwrap_or(table.state);
@@ -194,11 +198,12 @@ impl Database {
 
     /// Sets a table's state after the job at that place has ended.
     fn release_table(&mut self, at: usize, site: &Site) {
-        let (id, list) = (self.jobs[at].table, self.jobs[at].list());
+        let id = self.jobs[at].table;
+        let list = self.jobs[at].list();
         let is_last = self.live_jobs(id, list).next().is_none();
         let Some(table) = self.tables.iter_mut().find(|table| table.id == id) else { return };
         match (list, table.state) {
-            // The bug: the journal moves on, and the master's memory does not.
+            // This is Doris's bug: the journal moves on, and the master's memory does not.
             (JobList::Column, WAITING_STABLE) if !site.is_fixed => table.journalled_state = NORMAL,
             (JobList::Column, SCHEMA_CHANGE | WAITING_STABLE) => table.set_state(NORMAL),
             (JobList::Rollup, _) if is_last => table.set_state(NORMAL),
@@ -216,8 +221,8 @@ impl Database {
         let table = self.table(name)?;
         let own: Vec<i64> = self.live_jobs(table.id, list).map(|job| job.id).collect();
         let mut named = self.jobs.iter().filter(|job| job.list() == list && ids.contains(&job.id));
-        let doomed = match list {
-            // The ids are ignored.
+        let to_cancel = match list {
+            // Doris ignores the ids when it cancels a schema change.
             JobList::Column => {
                 require!(
                     [SCHEMA_CHANGE, WAITING_STABLE].contains(&table.state),
@@ -229,7 +234,8 @@ impl Database {
                 );
                 &own[..1]
             }
-            // The ids are needed, and may be those of another table's jobs.
+            // Doris needs the ids to cancel a rollup, and they may be those of another table's
+            // jobs.
             JobList::Rollup => {
                 require!(
                     [ROLLUP, WAITING_STABLE].contains(&table.state),
@@ -250,7 +256,7 @@ impl Database {
         };
         for at in 0..self.jobs.len() {
             let job = &mut self.jobs[at];
-            if job.is_live() && job.list() == list && doomed.contains(&job.id) {
+            if job.is_live() && job.list() == list && to_cancel.contains(&job.id) {
                 job.cancel("user cancelled", site);
                 self.release_table(at, site);
             }

@@ -97,7 +97,8 @@ impl StandIn {
     }
 
     pub fn stop_backends(&self, count: usize) -> Undo {
-        let (cluster, mut state) = (self.cluster.clone(), self.cluster.lock());
+        let cluster = self.cluster.clone();
+        let mut state = self.cluster.lock();
         let stopped: Vec<usize> = state.site.live_backends().take(count).collect();
         stopped.iter().for_each(|backend| state.site.is_alive[*backend] = false);
         Undo(Box::new(move || {

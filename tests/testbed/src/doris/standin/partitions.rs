@@ -1,4 +1,4 @@
-//! Partitions: their values, and where their replicas are.
+//! Models partitions: their values, and where their replicas are.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub struct Partitioning {
     pub is_list: bool,
     pub is_auto: bool,
     pub columns: Vec<String>,
-    /// Of `date_trunc`.
+    /// The unit of `date_trunc`.
     pub unit: Option<String>,
 }
 
@@ -30,7 +30,7 @@ pub struct Partitioning {
 pub enum Bounds {
     /// The one partition of a table without partitioning.
     Everything,
-    /// Only in statements: the catalog works out where it starts.
+    /// This form occurs only in statements. The catalog works out where the range starts.
     Below(Key),
     Between(Key, Key),
     Among(Vec<Key>),
@@ -43,9 +43,9 @@ pub struct Partition {
     pub bounds: Bounds,
     pub buckets: usize,
     pub replication: usize,
-    /// Where each of its tablets has a replica.
+    /// Where each of the partition's tablets has a replica.
     pub backends: Vec<usize>,
-    /// By layout. The ids that follow a tablet's own are those of its replicas.
+    /// The tablet ids, by layout. The ids that follow a tablet's own are those of its replicas.
     pub tablets: BTreeMap<i64, Vec<i64>>,
     pub changed: DateTime,
 }
@@ -56,7 +56,7 @@ impl Partition {
         self.tablets.entry(layout).or_insert_with(|| (0..self.buckets).map(tablet).collect());
     }
 
-    /// The column of the tablet health report that its tablets are in.
+    /// The column of the tablet health report that the partition's tablets are in.
     pub fn problem(&self, site: &Site) -> Option<&'static str> {
         match self.backends.iter().filter(|backend| site.is_alive[**backend]).count() {
             0 => Some("UnrecoverableTablets"),
@@ -66,8 +66,9 @@ impl Partition {
         }
     }
 
-    /// Adds or removes replicas to match `replication`. One on a dead backend is not replaced.
-    pub fn mend(&mut self, site: &Site) {
+    /// Adds or removes replicas to match `replication`. A replica on a dead backend is not
+    /// replaced.
+    pub fn repair_replicas(&mut self, site: &Site) {
         let free: Vec<usize> =
             site.live_backends().filter(|b| !self.backends.contains(b)).collect();
         self.backends.extend(free);
@@ -84,7 +85,7 @@ impl Bounds {
         }
     }
 
-    /// The Range of SHOW PARTITIONS.
+    /// Returns the Range column of SHOW PARTITIONS.
     pub fn range(&self, types: &[Type]) -> String {
         let names = types.iter().map(Type::primitive).collect::<Vec<_>>().join(", ");
         let key = |key: &Key| format!("types: [{names}]; keys: [{}]; ", key.join(", "));
@@ -164,7 +165,7 @@ impl Table {
         self.partitions.iter().position(|partition| partition.name.eq_ignore_ascii_case(name))
     }
 
-    /// `shape` is its buckets and replicas.
+    /// Adds a partition with that many buckets and replicas.
     pub fn add_partition(
         &mut self,
         name: &str,
@@ -179,7 +180,10 @@ impl Table {
             Some(_) => self.fit_range(bounds)?,
         };
         let backends = site.place(replication)?;
-        let (id, name, tablets, changed) = (site.next_id(), name.into(), BTreeMap::new(), site.now);
+        let id = site.next_id();
+        let name = name.into();
+        let tablets = BTreeMap::new();
+        let changed = site.now;
         let partition =
             Partition { id, name, bounds, buckets, replication, backends, tablets, changed };
         self.partitions.push(partition);

@@ -1,4 +1,4 @@
-//! Table properties: which exist, which can be set later, and how they read back.
+//! Models table properties: which exist, which can be set later, and how they read back.
 
 use super::{
     Outcome,
@@ -18,7 +18,7 @@ enum Life {
 }
 use Life::{Fixed, Settable};
 
-/// In the order shown, with their defaults. One that is empty is not shown.
+/// The properties in the order shown, with their defaults. One that is empty is not shown.
 const KNOWN: [(&str, &str, Life); 25] = [
     ("min_load_replica_num", "-1", Settable),
     ("bloom_filter_columns", "", Fixed),
@@ -84,7 +84,8 @@ impl Table {
 
     /// Takes the properties of CREATE TABLE.
     pub fn adopt(&mut self, properties: &Properties) -> Outcome {
-        let (mut dynamic, mut unknown) = (Properties::new(), Vec::new());
+        let mut dynamic = Properties::new();
+        let mut unknown = Vec::new();
         for (key, value) in properties {
             if let Some(count) = replication(key, value) {
                 self.replication = count?;
@@ -106,7 +107,7 @@ impl Table {
         Ok(())
     }
 
-    /// Does ALTER TABLE SET.
+    /// Runs ALTER TABLE SET.
     pub fn set(&mut self, database: &str, properties: &Properties, site: &Site) -> Outcome {
         let all_start = |prefix| properties.keys().all(|key| key.starts_with(prefix));
         require!(!all_start("binlog."), "Binlog feature is not enabled");
@@ -138,8 +139,8 @@ impl Table {
                  'default.replication_num' instead of 'replication_num' to escape misleading."
             );
             self.replication = site.place(count?)?.len();
-            (self.partitions[0].replication, self.partitions[0].changed) =
-                (self.replication, site.now);
+            self.partitions[0].replication = self.replication;
+            self.partitions[0].changed = site.now;
         } else {
             require!(key != MERGE_ON_WRITE, "Can not change UNIQUE KEY to Merge-On-Write mode");
             let is_settable = KNOWN.iter().any(|known| known.0 == key && known.2 == Settable);
@@ -175,7 +176,7 @@ impl Table {
         Ok(())
     }
 
-    /// As SHOW CREATE TABLE lists them.
+    /// Returns the properties as SHOW CREATE TABLE lists them.
     pub fn shown_properties(&self) -> Vec<(String, String)> {
         let mut shown = vec![("replication_allocation".into(), allocation(self.replication))];
         for (key, default, _) in KNOWN {

@@ -46,7 +46,8 @@ impl<'a> Plan<'a> {
             Change::BloomFilter(list) => {
                 let columns = self.table.bloom_filter(&list)?;
                 require!(columns != self.schema.bloom_filter, "Bloom filter index has no change");
-                (self.schema.bloom_filter, self.is_heavy) = (columns, true);
+                self.schema.bloom_filter = columns;
+                self.is_heavy = true;
             }
         }
         Ok(())
@@ -72,7 +73,8 @@ impl<'a> Plan<'a> {
         );
         column.is_key |= self.table.model == Model::Aggregate && column.aggregate.is_none();
         column.settle(self.table.implied_aggregate())?;
-        let (is_key, base) = (column.is_key, self.base());
+        let is_key = column.is_key;
+        let base = self.base();
         let keys = base.iter().filter(|column| column.is_key).count();
         let at = locate(base, place)?.unwrap_or(if is_key { keys } else { base.len() });
         require!(is_key || at > 0, "Can't add value column {name} as First column");
@@ -98,7 +100,8 @@ impl<'a> Plan<'a> {
     }
 
     fn drop_column(&mut self, name: &str) -> Outcome {
-        let (table, base) = (self.table, self.base());
+        let table = self.table;
+        let base = self.base();
         let at = position(base, name).ok_or(format!("Column does not exists: {name}"))?;
         let column = base.remove(at);
         let mut placing = table.partition_columns().iter().chain(&table.distribution.columns);
@@ -129,11 +132,13 @@ impl<'a> Plan<'a> {
     }
 
     fn modify_column(&mut self, mut new: Column, place: Option<Place>) -> Outcome {
-        let (table, base) = (self.table, self.base());
+        let table = self.table;
+        let base = self.base();
         let missing = format!("Column[{}] does not exists", new.name);
         let at = position(base, &new.name).ok_or(missing)?;
         let old = base.remove(at);
-        (new.name, new.is_key) = (old.name.clone(), new.is_key || old.is_key);
+        new.name = old.name.clone();
+        new.is_key = new.is_key || old.is_key;
         new.settle(table.implied_aggregate())?;
         require!(
             new.is_key || new.aggregate.is_some(),
@@ -170,7 +175,8 @@ impl<'a> Plan<'a> {
     }
 
     fn reorder(&mut self, names: &[String]) -> Outcome {
-        let (base, mut ordered) = (self.base(), Vec::new());
+        let base = self.base();
+        let mut ordered = Vec::new();
         for name in names {
             let at = position(base, name).ok_or(format!("Column[{name}] not exists"))?;
             ordered.push(base.remove(at));

@@ -1,4 +1,4 @@
-//! One connection: the login, and then its commands.
+//! Serves one connection: the login, and then its commands.
 
 use std::{
     io::{self, Read, Write},
@@ -30,7 +30,8 @@ pub fn listen(
     board: &Arc<Switchboard>,
     tls: Option<Arc<ServerConfig>>,
 ) -> Listener {
-    let (cluster, board) = (cluster.clone(), board.clone());
+    let cluster = cluster.clone();
+    let board = board.clone();
     Listener::start(move |stream| {
         let (id, peer) = (cluster.lock().next_session(), stream.peer_addr()?.port());
         let challenge = [(); 20].map(|()| fastrand::u8(b'A'..=b'z'));
@@ -88,7 +89,8 @@ impl Session<'_> {
         let mut fields = Fields(login);
         let names_database = fields.integer(4) as u32 & wire::CONNECT_WITH_DB != 0;
         fields.bytes(28);
-        let (user, size) = (fields.until_nul(), fields.integer(1));
+        let user = fields.until_nul();
+        let size = fields.integer(1);
         let proof = fields.bytes(size);
         let mut cluster = self.cluster.lock();
         let known = cluster.users.get(&user);
@@ -109,7 +111,7 @@ impl Session<'_> {
         let mut cluster = self.cluster.lock();
         cluster.processes.entry(self.id).and_modify(|process| process.running = Some(text.into()));
         if let Some(fault) = self.board.take_slowdown(self.peer) {
-            parking_lot::MutexGuard::unlocked(&mut cluster, || self.board.sit_out(fault));
+            parking_lot::MutexGuard::unlocked(&mut cluster, || self.board.wait_until_ended(fault));
         }
         // A restart forgets the session, and with it a statement that was slow.
         let process = cluster.processes.get(&self.id).ok_or(io::ErrorKind::ConnectionReset)?;

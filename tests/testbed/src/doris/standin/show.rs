@@ -1,4 +1,4 @@
-//! The results that describe one table.
+//! Builds the results that describe one table.
 
 use jiff::civil::DateTime;
 
@@ -67,7 +67,8 @@ pub fn view(database: &Database, table: &Table, view: View, site: &Site) -> Outc
             "Field Type Collation Null Key Default Extra Privileges Comment",
             table.columns().iter().map(|c| {
                 let [null, key] = [c.is_nullable, c.is_key].map(|is| if is { "YES" } else { "NO" });
-                let (default, extra) = (c.shown_default(), c.aggregate.unwrap_or_default());
+                let default = c.shown_default();
+                let extra = c.aggregate.unwrap_or_default();
                 row![c.name, c.kind.internal(), "", null, key, default, extra, "", c.comment]
             }),
         ),
@@ -97,7 +98,7 @@ pub fn view(database: &Database, table: &Table, view: View, site: &Site) -> Outc
     })
 }
 
-/// The Null, Key, Default and Extra of DESC.
+/// Returns the cells Null, Key, Default and Extra of DESC.
 fn traits(table: &Table, column: &Column, tells_increment: bool) -> Cells {
     let extra = [
         column.aggregate,
@@ -110,7 +111,8 @@ fn traits(table: &Table, column: &Column, tells_increment: bool) -> Cells {
 }
 
 fn layouts(database: &Database, table: &Table) -> Reply {
-    let (unfinished, mut rows) = (database.unfinished_layouts(table), Vec::new());
+    let unfinished = database.unfinished_layouts(table);
+    let mut rows = Vec::new();
     for layout in table.schema.layouts.iter().chain(&unfinished) {
         rows.extend(layout.rollup.is_some().then(|| vec!["".cell(); 12]));
         let mut title = row![table.name_of(layout), table.model.label()];
@@ -126,7 +128,8 @@ fn layouts(database: &Database, table: &Table) -> Reply {
 }
 
 fn partitions(table: &Table) -> Reply {
-    let (types, key) = (table.partition_types(), table.partition_columns().join(", "));
+    let types = table.partition_types();
+    let key = table.partition_columns().join(", ");
     let hashed = &table.distribution.columns;
     let spread = if hashed.is_empty() { "RANDOM".into() } else { hashed.join(", ") };
     let rows = table.partitions.iter().map(|p| {
@@ -149,7 +152,7 @@ pub fn tablets_of<'a>(table: &'a Table, partition: &Partition) -> Vec<(i64, &'a 
     table.schema.layouts.iter().flat_map(of).collect()
 }
 
-/// TabletId, ReplicaId and BackendId.
+/// Returns the cells TabletId, ReplicaId and BackendId.
 fn replica(tablet: i64, backend: usize) -> Cells {
     row![tablet, tablet + 1 + backend as i64, Site::backend_id(backend)]
 }
@@ -173,7 +176,7 @@ fn replicas(table: &Table, places: &[usize], site: &Site) -> Reply {
     result(header, rows)
 }
 
-/// A dead replica looks like any other here.
+/// Answers SHOW TABLETS, where a dead replica looks like any other.
 fn tablets(table: &Table, limit: usize) -> Reply {
     let mut rows = Vec::new();
     for partition in &table.partitions {

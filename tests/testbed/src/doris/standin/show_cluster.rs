@@ -1,4 +1,4 @@
-//! The results that go beyond one table.
+//! Builds the SHOW results that go beyond one table.
 
 use jiff::civil::DateTime;
 
@@ -119,7 +119,8 @@ impl Cluster {
 
     fn backends(&self) -> Reply {
         let rows = (0..BACKENDS).map(|backend| {
-            let (is_alive, now) = (self.site.is_alive[backend], self.site.now);
+            let is_alive = self.site.is_alive[backend];
+            let now = self.site.now;
             let (error, role) = if is_alive {
                 ("", "mix")
             } else {
@@ -266,8 +267,8 @@ fn jobs(database: &Database, user: &User, query: &JobQuery) -> Outcome<Reply> {
 
 fn job_rows(job: &Job) -> Vec<Cells> {
     let exact = |time: DateTime| time.strftime("%F %T%.3f").to_string();
-    let (who, times) =
-        (row![job.id, job.table_name], row![exact(job.created), job.finished.map(exact)]);
+    let who = row![job.id, job.table_name];
+    let times = row![exact(job.created), job.finished.map(exact)];
     let progress = (job.stage == Stage::Running).then(|| format!("0/{}", job.tasks));
     let state = row![job.transaction, job.stage.label(), job.message, progress];
     match &job.work {

@@ -34,10 +34,11 @@ pub struct Table {
     pub cluster_by: Vec<String>,
     pub comment: String,
     pub partitioning: Option<Partitioning>,
-    /// In the order of their values. A table without partitioning has one, under its own name.
+    /// The partitions, in the order of their values. A table without partitioning has one, under
+    /// its own name.
     pub partitions: Vec<Partition>,
     pub distribution: Distribution,
-    /// For new partitions.
+    /// The number of replicas for new partitions.
     pub replication: usize,
     pub properties: Properties,
     pub version: u64,
@@ -46,7 +47,7 @@ pub struct Table {
 /// All that a schema change can change.
 #[derive(Clone, PartialEq)]
 pub struct Schema {
-    /// The base first, and then the rollups.
+    /// The base layout comes first, and then the rollups.
     pub layouts: Vec<Layout>,
     pub indexes: Vec<Index>,
     pub bloom_filter: BTreeSet<String>,
@@ -56,7 +57,7 @@ pub struct Schema {
 #[derive(Clone, PartialEq)]
 pub struct Layout {
     pub id: i64,
-    /// The base goes by the table's name instead.
+    /// The rollup's name. The base layout goes by the table's name instead.
     pub rollup: Option<String>,
     pub version: u32,
     pub columns: Vec<Column>,
@@ -71,7 +72,7 @@ pub enum Model {
 
 #[derive(Clone)]
 pub struct Distribution {
-    /// None if it is random.
+    /// The hash columns. There are none if the distribution is random.
     pub columns: Vec<String>,
     pub buckets: usize,
     pub is_auto: bool,
@@ -88,7 +89,7 @@ impl Model {
 }
 
 impl Layout {
-    /// Any number would do that changes with the id.
+    /// Returns the schema hash. Any number would do that changes with the id.
     pub fn hash(&self) -> i64 {
         self.id * 7919 % i64::from(i32::MAX)
     }
@@ -178,7 +179,8 @@ impl Table {
             let keys = natural_keys(&columns);
             require!(keys > 0, "The first column could not be float, double or complex type");
             for (at, column) in columns.iter_mut().enumerate() {
-                (column.is_key, column.aggregate) = (at < keys, (at >= keys).then_some("NONE"));
+                column.is_key = at < keys;
+                column.aggregate = (at >= keys).then_some("NONE");
             }
         }
         require!(

@@ -1,15 +1,15 @@
-//! Column types: their two spellings, their limits, and which may become which.
+//! Models column types: their two spellings, their limits, and which may become which.
 
 use super::{Outcome, require};
 
 const LONGEST_VARCHAR: u32 = 65533;
-/// Each with the characters that its longest value takes.
+/// The integer types, each with the characters that its longest value takes.
 const INTEGERS: [(&str, u32); 5] =
     [("tinyint", 4), ("smallint", 6), ("int", 11), ("bigint", 20), ("largeint", 40)];
 
 #[derive(Clone, PartialEq)]
 pub enum Type {
-    /// One that has no size.
+    /// A type that has no size.
     Plain(&'static str),
     Char(u32),
     Varchar(u32),
@@ -44,12 +44,12 @@ impl Type {
         }
     }
 
-    /// As in DESC and SHOW CREATE TABLE.
+    /// Spells the type as in DESC and SHOW CREATE TABLE.
     pub fn shown(&self) -> String {
         self.spell(false)
     }
 
-    /// As in SHOW FULL COLUMNS.
+    /// Spells the type as in SHOW FULL COLUMNS.
     pub fn internal(&self) -> String {
         self.spell(true)
     }
@@ -77,7 +77,7 @@ impl Type {
         }
     }
 
-    /// As in refusals and partition ranges.
+    /// Spells the type as in refusals and partition ranges.
     pub fn primitive(&self) -> String {
         match self {
             Self::Plain("text") => "STRING".into(),
@@ -92,7 +92,7 @@ impl Type {
         matches!(self, Self::Plain(name) if names.contains(name))
     }
 
-    /// An integer type's place among them, from the narrowest.
+    /// Returns the type's position among the integer types, from the narrowest.
     pub fn integer_rank(&self) -> Option<usize> {
         INTEGERS.iter().position(|(name, _)| self.is(&[name]))
     }

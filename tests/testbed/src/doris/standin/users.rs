@@ -1,4 +1,4 @@
-//! Users, and what each statement asks of them.
+//! Models users, and the privileges that each statement needs.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use super::{
     sql::{Action, JobList, Name, Show, Statement, View},
 };
 
-/// It has a password, so that tests cover sending one.
+/// The administrator has a password, so that tests cover sending one.
 pub const ADMINISTRATOR: (&str, &str) = ("admin", "testbed-password");
 
 const ADMIN: &str = "ADMIN_PRIV";
@@ -29,7 +29,7 @@ pub struct User {
 #[derive(Clone)]
 pub struct Grant {
     pub privileges: Vec<&'static str>,
-    /// None for all.
+    /// The database and table that the grant covers. `None` covers all.
     pub database: Option<String>,
     pub table: Option<String>,
 }
@@ -50,7 +50,8 @@ fn needs(privilege: &str) -> String {
 }
 
 impl User {
-    /// Whether it has ADMIN or one of these. An empty name asks for all databases or tables.
+    /// Whether the user has ADMIN or one of the `wanted` privileges. An empty name asks for all
+    /// databases or tables.
     fn has(&self, wanted: &[&str], database: &str, table: &str) -> bool {
         self.grants.iter().any(|grant| {
             grant.database.as_ref().is_none_or(|own| own == database)
@@ -101,9 +102,10 @@ impl User {
         Ok(())
     }
 
-    /// Whether it may, and what it is told if not.
+    /// Returns whether the user may take the action, and the message for a denial.
     fn judge(&self, Name { database, table }: &Name, action: &Action) -> (bool, String) {
-        let (has, sees) = (|one| self.has(&[one], database, table), self.may_see(database, table));
+        let has = |one| self.has(&[one], database, table);
+        let sees = self.may_see(database, table);
         let denied_on = |command: &str, table: String| {
             format!(
                 "{command} command denied to user '{}'@'127.0.0.1' for table '{table}'",

@@ -42,8 +42,10 @@ fn clause(t: &mut Tokens, timeout: &mut Timeout) -> Parsed<Clause> {
             None => Clause::Set(properties),
         }
     } else if t.eat("ADD PARTITION") {
-        let (if_absent, name) = (t.eat("IF NOT EXISTS"), t.identifier()?);
-        let (bounds, own) = (create::bounds(t)?, t.after("DISTRIBUTED BY", create::distribution)?);
+        let if_absent = t.eat("IF NOT EXISTS");
+        let name = t.identifier()?;
+        let bounds = create::bounds(t)?;
+        let own = t.after("DISTRIBUTED BY", create::distribution)?;
         Clause::AddPartition { name, bounds, buckets: own.map(|own| own.buckets), if_absent }
     } else if t.eat("DROP PARTITION") {
         let if_present = t.eat("IF EXISTS");
@@ -71,7 +73,9 @@ fn clause(t: &mut Tokens, timeout: &mut Timeout) -> Parsed<Clause> {
 }
 
 fn column_comment(t: &mut Tokens) -> Parsed<(String, String)> {
-    let ((), column, ()) = (t.expect("MODIFY COLUMN")?, t.identifier()?, t.expect("COMMENT")?);
+    t.expect("MODIFY COLUMN")?;
+    let column = t.identifier()?;
+    t.expect("COMMENT")?;
     Ok((column, t.string()?))
 }
 

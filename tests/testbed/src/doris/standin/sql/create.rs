@@ -13,7 +13,8 @@ use crate::doris::standin::{
 };
 
 pub fn definition(t: &mut Tokens, if_absent: bool) -> Parsed<Definition> {
-    let (mut columns, mut indexes) = (Vec::new(), Vec::new());
+    let mut columns = Vec::new();
+    let mut indexes = Vec::new();
     t.list(|t| {
         match t.after("INDEX", Tokens::identifier)? {
             Some(name) => indexes.push(index(t, name)?),
@@ -30,7 +31,8 @@ pub fn definition(t: &mut Tokens, if_absent: bool) -> Parsed<Definition> {
     };
     let cluster_by =
         if keys.is_some() { t.after("CLUSTER BY", Tokens::identifiers)? } else { None };
-    let (cluster_by, comment) = (cluster_by.unwrap_or_default(), unescape(&t.comment()?));
+    let cluster_by = cluster_by.unwrap_or_default();
+    let comment = unescape(&t.comment()?);
     let partitioning = partitioning(t)?;
     let partitions = if partitioning.is_none() || t.eat("( )") {
         Vec::new()
@@ -53,9 +55,11 @@ pub fn definition(t: &mut Tokens, if_absent: bool) -> Parsed<Definition> {
     })
 }
 
-/// Only a table's comment in CREATE TABLE gets this. Even there a doubled quote stays doubled.
+/// Resolves backslash escapes, which Doris does only for a table's comment in CREATE TABLE. Even
+/// there a doubled quote stays doubled.
 fn unescape(typed: &str) -> String {
-    let (mut text, mut characters) = (String::new(), typed.chars());
+    let mut text = String::new();
+    let mut characters = typed.chars();
     while let Some(character) = characters.next() {
         text.push(match (character == '\\').then(|| characters.next()).flatten() {
             Some('n') => '\n',
@@ -106,11 +110,14 @@ fn column_type(t: &mut Tokens) -> Parsed<Type> {
         let kind = match container {
             "ARRAY <" => Type::Array(column_type(t)?.into()),
             "MAP <" => {
-                let (key, (), value) = (column_type(t)?, t.expect(",")?, column_type(t)?);
+                let key = column_type(t)?;
+                t.expect(",")?;
+                let value = column_type(t)?;
                 Type::Map(key.into(), value.into())
             }
             _ => Type::Struct(t.several(|t| {
-                let (name, ()) = (t.identifier()?.to_lowercase(), t.expect(":")?);
+                let name = t.identifier()?.to_lowercase();
+                t.expect(":")?;
                 Ok((name, column_type(t)?))
             })?),
         };
@@ -141,7 +148,8 @@ fn partitioning(t: &mut Tokens) -> Parsed<Option<Partitioning>> {
         if !t.eat("date_trunc (") {
             return t.identifier();
         }
-        let (column, ()) = (t.identifier()?, t.expect(",")?);
+        let column = t.identifier()?;
+        t.expect(",")?;
         unit = Some(t.string()?);
         t.expect(")").map(|()| column)
     })?;
@@ -163,7 +171,9 @@ pub fn bounds(t: &mut Tokens) -> Parsed<Bounds> {
         return Ok(Bounds::Among(t.list(key)?));
     }
     t.expect("VALUES [")?;
-    let (low, (), high) = (t.list(value)?, t.expect(",")?, t.list(value)?);
+    let low = t.list(value)?;
+    t.expect(",")?;
+    let high = t.list(value)?;
     t.expect(")").map(|()| Bounds::Between(low, high))
 }
 

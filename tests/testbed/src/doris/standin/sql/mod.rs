@@ -73,7 +73,8 @@ pub enum Show {
 pub struct JobQuery {
     pub list: JobList,
     pub database: String,
-    /// By column: whether it must equal the value or differ from it.
+    /// The filters by column. The flag says whether the column must equal the value or differ from
+    /// it.
     pub filters: BTreeMap<String, (bool, String)>,
     pub newest_first: bool,
     pub limit: usize,
@@ -101,7 +102,7 @@ pub enum Action {
     Read(View),
 }
 
-/// In seconds.
+/// A job's timeout, in seconds.
 pub type Timeout = Option<i64>;
 
 pub enum View {

@@ -9,7 +9,7 @@ use crate::doris::standin::{
     users::{Grant, PRIVILEGES},
 };
 
-/// All the statements of a query. As in Doris, none runs unless all parse.
+/// Parses all the statements of a query. As in Doris, none runs unless all parse.
 pub fn parse(query: &str) -> Parsed<Vec<Statement>> {
     let t = &mut Tokens::new(query)?;
     let mut statements = vec![statement(t)?];
@@ -34,7 +34,8 @@ fn statement(t: &mut Tokens) -> Parsed<Statement> {
         let if_present = t.eat("IF EXISTS");
         Statement::DropDatabase { if_present, name: t.identifier()?, force: t.eat("FORCE") }
     } else if t.eat("CREATE USER") {
-        let (if_absent, name) = (t.eat("IF NOT EXISTS"), user(t)?);
+        let if_absent = t.eat("IF NOT EXISTS");
+        let name = user(t)?;
         let password = t.after("IDENTIFIED BY", Tokens::string)?.unwrap_or_default();
         Statement::CreateUser { name, password, if_absent }
     } else if t.eat("DROP USER") {
@@ -56,20 +57,27 @@ fn on_table(t: &mut Tokens) -> Parsed<Statement> {
         let if_present = t.eat("IF EXISTS");
         (t.name()?, Action::Drop { if_present, force: t.eat("FORCE") })
     } else if t.eat("RECOVER TABLE") {
-        let (name, id) = (t.name()?, t.number().ok());
+        let name = t.name()?;
+        let id = t.number().ok();
         (name, Action::Recover { id, rename: t.after("AS", Tokens::identifier)? })
     } else if t.eat("TRUNCATE TABLE") {
-        let (name, partitions) = (t.name()?, t.after("PARTITION", Tokens::identifiers)?);
+        let name = t.name()?;
+        let partitions = t.after("PARTITION", Tokens::identifiers)?;
         (name, Action::Truncate { partitions, force: t.eat("FORCE") })
     } else if t.eat("BUILD INDEX") {
-        let (index, (), name) = (t.identifier()?, t.expect("ON")?, t.name()?);
+        let index = t.identifier()?;
+        t.expect("ON")?;
+        let name = t.name()?;
         (name, Action::BuildIndex(index))
     } else if t.eat("CREATE INDEX") {
-        let (index, (), name) = (t.identifier()?, t.expect("ON")?, t.name()?);
+        let index = t.identifier()?;
+        t.expect("ON")?;
+        let name = t.name()?;
         let change = Change::AddIndex(create::index(t, index)?);
         (name, Action::Alter(vec![Clause::Schema(change)], None))
     } else if t.eat("DROP INDEX") {
-        let (if_present, name) = (t.eat("IF EXISTS"), t.identifier()?);
+        let if_present = t.eat("IF EXISTS");
+        let name = t.identifier()?;
         t.expect("ON")?;
         let change = Change::DropIndex { name, if_present };
         (t.name()?, Action::Alter(vec![Clause::Schema(change)], None))
@@ -80,7 +88,8 @@ fn on_table(t: &mut Tokens) -> Parsed<Statement> {
         let ids = if t.sees("(") { t.list(Tokens::number)? } else { Vec::new() };
         (name, Action::Cancel(list, ids))
     } else if t.eat("ADMIN SET TABLE") {
-        let (name, ()) = (t.name()?, t.expect("STATUS")?);
+        let name = t.name()?;
+        t.expect("STATUS")?;
         (name, Action::SetStatus(t.properties()?))
     } else if t.eat("ADMIN REPAIR TABLE") {
         (t.name()?, Action::Repair)
@@ -170,8 +179,11 @@ fn job_list(t: &mut Tokens) -> Parsed<JobList> {
 }
 
 fn job_query(t: &mut Tokens) -> Parsed<JobQuery> {
-    let (list, (), database) = (job_list(t)?, t.expect("FROM")?, t.identifier()?);
-    let (mut filters, mut joint) = (std::collections::BTreeMap::new(), "WHERE");
+    let list = job_list(t)?;
+    t.expect("FROM")?;
+    let database = t.identifier()?;
+    let mut filters = std::collections::BTreeMap::new();
+    let mut joint = "WHERE";
     while t.eat(joint) {
         let Some(column) = t.eat_any(&["TableName", "State"]) else { return t.give_up() };
         let must_equal = !t.eat("!");
@@ -188,7 +200,7 @@ fn limit(t: &mut Tokens) -> Parsed<usize> {
     Ok(t.after("LIMIT", Tokens::number)?.unwrap_or(usize::MAX))
 }
 
-/// The host is ignored: everyone comes from loopback.
+/// Parses a user's name. The host is ignored, since everyone comes from loopback.
 fn user(t: &mut Tokens) -> Parsed<String> {
     let name = t.string().or_else(|_| t.identifier())?;
     t.after("@", Tokens::string)?;
@@ -199,7 +211,9 @@ fn grant(t: &mut Tokens) -> Parsed<Statement> {
     let privileges = t.several(|t| t.eat_any(&PRIVILEGES).map_or_else(|| t.give_up(), Ok))?;
     t.expect("ON")?;
     let part = |t: &mut Tokens| (!t.eat("*")).then(|| t.identifier()).transpose();
-    let (first, (), second) = (part(t)?, t.expect(".")?, part(t)?);
+    let first = part(t)?;
+    t.expect(".")?;
+    let second = part(t)?;
     let (database, table) = match t.after(".", part)? {
         Some(third) => (second, third),
         None => (first, second),

@@ -11,9 +11,9 @@ pub type Parsed<T> = Result<T, String>;
 enum Kind {
     Word,
     Symbol,
-    /// In backticks.
+    /// A name in backticks.
     Identifier,
-    /// In single or double quotes.
+    /// Text in single or double quotes.
     String,
 }
 
@@ -32,7 +32,8 @@ pub struct Tokens {
 impl Tokens {
     pub fn new(query: &str) -> Parsed<Self> {
         let is_word = |c: char| c.is_alphanumeric() || !c.is_ascii() || "_$".contains(c);
-        let (mut tokens, mut rest) = (Vec::new(), query.trim_start());
+        let mut tokens = Vec::new();
+        let mut rest = query.trim_start();
         while let Some(first) = rest.chars().next() {
             let position = query.len() - rest.len();
             let unclosed = || format!("unclosed {first}(line 1, pos {position})");
@@ -104,7 +105,7 @@ impl Tokens {
         self.eat(phrase).then(|| parse(self)).transpose()
     }
 
-    /// Consumes nothing if it fails.
+    /// Runs `parse`, and consumes nothing if it fails.
     pub fn attempt<T>(&mut self, parse: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         let start = self.next;
         parse(self).inspect_err(|_| self.next = start)
@@ -132,7 +133,7 @@ impl Tokens {
         text.parse().or_else(|_| self.give_up())
     }
 
-    /// A string or a number, as typed.
+    /// Parses a string or a number, as typed.
     pub fn literal(&mut self) -> Parsed<String> {
         if self.eat("-") {
             return Ok(format!("-{}", self.number::<String>()?));
@@ -148,7 +149,7 @@ impl Tokens {
         })
     }
 
-    /// One or more, separated by commas.
+    /// Parses one or more items, separated by commas.
     pub fn several<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(",") {
@@ -163,7 +164,7 @@ impl Tokens {
         self.expect(")").map(|()| inside)
     }
 
-    /// One or more in parentheses.
+    /// Parses one or more items in parentheses.
     pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
         self.enclosed(|tokens| tokens.several(item))
     }
@@ -194,9 +195,11 @@ fn is_number(word: &str) -> bool {
     word.starts_with(|c: char| c.is_ascii_digit()) && word.parse::<f64>().is_ok()
 }
 
-/// Includes both quotes. A doubled quote does not close it, nor in a string does an escaped one.
+/// Returns the length of a quoted token, with both quotes. A doubled quote does not close it, nor
+/// in a string does an escaped one.
 fn quoted_size(text: &str) -> Option<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 1);
+    let bytes = text.as_bytes();
+    let mut at = 1;
     let quote = bytes[0];
     loop {
         at += match *bytes.get(at)? {

@@ -53,7 +53,12 @@ impl AlterJob {
 
 fn in_column(field: String, spec: &ColumnSpec) -> Option<Unquoted<'_>> {
     let value = spec.default.as_ref()?.value.as_ref()?.unquoted()?;
-    Some(Unquoted { field: field.into(), part: Part::Column(spec.name.clone()).into(), place: 0, value })
+    Some(Unquoted {
+        field: field.into(),
+        part: Part::Column(spec.name.clone()).into(),
+        place: 0,
+        value,
+    })
 }
 
 fn in_partition(field: String, spec: &PartitionSpec) -> impl Iterator<Item = Unquoted<'_>> {

@@ -83,8 +83,8 @@ impl Cluster {
     pub async fn find<K: Kind>(&self, key: &Key) -> anyhow::Result<Option<K>> {
         let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), &key.namespace);
         let read = client::call(&format!("read {} {key}", K::NAME), api.get_opt(&key.name)).await;
-        let found = read.map_err(|why| self.with_address(why))?.map(|object| object.0);
-        Ok(found.transpose().map_err(|object| undecodable::<K>(&object.metadata, &object))?)
+        let Some(found) = read.map_err(|why| self.with_address(why))? else { return Ok(None) };
+        Ok(Some(found.0.map_err(|object| undecodable::<K>(&object.metadata, &object))?))
     }
 
     pub async fn get<K: Kind>(&self, key: &Key) -> anyhow::Result<K> {

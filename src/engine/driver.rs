@@ -41,7 +41,7 @@ pub enum Replicas<'a> {
 
 /// What a scan of the whole cluster leaves for the caller to act on, beside its report.
 pub enum EngineFacts<'a> {
-    Fluss(RestartFacts),
+    Fluss(Box<RestartFacts>),
     /// The caller resets these tables. It first makes a conditional write to Kubernetes, which
     /// fails if its view is out of date.
     Doris(&'a Doris, Vec<StuckTable>),
@@ -150,7 +150,8 @@ impl Driver {
                 let snapshot = fluss.scanner.take_snapshot(patience).await?;
                 let began = snapshot.began;
                 let result = fluss.repair_cluster(cluster, snapshot, &scope()).await;
-                let result = result.map(|(report, facts)| (report, EngineFacts::Fluss(facts)));
+                let result =
+                    result.map(|(report, facts)| (report, EngineFacts::Fluss(Box::new(facts))));
                 ClusterScan { began, result }
             }
             Self::Doris(doris) => {

@@ -26,6 +26,9 @@ pub fn pass(test_env: &TestEnv, users: &mut Users, rows: &Rows) {
     ));
     let control = [Call::Notify, Call::Attach, Call::StopReplica, Call::Halt, Call::EpochProbe];
     let control = control.map(|call| fluss.requests(When::operator().calls(call))).concat();
+    let has_rows = |(_, id): &(_, i64)| rows.get(id).is_some_and(|rows| !rows.is_empty());
+    assert!(ids.iter().any(has_rows), "no live table has a row, so the run shows nothing");
+    assert!(!resends.is_empty() || !stop_replicas.is_empty(), "the run was too short for a repair");
     let mut ours = Vec::new();
     for (name, id) in &ids {
         let Some(rows) = rows.get(id) else { continue };

@@ -187,7 +187,7 @@ fn a_crash_before_the_drop_or_before_its_proof_loses_nothing() {
     on_its_way.wait_for_hits(1);
     scene.kill_operator();
     drop(on_its_way);
-    testbed::until("the drop has arrived", || !scene.client().tables().contains(&"orders".into()));
+    testbed::until("the drop has arrived", || scene.client().describe("orders").is_none());
     assert!(!scene.fluss().is_clean_of(id));
 
     scene.start_operator();

@@ -10,6 +10,7 @@ use crate::{
 };
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn replicas_outlast_an_empty_zookeeper_and_serve_once_it_is_restored() {
     let scene = Scene::on(TestEnv::with_acls(PRODUCT), cluster());
     let (orders, id) = scene.filled_orders(json!({}));
@@ -28,6 +29,7 @@ fn replicas_outlast_an_empty_zookeeper_and_serve_once_it_is_restored() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_deletion_from_another_life_spares_a_hidden_table_with_its_id() {
     let (bed, (username, password)) = (TestEnv::with_acls(PRODUCT), Fluss::LOGIN);
     bed.fluss().client.grant(username, "ours");
@@ -56,6 +58,7 @@ fn a_deletion_from_another_life_spares_a_hidden_table_with_its_id() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_strangers_table_with_the_old_name_and_id_is_neither_marked_nor_dropped() {
     let scene = Scene::on(TestEnv::with_acls(PRODUCT), json!({}));
     let orders = scene.table("orders", dropping());

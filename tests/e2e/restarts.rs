@@ -44,6 +44,7 @@ fn roll_under_load(scene: &Scene, strategy: &str) -> Traffic {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_guarded_rolling_restart_fails_no_operation_and_loses_no_row() {
     let scene = guarded();
     scene.engine.edit(json!({"timing": null}));
@@ -66,6 +67,7 @@ fn a_restart_gated_only_on_the_port_leaves_buckets_without_a_leader() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_bad_rollout_stops_at_one_server_and_can_be_undone() {
     let scene = guarded();
     filled(&scene, "orders", json!({}));
@@ -87,6 +89,7 @@ fn a_bad_rollout_stops_at_one_server_and_can_be_undone() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_pod_without_a_volume_is_not_evicted_while_it_may_have_the_only_copy() {
     let scene = guarded();
     filled(&scene, "orders", json!({}));
@@ -112,6 +115,7 @@ fn a_pod_without_a_volume_is_not_evicted_while_it_may_have_the_only_copy() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_server_that_only_a_restart_brings_back_in_sync_goes_first() {
     let scene = guarded();
     let id = filled(&scene, "orders", json!({}));
@@ -141,6 +145,7 @@ fn a_server_that_only_a_restart_brings_back_in_sync_goes_first() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn nothing_is_evicted_without_the_right_the_strategy_the_policy_and_the_budget() {
     let mut scene =
         Scene::with(json!({"repair": "Report", "restarts": {"tabletServers": TABLET_SERVERS}}));
@@ -165,6 +170,7 @@ fn nothing_is_evicted_without_the_right_the_strategy_the_policy_and_the_budget()
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn drops_by_another_client_are_finished_and_the_coordinator_then_counts_right() {
     let scene = guarded();
     let (orders, sales) = (filled(&scene, "orders", json!({})), two_regions(&scene));

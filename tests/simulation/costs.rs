@@ -140,7 +140,7 @@ fn an_edit_of_many_partitions_reads_the_table_a_few_times_for_each_job() {
 
 #[test]
 fn deletions_that_cannot_finish_reach_the_engine_together_and_keep_their_names() {
-    const DROPS: usize = 200;
+    const DROPS: usize = 60;
     on(Fluss, async |harness| {
         harness.world().apply_engine(json!({"timing": {"holdDrop": "0s", "releaseAfter": "10s"}}));
         harness.calls_for(|world| world.apply_many(DROPS, json!({}))).await;

@@ -175,6 +175,7 @@ impl Harness {
         let mut world = self.world();
         // If the crash took Doris's reply with it, the waiting change may be someone else's.
         let is_known = !job(&world)["status"]["steps"][0]["engineJobId"].is_null();
+        assert!(is_known || !world.crashed.is_empty());
         let outcome =
             if is_known { ["Cancelled", "NORMAL"] } else { ["OutcomeUnknown", "WAITING_STABLE"] };
         assert_eq!(

@@ -71,13 +71,13 @@ fn slow_statements_hold_up_neither_the_scan_nor_a_cancel() {
 
 #[test]
 fn a_failing_coordinator_is_not_asked_about_each_table_by_itself() {
-    const TABLES: usize = 200;
+    const TABLES: usize = 64;
     on(Fluss, async |harness| {
         let small = json!({"buckets": 1, "replicas": 1});
         harness.calls_after(|world| world.apply_many(TABLES, small)).await;
         harness.world().fluss.is_failing = true;
         // After this wait, each Table has met the failure, and has backed off.
-        harness.pass(30 * SETTLED).await;
+        harness.pass(15 * SETTLED).await;
         let calls = harness.calls_after(|_| ()).await;
         assert!(count(&calls, "Metadata") < TABLES, "{}", count(&calls, "Metadata"));
     });

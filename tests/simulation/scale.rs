@@ -7,7 +7,8 @@ use serde_json::json;
 use super::{
     fluss::Delivery,
     harness::{Harness, play},
-    store::{condition, is_ready, name},
+    script::count,
+    store::{condition, is_ready},
     world::World,
 };
 
@@ -56,9 +57,8 @@ impl Harness {
 fn over_a_thousand_tables_at_once_cost_two_writes_each_and_no_resend() {
     among(1100, async |harness| {
         let world = harness.world();
-        let versions = world.store.log.iter().filter(|(_, it)| name(it).starts_with('t'));
-        // After the user's own version come the status and the record.
-        assert_eq!(versions.count(), 3 * 1100);
+        // One write is the record, and the other the status.
+        assert_eq!(count(&world.calls, "PATCH tables/t"), 2 * 1100);
         assert!(world.fluss.servers.iter().all(|server| server.load.control_calls == 0));
     });
 }

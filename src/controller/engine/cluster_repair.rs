@@ -109,7 +109,8 @@ pub async fn repair(
         engine.announce(repair).await;
     }
     match facts {
-        EngineFacts::Fluss(RestartFacts { safety, leftovers, snapshot }) => {
+        EngineFacts::Fluss(facts) => {
+            let RestartFacts { safety, leftovers, snapshot } = *facts;
             last.safety = safety;
             last.leftovers = leftovers;
             add_what_tables_know(context, &engine.key(), last);

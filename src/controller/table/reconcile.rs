@@ -34,8 +34,9 @@ use crate::{
     status::Outcome,
 };
 
-/// The longest valid sequence of rounds is a cached read, a reset, a marker, a discard, a creation
-/// and a final read. An edit of more changes than fit into one job goes on in the next reconcile.
+/// A round makes at most one change, and no valid sequence of changes needs this many. A table that
+/// does is being changed by someone else. An edit that is too large for one job goes on in the next
+/// reconcile.
 const MAX_ROUNDS: usize = 7;
 
 pub struct TableReconciler {
@@ -108,8 +109,8 @@ impl Reconciler for TableReconciler {
                 return unreadable::report(&context.runtime, &context.tables, &cached, why).await;
             }
         };
-        // A deletion that is over must not be taken up again from a stale store. Its purge opens
-        // logs, and a crash would leave them in no ledger.
+        // A deletion that is over must not be taken up again from a stale store. Repeating it
+        // would make servers open logs, and after a crash no ledger would know of those.
         if !table.stored().ledger.is_empty() {
             table.confirm_current(Duration::ZERO).await?;
         }
@@ -127,11 +128,13 @@ impl Reconciler for TableReconciler {
             converge(context, &mut table, engine.as_ref(), memory, &mut carry).await?;
         let reported =
             status::report(context, &mut table, &outcome, &view, &mut memory.pace).await?;
+        // A wait of less than a second is not written. The Table comes back when that second is over.
         if reported.is_postponed {
             if let Some(subscription) = &memory.subscription {
                 subscription.wake_only_when_serving();
             }
-            if carry.has_created || table.stored().table_id.is_none() && view.health.is_some() {
+            let is_new = table.stored().table_id.is_none() && view.health.is_some();
+            if carry.has_created || is_new {
                 memory.creation_permit = permits.work.take();
             }
         }
@@ -195,6 +198,7 @@ async fn converge(
     carry: &mut Carry,
 ) -> Result<(Outcome, TableView), KubeError> {
     table.status().digest = None;
+    // The annotation `forget` lets the Table create again what it has lost.
     if let Ok(engine) = engine
         && let Some(forgotten) = loss::forget(table, engine.forget_until)
     {
@@ -259,6 +263,7 @@ async fn run_round(
     view.health.clone_from(&repaired.health);
     // A job that waits for its Table to hold a table can start now.
     let may_unblock_job = jobs.has_open() && held_before != table.status().table_id;
+    // The repair of a stuck Doris state comes before any plan, and needs no valid spec.
     let declared = match (&repaired.state, declared) {
         (StateRepair::Reset, _) => return Ok(Round { view, progress: Ok(Progress::Again) }),
         (StateRepair::Stuck(why), _) => {

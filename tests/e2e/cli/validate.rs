@@ -251,13 +251,18 @@ fn input_past_a_limit_is_refused_within_the_memory_limit() {
 #[test]
 fn a_long_name_is_not_copied_for_each_value_of_its_partition() {
     let shell = Shell::new();
-    let partition = |n| format!("{{name: {:x<1000}, in: [{}]}},", format!("p{n}"), repeated("1", 200));
+    let partition =
+        |n| format!("{{name: {:x<1000}, in: [{}]}},", format!("p{n}"), repeated("1", 200));
     let partitioning = format!("{{columns: [c], partitions: [{}]}}", numbered(1200, partition));
-    shell.write("a.yaml", table("a", &format!("columns: [{{name: c, type: INT}}], partitioning: {partitioning}")));
+    shell.write(
+        "a.yaml",
+        table("a", &format!("columns: [{{name: c, type: INT}}], partitioning: {partitioning}")),
+    );
     assert!([0, 1].contains(&run_capped(&shell, 256, "validate -f a.yaml").code));
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn resources_that_are_too_large_together_are_refused_within_the_memory_limit() {
     let shell = Shell::new();
     let comment = "x".repeat(4096);
@@ -273,6 +278,7 @@ fn resources_that_are_too_large_together_are_refused_within_the_memory_limit() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn the_largest_plan_that_is_let_through_stays_within_the_memory_limit() {
     let shell = Shell::new();
     let comment = "x".repeat(1000);
@@ -288,6 +294,7 @@ fn the_largest_plan_that_is_let_through_stays_within_the_memory_limit() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn the_largest_tables_and_a_list_of_thousands_pass_within_the_memory_limit() {
     let shell = Shell::new();
     let columns = |count| numbered(count, |n| format!("{{name: c{n}, type: INT, comment: Text}},"));

@@ -102,7 +102,7 @@ public class Client {
             case "addColumn" -> alter(TableChange.addColumn(
                     text("name"), DataTypes.STRING(), null, TableChange.ColumnPosition.last()));
             case "setProperty" -> alter(TableChange.set(text("key"), text("value")));
-            case "describe" -> admin.tableExists(path).get() ? describe() : null;
+            case "describe" -> describeIfThere();
             case "write" -> write(connection.getTable(path)).size();
             case "offer" -> offer(connection.getTable(path));
             case "read" -> read(connection.getTable(path));
@@ -179,6 +179,17 @@ public class Client {
 
     Object alter(TableChange change) throws Exception {
         return admin.alterTable(path, List.of(change), false).get();
+    }
+
+    Object describeIfThere() throws Exception {
+        try {
+            return describe();
+        } catch (ExecutionException failure) {
+            if (admin.tableExists(path).get()) {
+                throw failure;
+            }
+            return null;
+        }
     }
 
     Object describe() throws Exception {

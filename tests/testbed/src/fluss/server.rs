@@ -50,9 +50,14 @@ pub fn java(directory: &Path, tuning: Tuning, jars: &[PathBuf]) -> Command {
     }
     let mut command = tools().command("java", directory);
     match tuning {
-        Tuning::ForTests | Tuning::WithAcls => {
-            command.args(["-Xms96m", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:-BytecodeVerificationRemote"])
-        }
+        // Verifying the jars, whose hashes are pinned, would take much of each start.
+        Tuning::ForTests | Tuning::WithAcls => command.args([
+            "-Xms96m",
+            "-Xmx512m",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:+UnlockDiagnosticVMOptions",
+            "-XX:-BytecodeVerificationRemote",
+        ]),
         Tuning::ForLoad => command.arg("-Xmx1g"),
     };
     command.args(["-XX:+UseSerialGC", "-XX:-UsePerfData"]);

@@ -33,14 +33,10 @@ fn a_typed_store_takes_more_memory() {
 /// Returns what it has allocated, so that no later measurement reuses that memory.
 fn compare<K: Kind>(object: &Value) -> impl Sized + use<K> {
     let (compressed, cached) = measure(|| Cached::<K>::deserialize(object).unwrap());
-    let (text, texts) = measure(|| Box::<str>::from(object.to_string().as_str()));
     let (typed, decoded) = measure(|| K::deserialize(object).unwrap());
-    println!(
-        "{COUNT} {}s: {compressed} MiB as stored, {text} MiB as JSON alone, {typed} MiB typed",
-        K::NAME
-    );
+    println!("{COUNT} {}s: {compressed} MiB as stored, {typed} MiB typed", K::NAME);
     assert!(compressed < typed);
-    (cached, texts, decoded)
+    (cached, decoded)
 }
 
 /// Makes `COUNT` values, and returns the MiB by which that raised the resident memory.

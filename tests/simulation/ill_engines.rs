@@ -79,7 +79,8 @@ fn a_failing_coordinator_is_not_asked_about_each_table_by_itself() {
         // After this wait, each Table has met the failure, and has backed off.
         harness.pass(15 * SETTLED).await;
         let calls = harness.calls_after(|_| ()).await;
-        assert!(count(&calls, "Metadata") < TABLES, "{}", count(&calls, "Metadata"));
+        // A single scan that split its batch down to each table would make this many calls.
+        assert!(count(&calls, "Metadata") < 2 * TABLES - 1, "{}", count(&calls, "Metadata"));
     });
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     fluss::{Delivery, Fluss as Cluster},
     harness::Harness,
-    script::{Product::*, on},
+    script::{Product::*, SETTLED, on},
     store::text,
     world::World,
 };
@@ -136,5 +136,19 @@ fn a_table_with_drop_adopts_unasked_only_a_table_that_needs_no_change() {
         harness.expect("a", "", |world| world.delete("Table", "a")).await;
         assert_eq!(harness.world().fluss.tables["a"].marker(), None);
         harness.expect("a", "Serving", |world| world.apply_first_spec("a")).await;
+    });
+}
+
+#[test]
+fn a_successor_counts_even_while_the_watch_has_not_shown_it() {
+    on(Fluss, async |harness| {
+        harness.world().api_server.is_stuck = true;
+        harness.world().apply_as("new", "b", json!({}));
+        harness.world().delete("Table", "b");
+        // This drift makes the operator write the Table, and so learn of its deletion.
+        harness.world().fluss.set_property("b", "theirs", Some("1".into())).unwrap();
+        harness.pass(3 * SETTLED).await;
+        assert_eq!(harness.world().reason("b"), "DropHeld");
+        assert!(harness.world().has_p1());
     });
 }

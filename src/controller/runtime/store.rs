@@ -282,9 +282,20 @@ impl<K: Kind> Store<K> {
         self.listed.notify_waiters();
     }
 
+    /// Whether the watch has come as far as the stored version of that resource. Only then does
+    /// the store have every change to other resources that came before it.
+    pub fn has_caught_up_with(&self, key: &Key) -> bool {
+        let state = self.state.lock();
+        let delivered = state.watches.get(&self.scope_of(key)).map(|watch| watch.delivered);
+        state.get(key).is_some_and(|object| Some(object.version()) <= delivered)
+    }
+
+    fn scope_of(&self, key: &Key) -> Option<String> {
+        if self.namespaces.is_empty() { None } else { Some(key.namespace.clone()) }
+    }
+
     fn expect_from_watch(&self, object: &Cached<K>) {
-        let scope = if self.namespaces.is_empty() { None } else { object.meta().namespace.clone() };
-        if let Some(watch) = self.state.lock().watches.get_mut(&scope) {
+        if let Some(watch) = self.state.lock().watches.get_mut(&self.scope_of(&object.key())) {
             watch.known = watch.known.max(object.version());
             if watch.known > watch.delivered {
                 watch.behind_since.get_or_insert_with(Instant::now);

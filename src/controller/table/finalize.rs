@@ -24,12 +24,15 @@ use crate::{
 
 /// Each round may reset the table's state, find its logs closed again, or drop it.
 const MAX_ROUNDS: usize = 7;
+const WATCH_POLL: Duration = Duration::from_millis(200);
 const CRD_READ_GOOD_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct FinalizeMemory {
     /// When the operator first saw that the Table is being deleted.
     seen_at: Option<Instant>,
+    /// Whether the store is known to have every Table that existed when this one was deleted.
+    has_caught_up: bool,
     failing_since: Option<Instant>,
     /// Why the deletion is being given up, while the Engine has yet to take over its ledger. Another
     /// attempt at the drop would withdraw that offer.
@@ -83,6 +86,7 @@ impl Finalizer<'_> {
         engine: Result<&EngineAccess, &Outcome>,
     ) -> Result<Finalized, Stop> {
         let client = &self.context.runtime.client;
+        self.memory.has_caught_up |= self.context.tables.has_caught_up_with(&table.key());
         if self.crd_check.is_being_removed(client, self.memory.first_seen()).await? {
             return self
                 .give_up(table, &Reason::Retained.because("the Table CRD is being removed"))
@@ -140,6 +144,12 @@ impl Finalizer<'_> {
             if let Some(observed) = &observed
                 && table.spec.deletion_policy == DeletionPolicy::Drop
             {
+                // A read past the watch can show this deletion before a successor that came first.
+                if !self.memory.has_caught_up {
+                    table.requeue_within(WATCH_POLL);
+                    let why = "the drop waits until the operator's list of Tables is current";
+                    return Err(Stop::waiting(Reason::DropHeld, why));
+                }
                 let deleted_for = self.memory.first_seen().elapsed();
                 match drop_table::drop_table(self.context, table, engine, observed, deleted_for)
                     .await?

@@ -46,6 +46,8 @@ pub enum Guard {
     FollowerBeforeLeaderStart,
     /// A follower has missed at most one election.
     OneMissedElection,
+    /// A follower is told only of a leader that is known to have heard of the election before.
+    LeaderHeardPreviousElection,
     /// A deposed leader is told before the new one.
     DeposedLeaderFirst,
     /// A serving leader is told only if its bucket epoch is behind.

@@ -45,6 +45,8 @@ pub enum Scenario {
     CutOffFollower,
     /// A follower is away for two elections, and misses its NotifyLeaderAndIsr when it is back.
     AwayForTwo,
+    /// A follower misses one election and wins the next, which another follower misses.
+    LeaderSkippedOne,
     /// ZooKeeper is emptied, and restored some minutes later.
     ZooKeeperEmptied,
     /// While a deletion is open, its id goes to a table that the operator may not list.
@@ -55,7 +57,7 @@ pub enum Scenario {
 
 use Scenario::*;
 
-fn all(at: usize) -> [Scenario; 21] {
+fn all(at: usize) -> [Scenario; 22] {
     let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
     [
         IdleLeader,
@@ -74,6 +76,7 @@ fn all(at: usize) -> [Scenario; 21] {
         CutOffLeader(at),
         CutOffFollower,
         AwayForTwo,
+        LeaderSkippedOne,
         ZooKeeperEmptied,
         HiddenHeir { is_rebuilt: true, has_zookeeper: false },
         HiddenHeir { is_rebuilt: false, has_zookeeper: false },
@@ -108,8 +111,10 @@ pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
             let mut world = harness.world();
             world.is_doris =
                 matches!(scenario, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
-            world.is_loaded =
-                !matches!(scenario, OldLeaderGoesOn(_) | Restart(_) | CutOffLeader(_));
+            world.is_loaded = !matches!(
+                scenario,
+                LeaderSkippedOne | OldLeaderGoesOn(_) | Restart(_) | CutOffLeader(_)
+            );
             world.apply_engine(match scenario {
                 HiddenHeir { has_zookeeper: false, .. } => json!({"fluss": {"zookeeper": null}}),
                 _ => json!({}),
@@ -265,6 +270,7 @@ impl Harness {
                 self.deliver_to(&[0], Delivery::Lost);
                 self.world().fluss.start_server(0);
             }
+            LeaderSkippedOne => self.elect_a_follower_with_other_rows().await,
             ZooKeeperEmptied => self.world().fluss.lose_metadata(1),
             HiddenHeir { is_rebuilt, .. } => self.give_id_to_hidden_table(is_rebuilt).await,
             Restore => {
@@ -272,6 +278,21 @@ impl Harness {
                 self.world().restore_without_status("a");
             }
         }
+    }
+
+    /// Server 2 goes on copying from the deposed server 0, which then follows server 1 instead.
+    async fn elect_a_follower_with_other_rows(&mut self) {
+        self.deliver_to(&[2], Delivery::Lost);
+        self.world().fluss.end_session(0);
+        self.world().fluss.take_rows(0, 5);
+        self.seconds(10).await;
+        self.world().fluss.take_rows(1, 2);
+        self.world().fluss.start_server(0);
+        self.pass(Duration::from_millis(50)).await;
+        self.world().fluss.replicate(None);
+        self.deliver_to(&[0], Delivery::Lost);
+        self.deliver_to(&[2], Delivery::Prompt);
+        self.world().fluss.stop_server(1);
     }
 
     async fn give_id_to_hidden_table(&mut self, is_rebuilt: bool) {

@@ -190,3 +190,21 @@ fn a_status_that_another_wrote_over_is_put_right_by_the_next_check() {
         assert!(harness.wait(seconds(6), |world| has_active(world, "orders", 3)).await);
     });
 }
+
+#[test]
+fn a_follower_that_misses_a_later_election_is_told_as_soon_as_after_the_first() {
+    on_fluss(json!({}), async |harness| {
+        harness.create_table("orders");
+        harness.time_of_active(3).await;
+        harness.world().is_loaded = true;
+        harness.world().restart_server(0);
+        harness.pass(seconds(120)).await;
+        harness.world().is_loaded = false;
+        harness.pass(seconds(2)).await;
+        harness.deliver(2, Delivery::Lost);
+        harness.world().fluss.stop_server(1);
+        harness.pass(seconds(45)).await;
+        let world = harness.world();
+        assert!(world.events("LeaderResent") > 0 && world.events("MissedElections") == 0);
+    });
+}

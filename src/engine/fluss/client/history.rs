@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    replica_status::{Bucket, Election},
+    replica_status::{Bucket, Election, Leadership},
     wire::Peer,
 };
 use crate::schema::{AssignmentId, BucketId, ServerId};
@@ -30,7 +30,11 @@ pub struct ReplicaHistory {
 /// What probes have shown of one bucket's elections.
 struct History {
     latest: Election,
+    /// When the latest election's leader was first seen to lead, and for how long it has been since.
+    leading: Option<(Instant, Duration)>,
     previous: Option<Election>,
+    /// For how long the previous election's leader was seen to lead.
+    previous_led_for: Duration,
     full: Option<FullIsr>,
 }
 
@@ -69,13 +73,16 @@ impl ReplicaHistory {
 
     /// Returns the latest leader epoch that a replica's log is known to agree with. That is an
     /// election that the replica won, or one under which the ISR stayed full for `lag`. A replica
-    /// that had missed the election would have left the ISR within that time.
+    /// that had missed the election would have left the ISR within that time. For the same reason,
+    /// the latest leader, who was elected from the ISR, agrees with a predecessor that led for `lag`.
     pub fn settled_epoch(&self, server: ServerId, bucket: BucketId, lag: Duration) -> Option<i32> {
         let histories = self.histories.lock();
-        let History { previous, full, .. } = histories.get(&bucket)?;
+        let History { latest, previous, previous_led_for, full, .. } = histories.get(&bucket)?;
         let won = previous.filter(|election| election.leader == server).map(|it| it.epoch);
         let followed = full.filter(|full| full.lasted >= lag).map(|full| full.epoch);
-        won.max(followed)
+        let has_outlasted = latest.leader == server && *previous_led_for >= lag;
+        let outlasted = if has_outlasted { previous.map(|it| it.epoch) } else { None };
+        won.max(followed).max(outlasted)
     }
 
     /// Records the elections and ISRs that a probe has read from ZooKeeper.
@@ -89,12 +96,19 @@ impl ReplicaHistory {
             }
             let history = histories.entry(bucket.id).or_insert(History {
                 latest,
+                leading: None,
                 previous: None,
+                previous_led_for: Duration::ZERO,
                 full: None,
             });
             if history.latest != latest {
                 history.previous = Some(history.latest);
+                history.previous_led_for = history.leading.take().map_or(Duration::ZERO, |it| it.1);
                 history.latest = latest;
+            }
+            if bucket.replicas.get(&latest.leader) == Some(&Leadership::Leads) {
+                let since = history.leading.map_or_else(Instant::now, |(since, _)| since);
+                history.leading = Some((since, since.elapsed()));
             }
             if bucket.out_of_sync().next().is_none() {
                 let first_seen = match history.full {

@@ -289,7 +289,25 @@ impl<'a> Case<'a> {
                  leader's; {remedy}"
             )));
         }
+        // The leader may be the one that missed the previous election, and have other rows where the
+        // follower has that election's. A follower that led then keeps only acknowledged rows.
+        let is_follower_settled = follower.leads || follower.settled_epoch >= Some(epoch - 1);
+        if !Guard::LeaderHeardPreviousElection
+            .allows(is_follower_settled || self.epoch_before_election() >= epoch - 1)
+        {
+            return Err(Reason::MissedElections.because(format!(
+                "nothing shows that server {leader} heard of the election before its own, so server \
+                 {server}'s log may differ from its log; {remedy}"
+            )));
+        }
         Ok(())
+    }
+
+    /// The latest earlier epoch that the elected leader's log is known to agree with.
+    fn epoch_before_election(&self) -> i32 {
+        let ReplicaReport { leader_epoch, earlier_epoch, settled_epoch, .. } = self.leader;
+        let reported = if self.missed_election(&self.leader) { leader_epoch } else { None };
+        reported.max(earlier_epoch).max(settled_epoch).unwrap_or(0)
     }
 
     /// Explains an ISR that is short although there is nothing to send.

@@ -19,6 +19,7 @@ fn serving(bucket_epoch: i32) -> Result<ReplicaReport, StatusMessage> {
         leads: true,
         bucket_epoch: Some(bucket_epoch),
         began_at: Some(100),
+        settled_epoch: Some(2),
         ..at(3, 150)?
     })
 }
@@ -99,6 +100,15 @@ fn a_follower_is_told_only_if_its_log_is_a_prefix_of_the_leaders() {
     assert_eq!(with(at(2, 101)), held(Reason::FollowerAhead));
     assert_eq!(with(at(1, 50)), held(Reason::MissedElections));
     assert_eq!(with(at(1, 0)), sent);
+}
+
+#[test]
+fn a_follower_is_not_told_of_a_leader_that_may_have_missed_the_previous_election() {
+    let unknown = || Ok(ReplicaReport { settled_epoch: None, ..serving(5)? });
+    let with = |follower| outcome(&overdue(&[0, 1]), [unknown(), at(3, 150), follower]);
+    assert_eq!(with(at(2, 100)), held(Reason::MissedElections));
+    let previous_leader = Ok(ReplicaReport { settled_epoch: Some(2), ..at(2, 100).unwrap() });
+    assert_eq!(with(previous_leader), (vec![(2, Resend::Follower)], None));
 }
 
 #[test]

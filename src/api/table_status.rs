@@ -63,7 +63,7 @@ pub struct TableStatus {
     /// The id of a table that never had a leader, while that table is dropped and created again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recreating: Option<TableId>,
-    /// Why the deletion of this Table no longer drops its table.
+    /// Why the deletion of this Table will not drop its table.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub spared: Option<String>,

@@ -112,7 +112,14 @@ impl Planner<'_> {
                 self.live.column(other).is_some_and(|it| it.data_type.kind.holds(&data_type.kind))
             };
             let reverted = self.past.later_names(name).into_iter().filter(fits);
-            let mut others = previous.map(|rename| &rename.from).chain(reverted);
+            let previous = Vec::from_iter(previous.map(|rename| &rename.from));
+            // A second rename may have been asked for before the first was made.
+            let is_unmade = |rename: &&Rename| {
+                previous.contains(&&rename.to)
+                    && !self.past.seen.has(&Part::Column(rename.to.clone()))
+            };
+            let earlier = self.past.renames.iter().filter(is_unmade).map(|rename| &rename.from);
+            let mut others = previous.iter().copied().chain(earlier).chain(reverted);
             let is_free =
                 |other: &&String| self.live.column(other).is_some() && !self.is_named(other);
             if let Some(from) = others.find(is_free).cloned() {

@@ -108,8 +108,8 @@ impl TableJobs {
             return JobDecision::Done(table_outcome(job));
         }
         let repeats = Outcome::Stalled(Reason::PlanRepeats.because(format!(
-            "AlterJob {name} made these changes, and the table lacks them again; if no other client \
-             undoes them, delete that job"
+            "the table had these changes when AlterJob {name} ended, and lacks them again; if no \
+             other client undoes them, delete that job"
         )));
         let ended = job.status.as_ref().and_then(|status| status.finished_at);
         let is_recent = ended.is_none_or(|at| now.duration_since(at).unsigned_abs() < FIGHT_WINDOW);
@@ -146,10 +146,10 @@ pub fn table_outcome(job: &AlterJob) -> Outcome {
     let again = "edit the Table or delete the job to try again";
     match (job.phase(), &status.digest) {
         (Phase::Failed, _) => Outcome::Stalled(
-            Reason::JobFailed.because(format!("AlterJob {name} failed; {again}: {says}")),
+            Reason::JobFailed.because(format!("AlterJob {name} failed ({again}): {says}")),
         ),
         (Phase::Cancelled, _) => Outcome::Stalled(
-            Reason::Cancelled.because(format!("AlterJob {name} was cancelled; {again}: {says}")),
+            Reason::Cancelled.because(format!("AlterJob {name} was cancelled ({again}): {says}")),
         ),
         (Phase::AwaitingApproval, Some(digest)) => {
             Outcome::Waiting(Reason::AwaitingApproval.because(format!(

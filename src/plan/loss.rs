@@ -83,6 +83,7 @@ pub fn release_table(table: &mut Table) {
     status.origin = Origin::default();
     status.table_name = None;
     status.vanished = None;
+    status.spared = None;
     status.buckets = None;
     status.leaders.clear();
     status.pending_leaders.clear();

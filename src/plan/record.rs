@@ -152,6 +152,7 @@ pub fn restore_table(table: &mut Table) {
 }
 
 /// Gives a restored Table the id of `live`, if that is the table whose creator its record names.
+/// A copy of that table would carry the same marker, so this gives no right to drop it.
 pub fn recognize(table: &mut Table, live: &LiveTable) {
     let creator = own_record(table).and_then(|record| record.identity.creator);
     if let Marker::Owner(marker) = &live.marker
@@ -161,6 +162,10 @@ pub fn recognize(table: &mut Table, live: &LiveTable) {
     {
         status.table_id = Some(live.id);
         status.origin = live.origin;
+        status.spared = Some(format!(
+            "this Table was restored from a backup without the table's id, and was not annotated with {}=true",
+            annotation::TAKE_OVER
+        ));
     }
 }
 

@@ -139,6 +139,7 @@ pub fn is_repeatable(step: &JobStep, change: &Change) -> bool {
             | Change::SetComment(_)
             | Change::SetBuckets(_)
             | Change::AddPartition(_)
+            | Change::ModifyColumn(_)
             | Change::AddColumn { is_key: false, .. }
     );
     is_idempotent && !step.destructive && !step.rewrites

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     definition::{Buckets, Column, Definition, Index, PartitionDefinition, Rename, Rollup},
     ids::PartitionId,
+    parts::Part,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +76,15 @@ pub enum EngineJobState {
 }
 
 impl Change {
+    /// The column or partition that the change adds, if it adds one.
+    pub fn added_part(&self) -> Option<Part> {
+        match self {
+            Self::AddColumn { column, .. } => Some(Part::Column(column.name.clone())),
+            Self::AddPartition(partition) => Some(Part::Partition(partition.name.clone())),
+            _ => None,
+        }
+    }
+
     /// Returns the sorted ids of the partitions of `table` whose rows this change removes.
     pub fn partitions_losing_rows(&self, table: &Definition) -> Vec<PartitionId> {
         let loses_rows = |name: &String| match self {

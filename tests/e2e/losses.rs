@@ -26,8 +26,6 @@ fn a_dropped_partition_stalls_the_table_each_time_until_it_is_forgotten() {
         assert_says(&message, r#"no longer has partition "us""#);
         scene.fluss().wait_for_looks(5);
         assert_eq!(orders.get()["status"]["buckets"]["total"], 3);
-        // The job that made it the last time would be taken for a fight.
-        scene.kubernetes().jobs().iter().for_each(Resource::delete);
         orders.annotate("forget", asked_for(&message, "forget"));
         assert_eq!(orders.wait_ready()["status"]["buckets"]["total"], 6);
     }

@@ -57,11 +57,12 @@ fn a_creation_takes_three_writes_and_one_reconcile() {
 fn an_edit_that_is_safe_to_repeat_takes_four_writes_and_one_reconcile() {
     let add_column: fn(&mut Value) =
         |spec| put(&mut spec["columns"], json!({"name": "more", "type": "INT"}));
-    let edits: [(_, fn(&mut Value)); 5] = [
+    let edits: [(_, fn(&mut Value)); 6] = [
         (Fluss, |spec| spec["properties"] = json!({"team": "sales"})),
         (Fluss, add_column),
         (Doris, |spec| spec["properties"] = json!({"disable_auto_compaction": "true"})),
         (Doris, |spec| spec["comment"] = "Sales".into()),
+        (Doris, |spec| spec["columns"][2]["comment"] = "Count".into()),
         (Doris, add_column),
     ];
     for (product, edit) in edits {

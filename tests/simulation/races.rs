@@ -1,6 +1,8 @@
 //! Checks that when another client acts just before the operator, no Event claims that client's
 //! work.
 
+use serde_json::json;
+
 use super::{
     harness::Harness,
     script::{Product::*, SETTLED, count, on},
@@ -55,4 +57,16 @@ fn the_loser_of_a_drop_announces_none() {
             assert_eq!(world.events("Dropped"), 0);
         });
     }
+}
+
+#[test]
+fn a_partition_that_is_dropped_while_its_job_goes_on_is_not_made_again() {
+    on(Fluss, async |harness| {
+        harness.world().slow_calls = Some(("CreatePartition", SETTLED / 40));
+        let partitions = Vec::from_iter((1..9).map(|it| json!({"name": format!("p{it}")})));
+        harness.world().apply_as("b", "b", json!({"partitioning": {"partitions": partitions}}));
+        harness.until("p3 is there", |world| world.fluss.tables["b"].partitions.len() > 2).await;
+        let drop_p2 = |world: &mut World| _ = world.fluss.drop_partition("b", "p2");
+        harness.expect("b", "PartitionVanished", drop_p2).await;
+    });
 }

@@ -84,7 +84,13 @@ fn a_table_that_is_back_after_its_drop_is_not_dropped_again() {
 fn a_successor_makes_no_empty_table_in_place_of_a_lost_one() {
     on(Fluss, async |harness| {
         harness.expect("b", "TableVanished", |world| world.do_in_fluss("drops", "b")).await;
-        harness.expect("new", "NameInUse", |world| world.apply_as("new", "b", json!({}))).await;
+        harness.expect("new", "TableVanished", |world| world.apply_as("new", "b", json!({}))).await;
+        harness.expect("new", "TableVanished", |world| world.delete("Table", "b")).await;
+        let forget = |world: &mut World| {
+            let table = world.object("Table", "new");
+            world.annotate(&table, "forget", &table["status"]["tableId"].to_string());
+        };
+        harness.expect("new", "Serving", forget).await;
     });
 }
 
@@ -151,4 +157,19 @@ fn a_successor_counts_even_while_the_watch_has_not_shown_it() {
         assert_eq!(harness.world().reason("b"), "DropHeld");
         assert!(harness.world().has_p1());
     });
+}
+
+#[test]
+fn a_restored_table_does_not_drop_what_may_be_a_copy_of_its_table() {
+    for is_confirmed in [false, true] {
+        on(Fluss, async |harness| {
+            harness.expect("b", "Serving", |world| world.restore_without_status("b")).await;
+            if is_confirmed {
+                let table = harness.world().object("Table", "b");
+                harness.calls_after(|world| world.annotate(&table, "take-over", "true")).await;
+            }
+            harness.expect("b", "", |world| world.delete("Table", "b")).await;
+            assert_eq!(harness.world().fluss.tables.is_empty(), is_confirmed);
+        });
+    }
 }

@@ -47,6 +47,8 @@ pub struct Carry {
     pub new_job: Option<String>,
     /// Why the engine would not take our marker.
     pub marker_refusal: Option<EngineError>,
+    /// The user has just asked for lost parts to be made again, so repeating a job is no fight.
+    pub has_forgotten: bool,
     /// How many jobs the rounds have created.
     jobs_created: usize,
 }
@@ -115,6 +117,15 @@ async fn create(
     carry: &mut Carry,
 ) -> Result<Progress, Stop> {
     let path = table.path();
+    // The other Table may be about to go, as in a rename, and its loss must not go with it.
+    if let Some(lost) = namesakes::loser_of(context, table, &path) {
+        let status = table.status();
+        status.table_id = lost.table_id;
+        status.origin = lost.origin;
+        status.past.seen = lost.past.seen;
+        super::ownership::succeed(table);
+        return Ok(Progress::Again);
+    }
     if let Some(obstacle) = namesakes::obstacle_to_creation(context, table, &path) {
         table.requeue_within(NAME_POLL);
         return Ok(Progress::Done(Outcome::Waiting(obstacle)));
@@ -242,7 +253,15 @@ async fn alter(
     let subjects = text::list(changes.iter().flat_map(Change::subjects));
     let message = Reason::Altering.because(format!("AlterJob {name} is to change {subjects}"));
     let client = &context.runtime.client;
-    match jobs.decide(table, name, table.clock().now()) {
+    let decision = match jobs.decide(table, name, table.clock().now()) {
+        JobDecision::Done(outcome)
+            if carry.has_forgotten && outcome.message().reason == Reason::PlanRepeats =>
+        {
+            JobDecision::Replace
+        }
+        decision => decision,
+    };
+    match decision {
         JobDecision::Done(outcome) => {
             if outcome.message().reason == Reason::AwaitingApproval {
                 table.status().digest =

@@ -6,7 +6,7 @@ use std::{collections::HashSet, sync::Arc};
 use kube::Resource;
 
 use crate::{
-    api::{Engine, Grant, Management, Table},
+    api::{Engine, Grant, Management, Table, TableStatus},
     controller::{
         context::Context,
         kinds::engine_key,
@@ -44,6 +44,20 @@ fn unreadable_neighbour(context: &Context, table: &Table, path: &TablePath) -> O
             && other.spec_field("database").is_some_and(|name| name == path.database)
     };
     context.tables.unreadable().into_iter().find(may_be_heir).map(|other| other.key())
+}
+
+/// The status of another Table that has found its table at `path` to be lost.
+pub fn loser_of(context: &Context, table: &Table, path: &TablePath) -> Option<TableStatus> {
+    // A Table that has been told to forget a loss does not take it up again.
+    if table.status.as_ref().is_some_and(|status| status.past.forgotten.is_some()) {
+        return None;
+    }
+    others(context, table, path)
+        .filter(|other| other.spec.management != Management::Observe)
+        .filter(|other| other.current_path() == *path)
+        .filter(|other| relation(context, table, other) == Relation::SameCluster)
+        .filter_map(|other| other.status)
+        .find(|status| status.vanished.as_ref().is_some_and(|loss| loss.parts.is_empty()))
 }
 
 /// Why no table may be created at `path` yet, if that is so.

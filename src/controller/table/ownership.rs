@@ -44,6 +44,9 @@ pub async fn settle(
     if let Some(live) = live {
         record::recognize(table, live);
     }
+    if table.annotation(annotation::TAKE_OVER) == Some("true") {
+        table.status().spared = None;
+    }
     let ownership = judge(table, engine, live, takes_no_marker);
     match observed {
         Some(observed) if ownership == Ownership::Held => {

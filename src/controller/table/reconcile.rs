@@ -202,6 +202,7 @@ async fn converge(
     if let Ok(engine) = engine
         && let Some(forgotten) = loss::forget(table, engine.forget_until)
     {
+        carry.has_forgotten = true;
         table.announce(&forgotten).await;
     }
     for _ in 0..MAX_ROUNDS {

@@ -389,3 +389,14 @@ fn a_previous_name_is_not_taken_from_a_column_that_the_spec_still_names() {
     let both = subject.diff(&json!({"columns": ints(&["id", "a", "b"])}));
     assert!(matches!(both.changes[..], [Change::AddColumn { .. }]));
 }
+
+#[test]
+fn a_rename_that_overtakes_another_finds_the_first_name() {
+    let named = |name, previous: Value| {
+        with_columns(json!([{"name": name, "previousName": previous, "type": "INT"}]))
+    };
+    let mut subject = Subject::created(&named("a", Value::Null), &DorisDialect);
+    subject.diff(&named("b", json!("a")));
+    let rename = Rename { from: "a".into(), to: "c".into() };
+    assert_eq!(subject.diff(&named("c", json!("b"))).changes, [Change::RenameColumn(rename)]);
+}

@@ -29,7 +29,7 @@ use crate::{
         step as rules,
         step::{StepAction, StepFacts},
     },
-    schema::{Change, EngineJob, EngineJobState, LiveTable, SchemaState, TablePath},
+    schema::{Change, EngineJob, EngineJobState, LiveTable, Parts, SchemaState, TablePath},
     status::{Reason, StatusMessage, text},
 };
 
@@ -86,6 +86,11 @@ impl Steps<'_> {
             }
             let state = self.run_step(job, table, change, &mut read).await?;
             status::edit_step(job, |step| step.state = state);
+            // The job may go on for a long time before its Table next compares the table.
+            if let Some(part) = change.added_part() {
+                let past = &mut table.status().past;
+                past.seen = past.seen.union(&Parts::from_iter([part]));
+            }
             if self.is_logged_first && state == StepState::Done {
                 let statement = job.status().steps.get(index).map(|step| step.statement.clone());
                 job.announce(&Reason::Altered.because(statement.unwrap_or_default())).await;
@@ -96,7 +101,7 @@ impl Steps<'_> {
                 table.requeue_within(Duration::ZERO);
                 return Ok(JobOutcome::wait(
                     Phase::Running,
-                    Reason::Altering.because("a step is done"),
+                    Reason::Altering.because("it goes on with its next step"),
                 ));
             }
         }

@@ -6,13 +6,17 @@ use jiff::Timestamp;
 use super::digest::digest;
 use crate::{
     api::{Table, TableStatus, Vanished, annotation},
-    schema::{Dialect, Origin, Part, Parts},
+    schema::{Dialect, Origin, Part, Parts, TableId},
     status::{Reason, StatusMessage, text},
 };
 
 /// Returns the value of the forget annotation that accepts the loss of the whole table. That is the
 /// table's id, unless the same id accepted the last loss.
 pub fn of_table(status: &TableStatus) -> String {
+    // A restored Table may not know the id. Its own uid then keeps the value from fitting another loss.
+    if status.table_id == Some(TableId::UNKNOWN) {
+        return digest(&format!("forget {}", status.past.successor.as_deref().unwrap_or_default()));
+    }
     let id = status.table_id.map(|id| id.to_string()).unwrap_or_default();
     if status.past.forgotten.as_ref() == Some(&id) { token(status, Parts::default()) } else { id }
 }
@@ -71,7 +75,8 @@ pub fn forget(table: &mut Table, until: Option<Timestamp>) -> Option<StatusMessa
     }
     let id = status.table_id?;
     release_table(table);
-    Some(Reason::Forgotten.because(format!("the Table goes on without table {id}, as asked")))
+    let lost = if id == TableId::UNKNOWN { "its lost table".into() } else { format!("table {id}") };
+    Some(Reason::Forgotten.because(format!("the Table goes on without {lost}, as asked")))
 }
 
 /// Clears the Table's status of its table. Nothing that was seen or approved for that table counts
@@ -100,7 +105,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{plan::fixtures::resource, schema::TableId};
+    use crate::plan::fixtures::resource;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -128,6 +133,19 @@ mod tests {
         let value = of_table(status(&mut table));
         table.annotations_mut().insert(annotation::FORGET.into(), value);
         assert!(forget(&mut table, None).is_some());
+    }
+
+    #[test]
+    fn a_table_whose_id_is_unknown_needs_a_new_value_after_each_restore() {
+        let restored = |uid: &str, asked: &str| {
+            let mut table = holding(TableId::UNKNOWN.0, asked);
+            status(&mut table).past.successor = Some(uid.into());
+            table
+        };
+        let first = of_table(status(&mut restored("first", "")));
+        assert!(forget(&mut restored("first", &first), None).is_some());
+        assert_eq!(forget(&mut restored("second", &first), None), None);
+        assert_eq!(forget(&mut restored("second", "-1"), None), None);
     }
 
     #[test]

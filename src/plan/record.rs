@@ -112,8 +112,10 @@ pub fn of_table(table: &Table) -> Option<String> {
             let identity = Identity { table_id, origin: status.origin, creator: None };
             let by_id = make(table, identity, &status.past.seen);
             // The first record is kept for as long as it says the same, which saves a write.
+            // Once the table is lost or replaced, only its id tells it from a copy.
             let still_holds = |record: &TableRecord| {
                 is_creator
+                    && status.vanished.is_none()
                     && *record == TableRecord { identity: record.identity.clone(), ..by_id.clone() }
             };
             by_creator.filter(still_holds).unwrap_or(by_id)

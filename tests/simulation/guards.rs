@@ -11,6 +11,7 @@ use super::{
 };
 use crate::guard::{Guard, REMOVED};
 
+const FEW: usize = 200;
 const SEEDS: u64 = 10_000;
 
 /// Returns how a promise breaks without that guard. Any other kind of failure does not count.
@@ -19,8 +20,17 @@ fn broken_promise(guard: Guard) -> Option<String> {
         REMOVED.set(Some(guard));
         run().failure.filter(|why| why.starts_with("promise "))
     };
-    first_failure(scenarios::at_every_moment(), |case| without(&|| scenarios::run(case)))
-        .or_else(|| first_failure(0..SEEDS, |seed| without(&|| play(*seed, random_run::run))))
+    let in_scenarios = |count| {
+        let cases = scenarios::at_every_moment().take(count);
+        first_failure(cases, |case| without(&|| scenarios::run(case)))
+    };
+    let in_seeds =
+        |count| first_failure(0..count, |seed| without(&|| play(*seed, random_run::run)));
+    // Most removals show within a few runs, so those come first.
+    in_scenarios(FEW)
+        .or_else(|| in_seeds(FEW as u64))
+        .or_else(|| in_scenarios(usize::MAX))
+        .or_else(|| in_seeds(SEEDS))
 }
 
 #[test]

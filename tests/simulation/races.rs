@@ -1,5 +1,5 @@
-//! Checks that when another client acts just before the operator, no Event claims that client's
-//! work.
+//! Checks that when another client acts while the operator is at work, the operator neither claims
+//! nor undoes what that client did.
 
 use serde_json::json;
 

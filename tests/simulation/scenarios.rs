@@ -175,9 +175,9 @@ impl World {
     }
 
     fn take_over_once_claimed(&mut self) {
-        /// The marker is in the fourth reply after the ledger is written, and each call is two
+        /// The marker is in the second reply after the ledger is written, and each call is two
         /// moments.
-        const MARKER_IS_READ: usize = 9;
+        const MARKER_IS_READ: usize = 5;
         if !self.is_claimed() {
             return self.inject_at(0, Self::take_over_once_claimed);
         }

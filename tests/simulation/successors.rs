@@ -160,6 +160,14 @@ fn a_successor_counts_even_while_the_watch_has_not_shown_it() {
 }
 
 #[test]
+fn a_table_that_was_replaced_before_the_backup_still_is_after_the_restore() {
+    on(Fluss, async |harness| {
+        harness.expect("b", "TableReplaced", |world| world.replace_with_copy("b")).await;
+        harness.expect("b", "TableReplaced", |world| world.restore_without_status("b")).await;
+    });
+}
+
+#[test]
 fn a_restored_table_does_not_drop_what_may_be_a_copy_of_its_table() {
     for is_confirmed in [false, true] {
         on(Fluss, async |harness| {

@@ -1354,7 +1354,7 @@ spec:
                 format: int64
                 type: integer
               spared:
-                description: Why the deletion of this Table no longer drops its table.
+                description: Why the deletion of this Table will not drop its table.
                 maxLength: 1024
                 type: string
               state:

@@ -176,6 +176,7 @@ fn someone_elses_table_that_was_never_activated_is_reported_and_not_dropped() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn neither_a_creation_in_progress_nor_the_wrong_zookeeper_looks_like_garbage() {
     let (scene, other) = (Scene::with(cluster()), Scene::reporting());
     let id = filled(&scene, "orders", json!({}));
@@ -210,6 +211,7 @@ fn a_rebalance_does_not_look_like_garbage() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn while_tables_come_and_go_nothing_that_lives_is_deleted() {
     let timing = json!({"checkInterval": "100ms", "repairAfter": "100ms"});
     let scene = Scene::with(merged(cluster(), json!({"timing": timing})));

@@ -74,6 +74,7 @@ fn too_few_servers_is_retried_until_there_are_enough() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_coordinator_that_moves_is_found_again() {
     let scene = Scene::managed();
     let dead = format!("127.0.0.1:{}", free_port());

@@ -24,6 +24,7 @@ fn a_missing_crd_or_permission_is_named_until_it_is_there() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_namespace_without_permission_holds_up_no_other_and_is_taken_up_later() {
     let mut bed = TestEnv::lease(PRODUCT);
     bed.install(&["namespaces={default}"]);

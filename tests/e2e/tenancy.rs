@@ -30,6 +30,7 @@ fn once_access_is_revoked_nothing_is_dropped_or_changed() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_namespace_that_holds_engine_secret_and_tables_goes_with_its_drops_done() {
     for (name, values) in [
         ("doomed-a", "namespaces=null"),

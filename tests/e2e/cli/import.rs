@@ -87,6 +87,7 @@ fn someone_elses_fluss_tables_come_out_clean_and_only_gain_a_marker() {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn doris_every_table_in_the_recordings_makes_the_round_trip() {
     let warehouse = Warehouse::new();
     warehouse.doris.sql("CREATE DATABASE IF NOT EXISTS shop");

@@ -198,6 +198,7 @@ fn aliases(first: &str, levels: usize, copies: usize, wrap: fn(String) -> String
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn input_past_a_limit_is_refused_within_the_memory_limit() {
     let shell = Shell::new();
     let mut failures = Vec::new();

@@ -54,11 +54,13 @@ fn crash_at_every_statement(interference: fn() -> Interference) {
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_crash_before_each_statement_skips_none() {
     crash_at_every_statement(|| Interference::LoseRequest);
 }
 
 #[test]
+#[ignore = "`cargo slow` runs it"]
 fn a_crash_after_each_statement_repeats_none() {
     crash_at_every_statement(|| Interference::LoseReply);
 }

@@ -48,8 +48,6 @@ pub enum Guard {
     OneMissedElection,
     /// A follower is told only of a leader that is known to have heard of the election before.
     LeaderHeardPreviousElection,
-    /// A deposed leader is told before the new one.
-    DeposedLeaderFirst,
     /// A serving leader is told only if its bucket epoch is behind.
     ServingLeaderIsBehind,
     /// A notice goes out on the socket that was open before ZooKeeper was read.

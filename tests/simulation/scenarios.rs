@@ -196,9 +196,15 @@ impl Harness {
             IdleLeader => self.fail_over(&[1]),
             DeafFollower => self.fail_over(&[2]),
             TwoElections => {
-                self.fail_over(&[2]);
-                self.seconds(45).await;
-                self.world().restart_server(1);
+                self.deliver_to(&[2], Delivery::Lost);
+                self.world().fluss.end_session(0);
+                self.world().fluss.take_rows(0, 5);
+                self.seconds(5).await;
+                self.world().fluss.stop_server(2);
+                self.world().fluss.start_server(0);
+                self.seconds(90).await;
+                self.world().fluss.stop_server(1);
+                self.world().fluss.start_server(2);
             }
             IsrInFlight => {
                 self.fail_over(&[]);

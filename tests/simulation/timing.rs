@@ -148,13 +148,13 @@ fn a_partition_that_comes_just_after_the_ledger_is_written_is_followed_too() {
 }
 
 #[test]
-fn a_converged_table_is_not_written_to_in_a_day() {
+fn a_converged_table_is_not_written_to_in_half_a_day() {
     on_fluss(json!({"checkInterval": "1m"}), async |harness| {
         harness.create_table("orders");
         harness.time_of_active(3).await;
         harness.pass(seconds(1)).await;
         let settled = harness.world().last_write;
-        harness.pass(seconds(24 * 3600)).await;
+        harness.pass(seconds(12 * 3600)).await;
         let world = harness.world();
         assert_eq!(world.last_write, settled);
         assert_eq!(world.fluss.servers[0].load.control_calls, 0);

@@ -148,7 +148,7 @@ impl<'a> Case<'a> {
             self.require_past_grace(self.election.leader)?;
             self.require_longest_log(down)?;
             // While a deposed leader takes writes, logs may grow after they were compared.
-            if Guard::DeposedLeaderFirst.allows(!has_second_leader) {
+            if !has_second_leader {
                 outcome.sends.push((self.election.leader, resend));
             }
         }

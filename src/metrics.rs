@@ -14,7 +14,9 @@ type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Timings<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 type ByKind = Family<[(&'static str, String); 1], Counter>;
 
-const REPAIRS: [Reason; 7] = [
+const REPAIRS: [Reason; 9] = [
+    Reason::PartitionCreated,
+    Reason::TabletRepairRequested,
     Reason::Evicted,
     Reason::LeaderResent,
     Reason::StopReplicaResent,

@@ -6,17 +6,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{conditions::Conditions, repair::Repair};
-use crate::{
-    schema::{Deletion, ServerId, TablePath},
-    status::{Reason, StatusMessage, text},
-};
+use super::{annotation::MAX_CHECK_LENGTH, conditions::Conditions, repair::Repair};
+use crate::schema::{Deletion, ServerId};
 
 /// The most entries in an Engine's ledger. While there is no room, Tables keep their own entries
 /// and their finalizers.
 pub const MAX_DELETIONS: usize = 256;
-/// `status.checked` repeats at most this many characters of the check annotation.
-pub const MAX_CHECK_LENGTH: usize = 256;
 
 /// What Tablekeeper last saw of the cluster, and the deletions that it has yet to finish.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,8 +43,8 @@ pub struct EngineStatus {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub finding_counts: BTreeMap<String, usize>,
-    /// The value of the annotation tablekeeper.dev/check, once a scan that began after it was set
-    /// has ended.
+    /// The value of the annotation tablekeeper.dev/check, once the status shows a check that began
+    /// after it was set.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MAX_CHECK_LENGTH))]
     pub checked: Option<String>,
@@ -86,6 +81,13 @@ pub struct Finding {
     /// What is wrong, and what a person can do.
     #[schemars(length(max = 1024))]
     pub detail: String,
+    /// The server that is down, in a finding of the kind ServerDown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerId>,
+    /// When Tablekeeper first reported the fault, or first saw the server down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", length(max = 64))]
+    pub since: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -107,16 +109,8 @@ pub struct Eviction {
 }
 
 impl Finding {
-    /// Describes a fault of the table at `path`. If only a restart of the coordinator clears the
-    /// fault, the advice from `restart` is added to its message.
-    pub fn new(path: &TablePath, fault: &StatusMessage, restart: impl FnOnce() -> String) -> Self {
-        let detail = match fault.reason {
-            Reason::DeletionUnfinished | Reason::NeverActivated => {
-                format!("{fault}; {}", restart())
-            }
-            _ => fault.message.clone(),
-        };
-        let table = if path.is_known() { text::one_line(&path.to_string()) } else { String::new() };
-        Self { kind: fault.reason.to_string(), table, detail: text::one_line(&detail) }
+    /// What the finding is about, which stays the same while its detail changes.
+    pub fn subject(&self) -> (&str, &str, Option<ServerId>) {
+        (&self.kind, &self.table, self.server)
     }
 }

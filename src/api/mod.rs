@@ -29,7 +29,7 @@ pub use changes::{column_spec, index_spec, partition_spec, remove_blanks};
 pub use conditions::{ConditionType, Conditions};
 pub use crds::crds;
 pub use engine::{DorisSpec, Endpoint, Engine, FlussSpec, Restarts, Timing};
-pub use engine_status::{EngineStatus, Eviction, Finding, MAX_CHECK_LENGTH, MAX_DELETIONS, Server};
+pub use engine_status::{EngineStatus, Eviction, Finding, MAX_DELETIONS, Server};
 pub use spelling::require_quotes;
 pub use table::{DeletionPolicy, Management, Table};
 pub use table_status::{

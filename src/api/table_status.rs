@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::conditions::Conditions;
+use super::{annotation::MAX_CHECK_LENGTH, conditions::Conditions};
 use crate::schema::{
     Deletion, Origin, Parts, Past, SchemaState, ServerDeletion, ServerId, TableId,
 };
@@ -21,6 +21,11 @@ pub struct TableStatus {
     pub observed_generation: i64,
     /// Ready, Reconciling, Stalled, LeadersActive, ReplicasInSync and Drifted.
     pub conditions: Conditions,
+    /// The value of the annotation tablekeeper.dev/check, once the status shows a check that began
+    /// after it was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = MAX_CHECK_LENGTH))]
+    pub checked: Option<String>,
     /// The id of the table that this resource stands for. No other table is ever dropped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub table_id: Option<TableId>,

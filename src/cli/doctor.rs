@@ -1,7 +1,7 @@
 //! `tablekeeper doctor`: the operator's repair of a whole cluster, run once and by hand.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -24,7 +24,7 @@ use crate::{
     controller::{engine_key, runtime::Key},
     engine::{
         Approval, ClusterReport, Driver, EngineFacts, ErrorKind, RepairPolicy, RepairScope,
-        fluss::restart::safety::RestartSafety,
+        Summary, fluss::restart::safety::RestartSafety,
     },
     schema::{AssignmentId, TablePath},
     status::{Reason, StatusMessage, text},
@@ -100,7 +100,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         report = doctor.scan_until_settled(Some(allowed)).await?;
     }
     doctor.show(&target, &report)?;
-    Ok(Exit::finding(!report.findings.is_empty()))
+    Ok(Exit::finding(!report.findings.is_empty() || !report.outages.is_empty()))
 }
 
 /// Returns the tables whose Tables are suspended, and which must not be repaired. It fails if the
@@ -178,6 +178,7 @@ impl<'a> Doctor<'a> {
             policy: self.policy.with_disabled_reason(Some(Reason::RepairDisabled.because(why))),
             exempt: allowed.cloned().unwrap_or_default(),
             managed: HashMap::new(),
+            untouchable: HashSet::new(),
             in_ledgers: BTreeMap::new(),
             approval: Approval {
                 given: self.options.approve.as_deref(),
@@ -204,13 +205,10 @@ impl<'a> Doctor<'a> {
     }
 
     fn show(&self, target: &Target, report: &ClusterReport) -> anyhow::Result<()> {
-        let restart_advice = || "while all servers are up, restart the coordinator".to_string();
-        let mut findings: Vec<Finding> = report
-            .findings
-            .iter()
-            .map(|(path, fault)| Finding::new(path, fault, restart_advice))
-            .collect();
-        findings.sort();
+        let restart_advice = "while all servers are up, restart the coordinator";
+        let earlier = target.engine.status.as_ref().map_or(&[][..], |status| &status.findings);
+        let findings =
+            Summary { earlier, now: None, restart_advice }.of(&report.findings, &report.outages);
         let repairs: Vec<&String> = self.repairs.iter().map(|repair| &repair.message).collect();
         let safety = self.safety.as_ref().map(RestartSafety::condition);
         let safe =
@@ -224,7 +222,7 @@ impl<'a> Doctor<'a> {
             for repair in &repairs {
                 text.spans([(GREEN, "Sent: ".into()), (PLAIN, repair.to_string())]);
             }
-            for Finding { kind, table, detail } in &findings {
+            for Finding { kind, table, detail, .. } in &findings {
                 text.spans([(RED, kind.clone()), (BOLD, format!(" {table}").trim_end().into())]);
                 text.line(PLAIN, format!("  {detail}"));
             }

@@ -60,6 +60,8 @@ pub struct TableSummary {
     /// Where the table still is, while a rename is pending.
     pub former_path: Option<Box<TablePath>>,
     pub drops: bool,
+    pub only_observes: bool,
+    pub is_drifted: bool,
     /// Its table, or a part of that, has vanished.
     pub has_loss: bool,
     /// It is Ready, with no open deletion, suspension or rename, so nothing else of it matters to its Engine.
@@ -95,6 +97,8 @@ impl Kind for Table {
         TableSummary {
             engine: engine_key(&self),
             drops: self.spec.deletion_policy == DeletionPolicy::Drop,
+            only_observes: self.spec.management == Management::Observe,
+            is_drifted: status.is_some_and(|it| it.conditions.is_true(ConditionType::Drifted)),
             has_loss: status.is_some_and(|status| status.vanished.is_some()),
             is_at_rest: is_settled && !self.spec.suspend && former_path.is_none(),
             work: next_work(&self),

@@ -72,6 +72,11 @@ impl Driver {
         }
     }
 
+    /// Does what [`Catalog::cluster`] does, and looks for the cause if that fails.
+    pub async fn reach(&self) -> Result<Cluster> {
+        self.cluster().await
+    }
+
     /// Reads the table and checks its replicas. Tables that are observed at the same time share
     /// their calls. Returns `None` only if the engine says that there is no such table.
     pub async fn observe(&self, path: &TablePath) -> Result<Option<Observed<'_>>> {

@@ -1,14 +1,16 @@
 //! What a repair of a whole cluster may touch, and what it reports.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
+use jiff::Timestamp;
+
 use super::{mass_repair::Approval, policy::RepairPolicy};
 use crate::{
-    schema::{AssignmentId, TablePath},
-    status::StatusMessage,
+    schema::{AssignmentId, ServerId, TablePath},
+    status::{Reason, StatusMessage},
 };
 
 /// The most tables and partitions that are repaired after one scan, for each kind of fault.
@@ -21,6 +23,8 @@ pub struct RepairScope<'a> {
     /// The tables that have a Table, each with the reason why it may not be repaired, if any.
     /// Each Table's own reconcile repairs its leaders and its stuck state.
     pub managed: HashMap<Arc<TablePath>, Option<StatusMessage>>,
+    /// The tables whose Table only observes them, or has noticed a loss. No repair adds to these.
+    pub untouchable: HashSet<Arc<TablePath>>,
     /// The deletions that some ledger holds, each with the words that name it.
     pub in_ledgers: BTreeMap<AssignmentId, String>,
     /// The tables and partitions that may be repaired although `policy` disables repairs.
@@ -33,6 +37,19 @@ impl RepairScope<'_> {
     pub fn disabled_reason(&self, id: AssignmentId) -> Option<StatusMessage> {
         if self.exempt.contains(&id) { None } else { self.policy.disabled_reason.clone() }
     }
+
+    /// Does what [`Self::disabled_reason`] does, for a table that may have a Table.
+    pub fn disabled_reason_of(&self, path: &TablePath, id: AssignmentId) -> Option<StatusMessage> {
+        self.managed.get(path).cloned().unwrap_or_else(|| self.disabled_reason(id))
+    }
+
+    /// Returns why no partition may be added to that table, or `None` if one may.
+    pub fn obstacle_to_adding(&self, path: &TablePath, id: AssignmentId) -> Option<StatusMessage> {
+        let why = "its Table only observes it, or has noticed a loss";
+        let untouchable =
+            self.untouchable.contains(path).then(|| Reason::RepairDisabled.because(why));
+        self.disabled_reason_of(path, id).or(untouchable)
+    }
 }
 
 /// What one cluster repair found and did.
@@ -41,8 +58,15 @@ pub struct ClusterReport {
     /// How many tables the cluster has.
     pub tables: usize,
     /// The faults that are not being repaired. The path is empty if it is unknown, or if a finding
-    /// covers many tables.
+    /// covers many tables. Equal messages about several tables are shown as one finding, so a
+    /// message names its table only if the cause is that table's own.
     pub findings: Vec<(TablePath, StatusMessage)>,
+    /// The servers that are down. The symptoms that they explain are not among `findings`.
+    pub outages: Vec<Outage>,
+    /// The tables that take no writes until a person acts. Their Tables stall with these messages.
+    pub stalled: Vec<(TablePath, StatusMessage)>,
+    /// The losses of rows that this scan is the first to show. No later scan repeats them.
+    pub losses: Vec<StatusMessage>,
     /// What was repaired, as messages for Events.
     pub repairs: Vec<StatusMessage>,
     /// The repairs that were not sent because repairs are disabled.
@@ -51,7 +75,21 @@ pub struct ClusterReport {
     pub has_unsettled_faults: bool,
 }
 
-/// A repair that would be sent if repairs were not disabled.
+/// A server that is down.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    pub server: ServerId,
+    /// The words that name the server, such as "server 2".
+    pub name: String,
+    /// When the server went down, if the scans have shown that.
+    pub since: Option<Timestamp>,
+    /// How many tables have a replica on the server.
+    pub tables: usize,
+    /// What else follows from the outage, and what a person can do.
+    pub advice: String,
+}
+
+/// A repair that will be sent once repairs are enabled.
 pub struct Remedy {
     pub id: AssignmentId,
     pub path: TablePath,

@@ -13,12 +13,14 @@ mod health;
 mod mass_repair;
 mod policy;
 pub mod scanner;
+mod summary;
 mod type_parser;
 
 pub use catalog::{Applied, Cluster, Inventory, RecentRead};
 pub use driver::{Driver, EngineFacts, Observed, Replicas};
 pub use error::{EngineError, ErrorKind, Result};
-pub use findings::{ClusterReport, RepairScope};
+pub use findings::{ClusterReport, Outage, RepairScope};
 pub use health::Health;
 pub use mass_repair::Approval;
 pub use policy::RepairPolicy;
+pub use summary::{Summary, needs_new_coordinator};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Users match on these names, and docs/status.md explains each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     // All is well.
     Connected,
@@ -29,6 +29,7 @@ pub enum Reason {
     AuthenticationFailed,
     NotAuthorized,
     TooFewServers,
+    ScanFailed,
 
     // Who owns the table, and whether it matches.
     Created,
@@ -69,6 +70,7 @@ pub enum Reason {
     // Tablets.
     NoMajority,
     TabletsUnhealthy,
+    TabletRepairRequested,
 
     // Leaders and followers.
     NoLeader,
@@ -78,6 +80,7 @@ pub enum Reason {
     SecondLeader,
     NeverActivated,
     IsrShort,
+    TooFewInSync,
     LeaderResent,
     Recreated,
 
@@ -92,6 +95,7 @@ pub enum Reason {
     FollowerAhead,
     MissedElections,
     NeedsRestart,
+    RepairFailed,
 
     // Deletion.
     DropHeld,
@@ -110,12 +114,23 @@ pub enum Reason {
     ReplicasRemain,
     DeletionUnfinished,
     Implausible,
+    ServerDown,
+    PartitionMissing,
+    PartitionCreated,
+    ElectionsStopped,
+    HalfCreated,
+    RowsLost,
+    TieringStalled,
+    JobParked,
+    JobAwaitsTransactions,
+    TemporaryPartitions,
 
     // Restarts.
     ProvenSafe,
     NotProven,
     NotRecovered,
     SingleReplica,
+    NoSpareReplica,
     PodsCurrent,
     Restarting,
     RestartHeld,
@@ -129,9 +144,9 @@ impl fmt::Display for Reason {
     }
 }
 
-/// A reason, and a sentence for a person. The sentence must hold no times or counters, or every
-/// reconcile would change the status and have to write it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+/// A reason, and a sentence for a person. The sentence says what is wrong, where, and then what to
+/// do. It must hold no age or running count, or every reconcile would have to write the status.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct StatusMessage {
     pub reason: Reason,
@@ -150,6 +165,7 @@ impl Reason {
                 | Forgotten
                 | HandedOver
                 | Retained
+                | RowsLost
                 | TableReplaced
         )
     }

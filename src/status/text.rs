@@ -1,6 +1,8 @@
 //! Helpers for the wording of statuses, Events and logs. They keep text short, and safe to print.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
+
+use jiff::Timestamp;
 
 /// Text is cut at about this length, because an Event's note may have at most 1,024 bytes.
 const MAX_BYTES: usize = 1000;
@@ -62,6 +64,17 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn named(noun: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().collect();
     format!("{} {}", plural(items.len(), noun), list(items))
+}
+
+/// Writes a moment to the second, as in "2026-03-01 09:30:00 UTC".
+pub fn time(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// Writes a length of time as in "1m 30s". Only one of under a second keeps its fraction.
+pub fn duration(span: Duration) -> String {
+    let shown = if span.as_secs() == 0 { span } else { Duration::from_secs(span.as_secs()) };
+    humantime::format_duration(shown).to_string()
 }
 
 fn plural(number: usize, noun: &str) -> String {

@@ -226,7 +226,7 @@ spec:
             description: What Tablekeeper last saw of the cluster, and the deletions that it has yet to finish.
             properties:
               checked:
-                description: The value of the annotation tablekeeper.dev/check, once a scan that began after it was set has ended.
+                description: The value of the annotation tablekeeper.dev/check, once the status shows a check that began after it was set.
                 maxLength: 256
                 type: string
               conditions:
@@ -427,6 +427,14 @@ spec:
                       type: string
                     kind:
                       description: The kind of fault, in one word.
+                      maxLength: 64
+                      type: string
+                    server:
+                      description: The server that is down, in a finding of the kind ServerDown.
+                      format: int64
+                      type: integer
+                    since:
+                      description: When Tablekeeper first reported the fault, or first saw the server down.
                       maxLength: 64
                       type: string
                     table:
@@ -1007,6 +1015,10 @@ spec:
                 - active
                 - total
                 type: object
+              checked:
+                description: The value of the annotation tablekeeper.dev/check, once the status shows a check that began after it was set.
+                maxLength: 256
+                type: string
               conditions:
                 description: Ready, Reconciling, Stalled, LeadersActive, ReplicasInSync and Drifted.
                 items:

@@ -2,7 +2,7 @@
 //! reconcile handles.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     time::Duration,
 };
 
@@ -10,17 +10,17 @@ use kube::Resource;
 use tokio::time::Instant;
 
 use crate::{
-    api::{ConditionType, Engine, Grant, MAX_CHECK_LENGTH, Table, annotation},
+    api::{ConditionType, Engine, Grant, Table, annotation},
     controller::{
         context::Context,
         runtime::{Draft, Key, KubeError},
     },
     engine::{
-        Approval, Cluster, Driver, EngineFacts, RepairPolicy, RepairScope,
+        Approval, Cluster, Driver, EngineFacts, Outage, RepairPolicy, RepairScope,
         fluss::{ClusterSnapshot, RestartFacts, restart::safety::RestartSafety},
     },
     schema::{AssignmentId, Deletion, ServerId, TablePath},
-    status::{Reason, StatusMessage},
+    status::{Reason, StatusMessage, text},
 };
 
 /// A reconcile waits this long for the first scan. Otherwise each restart of the operator would
@@ -29,16 +29,24 @@ const FIRST_SCAN_WITHIN: Duration = Duration::from_secs(5);
 /// A scan stays valid for this long beyond `checkInterval`, because the next one is slow if a
 /// server does not answer.
 const SLOWEST_SCAN: Duration = Duration::from_secs(10);
+/// A scan that is this late counts as failed.
+const OVERDUE_SCAN: Duration = Duration::from_secs(120);
 
 /// What the last scan has shown.
 #[derive(Default)]
 pub struct LastScan {
     pub findings: Vec<(TablePath, StatusMessage)>,
+    pub outages: Vec<Outage>,
+    /// The losses of rows that have yet to be taken into the findings.
+    pub losses: Vec<StatusMessage>,
     /// These are the tables and partitions whose faults only a restart of the coordinator clears,
     /// each with the servers that must be up for that restart.
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
     safety: RestartSafety,
     began: Option<Instant>,
+    /// This says why the last scan failed. The findings are then those of an earlier scan.
+    failure: Option<StatusMessage>,
+    has_succeeded: bool,
     /// This holds the last value of the check annotation, and when the operator first saw it.
     asked: Option<(String, Instant)>,
 }
@@ -55,6 +63,24 @@ impl LastScan {
         )
     }
 
+    /// Whether any scan has succeeded since the connection was opened.
+    pub fn has_succeeded(&self) -> bool {
+        self.has_succeeded
+    }
+
+    /// Says why the cluster is not being scanned, if that is so.
+    pub fn failure(&self, engine: &Engine) -> Option<StatusMessage> {
+        let longest = engine.spec.timing().unwrap_or_default().check_interval + OVERDUE_SCAN;
+        let why = match &self.failure {
+            Some(why) => why.message.clone(),
+            None if self.began?.elapsed() <= longest => return None,
+            None => format!("none has ended in {}", text::duration(longest)),
+        };
+        Some(Reason::ScanFailed.because(format!(
+            "the scan of the cluster fails, so faults go unnoticed and the findings may be old: {why}"
+        )))
+    }
+
     pub fn revoke_safety(&mut self, why: StatusMessage) {
         self.safety = RestartSafety::unknown(why);
     }
@@ -63,7 +89,7 @@ impl LastScan {
     /// ended.
     pub fn checked(&self) -> Option<String> {
         let (token, _) = self.asked.as_ref().filter(|(_, at)| self.began >= Some(*at))?;
-        Some(token.chars().take(MAX_CHECK_LENGTH).collect())
+        Some(token.clone())
     }
 }
 
@@ -77,10 +103,10 @@ pub async fn repair(
     policy: &RepairPolicy,
     last: &mut LastScan,
 ) -> Result<Option<ClusterSnapshot>, KubeError> {
-    if let Some(token) = engine.annotation(annotation::CHECK)
-        && last.asked.as_ref().is_none_or(|(known, _)| known != token)
+    if let Some(token) = annotation::check(&engine.metadata)
+        && last.asked.as_ref().is_none_or(|(known, _)| *known != token)
     {
-        last.asked = Some((token.into(), Instant::now()));
+        last.asked = Some((token, Instant::now()));
         driver.scan_soon();
     }
     let is_first = driver.listen_to_scans(context.engine_queue.waker(&engine.key()));
@@ -100,11 +126,17 @@ pub async fn repair(
         Ok(result) => result,
         // A failed scan shows neither that a fault is gone nor that a restart is safe.
         Err(error) => {
+            last.failure = Some(error.clone().into());
             last.revoke_safety(error.into());
             return Ok(None);
         }
     };
+    last.failure = None;
+    last.has_succeeded = true;
     last.findings = report.findings;
+    last.outages = report.outages;
+    last.losses.extend(report.losses);
+    driver.subscriptions().stall(report.stalled.into_iter().collect());
     for repair in &report.repairs {
         engine.announce(repair).await;
     }
@@ -162,6 +194,7 @@ fn scope<'a>(
     approval: Approval<'a>,
 ) -> RepairScope<'a> {
     let mut managed = HashMap::new();
+    let mut untouchable = HashSet::new();
     let mut in_ledgers = BTreeMap::new();
     let mut add_ledger = |ledger: &[Deletion]| {
         for Deletion { target, .. } in ledger {
@@ -171,6 +204,9 @@ fn scope<'a>(
     add_ledger(engine.status.as_ref().map_or(&[], |status| &status.deletions));
     context.for_tables_of(&Key::of(&engine.metadata), |table, summary| {
         let is_granted = engine.grant_to(table.meta(), &summary.path.database) > Grant::Nothing;
+        if is_granted && (summary.only_observes || summary.has_loss) {
+            untouchable.insert(summary.path.clone());
+        }
         if summary.is_at_rest {
             if is_granted {
                 managed
@@ -190,7 +226,7 @@ fn scope<'a>(
         }
     });
     let policy = policy.with_disabled_reason(engine.spec.cluster_repair_disabled_reason());
-    RepairScope { policy, managed, in_ledgers, exempt: BTreeSet::new(), approval }
+    RepairScope { policy, managed, untouchable, in_ledgers, exempt: BTreeSet::new(), approval }
 }
 
 fn is_stalled_by(table: &Table, reason: Reason) -> bool {

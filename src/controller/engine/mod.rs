@@ -6,6 +6,7 @@
 mod cluster_repair;
 mod deletions;
 mod finalize;
+mod findings;
 mod pods;
 mod reconcile;
 mod restart;

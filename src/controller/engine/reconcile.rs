@@ -1,6 +1,6 @@
 //! Runs one reconcile of an Engine, which connects, repairs, restarts servers and reports.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use kube::Resource;
 use tokio::time::Instant;
@@ -9,9 +9,10 @@ use super::{
     cluster_repair,
     cluster_repair::LastScan,
     deletions, finalize,
+    findings::{FindingsMemory, Sources},
     restart::{RestartMemory, Restarter},
     status,
-    status::{EngineView, Warned},
+    status::EngineView,
     wake_tables::WokenFor,
 };
 use crate::{
@@ -23,7 +24,7 @@ use crate::{
         runtime::{Draft, Key, KubeError, Next, Reconciler, unreadable},
         stop::Stop,
     },
-    engine::{Cluster, Driver, RepairPolicy, fluss::deletion::DeletionRetries},
+    engine::{Cluster, Driver, ErrorKind, RepairPolicy, fluss::deletion::DeletionRetries},
     status::{Outcome, Reason},
 };
 
@@ -39,7 +40,7 @@ pub struct EngineMemory {
     retries: DeletionRetries,
     scan: LastScan,
     restarts: RestartMemory,
-    warned: Warned,
+    findings: FindingsMemory,
     deleted_since: Option<Instant>,
     backoff: Backoff,
 }
@@ -85,36 +86,37 @@ impl Reconciler for EngineReconciler {
         let checked = context.connections.check(&context.runtime.client, &engine).await;
         let connection = checked.as_ref().ok().map(|checked| &checked.connection);
         let cluster = match &checked {
-            Ok(checked) => checked.connection.driver.cluster().await.map_err(Outcome::from),
+            Ok(checked) => checked.connection.driver.reach().await.map_err(Outcome::from),
             Err(outcome) => Err(outcome.clone()),
         };
         let woken = memory.woken_for.update(context, &engine, connection, cluster.as_ref().ok());
         if woken.is_reconnected {
             memory.scan = LastScan::default();
         }
-        let outcome = match (&checked, &cluster) {
+        let result = match (&checked, &cluster) {
             (Ok(checked), Ok(cluster)) => {
                 match repair(context, &mut engine, checked, cluster, memory).await {
-                    Ok(outcome) => outcome,
-                    Err(stop) => stop.into_outcome()?,
+                    Ok(()) => Ok(readiness(&engine, checked, cluster, &memory.scan).await),
+                    Err(stop) => Err(stop.into_outcome()?),
                 }
             }
-            (Err(outcome), _) | (_, Err(outcome)) => outcome.clone(),
+            (Err(outcome), _) | (_, Err(outcome)) => Err(outcome.clone()),
         };
+        for loss in mem::take(&mut memory.scan.losses) {
+            memory.findings.add_loss(&engine, &loss).await;
+        }
 
-        let view = EngineView {
+        let has_run_stages = result.is_ok();
+        let (Ok(outcome) | Err(outcome)) = result;
+        let sources = Sources {
             driver: connection.map(|connection| &connection.driver),
-            cluster: cluster.as_ref().ok(),
             scan: &memory.scan,
             coordinator_held: memory.restarts.coordinator_held.as_ref(),
-            secret_failure: checked
-                .as_ref()
-                .ok()
-                .and_then(|checked| checked.secret_failure.as_ref()),
         };
-        status::report(&mut engine, &outcome, &view, &mut memory.warned).await?;
+        let view = EngineView { cluster: cluster.as_ref().ok(), sources, has_run_stages };
+        status::report(&mut engine, &outcome, &view, &mut memory.findings).await?;
         finalize::keep_finalizer(context, &mut engine, &mut memory.deleted_since).await?;
-        let wait = if matches!(outcome, Outcome::Failed(_)) {
+        let wait = if !has_run_stages && matches!(outcome, Outcome::Failed(_)) {
             memory.backoff.next(engine.clock())
         } else {
             memory.backoff.reset();
@@ -132,7 +134,7 @@ async fn repair(
     checked: &Checked,
     cluster: &Cluster,
     memory: &mut EngineMemory,
-) -> Result<Outcome, Stop> {
+) -> Result<(), Stop> {
     let driver = &checked.connection.driver;
     let policy = RepairPolicy::of(engine, engine.clock());
     deletions::advance(context, engine, driver, cluster, &policy, &mut memory.retries).await?;
@@ -152,17 +154,42 @@ async fn repair(
         }
         Driver::Doris(_) => engine.status().conditions.remove(ConditionType::RolledOut),
     }
+    Ok(())
+}
 
-    let mut message = format!("connected to {}", cluster.version);
-    if let Some(why) = policy.disabled_reason.as_ref().or(cluster.repair_disabled_reason.as_ref()) {
-        message += &format!("; faults are only reported: {why}");
-    } else if let Driver::Fluss(fluss) = driver
-        && let Err(why) = fluss.client.check_zookeeper().await
-    {
-        message += &format!("; leaders are checked but not repaired: {why}");
-    }
+/// An Engine that is connected is Ready unless a fault of its own keeps Tablekeeper from doing what
+/// the spec asks for.
+async fn readiness(
+    engine: &Engine,
+    checked: &Checked,
+    cluster: &Cluster,
+    scan: &LastScan,
+) -> Outcome {
     if let Some(why) = &checked.secret_failure {
-        message += &format!("; {}", status::secret_warning(why));
+        return Outcome::Failed(Reason::CredentialsUnavailable.because(format!(
+            "{why}; the login that was read earlier works only until the operator restarts, so put \
+             the Secret right"
+        )));
     }
-    Ok(Outcome::Ready(Reason::Connected.because(message)))
+    if let Some(why) = scan.failure(engine) {
+        return Outcome::Failed(why);
+    }
+    let zookeeper = match &checked.connection.driver {
+        Driver::Fluss(fluss) => fluss.client.check_zookeeper().await,
+        Driver::Doris(_) => Ok(()),
+    };
+    let disabled_reason =
+        engine.spec.repair_disabled_reason().or(cluster.repair_disabled_reason.clone());
+    let caveat = match (zookeeper, disabled_reason) {
+        (Err(why), _) if why.kind != ErrorKind::NoZooKeeper => {
+            return Outcome::Failed(Reason::ZooKeeperUnavailable.because(format!(
+                "{why}; no leader is repaired meanwhile, so check that ZooKeeper is up and that \
+                 spec.fluss.zookeeper has its address and root"
+            )));
+        }
+        (_, Some(why)) => format!("; faults are only reported: {why}"),
+        (Err(why), None) => format!("; leaders are checked but not repaired: {why}"),
+        (Ok(()), None) => String::new(),
+    };
+    Outcome::Ready(Reason::Connected.because(format!("connected to {}{caveat}", cluster.version)))
 }

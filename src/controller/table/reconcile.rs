@@ -31,7 +31,7 @@ use crate::{
     net::Permit,
     plan::{jobs::TableJobs, loss},
     schema::SchemaState,
-    status::Outcome,
+    status::{Outcome, Reason},
 };
 
 /// A round makes at most one change, and no valid sequence of changes needs this many. A table that
@@ -126,6 +126,10 @@ impl Reconciler for TableReconciler {
         let mut carry = Carry::default();
         let (outcome, view) =
             converge(context, &mut table, engine.as_ref(), memory, &mut carry).await?;
+        let outcome = match memory.subscription.as_ref().and_then(Subscription::stall) {
+            Some(why) if gives_way_to_stall(&outcome) => Outcome::Stalled(why),
+            _ => outcome,
+        };
         let reported =
             status::report(context, &mut table, &outcome, &view, &mut memory.pace).await?;
         // A wait of less than a second is not written. The Table comes back when that second is over.
@@ -186,6 +190,13 @@ impl TableMemory {
             *self = Self { uid: uid.clone(), ..Self::default() };
         }
     }
+}
+
+/// Whether a fault that the scan of the cluster has found says more than this outcome does.
+fn gives_way_to_stall(outcome: &Outcome) -> bool {
+    use Reason::{EngineError, LeaderNotServing, LeaderSilent, NoLeader, Serving};
+    let reason = outcome.message().reason;
+    matches!(reason, Serving | NoLeader | LeaderSilent | LeaderNotServing | EngineError)
 }
 
 /// Runs rounds until one has nothing more to apply. No reply from the engine is taken for the

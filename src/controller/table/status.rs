@@ -7,7 +7,7 @@ use kube::Resource;
 use tokio::time::Instant;
 
 use crate::{
-    api::{ConditionType, DeletionPolicy, Table, TableStatus},
+    api::{ConditionType, DeletionPolicy, Table, TableStatus, annotation},
     clock::Backoff,
     controller::{
         context::Context,
@@ -100,6 +100,7 @@ async fn write(
     let is_news = !stored.says(outcome) && !is_first_success;
     describe_table(table, outcome, view);
     conclude(table, outcome);
+    table.status().checked = annotation::check(&table.metadata);
     // The finalizer comes before the status, so that a Table that says Ready can be deleted at once.
     let record = if table.is_deleted() { table.record() } else { record::of_table(table) };
     hold_metadata(context, table, record.as_deref()).await?;

@@ -26,6 +26,8 @@ struct State {
     entries: BTreeMap<u64, Entry>,
     /// The entries whose table has a bucket without a proven leader.
     pending: BTreeSet<u64>,
+    /// The tables that take no writes until a person acts, as the last cluster repair found them.
+    stalled: HashMap<TablePath, StatusMessage>,
 }
 
 struct Entry {
@@ -121,6 +123,20 @@ impl Subscriptions {
         state.entries.values().filter(|it| it.awaits_restart).map(|it| it.path.clone()).collect()
     }
 
+    /// Replaces what [`Subscription::stall`] returns, and wakes the subscribers for whom it changes.
+    pub fn stall(&self, stalled: HashMap<TablePath, StatusMessage>) {
+        let mut state = self.state.lock();
+        if state.stalled == stalled {
+            return;
+        }
+        for Entry { path, wake, .. } in state.entries.values() {
+            if state.stalled.get(path) != stalled.get(path) {
+                wake();
+            }
+        }
+        state.stalled = stalled;
+    }
+
     pub(super) fn has_pending(&self) -> bool {
         !self.state.lock().pending.is_empty()
     }
@@ -196,6 +212,13 @@ impl Subscription {
         if let Some(entry) = self.subscriptions.state.lock().entries.get_mut(&self.id) {
             entry.wakes_only_when_serving = true;
         }
+    }
+
+    /// Says why the table takes no writes, if that is a fault which only a scan of the whole cluster
+    /// shows.
+    pub fn stall(&self) -> Option<StatusMessage> {
+        let state = self.subscriptions.state.lock();
+        state.stalled.get(&state.entries.get(&self.id)?.path).cloned()
     }
 
     /// Replaces this table's part of [`Subscriptions::findings`].

@@ -7,7 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{annotation::MAX_CHECK_LENGTH, conditions::Conditions, repair::Repair};
-use crate::schema::{Deletion, ServerId};
+use crate::{
+    schema::{Deletion, ServerId},
+    status::Reason,
+};
 
 /// The most entries in an Engine's ledger. While there is no room, Tables keep their own entries
 /// and their finalizers.
@@ -109,6 +112,11 @@ pub struct Eviction {
 }
 
 impl Finding {
+    /// Whether the finding tells of lost rows. It then stays until a person clears it.
+    pub fn is_loss(&self) -> bool {
+        self.kind == Reason::RowsLost.to_string()
+    }
+
     /// What the finding is about, which stays the same while its detail changes.
     pub fn subject(&self) -> (&str, &str, Option<ServerId>) {
         (&self.kind, &self.table, self.server)

@@ -42,6 +42,13 @@ pub struct Cluster {
     address: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{why} (at {address})")]
+struct FailedCall {
+    why: KubeError,
+    address: String,
+}
+
 impl ClusterFlags {
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
         let mut config =
@@ -144,8 +151,13 @@ impl Cluster {
             .map_err(|why| self.with_address(why))
     }
 
+    /// Whether one of these calls failed for lack of a right.
+    pub fn is_forbidden(error: &anyhow::Error) -> bool {
+        error.downcast_ref::<FailedCall>().is_some_and(|call| call.why.code() == Some(403))
+    }
+
     fn with_address(&self, why: KubeError) -> anyhow::Error {
-        anyhow!("{why} (at {})", self.address)
+        FailedCall { why, address: self.address.clone() }.into()
     }
 }
 

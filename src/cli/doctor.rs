@@ -16,6 +16,7 @@ use super::{
     exit::Exit,
     screen,
     screen::{BOLD, DIM, Format, GREEN, PLAIN, RED, Text, YELLOW},
+    status::age,
     target::{SCAN_INTERVAL, Target, TargetFlags},
 };
 use crate::{
@@ -76,19 +77,14 @@ struct Doctor<'a> {
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (target, cluster) = options.target.open().await?;
-    if let Driver::Fluss(fluss) = &target.driver {
-        match fluss.client.check_zookeeper().await {
-            Err(error) if error.kind == ErrorKind::NoZooKeeper => screen::warn(
-                "without ZooKeeper, the replicas of dropped tables and short ISRs cannot be found, and no leader can be repaired",
-            ),
-            checked => checked?,
-        }
-    }
+    let unseen = unseen(&target.driver).await?;
     let mut doctor = Doctor::new(&options, &target);
     let mut report = doctor.scan_until_settled(None).await?;
     if options.fix && !report.remedies.is_empty() {
         let suspended = suspended_tables(&target, cluster.as_ref()).await?;
         report.remedies.retain(|remedy| !suspended.contains(&remedy.path));
+    }
+    if options.fix && !report.remedies.is_empty() {
         let mut text = Text::default();
         text.line(BOLD, "It will send, where a last check finds that safe:");
         for remedy in &report.remedies {
@@ -99,8 +95,36 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         let allowed = report.remedies.iter().map(|remedy| remedy.id).collect();
         report = doctor.scan_until_settled(Some(allowed)).await?;
     }
-    doctor.show(&target, &report)?;
-    Ok(Exit::finding(!report.findings.is_empty() || !report.outages.is_empty()))
+    let findings = findings(&target, &report);
+    doctor.show(&target, report.tables, &findings, &unseen)?;
+    Ok(Exit::finding(!findings.is_empty()))
+}
+
+/// Says what no scan with this user and these addresses can see.
+async fn unseen(driver: &Driver) -> anyhow::Result<Vec<String>> {
+    let Driver::Fluss(fluss) = driver else { return Ok(Vec::new()) };
+    match fluss.hidden_tables().await {
+        Err(error) if error.kind == ErrorKind::NoZooKeeper => Ok(vec![
+            "short ISRs, half-created tables, the replicas of dropped tables, and tables that this \
+             user may not see; these need ZooKeeper, as does the repair of a leader, so give its address"
+                .into(),
+        ]),
+        Err(error) => Err(error.into()),
+        Ok(hidden) if hidden.is_empty() => Ok(Vec::new()),
+        Ok(hidden) => Ok(vec![format!(
+            "{}, which this user may not see; grant the user DESCRIBE and READ",
+            text::named("table", hidden)
+        )]),
+    }
+}
+
+/// Returns the scan's findings, and the losses of rows that only the operator can have seen.
+fn findings(target: &Target, report: &ClusterReport) -> Vec<Finding> {
+    let restart_advice = "while all servers are up, restart the coordinator";
+    let earlier = target.engine.status.as_ref().map_or(&[][..], |status| &status.findings);
+    let losses = earlier.iter().filter(|finding| finding.is_loss()).cloned();
+    let summary = Summary { earlier, now: None, restart_advice };
+    losses.chain(summary.of(&report.findings, &report.outages)).collect()
 }
 
 /// Returns the tables whose Tables are suspended, and which must not be repaired. It fails if the
@@ -126,6 +150,7 @@ impl<'a> Doctor<'a> {
             RepairPolicy::of(&target.engine, &Clock::new(Timestamp::now, fastrand::u64(..)));
         policy.timing.check_interval = SCAN_INTERVAL;
         policy.timing.repair_after = options.repair_after.unwrap_or(policy.timing.repair_after);
+        policy.is_rehearsal = options.fix;
         target.driver.listen_to_scans(|| ());
         Self { options, driver: &target.driver, policy, repairs: Vec::new(), safety: None }
     }
@@ -172,7 +197,7 @@ impl<'a> Doctor<'a> {
         let why = if allowed.is_some() {
             "it was not among what was shown"
         } else {
-            "--fix would repair it"
+            "nothing is sent without --fix"
         };
         let scope = || RepairScope {
             policy: self.policy.with_disabled_reason(Some(Reason::RepairDisabled.because(why))),
@@ -204,27 +229,33 @@ impl<'a> Doctor<'a> {
         Ok(report)
     }
 
-    fn show(&self, target: &Target, report: &ClusterReport) -> anyhow::Result<()> {
-        let restart_advice = "while all servers are up, restart the coordinator";
-        let earlier = target.engine.status.as_ref().map_or(&[][..], |status| &status.findings);
-        let findings =
-            Summary { earlier, now: None, restart_advice }.of(&report.findings, &report.outages);
+    fn show(
+        &self,
+        target: &Target,
+        tables: usize,
+        findings: &[Finding],
+        unseen: &[String],
+    ) -> anyhow::Result<()> {
         let repairs: Vec<&String> = self.repairs.iter().map(|repair| &repair.message).collect();
         let safety = self.safety.as_ref().map(RestartSafety::condition);
         let safe =
             safety.as_ref().map(|(holds, why)| json!({"status": holds, "message": why.message}));
-        let data = json!({"findings": findings, "repairs": repairs, "safeToRestart": safe});
+        let data = json!({"findings": findings, "repairs": repairs, "safeToRestart": safe, "unseen": unseen});
         screen::show(self.options.output, &data, |text| {
             let version = &target.cluster.version;
             let servers = text::count(target.cluster.servers.len(), "server");
-            let tables = text::count(report.tables, "table");
+            let tables = text::count(tables, "table");
             text.line(BOLD, format!("{version}, with {servers} and {tables}"));
             for repair in &repairs {
                 text.spans([(GREEN, "Sent: ".into()), (PLAIN, repair.to_string())]);
             }
-            for Finding { kind, table, detail, .. } in &findings {
-                text.spans([(RED, kind.clone()), (BOLD, format!(" {table}").trim_end().into())]);
+            for finding @ Finding { kind, table, detail, .. } in findings {
+                let table = format!(" {table}").trim_end().into();
+                text.spans([(RED, kind.clone()), (BOLD, table), (PLAIN, age(finding))]);
                 text.line(PLAIN, format!("  {detail}"));
+            }
+            for what in unseen {
+                text.spans([(YELLOW, "Not checked: ".into()), (PLAIN, what.clone())]);
             }
             match &safety {
                 Some((Some(true), _)) => _ = text.line(GREEN, "A server can be restarted safely."),
@@ -234,7 +265,8 @@ impl<'a> Doctor<'a> {
                 None => {}
             }
             match findings.len() {
-                0 => text.line(GREEN, "No findings."),
+                0 if unseen.is_empty() => text.line(GREEN, "No findings."),
+                0 => text.line(YELLOW, "Nothing is wrong with what could be checked."),
                 count => text.line(RED, format!("{}.", text::count(count, "finding"))),
             };
         })

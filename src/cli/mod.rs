@@ -1,5 +1,6 @@
 //! The command line: it parses the arguments, and runs the command that they name.
 
+mod check;
 mod cluster;
 mod doctor;
 mod exit;

@@ -165,7 +165,7 @@ impl Target {
             SCAN_INTERVAL,
             &Liveness::default(),
         );
-        Ok(Self { cluster: driver.cluster().await?, engine, driver })
+        Ok(Self { cluster: driver.reach().await?, engine, driver })
     }
 }
 

@@ -6,22 +6,24 @@ use std::time::Duration;
 use anyhow::bail;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    check,
     cluster::{Cluster, ClusterFlags, split_kind},
     exit::Exit,
+    screen,
     screen::{GREEN, PLAIN, RED, Text},
     status::readiness,
 };
 use crate::{
-    api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table, annotation},
+    api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table},
     controller::runtime::Key,
     status::text::escape_controls,
 };
 
 const POLL: Duration = Duration::from_millis(250);
+const QUIET_START: Duration = Duration::from_secs(1);
 /// Failed reads are tolerated for this long, because the API server may be restarted during a long
 /// wait.
 const OUTAGE: Duration = Duration::from_secs(60);
@@ -50,6 +52,13 @@ enum Condition {
     SafeToRestart,
 }
 
+#[derive(Clone, Copy)]
+struct Goal {
+    wants_safety: bool,
+    /// Whether a status counts only once it shows the check that was asked for.
+    needs_check: bool,
+}
+
 #[derive(PartialEq, Eq)]
 struct Progress {
     /// This is `None` while the wait goes on, and then says whether it ended in success.
@@ -68,12 +77,16 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
     let cluster = options.cluster.connect().await?;
     let key = cluster.key(name)?;
-    let token = if wants_safety { Some(ask_for_check(&cluster, &key).await?) } else { None };
+    let goal = Goal {
+        wants_safety,
+        needs_check: ask_for_check(&cluster, kind, &key, wants_safety).await?,
+    };
     let bar = ProgressBar::new_spinner();
     let began = Instant::now();
+    let mut has_shown = false;
     let mut last: Option<(Progress, Instant)> = None;
     loop {
-        let progress = match read_progress(&cluster, kind, &key, token.as_deref()).await {
+        let progress = match read_progress(&cluster, kind, &key, goal).await {
             Ok(Some(progress)) => Some(progress),
             Ok(None) => bail!("{kind} {key} does not exist"),
             Err(_) if last.as_ref().is_some_and(|(_, at)| at.elapsed() < OUTAGE) => None,
@@ -87,12 +100,18 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
                     .line(style, format!("{kind} {name}: {}", progress.message))
                     .print()?;
                 return Ok(Exit::finding(!has_succeeded));
-            } else if last.as_ref().is_none_or(|(known, _)| *known != progress) {
+            }
+            // A check usually takes a moment, which is not worth a line.
+            let is_worth_showing = began.elapsed() >= QUIET_START;
+            if is_worth_showing
+                && (!has_shown || last.as_ref().is_none_or(|(known, _)| *known != progress))
+            {
                 progress.show(&bar)?;
+                has_shown = true;
             }
             last = Some((progress, Instant::now()));
         }
-        if began.elapsed() >= options.timeout {
+        if began.elapsed() >= options.timeout.max(QUIET_START) {
             bar.finish_and_clear();
             let why = last.map(|(last, _)| last.message).unwrap_or_default();
             bail!(
@@ -105,34 +124,48 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
 }
 
-/// Asks the operator for a new scan, and returns the token that will appear in `status.checked`.
-/// Without it, a status that an operator left before it died could pass for proof that a restart is
-/// safe.
-async fn ask_for_check(cluster: &Cluster, key: &Key) -> anyhow::Result<String> {
-    let engine: Engine = cluster.get(key).await?;
-    if engine.spec.fluss.is_none() {
-        bail!("only a Fluss Engine has SafeToRestart");
+/// Asks the operator for a new check, and returns whether an answer is to be waited for. The end of
+/// a job is a fact that does not age.
+async fn ask_for_check(
+    cluster: &Cluster,
+    kind: &str,
+    key: &Key,
+    wants_safety: bool,
+) -> anyhow::Result<bool> {
+    let asked = match kind {
+        "AlterJob" => return Ok(false),
+        "Table" => check::ask::<Table>(cluster, &cluster.get::<Table>(key).await?.metadata).await,
+        _ => {
+            let engine: Engine = cluster.get(key).await?;
+            if wants_safety && engine.spec.fluss.is_none() {
+                bail!("only a Fluss Engine has SafeToRestart");
+            }
+            check::ask::<Engine>(cluster, &engine.metadata).await
+        }
+    };
+    match asked {
+        Err(why) if !wants_safety && Cluster::is_forbidden(&why) => {
+            screen::warn(format!(
+                "the status may be old, since no new check can be asked for: {why}"
+            ));
+            Ok(false)
+        }
+        asked => asked.map(|()| true),
     }
-    let token = format!("t{:016x}", fastrand::u64(..));
-    let annotations = json!({"annotations": {annotation::CHECK: token}});
-    cluster.patch::<Engine>(&engine.metadata, "metadata", annotations).await?;
-    Ok(token)
 }
 
 async fn read_progress(
     cluster: &Cluster,
     kind: &str,
     key: &Key,
-    token: Option<&str>,
+    goal: Goal,
 ) -> anyhow::Result<Option<Progress>> {
     Ok(match kind {
         "Table" => cluster.find::<Table>(key).await?.map(|table| {
             let status = table.status.unwrap_or_default();
-            Progress::of(
-                &table.metadata,
-                &status.conditions,
-                status.buckets.map(|it| (it.active, it.total)),
-            )
+            let count = status.buckets.map(|it| (it.active, it.total));
+            let progress = Progress::of(&table.metadata, &status.conditions, count);
+            progress.unless_old(goal, &table.metadata, status.checked.as_ref())
         }),
         "AlterJob" => cluster.find::<AlterJob>(key).await?.map(|job| {
             let is_over = job.phase().is_final();
@@ -148,28 +181,26 @@ async fn read_progress(
             let meta = kube::api::ObjectMeta { generation, ..job.metadata };
             Progress::of(&meta, &status.conditions, Some((done.count(), status.steps.len())))
         }),
-        _ => cluster.find::<Engine>(key).await?.map(|engine| match token {
-            Some(token) => safety(&engine, token),
-            None => {
-                Progress::of(&engine.metadata, &engine.status.unwrap_or_default().conditions, None)
-            }
+        _ => cluster.find::<Engine>(key).await?.map(|engine| {
+            let status = engine.status.unwrap_or_default();
+            let progress = if goal.wants_safety {
+                safety(&status.conditions)
+            } else {
+                Progress::of(&engine.metadata, &status.conditions, None)
+            };
+            progress.unless_old(goal, &engine.metadata, status.checked.as_ref())
         }),
     })
 }
 
-fn safety(engine: &Engine, token: &str) -> Progress {
-    let status = engine.status.clone().unwrap_or_default();
-    // If another client has replaced our token, it asked later, so its scan is recent enough for us
-    // too.
-    let asked = engine.annotation(annotation::CHECK).unwrap_or(token);
-    let is_fresh = status.checked.as_deref() == Some(asked);
-    let (end, message) = match status.conditions.get(ConditionType::SafeToRestart) {
-        Some(it) if is_fresh || it.status == "Unknown" => {
-            ((it.status == "True").then_some(true), it.message.clone())
-        }
-        _ => (None, "waiting for the operator to scan the cluster".into()),
-    };
-    Progress { end, count: None, message }
+fn safety(conditions: &Conditions) -> Progress {
+    let condition = conditions.get(ConditionType::SafeToRestart);
+    Progress {
+        end: condition.is_some_and(|it| it.status == "True").then_some(true),
+        count: None,
+        message: condition
+            .map_or("the cluster has not been scanned yet".into(), |it| it.message.clone()),
+    }
 }
 
 impl Progress {
@@ -185,6 +216,21 @@ impl Progress {
             _ => None,
         };
         Self { end, count: count.filter(|(_, total)| *total > 0), message }
+    }
+
+    /// Holds back whatever the status says until it shows the check that was asked for.
+    fn unless_old(
+        self,
+        goal: Goal,
+        meta: &kube::api::ObjectMeta,
+        checked: Option<&String>,
+    ) -> Self {
+        if !goal.needs_check || check::is_answered(meta, checked) {
+            return self;
+        }
+        let message = "the operator has not answered the request for a new check, so the status may \
+                       be old; if that lasts, the operator is not running";
+        Self { end: None, count: None, message: message.into() }
     }
 
     fn show(&self, bar: &ProgressBar) -> anyhow::Result<()> {

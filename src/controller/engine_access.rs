@@ -36,9 +36,9 @@ impl EngineAccess {
         let Key { namespace, name } = Key::of(&table.metadata);
         let Some(cached) = context.engines.get(&key) else {
             let problem = if context.engines.watches(&key) {
-                "does not exist"
+                "does not exist; create it, or wait for it to be applied"
             } else {
-                "is in a namespace that is not watched"
+                "is in a namespace that is not watched; add that to the chart's namespaces"
             };
             return Err(Outcome::Waiting(
                 Reason::EngineNotFound.because(format!("Engine {key} {problem}")),
@@ -51,7 +51,7 @@ impl EngineAccess {
         let grant = engine.grant(table);
         if grant == Grant::Nothing {
             return Err(Outcome::Stalled(Reason::AccessDenied.because(format!(
-                "Engine {key} does not let namespace {namespace} use database {:?}",
+                "Engine {key} does not let namespace {namespace} use database {:?}; add a rule for that to the Engine's access",
                 table.spec.database
             ))));
         }

@@ -16,9 +16,11 @@ use crate::{
     schema::Deletion,
 };
 
-const GAUGES: [(&str, &str); 10] = [
+const GAUGES: [(&str, &str); 12] = [
     ("safe_to_restart", "Whether that condition is true"),
     ("engines", "Engines, by the condition that is true"),
+    ("engine_fault", "Engines that are not Ready, by reason"),
+    ("drifted_tables", "Tables whose condition Drifted is true"),
     ("findings", "Faults that are not being repaired, by kind"),
     ("tables", "Tables, by the condition that is true"),
     ("pending_leaders", "Buckets without a proven leader"),
@@ -83,6 +85,15 @@ impl Tally<'_> {
             let labels = vec![("engine", Key::of(&engine.metadata).to_string())];
             let status = engine.status.clone().unwrap_or_default();
             self.conditions("engines", &labels, &status.conditions);
+            if let Some(ready) = status.conditions.get(ConditionType::Ready)
+                && ready.status != "True"
+            {
+                self.add(
+                    "engine_fault",
+                    [labels.clone(), vec![("reason", ready.reason.clone())]].concat(),
+                    1,
+                );
+            }
             for (kind, count) in &status.finding_counts {
                 self.add(
                     "findings",
@@ -107,6 +118,7 @@ impl Tally<'_> {
         let mut at_rest = BTreeMap::<Key, usize>::new();
         for_each(&self.context.tables, |table, summary| {
             if summary.is_at_rest
+                && !summary.is_drifted
                 && let Some(count) = at_rest.get_mut(&summary.engine)
             {
                 *count += 1;
@@ -131,6 +143,8 @@ impl Tally<'_> {
         let pending =
             leaders.and(status.buckets).map_or(0, |count| count.total.saturating_sub(count.active));
         self.conditions("tables", engine, &status.conditions);
+        let is_drifted = status.conditions.is_true(ConditionType::Drifted);
+        self.add("drifted_tables", engine.clone(), usize::from(is_drifted));
         self.add("pending_leaders", engine.clone(), pending);
         self.age(
             "pending_leader_age_seconds",

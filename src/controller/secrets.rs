@@ -48,7 +48,7 @@ impl Keys {
         let keys = Self { secret: format!("Secret {namespace}/{name}"), data: BTreeMap::new() };
         let api = Api::<Secret>::namespaced(client.clone(), namespace);
         let found = call(&format!("read {}", keys.secret), api.get_opt(name)).await?;
-        let secret = found.ok_or_else(|| keys.unusable("does not exist"))?;
+        let secret = found.ok_or_else(|| keys.unusable("does not exist; create it"))?;
         Ok(Self { data: secret.data.unwrap_or_default(), ..keys })
     }
 
@@ -57,7 +57,7 @@ impl Keys {
     }
 
     fn required(&self, key: &str) -> Result<Vec<u8>, StatusMessage> {
-        self.get(key).ok_or_else(|| self.unusable(&format!("has no key {key}")))
+        self.get(key).ok_or_else(|| self.unusable(&format!("has no key {key}; add one")))
     }
 
     fn text(&self, key: &str) -> Result<String, StatusMessage> {

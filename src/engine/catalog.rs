@@ -95,6 +95,6 @@ impl RecentRead {
         if self.is_recent() {
             return Ok(());
         }
-        Err(ErrorKind::Busy.because("the read before the change took too long to be trusted"))
+        Err(ErrorKind::Busy.because("the engine took over 3s to answer the check before a change, so the change will be tried again"))
     }
 }

@@ -74,7 +74,10 @@ impl Driver {
 
     /// Does what [`Catalog::cluster`] does, and looks for the cause if that fails.
     pub async fn reach(&self) -> Result<Cluster> {
-        self.cluster().await
+        match self {
+            Self::Fluss(fluss) => fluss.reach().await,
+            Self::Doris(doris) => doris.cluster().await,
+        }
     }
 
     /// Reads the table and checks its replicas. Tables that are observed at the same time share

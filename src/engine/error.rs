@@ -76,7 +76,7 @@ impl EngineError {
 
     /// The error for a batched read whose call was cancelled.
     pub fn cut_short() -> Self {
-        ErrorKind::Busy.because("a shared read was cut short")
+        ErrorKind::Busy.because("a read was interrupted, and will be made again")
     }
 
     pub fn caused_by(self, cause: impl Error + Send + Sync + 'static) -> Self {

@@ -23,4 +23,4 @@ pub use findings::{ClusterReport, Outage, RepairScope};
 pub use health::Health;
 pub use mass_repair::Approval;
 pub use policy::RepairPolicy;
-pub use summary::{Summary, needs_new_coordinator};
+pub use summary::Summary;

@@ -8,6 +8,9 @@ use crate::{
     status::StatusMessage,
 };
 
+/// A control request is sent again at most this often while nothing changes. A person must then act.
+pub const MOST_ATTEMPTS: u32 = 10;
+
 /// The settings of an Engine that govern its repairs.
 #[derive(Clone)]
 pub struct RepairPolicy {
@@ -18,6 +21,9 @@ pub struct RepairPolicy {
     pub retired: Vec<ServerId>,
     /// The digest that the Engine's annotation approves.
     pub approval: Option<String>,
+    /// Whether a person has asked for repairs, and is about to be shown them. Questions that only
+    /// a control request can ask are then allowed although repairs are disabled.
+    pub is_rehearsal: bool,
     pub clock: Clock,
 }
 
@@ -29,6 +35,7 @@ impl RepairPolicy {
             disabled_reason: engine.spec.repair_disabled_reason(),
             retired: engine.spec.retired_servers.clone(),
             approval: engine.annotation(annotation::APPROVE).map(String::from),
+            is_rehearsal: false,
             clock: clock.clone(),
         }
     }

@@ -32,7 +32,13 @@ impl Summary<'_> {
         for (path, fault) in faults {
             by_cause.entry(fault).or_default().extend(Some(path).filter(|path| path.is_known()));
         }
-        let of_tables = by_cause.into_iter().map(|(fault, paths)| self.of_fault(fault, &paths));
+        let restart_advice = if by_cause.keys().any(|fault| fault.reason == Reason::HalfCreated) {
+            "remove the half-created table, and only then restart the coordinator"
+        } else {
+            self.restart_advice
+        };
+        let summary = Self { restart_advice, ..*self };
+        let of_tables = by_cause.into_iter().map(|(fault, paths)| summary.of_fault(fault, &paths));
         let mut findings: Vec<Finding> =
             outages.iter().map(|outage| self.of_outage(outage)).chain(of_tables).collect();
         findings.sort_by(|a, b| (rank(a), a).cmp(&(rank(b), b)));
@@ -85,7 +91,7 @@ impl Summary<'_> {
 }
 
 /// Whether only a restart of Fluss's coordinator clears a fault of this kind.
-pub fn needs_new_coordinator(kind: Reason) -> bool {
+fn needs_new_coordinator(kind: Reason) -> bool {
     matches!(kind, Reason::DeletionUnfinished | Reason::NeverActivated | Reason::ElectionsStopped)
 }
 

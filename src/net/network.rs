@@ -3,6 +3,7 @@
 use std::{io, sync::Arc};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// A stream of bytes to one server, such as a TCP socket.
@@ -108,4 +109,5 @@ pub struct Node {
     pub data: Vec<u8>,
     /// The id of the transaction that last wrote the znode, which ZooKeeper calls `mzxid`.
     pub version: i64,
+    pub created_at: Timestamp,
 }

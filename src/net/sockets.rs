@@ -3,6 +3,7 @@
 use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpStream, lookup_host};
 use zookeeper_client::MultiReadResult;
@@ -74,7 +75,11 @@ impl ZooKeeper for zookeeper_client::Client {
             reader.add_get_data(path).map_err(io::Error::other)?;
         }
         let node = |result| match result {
-            MultiReadResult::Data { data, stat } => Ok(Some(Node { data, version: stat.mzxid })),
+            MultiReadResult::Data { data, stat } => {
+                let created_at =
+                    Timestamp::from_millisecond(stat.ctime).map_err(io::Error::other)?;
+                Ok(Some(Node { data, version: stat.mzxid, created_at }))
+            }
             MultiReadResult::Error { err: zookeeper_client::Error::NoNode } => Ok(None),
             MultiReadResult::Error { err } => Err(io::Error::other(err)),
             _ => Err(io::Error::other("unexpected kind of reply")),

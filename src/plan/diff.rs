@@ -20,8 +20,11 @@ pub struct Diff {
     pub changes: Vec<Change>,
     /// These are the differences that no change could remove.
     pub impossible: Vec<String>,
-    /// These are the differences that are only reported.
+    /// These are the differences that are only reported, and that a person should look at.
     pub drift: Vec<String>,
+    /// These are the partitions and labels that the spec does not name. Writers add those in the
+    /// course of their work, so they are no drift.
+    pub extras: Vec<String>,
     /// These are the columns and partitions that the table once had and the spec still names. They
     /// are not added again, because empty ones would hide the loss.
     pub vanished: Vec<Part>,
@@ -309,7 +312,11 @@ impl Planner<'_> {
             let is_named = wanted.properties.contains_key(key)
                 || set.contains_key(key)
                 || absent.properties.contains(key);
-            if !is_named && !dialect.is_implicit(key) && !dialect.lacks_property(&self.live, key) {
+            if is_named || dialect.is_implicit(key) || dialect.lacks_property(&self.live, key) {
+                continue;
+            } else if dialect.is_label(key) {
+                self.diff.extras.push(format!("property {key:?} is not in the spec"));
+            } else {
                 self.undeclared("property", key);
             }
         }
@@ -368,7 +375,7 @@ impl Planner<'_> {
             && !self.dialect.manages_partitions(live)
         {
             self.diff
-                .drift
+                .extras
                 .push(format!("the spec does not name {}", text::named("partition", extra)));
         }
     }

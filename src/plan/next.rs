@@ -73,7 +73,7 @@ pub fn plan<'a>(
     {
         return stalled(
             Reason::AccessDenied,
-            "deletionPolicy: Drop needs allowDrop in the Engine's access",
+            "deletionPolicy: Drop needs allowDrop in the Engine's access; add that, or use Retain",
         );
     }
     let plan = match found {
@@ -124,7 +124,9 @@ pub fn refusal_to_adopt(
     let result = match checked {
         Ok(statement_plan) => statement_plan.result,
         Err(why) => {
-            let message = format!("the table is not adopted, since it {CANNOT}: {why}");
+            let message = format!(
+                "the table is not adopted, since it {CANNOT}: {why}; tablekeeper import writes a spec that matches"
+            );
             return Some(Reason::SpecDiffers.because(message));
         }
     };
@@ -192,6 +194,10 @@ fn converge<'a>(situation: &Situation<'_>, held: OwnedTable<'a>) -> Plan<'a> {
             ),
         };
     }
+    // A partition of a table that the coordinator has not noticed would stop all its elections.
+    if held.health.message().reason == Reason::NeverActivated {
+        return Plan::Done(held.health);
+    }
     let may_mark = situation.suspension.is_none()
         && situation.table.spec.management != Management::Observe
         && held.live.state == SchemaState::Normal;
@@ -210,7 +216,9 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: OwnedTable<'_>)
         let subjects = text::list(changes.iter().flat_map(Change::subjects));
         return stalled(
             Reason::SpecDiffers,
-            format!("the table differs from the spec in {subjects}"),
+            format!(
+                "the table differs from the spec in {subjects}, and is only observed; make the spec match, or change management"
+            ),
         );
     }
     if let Err(invalid) = require_quotes(&table.unquoted(), Some(&changes), &held.live.definition) {
@@ -227,7 +235,10 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: OwnedTable<'_>)
 }
 
 fn cannot(why: String) -> Plan<'static> {
-    stalled(Reason::SpecDiffers, format!("the table {CANNOT}: {why}"))
+    stalled(
+        Reason::SpecDiffers,
+        format!("the table {CANNOT}: {why}; revert that edit, or declare a new table"),
+    )
 }
 
 /// Names the job for these changes. The same plan for the same spec gets the same name, so it
@@ -251,6 +262,7 @@ fn recreation_obstacle(situation: &Situation<'_>, held: &OwnedTable<'_>) -> Opti
     } else if held.live.in_lake {
         "a lake table cannot be created twice"
     } else if !held.diff.drift.is_empty()
+        || !held.diff.extras.is_empty()
         || situation.table.current_path() != situation.table.path()
     {
         "it has more than the spec names"

@@ -55,7 +55,7 @@ pub fn judge(
             (None, Management::Full) => Ownership::Vacant,
             (None, management) => {
                 Ownership::Blocked(Outcome::Waiting(Reason::TableNotFound.because(format!(
-                    "table {path} does not exist, and management: {management:?} never creates it"
+                    "table {path} does not exist, and management: {management:?} never creates it; create it, or set management: Full"
                 ))))
             }
         };

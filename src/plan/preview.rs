@@ -88,7 +88,7 @@ pub fn of_table(
             if adopts && let Some(why) = next::refusal_to_adopt(situation, declared, live, &diff) {
                 return Preview::refusal(why);
             }
-            drift.clone_from(&diff.drift);
+            drift = [&diff.drift[..], &diff.extras].concat();
             if diff.changes.len() > MAX_CHANGES {
                 notes.push(format!(
                     "these are the first {MAX_CHANGES} of {} changes",

@@ -48,6 +48,11 @@ pub trait Dialect: Send + Sync {
     /// Whether the engine sets this property unasked.
     fn is_implicit(&self, key: &str) -> bool;
 
+    /// Whether the engine only stores the property for its clients, and never reads it.
+    fn is_label(&self, _key: &str) -> bool {
+        false
+    }
+
     /// Whether the property lists columns, and the engine renames them there too.
     fn names_columns(&self, key: &str) -> bool;
 

@@ -11,12 +11,12 @@ fn what_the_spec_does_not_name_is_reported_and_left_alone() {
     orders.wait_ready();
     let sent = scene.fluss().operator_changes();
 
+    scene.client().set_property("orders", "fields.note.length", "10");
+    orders.annotate("check", 1);
+    assert!(!orders.wait("is checked", |table| table["status"]["checked"] == "1").is("Drifted"));
     scene.client().add_column("orders", "coupon");
-    orders.wait_saying("Drifted", r#"column "coupon" is not in the spec"#);
-    scene.client().set_property("orders", "token", "hunter2");
-    let drifted = orders.wait_saying("Drifted", r#"property "token""#);
+    let drifted = orders.wait_saying("Drifted", r#"column "coupon" is not in the spec"#);
     assert_eq!(drifted.status, "True");
-    assert!(!drifted.message.contains("hunter2"));
     orders.wait_ready();
     assert_eq!(scene.fluss().operator_changes(), sent);
 }

@@ -9,7 +9,7 @@ use testbed::{Action, Operator, until};
 use crate::{
     activation::notices,
     deletion::{dropping, lose_stop_replica},
-    scene::{Scene, path},
+    scene::{Scene, assert_says, engine, path},
 };
 
 fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
@@ -53,6 +53,13 @@ fn faults_show_in_metrics_that_the_alerts_the_dashboard_and_the_docs_name() {
         value == 1.0
     });
 
+    let wrong = json!({"fluss": {"zookeeper": {"root": "/other"}}, "repair": "Report"});
+    let wrong = scene.apply("Engine", "wrong", &engine(&scene, wrong));
+    assert_says(wrong.wait_for("Reconciling", "ZooKeeperUnavailable"), "spec.fluss.zookeeper");
+    assert_says(wrong.wait_event("ZooKeeperUnavailable"), "Warning: cannot use ZooKeeper");
+    let fault = r#"engine_fault{engine="default/wrong",reason="ZooKeeperUnavailable"}"#;
+    wait_metric(&operator, fault, |value| value == 1.0);
+
     let (_, text) = operator.get("/metrics").unwrap();
     assert!(!text.contains("clicks") && !text.contains("orders"));
     let served = captures(r"(?m)^(tablekeeper_\w+)", &text);
@@ -84,7 +91,7 @@ fn faults_show_in_metrics_that_the_alerts_the_dashboard_and_the_docs_name() {
 fn every_alert_has_a_runbook_entry() {
     let alerts = captures(r"- alert: (\w+)", &read("charts/tablekeeper/files/alerts.yaml"));
     assert!(!alerts.is_empty());
-    assert_eq!(alerts, captures(r"(?m)^## (Tablekeeper\w+)", &read("docs/runbook.md")));
+    assert_eq!(alerts, captures(r"`(Tablekeeper[A-Z]\w+)`", &read("docs/runbook.md")));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The chart permits restarts, and the Engine asks for them.
-fn guarded() -> Scene {
+pub fn guarded() -> Scene {
     let restarts = json!({"restarts": {"tabletServers": TABLET_SERVERS}});
     let mut scene = Scene::with(merged(cluster(), restarts));
     scene.kill_operator();
@@ -182,14 +182,13 @@ fn drops_by_another_client_are_finished_and_the_coordinator_then_counts_right() 
         scene.client().drop_partition("sales", "us");
         scene.engine.wait("finds what is left", |engine| {
             engine["status"]["findingCounts"]
-                == json!({"DeletionUnfinished": 2, "NeverActivated": 1})
+                == json!({"DeletionUnfinished": 1, "NeverActivated": 1})
+                && engine["status"]["findings"].to_string().contains("partition us")
         });
         assert!(scene.fluss().is_clean_of(orders) && files_of_us(&scene, sales) == 0);
-        scene.client().create("another", &crate::scene::descriptor());
+        let another = scene.client().create("another", &crate::scene::descriptor());
         scene.client().drop_table("another");
-        scene.engine.wait("finds one more", |engine| {
-            engine["status"]["findingCounts"]["DeletionUnfinished"] == 3
-        });
+        wait_finding_that_says(&scene.engine, &format!("id {another}"));
         // It counts the two that were dropped, and not the one that it never noticed.
         until("the count is wrong", || count() == Some(3));
 
@@ -204,7 +203,7 @@ fn drops_by_another_client_are_finished_and_the_coordinator_then_counts_right() 
 
         let _lost = lose_stop_replica(&scene);
         scene.client().drop_table("unnoticed");
-        wait_finding_that_says(&scene.engine, "within coordinatorInterval");
+        wait_finding_that_says(&scene.engine, "is not restarted again before 20");
         scene.engine.edit(json!({"restarts": {"coordinatorInterval": "1ms"}}));
         wait_finding_that_says(&scene.engine, "one restart has not cleared it");
         assert_eq!(kubelet.stopped(), [Node::Coordinator; 2]);

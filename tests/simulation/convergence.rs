@@ -22,7 +22,7 @@ const QUIET: Duration = Duration::from_secs(65);
 /// statement.
 const MOST_ADVICE: usize = 24;
 
-const ADVICE: [&str; 13] = [
+const ADVICE: [&str; 14] = [
     "AwaitingApproval",
     "TableVanished",
     "PartitionVanished",
@@ -36,6 +36,7 @@ const ADVICE: [&str; 13] = [
     "FollowerAhead",
     "MissedElections",
     "NeedsRestart",
+    "RepairFailed",
 ];
 
 fn reason(object: &Value) -> &str {
@@ -130,7 +131,7 @@ impl World {
                     self.fluss.stop_coordinator();
                     self.fluss.start_coordinator();
                 }
-                (_, "FollowerAhead" | "MissedElections" | "NeedsRestart") => {
+                (_, "FollowerAhead" | "MissedElections" | "NeedsRestart" | "RepairFailed") => {
                     SERVERS.into_iter().for_each(|id| self.restart_server(id));
                 }
                 _ => {}

@@ -102,7 +102,7 @@ impl Harness {
         }
         match scenario {
             LostNotify | NeverNoticed => {
-                self.world().fluss.overlooks_next_table = scenario == NeverNoticed;
+                self.world().fluss.tables_to_overlook = (scenario == NeverNoticed).into();
                 self.create("a").await;
             }
             LostStopReplica | DorisDrop => self.delete().await,

@@ -7,6 +7,7 @@ mod api_server;
 mod faulty_link;
 mod fluss;
 mod harness;
+mod limits;
 mod network;
 pub mod noise;
 mod store;

@@ -167,7 +167,7 @@ impl World {
                 self.note(format!("Doris's jobs are {}", if are_held { "slow" } else { "quick" }));
                 self.doris.set_jobs_held(are_held);
             }
-            (1, false) if self.rng.bool() => self.fluss.overlooks_next_table = true,
+            (1, false) if self.rng.bool() => self.fluss.tables_to_overlook = 1,
             (1, false) => {
                 self.note("the coordinator goes down");
                 self.fluss.stop_coordinator();
@@ -228,7 +228,7 @@ impl World {
         self.fault_rate = 0.0;
         self.crash_at = None;
         self.injection = None;
-        self.fluss.overlooks_next_table = false;
+        self.fluss.tables_to_overlook = 0;
         self.doris.set_backend_down(false);
         self.doris.set_jobs_held(false);
         self.fluss.restore_metadata();

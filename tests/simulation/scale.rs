@@ -105,11 +105,14 @@ fn a_fault_is_noticed_by_the_next_scan_and_drift_within_two_minutes() {
         harness.expect_within(soon, "a new partition", |world| buckets(world) == 4).await;
 
         for name in (0..MANY).step_by(26).map(|number| format!("t{number}")) {
-            harness.world().fluss.set_property(&name, "theirs", Some("1".into())).unwrap();
+            harness.world().fluss.set_property(&name, "table.log.ttl", Some("1d".into())).unwrap();
         }
         harness.pass(Duration::from_secs(120)).await;
         let has_drifted = |table: &&_| condition(table, "Drifted")["status"] == "True";
-        assert_eq!(harness.world().store.list("Table").filter(has_drifted).count(), 1 + MANY / 26);
+        assert_eq!(
+            harness.world().store.list("Table").filter(has_drifted).count(),
+            MANY.div_ceil(26)
+        );
 
         harness.world().fluss.servers.iter_mut().for_each(|it| it.delivery = Delivery::Lost);
         harness.world().fluss.drop_table("t1");

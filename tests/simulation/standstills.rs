@@ -56,7 +56,7 @@ fn a_table_that_is_stuck_is_freed_so_that_it_can_be_taken_over() {
 #[test]
 fn a_job_that_waits_for_leaders_does_not_hold_up_their_repair() {
     let run = play(0, async |harness| {
-        harness.world().fluss.overlooks_next_table = true;
+        harness.world().fluss.tables_to_overlook = 1;
         harness.apply_table(false);
         let changes = json!([{"addColumn": {"name": "extra", "type": "INT"}}]);
         harness.world().apply(

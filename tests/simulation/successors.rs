@@ -152,7 +152,7 @@ fn a_successor_counts_even_while_the_watch_has_not_shown_it() {
         harness.world().apply_as("new", "b", json!({}));
         harness.world().delete("Table", "b");
         // This drift makes the operator write the Table, and so learn of its deletion.
-        harness.world().fluss.set_property("b", "theirs", Some("1".into())).unwrap();
+        harness.world().fluss.set_property("b", "table.log.ttl", Some("1d".into())).unwrap();
         harness.pass(3 * SETTLED).await;
         assert_eq!(harness.world().reason("b"), "DropHeld");
         assert!(harness.world().has_p1());

@@ -81,7 +81,7 @@ fn a_watch_that_ends_in_time_but_misses_our_own_writes_is_replaced_by_a_list() {
     among(2, async |harness| {
         harness.world().api_server.is_stuck = true;
         harness.world().apply_small("t0", "edited");
-        harness.world().fluss.set_property("t1", "theirs", Some("1".into())).unwrap();
+        harness.world().fluss.set_property("t1", "table.log.ttl", Some("1d".into())).unwrap();
         assert!(harness.wait(3 * SOON, all_ready).await);
     });
 }

@@ -1,4 +1,4 @@
-# Each alert has an entry under its name in docs/runbook.md.
+# docs/runbook.md says what to do about each alert.
 groups:
   - name: tablekeeper
     rules:
@@ -19,7 +19,30 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Engine {{ $labels.engine }} cannot be used.
+          summary: Engine {{ $labels.engine }} cannot be reached, scanned or repaired.
+      - alert: TablekeeperServerDown
+        expr: max by (engine) (tablekeeper_findings{kind="ServerDown"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A server of {{ $labels.engine }} has been down for ten minutes.
+      - alert: TablekeeperWritesAtRisk
+        expr: max by (engine, kind) (tablekeeper_findings{kind=~"PartitionMissing|ElectionsStopped|HalfCreated"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Writes to {{ $labels.engine }} have stopped, or will at the next failure ({{ $labels.kind }}).
+      - alert: TablekeeperRowsLost
+        expr: max by (engine) (tablekeeper_findings{kind="RowsLost"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Committed rows are gone from a table on {{ $labels.engine }}.
+      - alert: TablekeeperTableDrifted
+        expr: max by (engine) (tablekeeper_drifted_tables) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: A table on {{ $labels.engine }} has something that its Table does not declare.
       - alert: TablekeeperLeaderPending
         expr: max by (engine) (tablekeeper_pending_leader_age_seconds) > 300
         labels: {severity: critical}
@@ -37,7 +60,7 @@ groups:
         annotations:
           summary: A Table on {{ $labels.engine }} needs a person.
       - alert: TablekeeperFaultUnmended
-        expr: max by (engine) (tablekeeper_findings) > 0
+        expr: max by (engine) (tablekeeper_findings{kind!~"ServerDown|PartitionMissing|ElectionsStopped|HalfCreated|RowsLost"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

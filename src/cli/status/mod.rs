@@ -1,9 +1,13 @@
 //! `tablekeeper status` lists Engines and Tables, or shows one Table in detail.
 
+mod freshness;
 mod map;
+
+use std::{slice, time::Duration};
 
 use anstyle::Style;
 use clap::Args;
+use jiff::Timestamp;
 use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::json;
 
@@ -15,9 +19,10 @@ use super::{
     target::{AddressFlags, Targets},
 };
 use crate::{
-    api::{AlterJob, ConditionType, Conditions, Engine, Table},
+    api::{AlterJob, ConditionType, Conditions, Engine, Finding, Table},
     controller::{engine_key, runtime::Key},
     engine::{Observed, Replicas, fluss::client::ReplicaStatus},
+    status::text,
 };
 
 #[derive(Args)]
@@ -31,6 +36,9 @@ pub struct Options {
     /// How to print it
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
+    /// How long to wait for the operator to check again; with 0s it is not asked
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
@@ -40,9 +48,7 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let cluster = options.cluster.connect().await?;
     match options.table.as_deref().map(|name| split_kind(name, "Table")).transpose()? {
-        Some(("Table", name)) => {
-            show_table(&cluster, cluster.get(&cluster.key(name)?).await?, &options).await?
-        }
+        Some(("Table", name)) => show_table(&cluster, &cluster.key(name)?, &options).await?,
         Some(_) => anyhow::bail!("status takes a Table, or nothing"),
         None => show_all(&cluster, &options).await?,
     }
@@ -73,13 +79,29 @@ fn cell(text: impl ToString) -> Span {
 
 /// Returns the cells for a resource's status and message. The message is empty if the resource is
 /// Ready.
-fn readiness_cells(meta: &ObjectMeta, conditions: Option<&Conditions>) -> [Span; 2] {
-    let (style, word, why) = readiness(meta, conditions);
-    [(style, word), cell(if style == GREEN { String::new() } else { why })]
+fn readiness_cells(meta: &ObjectMeta, conditions: Option<&Conditions>, is_old: bool) -> [Span; 2] {
+    match readiness(meta, conditions) {
+        (GREEN, _, _) if is_old => [(YELLOW, "Was ready".into()), cell("")],
+        (GREEN, word, _) => [(GREEN, word), cell("")],
+        (style, word, why) => [(style, word), cell(why)],
+    }
+}
+
+/// Says how long a finding has lasted, as in " (for 3m)".
+pub fn age(finding: &Finding) -> String {
+    let Some(since) = finding.since else { return String::new() };
+    let age = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
+    let seconds = age.as_secs().max(1);
+    let rounded = if seconds < 60 { seconds } else { seconds / 60 * 60 };
+    format!(" (for {})", text::duration(Duration::from_secs(rounded)))
 }
 
 async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     let scope = cluster.scope(options.all_namespaces);
+    let engines = cluster.list::<Engine>(scope).await?;
+    let tables = cluster.list::<Table>(scope).await?;
+    let doubt = freshness::doubt(cluster, &engines, &tables, options.timeout).await;
+    let is_old = doubt.is_some();
     let engines = cluster.list::<Engine>(scope).await?;
     let tables = cluster.list::<Table>(scope).await?;
     let name = |meta: &ObjectMeta| {
@@ -92,12 +114,14 @@ async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
             cell(name(&engine.metadata)),
             cell(status.version.as_deref().unwrap_or("-")),
             cell(status.servers.len()),
-            cell(safe),
+            cell(if is_old && safe == "True" { "Unknown" } else { safe }),
             cell(status.finding_counts.values().sum::<usize>()),
         ];
-        Vec::from_iter(
-            row.into_iter().chain(readiness_cells(&engine.metadata, Some(&status.conditions))),
-        )
+        Vec::from_iter(row.into_iter().chain(readiness_cells(
+            &engine.metadata,
+            Some(&status.conditions),
+            is_old,
+        )))
     };
     let table_row = |table: &Table| {
         let status = table.status.clone().unwrap_or_default();
@@ -107,42 +131,58 @@ async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
             cell(table.path()),
             cell(status.buckets.map_or("-".into(), |it| format!("{}/{}", it.active, it.total))),
         ];
-        Vec::from_iter(
-            row.into_iter().chain(readiness_cells(&table.metadata, Some(&status.conditions))),
-        )
+        Vec::from_iter(row.into_iter().chain(readiness_cells(
+            &table.metadata,
+            Some(&status.conditions),
+            is_old,
+        )))
     };
-    screen::show(options.output, &json!({"engines": engines, "tables": tables}), |text| {
-        if !engines.is_empty() {
-            let heading =
-                ["ENGINE", "VERSION", "SERVERS", "SAFE TO RESTART", "FINDINGS", "STATUS", ""];
-            text.table(&heading, engines.iter().map(engine_row).collect());
-            for finding in
-                engines.iter().flat_map(|engine| &engine.status).flat_map(|it| &it.findings)
-            {
-                text.spans([
-                    (YELLOW, format!("  {} ", finding.kind)),
-                    cell(format!("{} {}", finding.table, finding.detail).trim()),
-                ]);
+    screen::show(
+        options.output,
+        &json!({"engines": engines, "tables": tables, "isFresh": !is_old}),
+        |text| {
+            warn_of_age(doubt.as_deref(), text);
+            if !engines.is_empty() {
+                let heading =
+                    ["ENGINE", "VERSION", "SERVERS", "SAFE TO RESTART", "FINDINGS", "STATUS", ""];
+                text.table(&heading, engines.iter().map(engine_row).collect());
+                for finding in
+                    engines.iter().flat_map(|engine| &engine.status).flat_map(|it| &it.findings)
+                {
+                    text.spans([
+                        (YELLOW, format!("  {}{} ", finding.kind, age(finding))),
+                        cell(format!("{} {}", finding.table, finding.detail).trim()),
+                    ]);
+                }
+                text.blank();
             }
-            text.blank();
-        }
-        match &tables[..] {
-            [] => text.line(
-                PLAIN,
-                format!(
-                    "No Tables in {}.",
-                    scope.map_or("any namespace".into(), |it| format!("namespace {it}"))
+            match &tables[..] {
+                [] => text.line(
+                    PLAIN,
+                    format!(
+                        "No Tables in {}.",
+                        scope.map_or("any namespace".into(), |it| format!("namespace {it}"))
+                    ),
                 ),
-            ),
-            _ => text.table(
-                &["TABLE", "ENGINE", "NAME", "BUCKETS", "STATUS", ""],
-                tables.iter().map(table_row).collect(),
-            ),
-        };
-    })
+                _ => text.table(
+                    &["TABLE", "ENGINE", "NAME", "BUCKETS", "STATUS", ""],
+                    tables.iter().map(table_row).collect(),
+                ),
+            };
+        },
+    )
 }
 
-async fn show_table(cluster: &Cluster, table: Table, options: &Options) -> anyhow::Result<()> {
+fn warn_of_age(doubt: Option<&str>, text: &mut Text) {
+    if let Some(doubt) = doubt {
+        text.line(YELLOW, doubt).blank();
+    }
+}
+
+async fn show_table(cluster: &Cluster, key: &Key, options: &Options) -> anyhow::Result<()> {
+    let table: Table = cluster.get(key).await?;
+    let doubt = freshness::doubt(cluster, &[], slice::from_ref(&table), options.timeout).await;
+    let table: Table = cluster.get(key).await?;
     let jobs = cluster.jobs_of(&table).await?;
     let status = table.status.clone().unwrap_or_default();
     let replica_status = match status.table_id {
@@ -150,28 +190,33 @@ async fn show_table(cluster: &Cluster, table: Table, options: &Options) -> anyho
         None => Ok(None),
     };
     let blocks = map::blocks(replica_status.as_ref().ok().and_then(Option::as_ref), &status.ledger);
-    screen::show(options.output, &json!({"table": table, "jobs": jobs, "map": blocks}), |text| {
-        let id = status.table_id.map(|id| format!(", id {id}")).unwrap_or_default();
-        let place = format!(" ({}{id}) on Engine {}", table.current_path(), engine_key(&table));
-        text.spans([(BOLD, format!("Table {}", table.name_any())), cell(place)]);
-        explain(&table, text);
-        map::write(&blocks, text);
-        if let Err(why) = &replica_status {
-            text.blank().line(
-                DIM,
-                format!("There is no map, since the engine cannot be asked from here: {why:#}"),
-            );
-            for leader in &status.leaders {
-                text.line(PLAIN, format!("  server {} leads {}", leader.server, leader.count));
+    screen::show(
+        options.output,
+        &json!({"table": table, "jobs": jobs, "map": blocks, "isFresh": doubt.is_none()}),
+        |text| {
+            warn_of_age(doubt.as_deref(), text);
+            let id = status.table_id.map(|id| format!(", id {id}")).unwrap_or_default();
+            let place = format!(" ({}{id}) on Engine {}", table.current_path(), engine_key(&table));
+            text.spans([(BOLD, format!("Table {}", table.name_any())), cell(place)]);
+            explain(&table, doubt.is_some(), text);
+            map::write(&blocks, text);
+            if let Err(why) = &replica_status {
+                text.blank().line(
+                    DIM,
+                    format!("There is no map, since the engine cannot be asked from here: {why:#}"),
+                );
+                for leader in &status.leaders {
+                    text.line(PLAIN, format!("  server {} leads {}", leader.server, leader.count));
+                }
             }
-        }
-        if !jobs.is_empty() {
-            text.blank().table(
-                &["JOB", "PHASE", "PROGRESS", "DIGEST", ""],
-                jobs.iter().map(job_row).collect(),
-            );
-        }
-    })
+            if !jobs.is_empty() {
+                text.blank().table(
+                    &["JOB", "PHASE", "PROGRESS", "DIGEST", ""],
+                    jobs.iter().map(job_row).collect(),
+                );
+            }
+        },
+    )
 }
 
 /// Asks Fluss for the status of the table's replicas. Returns `None` on Doris, and if the table is
@@ -192,13 +237,14 @@ async fn read_replica_status(
     })
 }
 
-fn explain(table: &Table, text: &mut Text) {
+fn explain(table: &Table, is_old: bool, text: &mut Text) {
     let status = table.status.clone().unwrap_or_default();
     let (style, _, why) = readiness(&table.metadata, Some(&status.conditions));
-    let word = match style {
-        GREEN => "Ready: ",
-        RED => "Not Ready, and it needs a person: ",
-        _ => "Not Ready yet: ",
+    let (style, word) = match style {
+        GREEN if is_old => (YELLOW, "Was ready: "),
+        GREEN => (GREEN, "Ready: "),
+        RED => (RED, "Not Ready, and it needs a person: "),
+        _ => (style, "Not Ready yet: "),
     };
     text.spans([(style, word.into()), cell(&why)]);
     let others = [
@@ -225,7 +271,7 @@ fn explain(table: &Table, text: &mut Text) {
 
 fn job_row(job: &AlterJob) -> Vec<Span> {
     let status = job.status.clone().unwrap_or_default();
-    let [(style, _), why] = readiness_cells(&job.metadata, Some(&status.conditions));
+    let [(style, _), why] = readiness_cells(&job.metadata, Some(&status.conditions), false);
     let or_dash = |text: Option<String>| cell(text.unwrap_or("-".into()));
     vec![
         cell(job.name_any()),

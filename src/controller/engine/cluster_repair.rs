@@ -169,7 +169,7 @@ fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
         // A tablet server that starts deletes the logs of tables that ZooKeeper does not know.
         if summary.has_loss {
             last.safety.unknown.get_or_insert(Reason::NotProven.because(format!(
-                "Table {} has lost data, and if ZooKeeper lost it, a restart would delete it",
+                "Table {} has lost data, and if ZooKeeper lost it, a restart would delete it; do as that Table says first",
                 table.key()
             )));
         }

@@ -94,7 +94,10 @@ async fn settle_intents(
     let undropped = ledger.extract_if(.., |entry| entry.dropped_at.is_none());
     Ok(undropped
         .map(|entry| {
-            Reason::Abandoned.because(format!("{} was not dropped, and stays", entry.target))
+            Reason::Abandoned.because(format!(
+                "{} was not dropped, and stays; drop it by hand if it should go",
+                entry.target
+            ))
         })
         .collect())
 }

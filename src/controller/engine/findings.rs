@@ -60,7 +60,7 @@ impl FindingsMemory {
             findings.extend(summary.of(faults, &sources.scan.outages));
         } else {
             // Nothing has shown yet that the stored findings are over.
-            findings.extend(earlier.iter().filter(|finding| !is_loss(finding)).cloned());
+            findings.extend(earlier.iter().filter(|finding| !finding.is_loss()).cloned());
             if findings == *earlier {
                 return;
             }
@@ -76,7 +76,7 @@ impl FindingsMemory {
 
     /// Returns the losses that nobody has acknowledged, oldest first.
     fn losses(&mut self, engine: &Draft<'_, Engine>) -> Vec<Finding> {
-        let stored = engine.stored().findings.iter().filter(|finding| is_loss(finding));
+        let stored = engine.stored().findings.iter().filter(|finding| finding.is_loss());
         let mut losses: Vec<Finding> = stored.cloned().collect();
         self.unstored_losses.retain(|loss| !losses.contains(loss));
         losses.extend(self.unstored_losses.iter().cloned());
@@ -108,24 +108,19 @@ impl FindingsMemory {
     }
 }
 
-fn is_loss(finding: &Finding) -> bool {
-    finding.kind == Reason::RowsLost.to_string()
-}
-
 /// Says who restarts the coordinator, for the faults that only its restart clears.
-fn restart_advice(engine: &Engine, Sources { scan, coordinator_held, .. }: &Sources<'_>) -> String {
-    let is_ours = engine.spec.restarts.as_ref().is_some_and(|it| it.coordinator.is_some());
-    let is_half_created = |(_, fault): &(_, StatusMessage)| fault.reason == Reason::HalfCreated;
-    match coordinator_held {
-        _ if scan.findings.iter().any(is_half_created) => {
-            "remove the half-created table, and only then restart the coordinator".into()
-        }
-        _ if !is_ours => format!(
-            "while all servers are up, restart the coordinator, as by kubectl delete pod \
-             coordinator-server-0 --namespace {}",
-            Key::of(&engine.metadata).namespace
+fn restart_advice(engine: &Engine, sources: &Sources<'_>) -> String {
+    let own = engine.spec.restarts.as_ref().and_then(|restarts| restarts.coordinator.as_deref());
+    let by_hand = format!(
+        "while all servers are up, restart the coordinator, as by kubectl delete pod {}-0 --namespace {}",
+        own.unwrap_or("coordinator-server"),
+        Key::of(&engine.metadata).namespace
+    );
+    match (own, sources.coordinator_held) {
+        (None, _) => by_hand,
+        (Some(_), Some(why)) if why.reason != Reason::Restarting => format!(
+            "Tablekeeper holds back its restart of the coordinator ({why}); if that cannot wait, then {by_hand}"
         ),
-        Some(why) => format!("it takes a restart of the coordinator, which waits: {why}"),
-        None => "Tablekeeper is about to restart the coordinator".into(),
+        (Some(_), _) => "Tablekeeper is restarting the coordinator".into(),
     }
 }

@@ -43,7 +43,7 @@ impl Pods<'_> {
         let sets = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace);
         let set = call(&format!("read {what}"), sets.get_opt(name)).await?;
         let StatefulSet { metadata, spec, status } =
-            set.ok_or_else(|| unusable("does not exist"))?;
+            set.ok_or_else(|| unusable("does not exist; correct its name in spec.restarts"))?;
         let spec = spec.unwrap_or_default();
         let status = status.unwrap_or_default();
         if status.observed_generation != metadata.generation || status.update_revision.is_none() {
@@ -74,7 +74,7 @@ impl Pods<'_> {
         let first = spec.ordinals.and_then(|ordinals| ordinals.start).unwrap_or_default();
         let count = spec.replicas.unwrap_or(1);
         if count > MOST_PODS {
-            return Err(unusable("has too many pods"));
+            return Err(unusable(&format!("has more than {MOST_PODS} pods")));
         }
         let strategy = spec.update_strategy.and_then(|strategy| strategy.type_);
         Ok(PodSet {

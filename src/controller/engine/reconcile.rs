@@ -167,8 +167,7 @@ async fn readiness(
 ) -> Outcome {
     if let Some(why) = &checked.secret_failure {
         return Outcome::Failed(Reason::CredentialsUnavailable.because(format!(
-            "{why}; the login that was read earlier works only until the operator restarts, so put \
-             the Secret right"
+            "{why}; meanwhile the login that was read earlier is used, but only until the operator restarts"
         )));
     }
     if let Some(why) = scan.failure(engine) {

@@ -23,7 +23,7 @@ use crate::{
         },
     },
     plan::digest,
-    status::{Reason, StatusMessage},
+    status::{Reason, StatusMessage, text},
 };
 
 /// At most this much time may pass between the end of the scan that proves a restart safe and the
@@ -98,10 +98,14 @@ impl<'a> Restarter<'a> {
             engine.status().conditions.remove(ConditionType::RolledOut);
         }
 
+        // No tablet server may stop while the coordinator elects no leaders.
+        let is_its_turn = is_rolled_out || self.scan.safety(engine).elections.is_some();
         self.memory.coordinator_held = match &coordinator {
             _ if self.scan.leftovers.is_empty() => None,
-            Some(name) if is_rolled_out => obstacle(self.restart_coordinator(engine, name).await)?,
-            Some(_) => Some(Reason::RestartHeld.because("the tablet servers come first")),
+            Some(name) if is_its_turn => obstacle(self.restart_coordinator(engine, name).await)?,
+            Some(_) => {
+                Some(Reason::RestartHeld.because("the rollout of the tablet servers comes first"))
+            }
             None => None,
         };
         Ok(())
@@ -188,7 +192,12 @@ impl<'a> Restarter<'a> {
                 ));
             }
             if took_place && age < interval {
-                return Err(held("the last restart was within coordinatorInterval".into()));
+                let next = last.at.saturating_add(interval).unwrap_or(last.at);
+                return Err(held(format!(
+                    "it was restarted at {}, and is not restarted again before {}",
+                    text::time(last.at),
+                    text::time(next)
+                )));
             }
             if !took_place && age < CLAIM_LASTS {
                 return Err(held("an eviction of its pod may still be under way".into()));

@@ -155,8 +155,9 @@ async fn mark(
     if let Marker::Owner(owner) = &live.marker
         && exists_here(context, owner).await?
     {
-        let message =
-            format!("table {path} belongs to {owner}, and cannot be taken while that exists");
+        let message = format!(
+            "table {path} belongs to {owner}, and cannot be taken while that exists; release or delete that Table first"
+        );
         return Ok(Progress::Done(Outcome::Stalled(Reason::Conflict.because(message))));
     }
     let record = table.record();

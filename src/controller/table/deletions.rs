@@ -105,7 +105,7 @@ pub async fn hand_over(
             Ok(HandedOver::Pending)
         }
         Answer::NoRoom => Ok(HandedOver::NoRoom(Reason::LedgerFull.because(format!(
-            "Engine {engine} has no room for more than {MAX_DELETIONS} deletions"
+            "Engine {engine} has no room for more than {MAX_DELETIONS} deletions; see in its status.deletions which servers they wait for"
         )))),
         Answer::Stored => {
             table.status().ledger.retain(|entry| !entries.contains(entry));

@@ -104,7 +104,11 @@ impl Finalizer<'_> {
         let failure = match engine {
             Err(failure) => failure.clone(),
             Ok(engine) => match self.drop_and_prove(table, engine).await {
-                Err(Stop::Outcome(failure @ (Outcome::Failed(_) | Outcome::Stalled(_)))) => failure,
+                Err(Stop::Outcome(failure @ (Outcome::Failed(_) | Outcome::Stalled(_))))
+                    if failure.message().reason != Reason::RepairFailed =>
+                {
+                    failure
+                }
                 result => {
                     self.memory.failing_since = None;
                     return result;
@@ -164,6 +168,11 @@ impl Finalizer<'_> {
             }
             ledger::withdraw(&mut table.status().ledger);
             if let Some(entry) = table.status().ledger.first() {
+                if self.retries.has_given_up() {
+                    return Err(
+                        Outcome::Stalled(Reason::RepairFailed.because(entry.remains())).into()
+                    );
+                }
                 let why =
                     no_room.unwrap_or_else(|| Reason::DeletingReplicas.because(entry.remains()));
                 return Err(Outcome::Waiting(why).into());

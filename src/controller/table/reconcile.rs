@@ -194,9 +194,12 @@ impl TableMemory {
 
 /// Whether a fault that the scan of the cluster has found says more than this outcome does.
 fn gives_way_to_stall(outcome: &Outcome) -> bool {
-    use Reason::{EngineError, LeaderNotServing, LeaderSilent, NoLeader, Serving};
+    use Reason::{EngineError, LeaderNotServing, LeaderSilent, NeverActivated, NoLeader, Serving};
     let reason = outcome.message().reason;
-    matches!(reason, Serving | NoLeader | LeaderSilent | LeaderNotServing | EngineError)
+    matches!(
+        reason,
+        Serving | NoLeader | LeaderSilent | LeaderNotServing | NeverActivated | EngineError
+    )
 }
 
 /// Runs rounds until one has nothing more to apply. No reply from the engine is taken for the

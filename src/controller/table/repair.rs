@@ -1,5 +1,7 @@
 //! The repair stage finishes what the engine has left undone, before anything new is planned.
 
+use std::collections::BTreeSet;
+
 use super::status;
 use crate::{
     api::Table,
@@ -11,13 +13,18 @@ use crate::{
         scanner::Subscription,
     },
     plan::ownership::Ownership,
-    schema::{LiveTable, SchemaState},
-    status::{Reason, StatusMessage},
+    schema::{LiveTable, SchemaState, TableId},
+    status::{Outcome, Reason, StatusMessage},
 };
+
+/// A table that the coordinator misses is dropped and created again at most this often in a row.
+const MOST_RECREATIONS: usize = 3;
 
 #[derive(Default)]
 pub struct RepairMemory {
     leaders: LeaderTracker,
+    /// The tables of this name that the coordinator has missed, since one last served.
+    missed: BTreeSet<TableId>,
     /// The findings that Events have already told of.
     warned: Vec<Reason>,
 }
@@ -56,6 +63,7 @@ pub async fn repair(
     {
         if *ownership == Ownership::Held {
             repaired = repair_replicas(table, engine, observed, &mut memory.leaders).await?;
+            limit_recreations(&mut repaired, observed.live.id, &mut memory.missed);
             if let Some(subscription) = subscription {
                 subscription.saw(Some(observed.fingerprint()));
             }
@@ -92,6 +100,23 @@ async fn repair_replicas(
                 ..Repaired::default()
             })
         }
+    }
+}
+
+fn limit_recreations(repaired: &mut Repaired, id: TableId, missed: &mut BTreeSet<TableId>) {
+    let Some(health) = &mut repaired.health else { return };
+    if matches!(health.outcome, Outcome::Ready(_)) {
+        missed.clear();
+    } else if repaired.never_activated {
+        missed.insert(id);
+    }
+    if repaired.never_activated && missed.len() > MOST_RECREATIONS {
+        repaired.never_activated = false;
+        health.outcome = Outcome::Stalled(Reason::NeverActivated.because(format!(
+            "the coordinator has missed the table {} times in a row, so it is not created again; \
+             restart the coordinator",
+            missed.len()
+        )));
     }
 }
 

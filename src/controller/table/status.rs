@@ -156,7 +156,7 @@ pub fn wake_engine_for_finalizer(context: &Context, table: &Table) {
 }
 
 pub fn keeps_changing() -> Outcome {
-    Outcome::Failed(Reason::EngineError.because("the table keeps changing, or changes do not take"))
+    Outcome::Failed(Reason::EngineError.because("the table keeps changing, or changes do not take; see whether another client is altering it"))
 }
 
 /// For how much longer this outcome need not be written, if at all.
@@ -196,7 +196,7 @@ fn describe_table(table: &mut Draft<'_, Table>, outcome: &Outcome, view: &TableV
     let health = view.health.as_ref();
     let is_serving = health.map(|health| matches!(health.outcome, Outcome::Ready(_)));
     for (kind, known) in [
-        (ConditionType::LeadersActive, health.map(|it| (is_serving, it.outcome.message().clone()))),
+        (ConditionType::LeadersActive, health.map(Health::leaders_active)),
         (ConditionType::ReplicasInSync, health.map(|it| it.in_sync.clone())),
         (ConditionType::Drifted, view.drift.as_deref().map(drifted)),
     ] {
@@ -239,9 +239,16 @@ fn drifted(drift: &[String]) -> (Option<bool>, StatusMessage) {
     if drift.is_empty() {
         (
             Some(false),
-            Reason::MatchesSpec.because("the table has nothing that the spec does not name"),
+            Reason::MatchesSpec
+                .because("the table has no column or setting that the spec does not name"),
         )
     } else {
-        (Some(true), Reason::Undeclared.because(text::list(drift)))
+        (
+            Some(true),
+            Reason::Undeclared.because(format!(
+                "{}; add that to the spec, or undo it in the engine",
+                text::list(drift)
+            )),
+        )
     }
 }

@@ -1,13 +1,20 @@
 //! Finds and repairs the faults that no Table looks after, from one scan of a whole Fluss cluster.
 //!
-//! Nothing here needs to be stored. After a restart of the operator, the next scan finds the same
-//! faults.
+//! Nothing here is stored. After a restart of the operator, the next scans find the same faults,
+//! except for a loss of rows in between.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    mem,
+};
 
 use futures::future::join_all;
 
 use super::{
+    checks::{
+        elections::Elections, half_created::HalfCreated, lost_rows::LostRows, outages::Outages,
+        partitions::MissingPartitions, tiering::Tiering,
+    },
     client::FlussClient,
     deletion::{DeletionRepair, unrecorded::DroppedTables},
     leaders::{LeaderRepair, unowned::UnownedLeaders},
@@ -16,6 +23,7 @@ use super::{
     snapshot::ClusterSnapshot,
 };
 use crate::{
+    engine::error::Result,
     schema::{AssignmentId, ServerId, TablePath},
     status::Reason,
 };
@@ -24,7 +32,13 @@ use crate::{
 #[derive(Default)]
 pub struct ClusterRepair {
     dropped_tables: DroppedTables,
+    half_created: HalfCreated,
+    elections: Elections,
     unowned_leaders: UnownedLeaders,
+    outages: Outages,
+    partitions: MissingPartitions,
+    lost_rows: LostRows,
+    tiering: Tiering,
 }
 
 /// What one scan shows about restarting a server or the coordinator.
@@ -42,15 +56,36 @@ impl ClusterRepair {
         deletions: &DeletionRepair,
         round: &ScanRound<'_>,
         awaiting_restart: HashSet<TablePath>,
-    ) -> FlussReport {
+    ) -> Result<FlussReport> {
+        let fluss = &*deletions.fluss;
         let mut report = FlussReport { awaiting_restart, ..FlussReport::default() };
         report.common.tables = round.listing.tables.len();
         self.dropped_tables.repair(deletions, round, &mut report).await;
+        // Causes come before their symptoms, which then get no finding of their own.
+        let causes = async {
+            self.half_created.check(fluss, round, &mut report).await?;
+            let dropped = self.dropped_tables.with_assigned_partitions(round);
+            self.elections.check(fluss, dropped, round, &mut report).await?;
+            self.partitions.repair(fluss, round, &mut report).await
+        };
+        if let Err(error) = causes.await {
+            // The Events of the repairs that were made must not be lost with the report.
+            if report.common.repairs.is_empty() {
+                return Err(error);
+            }
+            report.safety.unknown = Some(error.into());
+        }
         self.unowned_leaders.repair(leaders, round, &mut report).await;
-        report.safety.has_resent =
-            leaders.has_resent_within(round.scope.policy.timing.repair_after);
-        judge_safety(&deletions.fluss, round, &mut report).await;
-        report
+        self.outages.check(round, &mut report);
+        let log_ends = mem::take(&mut *fluss.log_ends.lock());
+        self.lost_rows.check(fluss, &log_ends, round, &mut report).await;
+        self.tiering.check(fluss, round, &mut report).await;
+
+        let repair_after = round.scope.policy.timing.repair_after;
+        report.safety.resent_within =
+            leaders.has_resent_within(repair_after).then_some(repair_after);
+        judge_safety(fluss, round, &mut report).await;
+        Ok(report)
     }
 }
 

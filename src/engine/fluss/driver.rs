@@ -1,13 +1,14 @@
 //! One Fluss cluster: its client, its scanner and its repairs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use super::{
+    checks::half_created,
     client::{FlussClient, ReplicaStatus, catalog, ddl, probe},
     cluster_repair::{ClusterRepair, RestartFacts},
-    deletion::DeletionRepair,
+    deletion::{DeletionRepair, assignments::registered_tables},
     dialect::FlussDialect,
     leaders::LeaderRepair,
     round::{FlussReport, ScanRound},
@@ -81,6 +82,28 @@ impl Fluss {
         ddl::discard(&self.client, path, seen, owner).await
     }
 
+    /// Lists the servers. If no coordinator can be reached, it looks in ZooKeeper for the cause.
+    pub async fn reach(&self) -> Result<Cluster> {
+        match self.cluster().await {
+            Err(error) if error.kind == ErrorKind::Unreachable => {
+                let cause = half_created::behind_outage(&self.client).await;
+                Err(cause
+                    .map_or(error.clone(), |cause| error.kind.because(format!("{error}; {cause}"))))
+            }
+            listed => listed,
+        }
+    }
+
+    /// Lists the tables that ZooKeeper has and the Engine's user may not see.
+    pub async fn hidden_tables(&self) -> Result<BTreeSet<TablePath>> {
+        let before = registered_tables(&self.client).await?;
+        let listed = BTreeSet::from_iter(catalog::tables(&self.client.servers).await?);
+        // A table that is created or dropped meanwhile is missing from one of the two reads.
+        let after = registered_tables(&self.client).await?;
+        let lasting = before.into_iter().filter(|(id, _)| after.contains_key(id));
+        Ok(lasting.map(|(_, path)| path).filter(|path| !listed.contains(path)).collect())
+    }
+
     pub async fn repair_cluster(
         &self,
         cluster: &Cluster,
@@ -92,7 +115,7 @@ impl Fluss {
         let awaiting_restart = self.scanner.subscriptions().awaiting_restart();
         let mut repair = self.cluster_repair.lock().await;
         let FlussReport { common, safety, leftovers, .. } =
-            repair.run(&self.leaders, &self.deletions, &round, awaiting_restart).await;
+            repair.run(&self.leaders, &self.deletions, &round, awaiting_restart).await?;
         Ok((common, RestartFacts { safety, leftovers, snapshot }))
     }
 }

@@ -31,6 +31,9 @@ pub fn replica_status(buckets: Vec<Bucket>) -> ReplicaStatus {
         addresses: Default::default(),
         silences: Default::default(),
         zookeeper_failure: None,
+        min_in_sync: Some(1),
+        is_unnoticed: false,
+        upkeep: None,
     }
 }
 

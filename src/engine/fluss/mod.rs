@@ -1,8 +1,10 @@
 //! Apache Fluss.
 //!
 //! Its coordinator tells the tablet servers of an election or a drop only once. `leaders` and
-//! `deletion` find what was lost and send it again, and `restart` judges when a server may stop.
+//! `deletion` find what was lost and send it again. `checks` finds the other faults of a
+//! cluster, and `restart` judges when a server may stop.
 
+mod checks;
 pub mod client;
 mod cluster_repair;
 pub mod deletion;

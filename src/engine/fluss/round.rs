@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use tokio::time::Instant;
+
 use super::{
     restart::safety::RestartSafety,
     snapshot::{ClusterSnapshot, Listing},
@@ -31,6 +33,43 @@ pub struct FlussReport {
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
     /// The tables whose short ISRs only a restart of a server will refill.
     pub awaiting_restart: HashSet<TablePath>,
+    /// The tables whose faults a finding of the whole cluster explains, so that they get no other.
+    pub explained: HashSet<TablePath>,
+    /// How many dropped tables and partitions wait for each server that is down.
+    pub awaited: BTreeMap<ServerId, usize>,
+}
+
+/// Remembers since when each of some faults has lasted without a break.
+pub struct FirstSeen<K>(BTreeMap<K, Instant>);
+
+impl<K> Default for FirstSeen<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord + Clone> FirstSeen<K> {
+    /// Takes in the faults of one scan, and returns those that have lasted `repairAfter`. A younger
+    /// one is noted in the report as unsettled.
+    pub fn overdue(
+        &mut self,
+        faults: impl IntoIterator<Item = K>,
+        round: &ScanRound<'_>,
+        report: &mut FlussReport,
+    ) -> BTreeSet<K> {
+        let with_time = |fault: K| {
+            let since = self.0.get(&fault).copied().unwrap_or_else(Instant::now);
+            (fault, since)
+        };
+        self.0 = faults.into_iter().map(with_time).collect();
+        let overdue = self
+            .0
+            .iter()
+            .filter(|(_, since)| since.elapsed() >= round.scope.policy.timing.repair_after);
+        let overdue: BTreeSet<K> = overdue.map(|(fault, _)| fault.clone()).collect();
+        report.common.has_unsettled_faults |= overdue.len() < self.0.len();
+        overdue
+    }
 }
 
 impl ScanRound<'_> {

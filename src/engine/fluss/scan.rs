@@ -69,7 +69,8 @@ struct LastScan {
 }
 
 pub fn fingerprint(status: &ReplicaStatus) -> Fingerprint {
-    let has_pending_leader = status.buckets.iter().any(|bucket| tracker::leader(bucket).is_err());
+    let has_pending_leader =
+        status.is_unnoticed || status.buckets.iter().any(|bucket| tracker::leader(bucket).is_err());
     Fingerprint::of(status, has_pending_leader)
 }
 

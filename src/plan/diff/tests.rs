@@ -268,9 +268,9 @@ fn what_the_spec_does_not_name_is_reported_and_kept() {
         r#"index "i" is not in the spec"#,
         r#"column "m" is not in the spec"#,
         r#"property "disable_auto_compaction" is not in the spec"#,
-        "the spec does not name partition b",
     ];
-    assert_eq!(diff, Diff { drift: drift.map(String::from).into(), ..Diff::default() });
+    let extras = vec!["the spec does not name partition b".into()];
+    assert_eq!(diff, Diff { drift: drift.map(String::from).into(), extras, ..Diff::default() });
     assert_eq!(diff_to(json!({"partitioning": {"partitions": []}})), Diff::default());
 }
 

@@ -1,7 +1,7 @@
 //! `doctor` finds the three faults with no Kubernetes, and mends them only when it is asked to.
 
 use serde_json::{Value, json};
-use testbed::{Action, until};
+use testbed::{Action, Fluss, TestEnv, until};
 
 use super::{Shell, assert_snapshot};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     cluster_repair::filled,
     deletion::lose_stop_replica,
     doris::Warehouse,
-    scene::{Scene, assert_says, descriptor},
+    scene::{PRODUCT, Scene, assert_says, descriptor},
 };
 
 const QUICK: &str = "doctor --repair-after 2s";
@@ -53,8 +53,8 @@ fn it_says_what_it_cannot_see_and_spares_a_suspended_table() {
     let scene = Scene::reporting();
     let address = scene.fluss().spec()["bootstrap"][0].as_str().unwrap().to_owned();
     assert_says(
-        Shell::new().run(&format!("doctor --fluss {address}")).exits(0).err,
-        "without ZooKeeper",
+        Shell::new().run(&format!("doctor --fluss {address}")).exits(0).out,
+        "these need ZooKeeper",
     );
     let wrong = format!(
         "doctor --fluss {address} --zookeeper {}/other",
@@ -70,6 +70,20 @@ fn it_says_what_it_cannot_see_and_spares_a_suspended_table() {
     scene.table("orders", json!({"management": "Observe", "suspend": true})).wait_held("Suspended");
     Shell::on(&scene).run("doctor --fix --yes").exits(1);
     scene.assert_fluss_untouched();
+}
+
+#[test]
+#[ignore = "`cargo slow` runs it"]
+fn it_names_the_tables_that_its_user_may_not_see() {
+    let (bed, (user, password)) = (TestEnv::with_acls(PRODUCT), Fluss::LOGIN);
+    bed.fluss().client.grant(user, "ours");
+    bed.fluss().client.create("theirs", &descriptor());
+    let (address, spec) = (bed.fluss().secure_address(), bed.fluss().spec());
+    let zookeeper = spec["zookeeper"]["connect"].as_str().unwrap();
+    let line = format!("{QUICK} --fluss {address} --zookeeper {zookeeper} --user {user}");
+    let out = Shell::new().with("TABLEKEEPER_PASSWORD", password).run(&line).exits(0).out;
+    assert_says(&out, "Not checked: table shop.theirs, which this user may not see");
+    assert!(!out.contains("No findings"), "{out}");
 }
 
 #[test]

@@ -86,6 +86,31 @@ fn a_status_that_a_dead_operator_left_is_no_proof() {
     scene.engine.wait_for("SafeToRestart", "ProvenSafe");
     scene.kill_operator();
     scene.fluss().stop_server(Node::Tablet(1));
-    let ran = Shell::on(&scene).run("wait engine/fluss --for condition=SafeToRestart --timeout 1s");
-    assert_says(ran.exits(2).err, "waiting for the operator");
+    let shell = Shell::on(&scene);
+    for what in ["orders", "engine/fluss", "engine/fluss --for condition=SafeToRestart"] {
+        let ran = shell.run(&format!("wait {what} --timeout 1s"));
+        assert_says(ran.exits(2).err, "the operator has not answered");
+    }
+    for what in ["", "orders"] {
+        let out = shell.run(&format!("status {what} --timeout 1s")).exits(0).out;
+        assert!(out.starts_with("This may be old") && out.contains("Was ready"), "{out}");
+        assert!(!out.contains("Ready") && !out.contains("True"), "{out}");
+    }
+}
+
+#[test]
+fn one_who_may_only_read_is_told_that_the_status_may_be_old() {
+    let scene = Scene::managed();
+    scene.table("orders", json!({})).wait_ready();
+    let kubeconfig = scene.kubernetes().run_script(
+        "kubectl create clusterrole reader --verb=get,list --resource=tables,engines,alterjobs >&2
+         kubectl create clusterrolebinding reader --clusterrole=reader --user=reader >&2
+         kubectl config view --raw -o json",
+    );
+    let mut kubeconfig: serde_json::Value = serde_json::from_str(&kubeconfig).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = "reader".into();
+    let shell = Shell::new().with("KUBECONFIG", "reader.json");
+    shell.write("reader.json", kubeconfig.to_string());
+    assert_says(shell.run("wait orders").exits(0).err, "warning: the status may be old");
+    assert_eq!(shell.run("status -o json").exits(0).json()["isFresh"], false);
 }

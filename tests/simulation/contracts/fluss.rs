@@ -46,6 +46,7 @@ impl<S: Subject> Client<'_, S> {
         assert_eq!(self.create("a", 4).await, Err(INVALID_REPLICATION_FACTOR));
         let first = self.serving("a").await.bucket.table_id;
         assert_eq!(self.create("a", 3).await, Err(TABLE_EXISTS));
+        assert!(!self.has_noticed(first + 1000).await);
 
         let column = NewColumn {
             name: "n".into(),
@@ -178,7 +179,29 @@ impl<S: Subject> Client<'_, S> {
         self.coordinator.call(&request).await.map_err(|failure| failure.code.expect("an answer"))
     }
 
+    /// The real coordinator misses a creation now and then. Such a table is made again.
     async fn create(&self, name: &str, replicas: u8) -> Result<(), i32> {
+        loop {
+            self.register(name, replicas).await?;
+            let id = self.call(TableInfoRequest { path: path(name) }).await?.table_id;
+            let noticed = until(async || self.has_noticed(id).await);
+            if timeout(Duration::from_secs(10), noticed).await.is_ok() {
+                return Ok(());
+            }
+            self.drop(name).await;
+        }
+    }
+
+    async fn has_noticed(&self, table_id: i64) -> bool {
+        let buckets = vec![IsrChange { bucket: -1, ..Default::default() }];
+        let request =
+            AdjustIsrRequest { server: -1, tables: vec![IsrChanges { table_id, buckets }] };
+        let refusal = self.call(request).await.unwrap().tables.remove(0).buckets.remove(0);
+        assert_eq!(refusal.code, Some(UNKNOWN_BUCKET));
+        !refusal.message.unwrap().contains("Unknown table id")
+    }
+
+    async fn register(&self, name: &str, replicas: u8) -> Result<(), i32> {
         let descriptor = json!({
             "version": 1,
             "schema": {"version": 1, "columns": [{"name": "id", "data_type": {"type": "BIGINT"}}]},

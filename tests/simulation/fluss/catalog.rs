@@ -76,9 +76,13 @@ impl Fluss {
             Table { id, created_time, descriptor, schema_id: 1, partitions, has_been_led: false };
         self.tables.insert(name.into(), table);
         self.trace(format!("table {name} is created with id {id}"));
+        let is_noticed = self.tables_to_overlook == 0;
+        self.tables_to_overlook = self.tables_to_overlook.saturating_sub(1);
+        self.overlooked.remove(&id);
         if is_whole {
-            let is_noticed = !std::mem::take(&mut self.overlooks_next_table);
             self.assign(name, None, is_noticed);
+        } else if !is_noticed {
+            self.overlooked.insert(id);
         }
         Ok(())
     }
@@ -89,6 +93,9 @@ impl Fluss {
         if descriptor["partition_key"] == json!([]) {
             return Err(code::NOT_PARTITIONED);
         } else if !partitions.contains_key(name) {
+            // The real coordinator would stop electing. This one notices the table after all.
+            let table_id = self.table(table)?.id;
+            self.overlooked.remove(&table_id);
             let id = self.issue_id();
             self.table(table)?.partitions.insert(name.into(), id);
             self.trace(format!("partition {name} of {table} is created with id {id}"));
@@ -114,7 +121,8 @@ impl Fluss {
         key: &str,
         value: Option<String>,
     ) -> Result<(), i32> {
-        let patch = json!({"custom_properties": {key: value}});
+        let kind = if key.starts_with("table.") { "properties" } else { "custom_properties" };
+        let patch = json!({kind: {key: value}});
         json_patch::merge(&mut self.table(table)?.descriptor, &patch);
         Ok(())
     }

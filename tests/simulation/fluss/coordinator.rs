@@ -30,6 +30,7 @@ impl Fluss {
         if std::mem::take(&mut self.coordinator.is_down) {
             self.coordinator_started_at = Some(Instant::now());
             self.buckets.values_mut().for_each(|bucket| bucket.is_noticed = true);
+            self.overlooked.clear();
             self.written_off = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
             self.coordinate(|_| true, &SERVERS);
             let dead = Vec::from_iter(self.buckets.keys().copied().filter(|id| !self.is_live(*id)));

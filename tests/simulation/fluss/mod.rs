@@ -39,8 +39,10 @@ pub struct Fluss {
     pub buckets: BTreeMap<BucketId, Bucket>,
     pub servers: [Server; 3],
     pub coordinator: Process,
-    /// Whether the coordinator will overlook the next table.
-    pub overlooks_next_table: bool,
+    /// How many of the next tables the coordinator will overlook.
+    pub tables_to_overlook: usize,
+    /// The partitioned tables that the coordinator has overlooked.
+    overlooked: BTreeSet<i64>,
     /// Whether the coordinator answers every call about tables with its catch-all error.
     pub is_failing: bool,
     /// What has happened since the promises were last checked.
@@ -72,6 +74,8 @@ pub struct Server {
     is_expired: bool,
     pub delivery: Delivery,
     pub load: Load,
+    /// The server acknowledges the operator's repairs, and does nothing.
+    pub feigns: bool,
     pub replicas: BTreeMap<BucketId, Replica>,
     pub disk: BTreeMap<BucketId, Log>,
     /// Control calls wait until this time, when a recovery ends.

@@ -84,8 +84,27 @@ impl Fluss {
             MetadataRequest::API_KEY => {
                 self.metadata(read(body)).ok_or(code::UNKNOWN)?.encode_to_vec()
             }
+            AdjustIsrRequest::API_KEY => {
+                let tables = read::<AdjustIsrRequest>(body).tables.into_iter();
+                let tables = tables.map(|table| self.refuse_isr_change(table.table_id)).collect();
+                AdjustIsrResponse { tables }.encode_to_vec()
+            }
             _ => self.change(key, body).map(|()| Vec::new())?,
         })
+    }
+
+    /// The operator asks only about a bucket that cannot exist.
+    fn refuse_isr_change(&self, table_id: i64) -> FetchedTable {
+        let mut buckets = self.buckets.iter().filter(|(id, _)| id.table.0 == table_id).peekable();
+        let is_live = self.tables.values().any(|table| table.id == table_id);
+        let is_known = (is_live || buckets.peek().is_some())
+            && !self.overlooked.contains(&table_id)
+            && buckets.all(|(_, bucket)| bucket.is_noticed);
+        let message = if is_known { "Unknown table or bucket" } else { "Unknown table id" };
+        let code = Some(code::UNKNOWN_BUCKET);
+        let refusal =
+            FetchedBucket { partition_id: None, bucket: -1, code, message: Some(message.into()) };
+        FetchedTable { table_id, buckets: vec![refusal] }
     }
 
     /// Applies a change to the catalog. Drops do not come here, since `destructive_checks.rs` makes
@@ -103,6 +122,8 @@ impl Fluss {
             }
             CreatePartitionRequest::API_KEY => {
                 let CreatePartitionRequest { path, spec, .. } = read(body);
+                let id = self.table(&path.table)?.id;
+                assert!(!self.overlooked.contains(&id), "a partition has stopped every election");
                 self.create_partition(&path.table, &spec.values[0].value)?;
             }
             AlterTableRequest::API_KEY => {
@@ -144,6 +165,7 @@ impl Fluss {
                 schema_id: table.schema_id,
                 json,
                 created_time: table.created_time,
+                modified_time: table.created_time,
                 buckets: buckets(table_id, None),
             })
         };
@@ -172,15 +194,23 @@ impl Fluss {
         let results = match key {
             FetchLogRequest::API_KEY => return self.probe(id, read(body)).encode_to_vec(),
             ListOffsetsRequest::API_KEY => return self.offsets(id, read(body)).encode_to_vec(),
+            SettingsRequest::API_KEY => return SettingsResponse::default().encode_to_vec(),
             StopReplicaRequest::API_KEY => {
                 let stops = read::<StopReplicaRequest>(body).stops.into_iter();
-                stops.map(|it| result(it.bucket.clone(), self.stop_replica(id, &it))).collect()
+                let feigns = self.server(id).feigns;
+                let mut stop = |it: &Stop| {
+                    if feigns && it.delete { Ok(()) } else { self.stop_replica(id, it) }
+                };
+                stops.map(|it| result(it.bucket.clone(), stop(&it))).collect()
             }
             NotifyRequest::API_KEY => {
                 let notices = read::<NotifyRequest>(body).notices.into_iter();
-                notices
-                    .map(|it| result(it.bucket.clone(), self.notify(id, &it, Sender::Operator)))
-                    .collect()
+                let feigns = self.server(id).feigns;
+                let mut notify = |it: &NotifyEntry| {
+                    let is_repair = !it.replicas.is_empty() && it.bucket_epoch >= 0;
+                    if feigns && is_repair { Ok(()) } else { self.notify(id, it, Sender::Operator) }
+                };
+                notices.map(|it| result(it.bucket.clone(), notify(&it))).collect()
             }
             _ => panic!("the simulated server does not answer {key}"),
         };
@@ -202,7 +232,10 @@ impl Fluss {
                 } else {
                     code::NOT_LEADER_OR_FOLLOWER
                 });
-                FetchedBucket { partition_id, bucket, code, message: None }
+                let log = self.server(id).disk.get(&asked).filter(|_| leads);
+                let message =
+                    log.map(|log| format!("log segments from offset 0 up to {}.", log.rows.len()));
+                FetchedBucket { partition_id, bucket, code, message }
             };
             FetchedTable { table_id, buckets: buckets.into_iter().map(answer).collect() }
         };

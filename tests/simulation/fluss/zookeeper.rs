@@ -10,7 +10,13 @@ use crate::{
 
 impl Fluss {
     pub fn znode(&self, path: &str) -> Option<Node> {
-        let node = |data: Value| Some(Node { data: data.to_string().into_bytes(), version: 1 });
+        let node = |data: Value| {
+            Some(Node {
+                data: data.to_string().into_bytes(),
+                version: 1,
+                created_at: Default::default(),
+            })
+        };
         match parts(path)[..] {
             ["coordinators", "active"] if self.coordinator.is_down => None,
             ["coordinators", "active"] => node(json!({"listeners": "CLIENT://coordinator:9124"})),

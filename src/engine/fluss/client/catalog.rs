@@ -94,7 +94,9 @@ pub async fn metadata(servers: &Servers, paths: &[TablePath]) -> Vec<Result<Tabl
     }
     // The coordinator silently leaves out the tables that the user may not describe.
     let hidden = |path| {
-        ErrorKind::NotAuthorized.because(format!("Fluss does not let this user describe {path}"))
+        ErrorKind::NotAuthorized.because(format!(
+            "Fluss does not let this user describe {path}; grant the user DESCRIBE on it"
+        ))
     };
     paths.iter().map(|path| found.get(path).cloned().unwrap_or_else(|| Err(hidden(path)))).collect()
 }

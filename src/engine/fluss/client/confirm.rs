@@ -47,8 +47,10 @@ async fn same_answers(fluss: &FlussClient, statuses: &[&ReplicaStatus]) -> Vec<b
             status.addresses.get(server) == Some(address) && *leads == led
         })
     };
-    let holds =
-        |status: &&ReplicaStatus| status.buckets.iter().all(|bucket| is_same(status, bucket));
+    let holds = |status: &&ReplicaStatus| {
+        status.buckets.iter().all(|bucket| is_same(status, bucket))
+            && status.min_in_sync == fluss.settings.min_in_sync(status.addresses.keys())
+    };
     statuses.iter().map(holds).collect()
 }
 

@@ -3,7 +3,12 @@
 //! Fluss takes a change by table name, with no precondition. So each change is sent only just after
 //! a read has shown that the name still stands for the table that the caller means.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::time::sleep;
 
 use super::{
     catalog, descriptor,
@@ -25,7 +30,10 @@ use crate::{
         fluss::dialect::names::{MARKER_KEY, PARTITION_SEPARATOR},
     },
     guard::Guard,
-    schema::{Change, Definition, DeletionTarget, LiveTable, Origin, Owner, TableId, TablePath},
+    schema::{
+        Change, Definition, DeletionTarget, LiveTable, Origin, Owner, PartitionDefinition, TableId,
+        TablePath,
+    },
 };
 
 pub async fn create(
@@ -40,7 +48,7 @@ pub async fn create(
     }
     let has_functions = table.columns.iter().any(|it| it.aggregate.is_some() || it.auto_increment);
     if has_functions && !servers.capabilities().await?.has_column_functions {
-        let why = "Fluss before 0.9 would silently ignore aggregate and autoIncrement";
+        let why = "Fluss before 0.9 would silently ignore aggregate and autoIncrement; remove them, or upgrade Fluss";
         return Err(ErrorKind::Refused.because(why));
     }
     let json = descriptor::encode(table, owner);
@@ -58,10 +66,44 @@ pub async fn create(
         Err(error) if error.has_code(code::TABLE_EXISTS) => return Ok(Applied::Skipped),
         created => created?,
     }
-    for partition in &table.partitions {
-        servers.change(&create_partition(path, table, &partition.name)).await?;
+    // The partitions of a table that the coordinator has not noticed are left to a later edit.
+    if !table.partitions.is_empty() && is_noticed_soon(fluss, path).await? {
+        for partition in &table.partitions {
+            servers.change(&create_partition(path, table, &partition.name)).await?;
+        }
     }
     Ok(Applied::Done)
+}
+
+/// Gives the coordinator a moment to notice a table that was just created.
+async fn is_noticed_soon(fluss: &FlussClient, path: &TablePath) -> Result<bool> {
+    let Some(live) = catalog::describe(&fluss.servers, path).await? else { return Ok(false) };
+    for pause in [5, 20, 100, 400].map(Duration::from_millis) {
+        if fluss.noticed.has(&fluss.servers, live.id).await? {
+            return Ok(true);
+        }
+        sleep(pause).await;
+    }
+    Ok(false)
+}
+
+/// Adds a partition to the table that was `seen`.
+pub async fn add_partition(
+    fluss: &FlussClient,
+    path: &TablePath,
+    seen: &ReplicaStatus,
+    name: &str,
+) -> Result<()> {
+    let live = catalog::describe(&fluss.servers, path).await?;
+    let live = live.filter(|live| live.id == seen.id && !live.origin.contradicts(&seen.origin));
+    let partition = PartitionDefinition { name: name.into(), ..PartitionDefinition::default() };
+    alter(
+        fluss,
+        path,
+        &live.ok_or_else(EngineError::table_changed)?,
+        &Change::AddPartition(partition),
+    )
+    .await
 }
 
 pub async fn mark(
@@ -93,13 +135,18 @@ pub async fn alter(
     if !live.is_some_and(|live| is_same_for(step, &live, seen)) {
         return Err(EngineError::table_changed());
     }
+    if matches!(step, Change::AddPartition(_)) && !fluss.noticed.has(servers, seen.id).await? {
+        return Err(ErrorKind::TableBusy.because(
+            "the coordinator has not noticed the table, and a partition of it would stop all elections",
+        ));
+    }
     read.check()?;
     let request = AlterTableRequest { path: path.into(), ..AlterTableRequest::default() };
     let sent = match step {
         Change::AddColumn { .. } if !servers.capabilities().await?.adds_columns => {
-            return Err(
-                ErrorKind::Refused.because("Fluss before 0.9 would silently ignore a new column")
-            );
+            return Err(ErrorKind::Refused.because(
+                "Fluss before 0.9 would silently ignore a new column; upgrade Fluss first",
+            ));
         }
         Change::AddColumn { column, .. } => {
             let columns = vec![NewColumn {
@@ -155,7 +202,8 @@ fn is_same_for(step: &Change, live: &LiveTable, seen: &LiveTable) -> bool {
             == step.partitions_losing_rows(&seen.definition)
 }
 
-/// Drops `owner`'s table if ZooKeeper still shows that none of its buckets has ever had a leader.
+/// Drops `owner`'s table if it has no partition, and ZooKeeper still shows that none of its buckets
+/// has ever had a leader.
 pub async fn discard(
     fluss: &FlussClient,
     path: &TablePath,
@@ -164,12 +212,11 @@ pub async fn discard(
 ) -> Result<Applied> {
     let _lock = fluss.table_locks.acquire(path).await;
     let read = RecentRead::now();
-    let has_same_partitions = seen.partitions.is_empty()
-        || catalog::partitions(&fluss.servers, path).await? == seen.partitions;
-    if !has_same_partitions || !fluss.zookeeper.never_led(&fluss.servers, path, seen).await? {
+    if !fluss.zookeeper.never_led(&fluss.servers, path, seen).await? {
         return Ok(Applied::Skipped);
     }
-    match catalog::describe(&fluss.servers, path).await? {
+    let live = catalog::describe_with_partitions(&fluss.servers, path).await?;
+    match live.filter(|live| live.definition.partitions.is_empty()) {
         Some(live) if is_to_drop(&live, seen.id, seen.origin, owner) => {
             send_drop(fluss, path, read).await
         }

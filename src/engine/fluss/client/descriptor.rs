@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::wire::messages::TableInfoResponse;
+use super::{
+    replica_status::Upkeep,
+    wire::messages::{TableInfoResponse, TableMetadata},
+};
 use crate::{
     engine::{
         error::{ErrorKind, Result},
-        fluss::dialect::names::{MARKER_KEY, REPLICATION_FACTOR, STORAGE_PREFIX},
+        fluss::dialect::{
+            names::{AUTO_PARTITIONING, IN_LAKE, MARKER_KEY, REPLICATION_FACTOR, STORAGE_PREFIX},
+            schedule,
+            schedule::PartitionSchedule,
+        },
     },
     schema::{
         Aggregate, Buckets, Column, DataType, Definition, Field, KeyModel, LiveTable, Marker,
@@ -226,6 +234,27 @@ fn encode_type(data_type: &DataType, ids: &mut FieldIds) -> JsonType {
     JsonType { kind, nullable: Some(data_type.nullable) }
 }
 
+/// Reads what Fluss is meant to do for the table by itself. Every scan calls this for every table,
+/// so the JSON is parsed only if it mentions such work.
+pub fn upkeep(table: &TableMetadata) -> Option<Upkeep> {
+    #[derive(Deserialize)]
+    struct Settings {
+        partition_key: Vec<String>,
+        properties: BTreeMap<String, String>,
+    }
+    let json = str::from_utf8(&table.json).ok()?;
+    if !json.contains(AUTO_PARTITIONING) && !json.contains(IN_LAKE) {
+        return None;
+    }
+    let Settings { partition_key, properties } = serde_json::from_str(json).ok()?;
+    let definition = Definition { partition_key, properties, ..Definition::default() };
+    Some(Upkeep {
+        partitions: PartitionSchedule::of(&definition),
+        lake_freshness: schedule::lake_freshness(&definition),
+        modified_at: Timestamp::from_millisecond(table.modified_time).ok()?,
+    })
+}
+
 pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
     let id = TableId(info.table_id);
     let Descriptor {
@@ -243,7 +272,7 @@ pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
     let marker = Marker::decode(custom_properties.remove(MARKER_KEY));
     let replicas =
         properties.remove(REPLICATION_FACTOR).and_then(|count| count.trim().parse().ok());
-    let lake = properties.get("table.datalake.enabled");
+    let lake = properties.get(IN_LAKE);
     let in_lake = lake.is_some_and(|enabled| !enabled.eq_ignore_ascii_case("false"));
     custom_properties.extend(properties);
     let column = |column: JsonColumn| Column {

@@ -1,15 +1,16 @@
 //! The connections to one Fluss cluster, which every read and repair of it shares.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::{
-    catalog, history::ReplicaHistory, metadata_store::MetadataStore, replica_status::ReplicaStatus,
-    servers::Servers,
+    catalog, history::ReplicaHistory, metadata_store::MetadataStore, noticed::NoticedTables,
+    replica_status::ReplicaStatus, servers::Servers, settings::ServerSettings,
 };
 use crate::{
     api::FlussSpec,
@@ -18,13 +19,20 @@ use crate::{
         error::{EngineError, Result},
     },
     net::{Batcher, Credentials, KeyedSemaphore, Network},
-    schema::{LiveTable, TablePath},
+    schema::{BucketId, LiveTable, ServerId, TablePath},
 };
+
+pub type LogEnds = HashMap<(BucketId, ServerId), i64>;
 
 pub struct FlussClient {
     pub servers: Servers,
     pub zookeeper: MetadataStore,
     pub history: ReplicaHistory,
+    pub noticed: NoticedTables,
+    pub settings: ServerSettings,
+    /// Where each leader's log ended at the last probe, unless it was empty. These are kept out of
+    /// the replica statuses, which would otherwise change with every row.
+    pub log_ends: Mutex<LogEnds>,
     /// Changes to one table wait for each other, so that a re-sent NotifyLeaderAndIsr cannot revive
     /// a replica that a drop has just deleted.
     pub table_locks: KeyedSemaphore<TablePath>,
@@ -44,6 +52,9 @@ impl FlussClient {
             zookeeper: MetadataStore::new(spec, network.clone()),
             servers: Servers::new(spec.bootstrap.0.clone(), credentials, network),
             history: ReplicaHistory::default(),
+            noticed: NoticedTables::default(),
+            settings: ServerSettings::default(),
+            log_ends: Mutex::default(),
             table_locks: KeyedSemaphore::new(1),
             probes: Batcher::default(),
             cached_reads: Batcher::default(),

@@ -29,6 +29,8 @@ const DEADLINE: Duration = Duration::from_secs(3);
 /// Keeps a request and its reply well under ZooKeeper's usual limit of 1 MB.
 const NODES_PER_CALL: usize = 1000;
 
+const COORDINATOR: &str = "/coordinators/active";
+pub const DATABASES: &str = "/metadata/databases";
 const TABLES: &str = "/tabletservers/tables";
 const PARTITIONS: &str = "/tabletservers/partitions";
 
@@ -133,8 +135,8 @@ impl MetadataStore {
         Ok(buckets.iter().zip(znodes).filter_map(assigned).collect())
     }
 
-    /// Whether the table is still registered and none of its buckets has ever had a leader. The
-    /// first election makes a `buckets` znode under the assignment, and that znode stays.
+    /// Whether the buckets that were `seen` are still registered, and none has ever had a leader.
+    /// The first election makes a `buckets` znode under the assignment, and that znode stays.
     pub async fn never_led(
         &self,
         servers: &Servers,
@@ -147,9 +149,7 @@ impl MetadataStore {
         let assigned = self.assignments(servers, path, seen, &buckets).await?;
         let elections = expected.iter().map(|assignment| format!("{assignment}/buckets"));
         let elections = self.read(servers, elections.collect()).await?;
-        Ok(!expected.is_empty()
-            && assigned.len() == expected.len()
-            && elections.iter().all(Option::is_none))
+        Ok(assigned.len() == expected.len() && elections.iter().all(Option::is_none))
     }
 
     /// Reads the assignments of `buckets`, by znode path. It leaves out any table or partition
@@ -157,20 +157,15 @@ impl MetadataStore {
     async fn assignments(
         &self,
         servers: &Servers,
-        TablePath { database, table }: &TablePath,
+        path: &TablePath,
         seen: &ReplicaStatus,
         buckets: &[BucketId],
     ) -> Result<BTreeMap<String, Assignment>> {
         let by_assignment: BTreeMap<String, &BucketId> =
             buckets.iter().map(|id| (assignment_path(*id), id)).collect();
         let paths = by_assignment.iter().flat_map(|(assignment, bucket)| {
-            let partition =
-                seen.partition(bucket.partition).map(|p| format!("/partitions/{}", p.name));
-            let partition = partition.unwrap_or_default();
-            [
-                format!("/metadata/databases/{database}/tables/{table}{partition}"),
-                assignment.clone(),
-            ]
+            let partition = seen.partition(bucket.partition).map(|partition| &*partition.name);
+            [registration_path(path, partition), assignment.clone()]
         });
         let nodes = self.read(servers, paths.collect()).await?;
         let mut assignments = BTreeMap::new();
@@ -200,6 +195,10 @@ impl MetadataStore {
     /// check as [`Self::read`].
     pub async fn children(&self, servers: &Servers, path: &str) -> Result<Vec<String>> {
         self.read(servers, Vec::new()).await?;
+        self.unchecked_children(path).await
+    }
+
+    async fn unchecked_children(&self, path: &str) -> Result<Vec<String>> {
         let connect = self.connect()?;
         let path = format!("{}{path}", self.root);
         let session = self.session(connect).await?;
@@ -212,13 +211,8 @@ impl MetadataStore {
     /// znodes.
     pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
         let connect = self.connect()?;
-        let all = ["/coordinators/active".to_owned()].into_iter().chain(paths);
-        let paths: Vec<String> = all.map(|path| [self.root.as_str(), &path].concat()).collect();
-        let mut nodes = Vec::with_capacity(paths.len());
-        for chunk in paths.chunks(NODES_PER_CALL) {
-            nodes.extend(self.read_chunk(connect, chunk).await?);
-        }
-        let mut nodes = nodes.into_iter();
+        let all = [COORDINATOR.to_owned()].into_iter().chain(paths);
+        let mut nodes = self.unchecked_read(all).await?.into_iter();
         let active = nodes.next().flatten().map(|node| parse::<Coordinator>(&node)).transpose()?;
         let ours =
             servers.advertised_coordinator().map(|node| format!("://{}:{}", node.host, node.port));
@@ -230,9 +224,51 @@ impl MetadataStore {
             }
             _ => Err(unavailable(
                 connect,
-                format!("{} does not name this cluster's coordinator", self.root),
+                format!("its root {} does not name this cluster's coordinator", self.root),
             )),
         }
+    }
+
+    async fn unchecked_read(
+        &self,
+        paths: impl Iterator<Item = String>,
+    ) -> Result<Vec<Option<Node>>> {
+        let connect = self.connect()?;
+        let paths: Vec<String> = paths.map(|path| [self.root.as_str(), &path].concat()).collect();
+        let mut nodes = Vec::with_capacity(paths.len());
+        for chunk in paths.chunks(NODES_PER_CALL) {
+            nodes.extend(self.read_chunk(connect, chunk).await?);
+        }
+        Ok(nodes)
+    }
+
+    /// Lists the tables whose znodes are empty, if no coordinator is registered. With none to
+    /// compare, nothing shows that this is the right ZooKeeper, so the result may only be reported.
+    pub async fn unregistered_without_coordinator(&self) -> Result<Vec<TablePath>> {
+        if self.unchecked_read([COORDINATOR.into()].into_iter()).await?.iter().any(Option::is_some)
+        {
+            return Ok(Vec::new());
+        }
+        let mut paths = Vec::new();
+        for database in self.unchecked_children(DATABASES).await? {
+            let tables = self.unchecked_children(&format!("{DATABASES}/{database}/tables")).await?;
+            paths.extend(
+                tables.into_iter().map(|table| TablePath { database: database.clone(), table }),
+            );
+        }
+        let nodes =
+            self.unchecked_read(paths.iter().map(|path| registration_path(path, None))).await?;
+        let empty = paths.into_iter().zip(nodes).filter(|(_, node)| is_empty(node));
+        Ok(empty.map(|(path, _)| path).collect())
+    }
+
+    /// Returns the command with which a person deletes a table's znode.
+    pub fn command_to_delete(&self, path: &TablePath) -> String {
+        let znode = format!("{}{}", self.root, registration_path(path, None));
+        format!(
+            "zkCli.sh -server {} deleteall {znode}",
+            self.connect.as_deref().unwrap_or_default()
+        )
     }
 
     fn connect(&self) -> Result<&str> {
@@ -274,6 +310,19 @@ fn unusable(connect: &str) -> EngineError {
 
 fn unavailable(connect: &str, why: impl Display) -> EngineError {
     ErrorKind::ZooKeeperUnavailable.because(format!("{}: {why}", unusable(connect)))
+}
+
+/// Whether a table's znode exists and is empty, as it is while the table is being created.
+pub fn is_empty(node: &Option<Node>) -> bool {
+    node.as_ref().is_some_and(|node| node.data.is_empty())
+}
+
+pub fn registration_path(
+    TablePath { database, table }: &TablePath,
+    partition: Option<&str>,
+) -> String {
+    let partition = partition.map(|name| format!("/partitions/{name}")).unwrap_or_default();
+    format!("{DATABASES}/{database}/tables/{table}{partition}")
 }
 
 pub fn assignment_path(id: impl Into<AssignmentId>) -> String {

@@ -8,11 +8,13 @@ mod descriptor;
 mod fluss_client;
 mod history;
 pub mod metadata_store;
+mod noticed;
 pub mod probe;
 mod replica_status;
 pub mod server_reads;
 mod servers;
+pub mod settings;
 pub mod wire;
 
-pub use fluss_client::FlussClient;
-pub use replica_status::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus};
+pub use fluss_client::{FlussClient, LogEnds};
+pub use replica_status::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus, Upkeep};

@@ -103,10 +103,12 @@ async fn placement(
     table.json.hash(&mut revision);
     let mut buckets = buckets(id, None, &table.buckets)?;
     let mut partitions = Vec::new();
+    let mut is_unnoticed = false;
     // Only a partitioned table has no buckets of its own.
     if buckets.is_empty() {
         partitions = catalog::partitions(&fluss.servers, path).await?;
         buckets = partition_buckets(fluss, path, id, &partitions).await?;
+        is_unnoticed = !fluss.noticed.has(&fluss.servers, id).await?;
     }
     buckets.sort_by_key(|bucket| bucket.id);
     buckets.dedup_by_key(|bucket| bucket.id);
@@ -119,6 +121,9 @@ async fn placement(
         addresses: BTreeMap::new(),
         silences: BTreeMap::new(),
         zookeeper_failure: None,
+        min_in_sync: None,
+        is_unnoticed,
+        upkeep: descriptor::upkeep(&table).map(Box::new),
     })
 }
 
@@ -205,11 +210,12 @@ async fn add_answers(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
                         status.addresses.entry(*server).or_insert_with(|| address.clone());
                     }
                     Err(error) => {
-                        status.silences.entry(*server).or_insert_with(|| error.to_string());
+                        status.silences.entry(*server).or_insert_with(|| error.clone().into());
                     }
                 }
             }
         }
+        status.min_in_sync = fluss.settings.min_in_sync(status.addresses.keys());
     }
 }
 
@@ -224,7 +230,19 @@ pub async fn ask(
     buckets.dedup();
     let tablet = fluss.servers.tablet(server)?;
     let peer = fluss.servers.probe_socket(&tablet).await?;
-    Ok((tablet.address.clone(), server_reads::leadership(&peer, &buckets).await?))
+    fluss.settings.refresh(server, &peer).await?;
+    let record_end = |bucket: BucketId, end: i64| {
+        let mut ends = fluss.log_ends.lock();
+        if end > 0 {
+            ends.insert((bucket, server), end)
+        } else {
+            ends.remove(&(bucket, server))
+        };
+    };
+    Ok((
+        tablet.address.clone(),
+        server_reads::leadership_and_ends(&peer, &buckets, record_end).await?,
+    ))
 }
 
 /// Reads each bucket's LeaderAndIsr znode into `statuses`, or records why that failed.

@@ -1,10 +1,16 @@
 //! What the coordinator, the tablet servers and ZooKeeper say about the replicas of one table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
 
 use crate::{
+    engine::fluss::dialect::schedule::PartitionSchedule,
     schema::{BucketId, Origin, Partition, PartitionId, ServerId, TableId},
-    status::StatusMessage,
+    status::{Reason, StatusMessage},
 };
 
 /// Where a table's buckets are meant to be, and what the servers there said.
@@ -22,12 +28,34 @@ pub struct ReplicaStatus {
     /// The servers that answered, with their addresses.
     pub addresses: BTreeMap<ServerId, String>,
     /// The assigned servers that did not answer, each with the reason.
-    pub silences: BTreeMap<ServerId, String>,
+    pub silences: BTreeMap<ServerId, StatusMessage>,
     /// Why the LeaderAndIsr znodes could not be read. No bucket has a `record` then.
     pub zookeeper_failure: Option<StatusMessage>,
+    /// How many in-sync replicas a bucket needs to take writes, or `None` if a server would not tell.
+    pub min_in_sync: Option<usize>,
+    /// Whether the table is partitioned and the coordinator has not noticed it.
+    pub is_unnoticed: bool,
+    pub upkeep: Option<Box<Upkeep>>,
+}
+
+/// The work that Fluss is meant to do for a table by itself.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Upkeep {
+    pub partitions: Option<PartitionSchedule>,
+    /// How far the lake may lag, if the table has a copy there.
+    pub lake_freshness: Option<Duration>,
+    /// When the table's definition last changed.
+    pub modified_at: Timestamp,
 }
 
 impl ReplicaStatus {
+    /// Whether the server could not be reached, or did not answer in time.
+    pub fn is_down(&self, server: ServerId) -> bool {
+        let silence = self.silences.get(&server);
+        silence
+            .is_some_and(|why| matches!(why.reason, Reason::EngineUnreachable | Reason::EngineBusy))
+    }
+
     pub fn partition(&self, id: Option<PartitionId>) -> Option<&Partition> {
         self.partitions.get(self.partitions.binary_search_by_key(&id?, |it| it.id).ok()?)
     }
@@ -62,6 +90,14 @@ impl Bucket {
     pub fn servers_that(&self, answer: Leadership) -> impl Iterator<Item = ServerId> {
         let matching = self.replicas.iter().filter(move |(_, given)| **given == answer);
         matching.map(|(server, _)| *server)
+    }
+
+    /// Returns the replicas that answered, without those that are known not to be in the ISR.
+    pub fn in_sync(&self) -> impl Iterator<Item = ServerId> {
+        let answering = self.replicas.iter().filter(|(_, answer)| **answer != Leadership::Silent);
+        let is_in =
+            |server: &ServerId| self.record.as_ref().is_none_or(|it| it.isr.contains(server));
+        answering.map(|(server, _)| *server).filter(is_in)
     }
 
     /// Returns the assigned replicas that are not in the ISR. There are none if the ISR is unknown.

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::wire::{
     Peer, code, failure,
     messages::{BucketRef, FetchBucket, FetchLogRequest, FetchTable, ListOffsetsRequest, Request},
@@ -25,6 +27,16 @@ pub async fn leadership(
     peer: &Peer,
     buckets: &[BucketId],
 ) -> Result<BTreeMap<BucketId, Result<bool>>> {
+    leadership_and_ends(peer, buckets, |_, _| ()).await
+}
+
+/// Does what [`leadership`] does, and tells `on_end` where each leader's log ends. The text of "out
+/// of range" says that.
+pub async fn leadership_and_ends(
+    peer: &Peer,
+    buckets: &[BucketId],
+    mut on_end: impl FnMut(BucketId, i64),
+) -> Result<BTreeMap<BucketId, Result<bool>>> {
     let mut answers = Vec::with_capacity(buckets.len());
     for chunk in buckets.chunks(BUCKETS_PER_CALL) {
         let tables = chunk.chunk_by(|a, b| a.table == b.table).filter_map(fetch_of).collect();
@@ -46,11 +58,19 @@ pub async fn leadership(
                     partition_id: reply.partition_id,
                     bucket: reply.bucket,
                 };
-                answers.push((id.into(), leads));
+                let id = BucketId::from(id);
+                if let Some(end) = reply.message.as_deref().and_then(log_end_in) {
+                    on_end(id, end);
+                }
+                answers.push((id, leads));
             }
         }
     }
     complete(answers.into_iter().collect(), buckets)
+}
+
+fn log_end_in(refusal: &str) -> Option<i64> {
+    refusal.split_once(" up to ")?.1.split('.').next()?.parse().ok()
 }
 
 /// Builds the fetch for `buckets`, which all belong to one table.
@@ -70,6 +90,8 @@ pub enum Offset {
     HighWatermark,
     /// Where the log ended when the replica began to lead.
     LeaderStart,
+    /// The first row that was written at or after this time, or the end of the log if none was.
+    Since(Timestamp),
 }
 
 /// Reads one offset of each replica, which is `None` if the server does not hold it. The server
@@ -81,11 +103,13 @@ pub async fn offsets(
 ) -> Result<BTreeMap<BucketId, Option<i64>>> {
     const ANY_FOLLOWER: i32 = 0;
     const LATEST: i32 = 1;
+    const BY_TIME: i32 = 2;
     const LEADER_START: i32 = 3;
-    let (follower, offset_type) = match which {
-        Offset::LogEnd => (ANY_FOLLOWER, LATEST),
-        Offset::HighWatermark => (CLIENT, LATEST),
-        Offset::LeaderStart => (ANY_FOLLOWER, LEADER_START),
+    let (follower, offset_type, timestamp) = match which {
+        Offset::LogEnd => (ANY_FOLLOWER, LATEST, None),
+        Offset::HighWatermark => (CLIENT, LATEST, None),
+        Offset::LeaderStart => (ANY_FOLLOWER, LEADER_START, None),
+        Offset::Since(time) => (CLIENT, BY_TIME, Some(time.as_millisecond())),
     };
     let mut offsets = BTreeMap::new();
     for group in buckets.chunk_by(|a, b| (a.table, a.partition) == (b.table, b.partition)) {
@@ -93,6 +117,7 @@ pub async fn offsets(
         let request = ListOffsetsRequest {
             follower,
             offset_type,
+            timestamp,
             table_id: first.table.0,
             partition_id: first.partition.map(|id| id.0),
             buckets: group.iter().map(|bucket| bucket.number).collect(),

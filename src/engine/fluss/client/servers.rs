@@ -155,8 +155,11 @@ impl Servers {
         if peer.is_coordinator {
             return Ok(peer);
         }
-        let unknown =
-            || ErrorKind::Unreachable.because(format!("{bootstrap} knows of no coordinator"));
+        let unknown = || {
+            ErrorKind::Unreachable.because(format!(
+                "{bootstrap} knows of no coordinator; see whether the coordinator is running"
+            ))
+        };
         self.dial(&address(&metadata.coordinator.ok_or_else(unknown)?)).await
     }
 }

@@ -11,7 +11,9 @@ use crate::{
         error::Result,
         fluss::client::{
             FlussClient,
-            metadata_store::{Assignment, Registration, assignment_path, parse},
+            metadata_store::{
+                Assignment, DATABASES, Registration, assignment_path, parse, registration_path,
+            },
         },
     },
     schema::{
@@ -80,7 +82,6 @@ pub async fn explain(
 
 /// Lists every registered table, including those that the Engine's user may not see.
 pub async fn registered_tables(fluss: &FlussClient) -> Result<HashMap<TableId, TablePath>> {
-    const DATABASES: &str = "/metadata/databases";
     let mut tables = HashMap::new();
     for database in fluss.zookeeper.children(&fluss.servers, DATABASES).await? {
         for (table, entry) in
@@ -92,11 +93,8 @@ pub async fn registered_tables(fluss: &FlussClient) -> Result<HashMap<TableId, T
     Ok(tables)
 }
 
-async fn registered_partitions(
-    fluss: &FlussClient,
-    TablePath { database, table }: &TablePath,
-) -> Result<Vec<PartitionId>> {
-    let parent = format!("/metadata/databases/{database}/tables/{table}/partitions");
+async fn registered_partitions(fluss: &FlussClient, path: &TablePath) -> Result<Vec<PartitionId>> {
+    let parent = format!("{}/partitions", registration_path(path, None));
     let entries = registrations(fluss, &parent).await?;
     Ok(entries.iter().filter_map(|(_, entry)| entry.partition_id.map(PartitionId)).collect())
 }

@@ -4,7 +4,7 @@
 //! answer, and `purge` deletes what is left. `repair` runs those three for a ledger, and
 //! `unrecorded` finds the drops that are in no ledger.
 
-mod assignments;
+pub mod assignments;
 mod known_ids;
 pub mod purge;
 mod repair;

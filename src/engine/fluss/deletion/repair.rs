@@ -1,7 +1,11 @@
 //! Takes each entry of a ledger from an intended drop to the proof, by every server, that its
 //! replicas are gone.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use tokio::time::Instant;
@@ -20,7 +24,7 @@ use crate::{
         catalog::Cluster,
         error::{ErrorKind, Result},
         fluss::client::{FlussClient, Leadership, ReplicaStatus},
-        policy::RepairPolicy,
+        policy::{MOST_ATTEMPTS, RepairPolicy},
     },
     liveness::Liveness,
     plan::digest,
@@ -43,6 +47,8 @@ pub struct DeletionRetries {
     backoff: Backoff,
     not_before: Option<Instant>,
     circumstances: Circumstances,
+    /// How many attempts in a row each server has refused or ignored.
+    futile: BTreeMap<ServerId, u32>,
 }
 
 /// A change in any of these may let an attempt succeed, and so ends the wait.
@@ -161,8 +167,15 @@ impl DeletionRepair {
         // The entries advance concurrently, so that their questions to a server share calls.
         let entries = ledger
             .iter_mut()
-            .map(|entry| self.advance_entry(cluster, entry, may_retry, policy, &wake));
-        let mut events = join_all(entries).await.concat();
+            .map(|entry| self.advance_entry(cluster, entry, may_retry, retries, policy, &wake));
+        let (events, futile): (Vec<_>, Vec<_>) = join_all(entries).await.into_iter().unzip();
+        let mut events = events.concat();
+        for server in BTreeSet::from_iter(futile.into_iter().flatten()) {
+            *retries.futile.entry(server).or_default() += 1;
+        }
+        let unproven =
+            BTreeSet::from_iter(ledger.iter().flat_map(Deletion::unproven).map(|row| row.server));
+        retries.futile.retain(|server, _| unproven.contains(server));
         for entry in ledger.extract_if(.., |entry| entry.is_proven()) {
             self.tracker.forget(&entry.target);
             if !entry.servers.is_empty() {
@@ -184,15 +197,18 @@ impl DeletionRepair {
         Progress { events, next: retries.not_before }
     }
 
+    /// Returns the Events, and the servers on which a StopReplica had no effect.
     async fn advance_entry(
         &self,
         cluster: &Cluster,
         entry: &mut Deletion,
         may_retry: bool,
+        retries: &DeletionRetries,
         policy: &RepairPolicy,
         wake: &Wake,
-    ) -> Vec<StatusMessage> {
-        let Some(dropped_at) = entry.dropped_at else { return Vec::new() };
+    ) -> (Vec<StatusMessage>, Vec<ServerId>) {
+        let Some(dropped_at) = entry.dropped_at else { return Default::default() };
+        let mut futile = Vec::new();
         let grace =
             policy.timing.check_interval.saturating_sub(policy.clock.elapsed_since(dropped_at));
         let mut events = abandon_retired(entry, cluster, policy);
@@ -205,6 +221,7 @@ impl DeletionRepair {
             let remains = entry.remains();
             let attempt = Attempt {
                 deletions: self,
+                retries,
                 catalog_state: purge::catalog_state(&self.fluss, &entry.target).await,
                 disabled_reason: policy.disabled_reason.as_ref(),
                 evidence: rules::drop_evidence(entry, policy.approval.as_deref()),
@@ -219,6 +236,7 @@ impl DeletionRepair {
             let mut obsolete = None;
             for result in join_all(rows.map(|row| attempt.on_server(row))).await {
                 events.extend(result.events);
+                futile.extend(result.futile_on);
                 obsolete = obsolete.or(result.obsolete);
             }
             if let Some(why) = obsolete {
@@ -232,11 +250,20 @@ impl DeletionRepair {
         if entry.servers.iter().any(|row| row.state == DeletionState::DeletionStarted) {
             self.tracker.track(entry, grace, wake.clone());
         }
-        events
+        (events, futile)
     }
 }
 
 impl DeletionRetries {
+    /// Whether some server gets no more StopReplica requests until a person acts.
+    pub fn has_given_up(&self) -> bool {
+        self.futile.keys().any(|server| self.attempts_left(*server) == 0)
+    }
+
+    fn attempts_left(&self, server: ServerId) -> u32 {
+        MOST_ATTEMPTS.saturating_sub(self.futile.get(&server).copied().unwrap_or(0))
+    }
+
     fn is_due(&mut self, cluster: &Cluster, policy: &RepairPolicy) -> bool {
         let circumstances = Circumstances {
             servers: cluster.servers.keys().copied().collect(),
@@ -269,9 +296,17 @@ fn abandon_retired(
     entry.servers.extract_if(.., is_retired).map(warning).collect()
 }
 
+fn given_up() -> ServerResult {
+    ServerResult::Failed(format!(
+        "StopReplica was sent {MOST_ATTEMPTS} times without effect, and is not sent again; read \
+         that server's log, and restart it"
+    ))
+}
+
 /// One attempt at one entry of a ledger.
 struct Attempt<'a> {
     deletions: &'a DeletionRepair,
+    retries: &'a DeletionRetries,
     target: &'a DeletionTarget,
     catalog_state: Result<CatalogState>,
     disabled_reason: Option<&'a StatusMessage>,
@@ -286,6 +321,8 @@ struct Attempted {
     events: Vec<StatusMessage>,
     /// Why the entry does not apply to the cluster as it is now, if that is so.
     obsolete: Option<&'static str>,
+    /// The server, if it refused or ignored a StopReplica.
+    futile_on: Option<ServerId>,
 }
 
 impl Attempt<'_> {
@@ -333,7 +370,17 @@ impl Attempt<'_> {
                 }
                 Ok(ServerResult::Failed(why))
             }
-            ServerAction::Purge => self.purge(row, held, attempted).await,
+            ServerAction::Purge if held > 0 && self.retries.attempts_left(row.server) == 0 => {
+                Ok(given_up())
+            }
+            ServerAction::Purge => {
+                let result = self.purge(row, held, attempted).await;
+                if result.as_ref().is_err_and(|error| error.code.is_some()) {
+                    attempted.futile_on = Some(row.server);
+                }
+                let was_last = self.retries.attempts_left(row.server) <= 1;
+                if was_last && attempted.futile_on.is_some() { Ok(given_up()) } else { result }
+            }
         }
     }
 
@@ -363,6 +410,7 @@ impl Attempt<'_> {
         }
         Ok(match self.count(row.server).await? {
             ServerResult::Holds(1..) => {
+                attempted.futile_on = Some(row.server);
                 ServerResult::Failed("it acknowledged StopReplica, and still holds replicas".into())
             }
             result => result,
@@ -371,9 +419,9 @@ impl Attempt<'_> {
 
     async fn count(&self, server: ServerId) -> Result<ServerResult> {
         match self.deletions.tracker.count(server, self.target).await {
-            Err(error) if error.kind == ErrorKind::Unreachable => {
-                Ok(ServerResult::Away(error.to_string()))
-            }
+            Err(error) if error.kind == ErrorKind::Unreachable => Ok(ServerResult::Away(format!(
+                "{error}; start it, or add it to the Engine's retiredServers if it is gone for good"
+            ))),
             counted => counted.map(ServerResult::Holds),
         }
     }

@@ -102,13 +102,17 @@ pub fn hold(
     timing: &Timing,
     retired: &[ServerId],
 ) -> Option<(StatusMessage, Duration)> {
-    let left = timing.hold_drop.min(timing.release_after).saturating_sub(waited);
+    let longest = timing.hold_drop.min(timing.release_after);
+    let left = longest.saturating_sub(waited);
     let absent = awaited_servers(target, status, retired);
     if absent.is_empty() || left.is_zero() {
         return None;
     }
     let servers = text::named("server", absent);
-    let why = format!("the drop of {target} waits for {servers} to be back, for at most holdDrop");
+    let why = format!(
+        "the drop of {target} waits for {servers} to be back, for at most {}",
+        text::duration(longest)
+    );
     Some((Reason::DropHeld.because(why), left.min(HOLD_POLL)))
 }
 

@@ -27,7 +27,10 @@ use crate::{
         mass_repair::{Affected, MassRepairGuard},
         policy::RepairPolicy,
     },
-    schema::{AssignmentId, Deletion, DeletionState, ServerDeletion, ServerId, TablePath},
+    schema::{
+        AssignmentId, Deletion, DeletionState, DeletionTarget, ServerDeletion, ServerId, TableId,
+        TablePath,
+    },
     status::{Reason, StatusMessage, text},
 };
 
@@ -78,9 +81,28 @@ impl DroppedTables {
         self.delete_remaining(deletions, round, report).await;
         self.dropped
             .retain(|id, dropped| !matches!(dropped.stage, Stage::Clean) || round.lists(*id));
-        for (id, dropped) in &self.dropped {
-            dropped.report(round, *id, report);
+        let reported = self.dropped.iter().filter_map(|(id, it)| it.report(round, *id, report));
+        // One restart of the coordinator clears all of these, so they are one finding.
+        let unfinished: Vec<&DeletionTarget> = reported.collect();
+        if !unfinished.is_empty() {
+            let path =
+                if let [only] = unfinished[..] { only.path.clone() } else { TablePath::default() };
+            report.common.findings.push((path, Reason::DeletionUnfinished.because(format!(
+                "the replicas are gone, but the coordinator keeps the assignment of {}, and may count it",
+                text::list(unfinished)
+            ))));
         }
+    }
+
+    /// Returns the tables of the dropped partitions that the coordinator has yet to finish with,
+    /// although their servers are up.
+    pub fn with_assigned_partitions(&self, round: &ScanRound<'_>) -> BTreeSet<TableId> {
+        let placements = self.dropped.iter().filter_map(|(id, DroppedTable { placement, .. })| {
+            let is_up = |server: &ServerId| round.cluster.servers.contains_key(server);
+            let is_open = matches!(id, AssignmentId::Partition(_)) && round.lists(*id);
+            (is_open && placement.replicas.keys().all(is_up)).then_some(placement)
+        });
+        placements.map(|placement| placement.target.table_id).collect()
     }
 
     /// Adds what has `gone`, and the assignments that no table explains. Fails if the scan may have
@@ -116,8 +138,8 @@ impl DroppedTables {
         }
         unlisted_assignments?;
         if unseen > 0 {
-            let why =
-                "ZooKeeper has a table or partition that the coordinator does not show this user";
+            let why = "the cluster has a table that this user may not see; grant the user DESCRIBE \
+                       and READ on every table";
             return Err(Reason::NotProven.because(why));
         }
         Ok(())
@@ -147,13 +169,8 @@ impl DroppedTables {
         report: &mut FlussReport,
     ) {
         let scope = round.scope;
-        // A table that has a Table follows that Table's policy.
         let disabled_reason = |id: AssignmentId, dropped: &DroppedTable| {
-            scope
-                .managed
-                .get(&dropped.placement.target.path)
-                .cloned()
-                .unwrap_or_else(|| scope.disabled_reason(id))
+            scope.disabled_reason_of(&dropped.placement.target.path, id)
         };
         let to_delete = self.dropped.iter().filter(|(id, dropped)| {
             matches!(dropped.stage, Stage::ReplicasRemain(..))
@@ -190,10 +207,15 @@ impl DroppedTables {
                 obsolete.push(*id);
             }
             report.common.repairs.extend(events);
-            if policy.disabled_reason.is_some() {
+            // Only a drop that ZooKeeper proves is repaired, and only on a server that answers.
+            let is_repairable = round.lists(*id) && round.cluster.repair_disabled_reason.is_none();
+            if let Some(why) = policy.disabled_reason.as_ref().filter(|_| is_repairable) {
                 let target = &dropped.placement.target;
+                let is_only_disabled = |row: &&ServerDeletion| {
+                    row.last_error.as_ref().is_some_and(|error| error.ends_with(&why.message))
+                };
                 for ServerDeletion { server, replicas, .. } in
-                    ledger.iter().flat_map(Deletion::unproven)
+                    ledger.iter().flat_map(Deletion::unproven).filter(is_only_disabled)
                 {
                     let replicas = text::count(*replicas as usize, "replica");
                     let what =
@@ -234,7 +256,7 @@ impl DroppedTable {
         let catalog_state = purge::catalog_state(&deletions.fluss, target).await?;
         if matches!(catalog_state, CatalogState::Alive | CatalogState::OtherCluster) {
             return Err(
-                Reason::Conflict.because(format!("{target} is in the catalog, but not listed"))
+                Reason::Conflict.because(format!("{target} is in the catalog, but this user cannot list it; grant the user DESCRIBE on it"))
             );
         }
         let servers: BTreeSet<&ServerId> =
@@ -280,33 +302,47 @@ impl DroppedTable {
         Ok(())
     }
 
-    fn report(&self, round: &ScanRound<'_>, id: AssignmentId, report: &mut FlussReport) {
+    /// Reports the replicas that remain. Returns the target if only its assignment does.
+    fn report(
+        &self,
+        round: &ScanRound<'_>,
+        id: AssignmentId,
+        report: &mut FlussReport,
+    ) -> Option<&DeletionTarget> {
         let Placement { target, replicas } = &self.placement;
         report.common.has_unsettled_faults |= !self.is_overdue(round);
-        let mut found =
-            |finding: StatusMessage| report.common.findings.push((target.path.clone(), finding));
-        let retired =
-            replicas.keys().filter(|server| round.scope.policy.is_gone(**server, round.cluster));
+        let is_retired = |server: &ServerId| round.scope.policy.is_gone(*server, round.cluster);
         match &self.stage {
             Stage::Fresh => {}
             Stage::ReplicasRemain(ledger, _) => {
                 for entry in ledger {
-                    found(Reason::ReplicasRemain.because(entry.remains()));
+                    report_remains(entry, round, report);
                 }
             }
             // No coordinator can finish a deletion on a retired server, so that is not reported.
-            Stage::Clean if !self.is_overdue(round) || retired.count() > 0 => return,
+            Stage::Clean if !self.is_overdue(round) || replicas.keys().any(is_retired) => {
+                return None;
+            }
             Stage::Clean => {
-                let servers = text::named("server", replicas.keys());
-                found(Reason::DeletionUnfinished.because(format!(
-                    "the coordinator keeps the assignment of {target} to {servers}, and may count it"
-                )));
                 report.leftovers.insert(id, replicas.keys().copied().collect());
-                return;
+                return Some(target);
             }
         }
         if !round.scope.in_ledgers.contains_key(&id) {
             report.safety.deletions.insert(target.to_string());
         }
+        None
+    }
+}
+
+/// A deletion that waits only for servers that are down is counted with their outages.
+fn report_remains(entry: &Deletion, round: &ScanRound<'_>, report: &mut FlussReport) {
+    if entry.unproven().any(|row| round.cluster.servers.contains_key(&row.server)) {
+        let finding = Reason::ReplicasRemain.because(entry.remains());
+        report.common.findings.push((entry.target.path.clone(), finding));
+        return;
+    }
+    for row in entry.unproven() {
+        *report.awaited.entry(row.server).or_default() += 1;
     }
 }

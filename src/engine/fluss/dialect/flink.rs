@@ -20,6 +20,11 @@ pub fn is_derived(key: &str) -> bool {
     key.starts_with("schema.") && key.ends_with(".data-type")
 }
 
+/// Whether the property belongs to a computed column or a watermark.
+pub fn is_part_of_schema(key: &str) -> bool {
+    key.starts_with("schema.")
+}
+
 fn split(key: &str) -> Option<(usize, &str)> {
     let (position, field) = key.strip_prefix("schema.")?.split_once('.')?;
     Some((position.parse().ok()?, field))

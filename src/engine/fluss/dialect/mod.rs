@@ -6,12 +6,16 @@ mod flink;
 mod import;
 pub mod names;
 mod retention;
+pub mod schedule;
 mod types;
 pub mod validate;
 
 use jiff::Timestamp;
 
-use self::names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions};
+use self::{
+    names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions},
+    schedule::nanoseconds,
+};
 use crate::schema::{
     AutoPartitioning, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
     Feature, Invalid, Part, PartitionDefinition, TablePath, TypeKind, imply,
@@ -147,6 +151,10 @@ impl Dialect for FlussDialect {
         by_fluss.contains(&key) || is_lake_setting || flink::is_derived(key)
     }
 
+    fn is_label(&self, key: &str) -> bool {
+        !key.starts_with(STORAGE_PREFIX) && !flink::is_part_of_schema(key)
+    }
+
     fn names_columns(&self, _: &str) -> bool {
         false
     }
@@ -168,22 +176,6 @@ fn auto_partition_properties(
         (retention::KEPT, auto.retention.map(|count| count.to_string())),
     ];
     properties.into_iter().filter_map(|(key, value)| Some((key, value?)))
-}
-
-/// Parses a duration as Fluss does: a whole number and one unit, which defaults to milliseconds.
-fn nanoseconds(duration: &str) -> Option<u128> {
-    const SECOND: u128 = 1_000_000_000;
-    let duration = duration.trim().to_lowercase();
-    let unit = duration.trim_start_matches(|c: char| c.is_ascii_digit());
-    let count: u128 = duration.strip_suffix(unit)?.parse().ok()?;
-    count.checked_mul(match unit.trim() {
-        "d" | "day" | "days" => 86_400 * SECOND,
-        "h" | "hour" | "hours" => 3600 * SECOND,
-        "m" | "min" | "minute" | "minutes" => 60 * SECOND,
-        "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
-        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => SECOND / 1000,
-        _ => return None,
-    })
 }
 
 #[cfg(test)]

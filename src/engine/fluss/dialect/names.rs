@@ -6,6 +6,7 @@ use crate::schema::Definition;
 pub const STORAGE_PREFIX: &str = "table.";
 pub const REPLICATION_FACTOR: &str = "table.replication.factor";
 pub const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
+pub const IN_LAKE: &str = "table.datalake.enabled";
 pub const MERGE_ENGINE: &str = "table.merge-engine";
 
 /// The custom property that holds the owner marker.

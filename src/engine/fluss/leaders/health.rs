@@ -1,6 +1,9 @@
 //! Sums up the state of a table's buckets for its status.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{
     rules::needs_person,
@@ -10,7 +13,7 @@ use super::{
 use crate::{
     api::{BucketCount, Leader, PendingLeader},
     engine::{
-        fluss::client::{Bucket, ReplicaStatus},
+        fluss::client::{Bucket, ReplicaStatus, settings::MIN_IN_SYNC},
         health::Health,
     },
     schema::ServerId,
@@ -24,47 +27,32 @@ const PENDING_SHOWN: usize = 8;
 struct Fault<'a> {
     bucket: &'a Bucket,
     kind: Reason,
-    message: String,
+    /// What is wrong and what can be done, without the bucket's name.
+    cause: String,
     obstacle: Option<&'a StatusMessage>,
+    /// Whether servers that are down explain the fault. The scan reports those once for all tables.
+    is_outage: bool,
 }
 
 pub fn of_buckets(
     status: &ReplicaStatus,
     tracker: &LeaderTracker,
     never_activated: bool,
+    repair_after: Duration,
 ) -> Health {
     let mut counts = BTreeMap::<ServerId, usize>::new();
     let mut pending = Vec::new();
     let mut short = Vec::new();
     for bucket in &status.buckets {
-        let fault = |(kind, fault): (Reason, String)| {
-            let obstacle = tracker.obstacle(bucket.id);
-            let why = obstacle.map(|obstacle| format!("; {obstacle}")).unwrap_or_default();
-            Fault {
-                bucket,
-                kind,
-                obstacle,
-                message: format!("{}: {fault}{why}", name(status, bucket)),
-            }
-        };
+        let obstacle = tracker.obstacle(bucket.id);
         match tracker::leader(bucket) {
             Ok(server) => *counts.entry(server).or_default() += 1,
-            Err(leader_fault) => {
-                let mut fault = fault(describe(leader_fault, status));
-                if matches!(leader_fault, LeaderFault::NotLeading(_)) && fault.obstacle.is_none() {
-                    fault.message += "; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for repairAfter";
-                }
-                pending.push(fault);
-            }
+            Err(fault) => pending.push(of_leader(status, bucket, fault, obstacle, repair_after)),
         }
         if bucket.out_of_sync().next().is_some() {
-            let servers = text::named("server", bucket.out_of_sync());
-            let mut fault = fault((Reason::IsrShort, format!("the ISR lacks {servers}")));
-            if tracker::leader(bucket).is_err() {
-                // The obstacle is reported with the leader's fault instead.
-                fault.obstacle = None;
-            }
-            short.push(fault);
+            // An obstacle is reported with the leader's fault, if there is one.
+            let obstacle = obstacle.filter(|_| tracker::leader(bucket).is_ok());
+            short.push(of_isr(status, bucket, obstacle));
         }
     }
     // A summary quotes the first fault, so those that need a person come first, and then those with
@@ -83,19 +71,92 @@ pub fn of_buckets(
         buckets: BucketCount { total, active: total - pending.len() },
         leaders: Some(counts.into_iter().map(leader).collect()),
         pending: pending.iter().take(PENDING_SHOWN).map(|fault| fault.row(status)).collect(),
-        outcome: outcome(&pending, total),
+        outcome: outcome(status, &pending),
         in_sync: in_sync(status, &short),
         awaits_restart: !short.is_empty()
             && short.iter().all(|fault| tracker.awaits_restart(fault.bucket.id)),
         findings: if never_activated {
             vec![Reason::NeverActivated.because("the coordinator never noticed the table")]
         } else {
-            findings(pending.iter().chain(&short))
+            findings(status, pending.iter().chain(&short))
         },
     }
 }
 
-impl Fault<'_> {
+fn of_leader<'a>(
+    status: &ReplicaStatus,
+    bucket: &'a Bucket,
+    fault: LeaderFault,
+    obstacle: Option<&'a StatusMessage>,
+    repair_after: Duration,
+) -> Fault<'a> {
+    let electable = bucket.record.as_ref().map(|record| record.isr.clone());
+    let electable = electable.unwrap_or_else(|| bucket.replicas.keys().copied().collect());
+    let (kind, cause, down) = match fault {
+        LeaderFault::Offline => {
+            (Reason::NoLeader, "no leader is elected".into(), outage(status, electable))
+        }
+        LeaderFault::Electing => (Reason::Electing, "an election is under way".into(), None),
+        LeaderFault::Silent(server) => {
+            let why = status.silences.get(&server).map_or("no answer", |why| &why.message);
+            let cause = format!("its leader, server {server}, does not answer ({why})");
+            (Reason::LeaderSilent, cause, outage(status, [server].into()))
+        }
+        LeaderFault::NotLeading(server) => {
+            let cause = format!("server {server} is advertised as leader but does not lead");
+            (Reason::LeaderNotServing, cause, None)
+        }
+        LeaderFault::SecondLeader(server) => {
+            let cause = format!("server {server} answers as leader although another is elected");
+            (Reason::SecondLeader, cause, None)
+        }
+    };
+    let mut fault = Fault::new(bucket, kind, cause, obstacle, down);
+    if kind == Reason::LeaderNotServing && obstacle.is_none() {
+        let wait = text::duration(repair_after);
+        fault.cause +=
+            &format!("; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for {wait}");
+    }
+    fault
+}
+
+fn of_isr<'a>(
+    status: &ReplicaStatus,
+    bucket: &'a Bucket,
+    obstacle: Option<&'a StatusMessage>,
+) -> Fault<'a> {
+    let cause = format!("the ISR lacks {}", text::named("server", bucket.out_of_sync()));
+    let down = outage(status, bucket.out_of_sync().collect());
+    let obstacle = obstacle.filter(|obstacle| down.is_none() || needs_person(obstacle));
+    Fault::new(bucket, Reason::IsrShort, cause, obstacle, down)
+}
+
+/// Says what to do, if there are some `servers` and all of them are down.
+fn outage(status: &ReplicaStatus, servers: BTreeSet<ServerId>) -> Option<String> {
+    let are_down = !servers.is_empty() && servers.iter().all(|server| status.is_down(*server));
+    let advice =
+        if servers.len() == 1 { "is down, so start it" } else { "are down, so start them" };
+    are_down.then(|| format!("{} {advice}", text::named("server", servers)))
+}
+
+impl<'a> Fault<'a> {
+    fn new(
+        bucket: &'a Bucket,
+        kind: Reason,
+        cause: String,
+        obstacle: Option<&'a StatusMessage>,
+        outage: Option<String>,
+    ) -> Self {
+        let is_outage = outage.is_some() && !obstacle.is_some_and(needs_person);
+        let advice = obstacle.map(|obstacle| obstacle.message.clone()).or(outage);
+        let cause = advice.map_or(cause.clone(), |advice| format!("{cause}; {advice}"));
+        Self { bucket, kind, cause, obstacle, is_outage }
+    }
+
+    fn message(&self, status: &ReplicaStatus) -> String {
+        format!("{}: {}", name(status, self.bucket), self.cause)
+    }
+
     /// Returns the fault's own reason, or the obstacle's if that needs a person.
     fn reason(&self) -> Reason {
         self.obstacle
@@ -103,9 +164,9 @@ impl Fault<'_> {
             .map_or(self.kind, |obstacle| obstacle.reason)
     }
 
-    fn summary(&self, count: usize, total: usize, predicate: &str) -> StatusMessage {
-        let buckets = text::count(total, "bucket");
-        self.reason().because(format!("{count} of {buckets} {predicate}; {}", self.message))
+    fn summary(&self, status: &ReplicaStatus, count: usize, predicate: &str) -> StatusMessage {
+        let buckets = text::count(status.buckets.len(), "bucket");
+        self.reason().because(format!("{count} of {buckets} {predicate}; {}", self.message(status)))
     }
 
     fn row(&self, status: &ReplicaStatus) -> PendingLeader {
@@ -114,7 +175,7 @@ impl Fault<'_> {
             partition: status.partition(self.bucket.id.partition).map(|p| p.name.clone()),
             server: self.bucket.election.map(|election| election.leader),
             reason: self.obstacle.map_or(self.kind, |obstacle| obstacle.reason).to_string(),
-            message: text::one_line(&self.message),
+            message: text::one_line(&self.message(status)),
         }
     }
 }
@@ -126,31 +187,43 @@ fn name(status: &ReplicaStatus, bucket: &Bucket) -> String {
     }
 }
 
-fn describe(leader_fault: LeaderFault, status: &ReplicaStatus) -> (Reason, String) {
-    match leader_fault {
-        LeaderFault::Offline => (Reason::NoLeader, "no leader is elected".into()),
-        LeaderFault::Electing => (Reason::Electing, "an election is under way".into()),
-        LeaderFault::Silent(server) => {
-            let why = status.silences.get(&server).map_or("no answer", String::as_str);
-            (Reason::LeaderSilent, format!("its leader, server {server}, is not proven ({why})"))
-        }
-        LeaderFault::NotLeading(server) => (
-            Reason::LeaderNotServing,
-            format!("server {server} is advertised as leader but does not lead"),
-        ),
-        LeaderFault::SecondLeader(server) => (
-            Reason::SecondLeader,
-            format!("server {server} answers as leader although another is elected"),
-        ),
+fn outcome(status: &ReplicaStatus, pending: &[Fault<'_>]) -> Outcome {
+    if status.is_unnoticed {
+        let why = "the coordinator has yet to notice the table";
+        return Outcome::Waiting(Reason::NeverActivated.because(why));
     }
+    let Some(first) = pending.first() else {
+        return refused_writes(status).unwrap_or_else(|| Outcome::Ready(Health::all_led()));
+    };
+    let summary = first.summary(status, pending.len(), "without a proven leader");
+    if needs_person(&summary) { Outcome::Stalled(summary) } else { Outcome::Waiting(summary) }
 }
 
-fn outcome(pending: &[Fault<'_>], total: usize) -> Outcome {
-    let Some(first) = pending.first() else {
-        return Outcome::Ready(Reason::Serving.because("every bucket has a proven leader"));
+/// Says why the table takes no writes although every bucket has a leader, if that is so.
+fn refused_writes(status: &ReplicaStatus) -> Option<Outcome> {
+    let least = status.min_in_sync?;
+    let refusing = Vec::from_iter(status.buckets.iter().filter(|it| it.in_sync().count() < least));
+    let first = refusing.first()?;
+    let fault = format!(
+        "{} of {} refuse writes, since the servers ask for {least} in-sync replicas",
+        refusing.len(),
+        text::count(status.buckets.len(), "bucket")
+    );
+    if first.replicas.len() < least {
+        return Some(Outcome::Stalled(Reason::TooFewInSync.because(format!(
+            "{fault} and the table has {}; use a table with more replicas, or lower {MIN_IN_SYNC} on the servers",
+            first.replicas.len()
+        ))));
+    }
+    let lacking = |bucket: &&Bucket| {
+        Vec::from_iter(
+            bucket.replicas.keys().copied().filter(|id| bucket.in_sync().all(|it| it != *id)),
+        )
     };
-    let summary = first.summary(pending.len(), total, "without a proven leader");
-    if needs_person(&summary) { Outcome::Stalled(summary) } else { Outcome::Waiting(summary) }
+    let lacking: BTreeSet<ServerId> = refusing.iter().flat_map(lacking).collect();
+    let catching_up = format!("they wait for {} to catch up", text::named("server", &lacking));
+    let advice = outage(status, lacking).unwrap_or(catching_up);
+    Some(Outcome::Waiting(Reason::TooFewInSync.because(format!("{fault}; {advice}"))))
 }
 
 fn in_sync(status: &ReplicaStatus, short: &[Fault<'_>]) -> (Option<bool>, StatusMessage) {
@@ -158,8 +231,11 @@ fn in_sync(status: &ReplicaStatus, short: &[Fault<'_>]) -> (Option<bool>, Status
         return (None, why.clone());
     }
     if let Some(first) = short.first() {
-        let total = status.buckets.len();
-        return (Some(false), first.summary(short.len(), total, "short of in-sync replicas"));
+        return (Some(false), first.summary(status, short.len(), "short of in-sync replicas"));
+    }
+    // A server that was killed stays in the ISR for a while.
+    if let Some((server, why)) = status.silences.first_key_value() {
+        return (None, why.reason.because(format!("server {server} does not answer: {why}")));
     }
     if status.buckets.iter().any(|bucket| bucket.record.is_none()) {
         return (None, Reason::NoLeader.because("some buckets have never had a leader"));
@@ -167,11 +243,19 @@ fn in_sync(status: &ReplicaStatus, short: &[Fault<'_>]) -> (Option<bool>, Status
     (Some(true), Reason::InSync.because("every replica is in sync"))
 }
 
-fn findings<'a>(faults: impl Iterator<Item = &'a Fault<'a>>) -> Vec<StatusMessage> {
+/// Returns the first fault of each kind. Only a fault that needs a person names its bucket, so that
+/// one lost request gives the same finding for each table that it covers.
+fn findings<'a>(
+    status: &ReplicaStatus,
+    faults: impl Iterator<Item = &'a Fault<'a>>,
+) -> Vec<StatusMessage> {
     let mut findings: Vec<StatusMessage> = Vec::new();
-    for fault in faults.filter(|fault| fault.obstacle.is_some()) {
+    for fault in faults.filter(|fault| !fault.is_outage) {
+        let Some(obstacle) = fault.obstacle else { continue };
         if findings.iter().all(|finding| finding.reason != fault.reason()) {
-            findings.push(fault.reason().because(&fault.message));
+            let message =
+                if needs_person(obstacle) { fault.message(status) } else { fault.cause.clone() };
+            findings.push(fault.reason().because(message));
         }
     }
     findings

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     engine::{
-        error::Result,
+        error::{EngineError, Result},
         fluss::client::{FlussClient, ReplicaStatus, probe},
         health::Health,
         policy::RepairPolicy,
@@ -67,6 +67,7 @@ impl LeaderRepair {
         if policy.disabled_reason.is_none() {
             tracker.enable_repairs(now);
         }
+        tracker.observe_unnoticed(status.is_unnoticed && status.partitions.is_empty(), now);
         let overdue = self.overdue_buckets(status, tracker, repair_after, now);
         let never_activated = self.is_never_activated(path, status, tracker, repair_after).await;
         let resent = self.resend(path, status, &overdue, tracker, policy).await;
@@ -81,7 +82,7 @@ impl LeaderRepair {
             }
         }
         Ok(RepairedLeaders {
-            health: health::of_buckets(status, tracker, never_activated),
+            health: health::of_buckets(status, tracker, never_activated, repair_after),
             resent,
             never_activated,
             has_asked_servers: !overdue.is_empty(),
@@ -126,8 +127,15 @@ impl LeaderRepair {
         if !is_leaderless {
             return false;
         }
-        match self.fluss.zookeeper.never_led(&self.fluss.servers, path, status).await {
-            Ok(never_led) => never_led,
+        // A coordinator that knows of the table and elects no leader would do the same to a new one.
+        let FlussClient { servers, zookeeper, noticed, .. } = &*self.fluss;
+        let is_missed = async {
+            let is_led = !status.partitions.is_empty()
+                || !zookeeper.never_led(servers, path, status).await?;
+            Ok::<_, EngineError>(!is_led && !noticed.has(servers, status.id).await?)
+        };
+        match is_missed.await {
+            Ok(is_missed) => is_missed,
             Err(error) => {
                 let why = error.into();
                 for bucket in &status.buckets {
@@ -151,14 +159,21 @@ impl LeaderRepair {
         if overdue.is_empty() {
             return None;
         }
-        let mode = if policy.disabled_reason.is_some() { Mode::Examine } else { Mode::Send };
+        let mode = match policy.disabled_reason {
+            None => Mode::Send,
+            Some(_) if policy.is_rehearsal => Mode::Rehearse,
+            Some(_) => Mode::Examine,
+        };
         let outcomes =
             resend::resend(&self.fluss, path, status, overdue, policy.timing.repair_after, mode)
                 .await;
         if let Some(why) = &policy.disabled_reason {
-            for outcome in &outcomes {
+            for mut outcome in outcomes {
+                if mode == Mode::Examine {
+                    add_doubt(&mut outcome, why);
+                }
                 tracker
-                    .examined(outcome, why, Instant::now(), |attempts| doubled(attempts, policy));
+                    .examined(&outcome, why, Instant::now(), |attempts| doubled(attempts, policy));
             }
             return None;
         }
@@ -166,6 +181,15 @@ impl LeaderRepair {
             tracker.settle(outcome, Instant::now(), |attempts| wait(outcome, attempts, policy));
         }
         summary(&outcomes)
+    }
+}
+
+/// A short ISR may be a leader's fault, which only its bucket epoch would show.
+fn add_doubt(outcome: &mut ResendOutcome, disabled_reason: &StatusMessage) {
+    if let Some(short) = outcome.obstacle.as_mut().filter(|it| it.reason == Reason::IsrShort) {
+        *short = Reason::IsrShort.because(format!(
+            "{short}; a repair would first check that the leader is up to date, but {disabled_reason}"
+        ));
     }
 }
 

@@ -52,6 +52,8 @@ pub enum Mode {
     /// Send no control request that can change anything. Bucket epochs, and logs that a server has
     /// not opened, then stay unknown.
     Examine,
+    /// Do as for `Examine`, but read the bucket epochs.
+    Rehearse,
 }
 
 /// Examines the overdue buckets and, if `mode` allows, re-sends NotifyLeaderAndIsr for them.
@@ -196,7 +198,7 @@ impl Round<'_> {
         let is_unchanged =
             |bucket: &BucketId| entries.contains_key(bucket) && entries_now.contains_key(bucket);
         let mut outcomes = self.judge(probes, is_unchanged);
-        if self.mode == Mode::Examine {
+        if self.mode != Mode::Send {
             return Ok(outcomes);
         }
         // A coordinator that has just started is sending every NotifyLeaderAndIsr itself.
@@ -269,7 +271,7 @@ impl Round<'_> {
             }
             ResendOutcome::withheld(
                 overdue.bucket,
-                Reason::RecordChanged.because("its LeaderAndIsr znode has just changed"),
+                Reason::RecordChanged.because("its leader or its ISR has just changed"),
             )
         };
         self.overdue_buckets.iter().map(outcome).collect()
@@ -384,9 +386,7 @@ fn wire_id(server: &ServerId) -> Option<i32> {
 fn fail_send(outcome: &mut ResendOutcome, server: ServerId, why: &EngineError) {
     if let Some(index) = outcome.sends.iter().position(|(to, _)| *to == server) {
         outcome.sends.remove(index);
-        let message = format!(
-            "the re-send to server {server} failed, and ZooKeeper will be read again: {why}"
-        );
+        let message = format!("the re-send to server {server} failed: {why}");
         outcome.obstacle = Some(Reason::ResendFailed.because(message));
     }
 }
@@ -451,7 +451,7 @@ impl ReplicaProbe {
         }
         let as_recorded = |entry: NotifyEntry| (entry.bucket.into(), entry.bucket_epoch);
         let epochs = match mode {
-            Mode::Send => self.control.bucket_epochs(serving).await?,
+            Mode::Send | Mode::Rehearse => self.control.bucket_epochs(serving).await?,
             Mode::Examine => serving.into_iter().map(as_recorded).collect(),
         };
         for (bucket, epoch) in epochs {

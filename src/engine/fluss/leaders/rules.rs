@@ -7,7 +7,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    engine::fluss::client::{Election, LeaderAndIsr},
+    engine::{
+        fluss::client::{Election, LeaderAndIsr},
+        policy::MOST_ATTEMPTS,
+    },
     guard::Guard,
     schema::{BucketId, ServerId},
     status::{Reason, StatusMessage, text},
@@ -86,6 +89,32 @@ impl ResendOutcome {
         Self { bucket, sends: Vec::new(), obstacle: Some(obstacle) }
     }
 
+    /// Whether an attempt that could only examine the bucket has found work for a real one. Only
+    /// that can open a log which a server does not hold.
+    pub fn would_send(&self) -> bool {
+        !self.sends.is_empty() || self.is_held_by(Reason::ReplicaUnreadable)
+    }
+
+    pub fn has_tried_to_send(&self) -> bool {
+        !self.sends.is_empty() || self.is_held_by(Reason::ResendFailed)
+    }
+
+    fn is_held_by(&self, reason: Reason) -> bool {
+        self.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason == reason)
+    }
+
+    /// Says what a person can do, if no attempt is to follow this one.
+    pub fn as_last_attempt(&self) -> StatusMessage {
+        let last = match &self.obstacle {
+            Some(obstacle) if self.sends.is_empty() => obstacle.message.clone(),
+            _ => format!("{} accepted it", text::named("server", self.sends.iter().map(|it| it.0))),
+        };
+        Reason::RepairFailed.because(format!(
+            "NotifyLeaderAndIsr was sent {MOST_ATTEMPTS} times without effect, and is not sent again \
+             ({last}); read that server's log, and restart it"
+        ))
+    }
+
     /// Whether nothing was sent, and another attempt soon would find the same.
     pub fn is_conclusive(&self) -> bool {
         let is_lasting = |obstacle: &StatusMessage| {
@@ -97,8 +126,8 @@ impl ResendOutcome {
 
 /// Whether only a person can remove this obstacle.
 pub fn needs_person(obstacle: &StatusMessage) -> bool {
-    use Reason::{FollowerAhead, MissedElections, NeedsRestart};
-    matches!(obstacle.reason, FollowerAhead | MissedElections | NeedsRestart)
+    use Reason::{FollowerAhead, MissedElections, NeedsRestart, RepairFailed};
+    matches!(obstacle.reason, FollowerAhead | MissedElections | NeedsRestart | RepairFailed)
 }
 
 /// Whether any replica missed something, so that the logs must be read before judging.
@@ -201,8 +230,9 @@ impl<'a> Case<'a> {
         if self.overdue.past_grace.contains(&server) {
             return Ok(());
         }
-        Err(Reason::EngineBusy
-            .because(format!("server {server} may yet get the coordinator's NotifyLeaderAndIsr")))
+        Err(Reason::EngineBusy.because(format!(
+            "server {server} has only just come back, and may yet hear from the coordinator"
+        )))
     }
 
     /// Fails if any replica is ahead of the server that is to be told to lead. A replica outside
@@ -319,17 +349,14 @@ impl<'a> Case<'a> {
             |rows: Vec<(&ServerId, _)>| text::named("server", rows.iter().map(|row| row.0));
         if !answering.is_empty() {
             return Some(Reason::IsrShort.because(format!(
-                "no NotifyLeaderAndIsr was lost, so none is sent again; if the ISR stays short, restart {}",
+                "no server has missed an election; if the ISR stays short, restart {}",
                 servers(answering)
             )));
         }
         if silent.is_empty() {
             return None;
         }
-        Some(
-            Reason::IsrShort
-                .because(format!("{} must be up again to rejoin the ISR", servers(silent))),
-        )
+        Some(Reason::IsrShort.because(format!("start {} again", servers(silent))))
     }
 }
 

@@ -16,7 +16,10 @@ use super::{
     rules::{OverdueBucket, Resend, ResendOutcome, needs_person},
 };
 use crate::{
-    engine::fluss::client::{Bucket, Election, Leadership},
+    engine::{
+        fluss::client::{Bucket, Election, Leadership},
+        policy::MOST_ATTEMPTS,
+    },
     guard::Guard,
     schema::{BucketId, ServerId},
     status::{Reason, StatusMessage},
@@ -60,7 +63,11 @@ fn is_only_short(obstacle: &StatusMessage) -> bool {
 
 /// The wait of each bucket of one table. The tracker is empty while every bucket is healthy.
 #[derive(Debug, Default)]
-pub struct LeaderTracker(BTreeMap<BucketId, BucketWait>);
+pub struct LeaderTracker {
+    waits: BTreeMap<BucketId, BucketWait>,
+    /// Since when the coordinator has not noticed a table that has no buckets to wait for.
+    unnoticed_since: Option<Instant>,
+}
 
 /// One bucket's wait. It begins again with each new election or version of the LeaderAndIsr znode.
 #[derive(Debug)]
@@ -77,9 +84,13 @@ struct BucketWait {
     /// since.
     recheck_leader: bool,
     attempts: u32,
+    /// How many of the attempts got as far as a re-send.
+    resends: u32,
     resent: bool,
     /// Whether the last attempt could only examine the bucket, because repairs were disabled.
     only_examined: bool,
+    /// The servers that this attempt would have sent to.
+    would_send_to: Vec<ServerId>,
     /// Whether the logs were compared, and only a restart will bring the follower back into the
     /// ISR.
     awaits_restart: bool,
@@ -105,8 +116,10 @@ impl BucketWait {
             isr_is_short: bucket.out_of_sync().next().is_some(),
             recheck_leader: false,
             attempts: 0,
+            resends: 0,
             resent: false,
             only_examined: false,
+            would_send_to: Vec::new(),
             awaits_restart: false,
             not_before: now,
             obstacle: None,
@@ -140,6 +153,8 @@ impl BucketWait {
             } else if !self.answering_since.contains_key(server) {
                 self.answering_since.insert(*server, now);
                 self.attempts = 0;
+                self.resends = 0;
+                self.obstacle.take_if(|obstacle| obstacle.reason == Reason::RepairFailed);
                 self.not_before = now;
                 self.awaits_restart = false;
             }
@@ -163,6 +178,9 @@ impl BucketWait {
 
     /// Returns when the bucket is next due for an attempt, or `None` if no re-send could help it.
     fn due_at(&self, grace: GracePeriod<'_>) -> Option<Instant> {
+        if self.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason == Reason::RepairFailed) {
+            return None;
+        }
         let server = match self.leader {
             Ok(_) if self.is_healthy() => return None,
             Ok(server)
@@ -178,25 +196,30 @@ impl BucketWait {
 impl LeaderTracker {
     /// Takes in all of a table's buckets, in order of id. Returns the leader starts that they show.
     pub fn observe(&mut self, buckets: &[Bucket], now: Instant) -> Vec<LeaderStart> {
-        self.0.retain(|id, _| buckets.binary_search_by_key(id, |bucket| bucket.id).is_ok());
+        self.waits.retain(|id, _| buckets.binary_search_by_key(id, |bucket| bucket.id).is_ok());
         let mut leader_starts = Vec::new();
         for bucket in buckets {
-            let wait = self.0.entry(bucket.id).or_insert_with(|| BucketWait::new(bucket, now));
+            let wait = self.waits.entry(bucket.id).or_insert_with(|| BucketWait::new(bucket, now));
             leader_starts.extend(wait.observe(bucket, now));
         }
-        if self.0.values().all(BucketWait::is_healthy) {
-            self.0.clear();
+        if self.waits.values().all(BucketWait::is_healthy) {
+            self.waits.clear();
         }
         leader_starts
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.waits.is_empty() && self.unnoticed_since.is_none()
+    }
+
+    /// Takes in whether the table has no partition yet, and the coordinator has not noticed it.
+    pub fn observe_unnoticed(&mut self, is_unnoticed: bool, now: Instant) {
+        self.unnoticed_since = is_unnoticed.then(|| self.unnoticed_since.unwrap_or(now));
     }
 
     /// Ends the wait of each bucket that was only examined, now that it may be repaired.
     pub fn enable_repairs(&mut self, now: Instant) {
-        for wait in self.0.values_mut().filter(|wait| wait.only_examined) {
+        for wait in self.waits.values_mut().filter(|wait| wait.only_examined) {
             wait.only_examined = false;
             wait.attempts = 0;
             wait.not_before = now;
@@ -212,32 +235,33 @@ impl LeaderTracker {
         now: Instant,
         delay: impl FnOnce(u32) -> Duration,
     ) {
-        let needs_repair = !outcome.sends.is_empty() || outcome.obstacle.is_some();
+        let would_send = outcome.would_send();
         let obstacle = match &outcome.obstacle {
             Some(obstacle) if needs_person(obstacle) => Some(obstacle.clone()),
-            _ if needs_repair => Some(disabled_reason.clone()),
-            _ => None,
+            _ if would_send => Some(disabled_reason.clone()),
+            other => other.clone(),
         };
         self.settle(
             &ResendOutcome { bucket: outcome.bucket, sends: Vec::new(), obstacle },
             now,
             delay,
         );
-        if let Some(wait) = self.0.get_mut(&outcome.bucket) {
+        if let Some(wait) = self.waits.get_mut(&outcome.bucket) {
             wait.only_examined = true;
-            wait.awaits_restart = outcome.obstacle.as_ref().map_or(needs_repair, is_only_short);
+            wait.awaits_restart = outcome.obstacle.as_ref().map_or(would_send, is_only_short);
+            wait.would_send_to = outcome.sends.iter().map(|(server, _)| *server).collect();
         }
     }
 
     /// Returns the buckets that have been unhealthy for long enough.
     pub fn due(&self, grace: GracePeriod<'_>, now: Instant) -> BTreeSet<BucketId> {
         let is_due = |wait: &BucketWait| wait.due_at(grace).is_some_and(|at| at <= now);
-        self.0.iter().filter(|(_, wait)| is_due(wait)).map(|(id, _)| *id).collect()
+        self.waits.iter().filter(|(_, wait)| is_due(wait)).map(|(id, _)| *id).collect()
     }
 
     /// Returns the first moment after `now` at which waiting alone makes something due.
     pub fn next_due(&self, grace: GracePeriod<'_>, now: Instant) -> Option<Instant> {
-        let due = self.0.values().filter_map(|wait| wait.due_at(grace));
+        let due = self.waits.values().filter_map(|wait| wait.due_at(grace));
         due.chain(self.leaderless_at(grace)).filter(|at| *at > now).min()
     }
 
@@ -253,7 +277,7 @@ impl LeaderTracker {
     ) -> Vec<OverdueBucket> {
         let partitions: BTreeSet<_> = due.iter().map(|id| id.partition).collect();
         let overdue = |bucket: &Bucket| {
-            let wait = self.0.get(&bucket.id)?;
+            let wait = self.waits.get(&bucket.id)?;
             let is_past_grace =
                 |server: &ServerId| wait.grace_ends_at(*server, grace).is_some_and(|at| at <= now);
             let past_grace: BTreeSet<_> =
@@ -280,11 +304,17 @@ impl LeaderTracker {
         now: Instant,
         delay: impl FnOnce(u32) -> Duration,
     ) {
-        let Some(wait) = self.0.get_mut(&outcome.bucket) else { return };
+        let Some(wait) = self.waits.get_mut(&outcome.bucket) else { return };
         wait.not_before = now + delay(wait.attempts);
         wait.attempts = wait.attempts.saturating_add(1);
         wait.obstacle.clone_from(&outcome.obstacle);
         wait.awaits_restart = outcome.obstacle.as_ref().is_some_and(is_only_short);
+        if outcome.has_tried_to_send() {
+            wait.resends += 1;
+            if wait.resends >= MOST_ATTEMPTS {
+                wait.obstacle = Some(outcome.as_last_attempt());
+            }
+        }
         wait.resent |= !outcome.sends.is_empty();
         let to_serving_leader = outcome.sends.iter().any(|(_, why)| *why == Resend::StaleLeader);
         wait.recheck_leader =
@@ -293,7 +323,7 @@ impl LeaderTracker {
 
     /// Records why a bucket is left alone, without putting off its next attempt.
     pub fn explain(&mut self, bucket: BucketId, obstacle: &StatusMessage) {
-        if let Some(wait) = self.0.get_mut(&bucket) {
+        if let Some(wait) = self.waits.get_mut(&bucket) {
             wait.obstacle = Some(obstacle.clone());
         }
     }
@@ -301,12 +331,24 @@ impl LeaderTracker {
     /// Whether only a restart will refill the bucket's ISR. That is never so if a log has diverged,
     /// since a restart would let that log back into the ISR.
     pub fn awaits_restart(&self, bucket: BucketId) -> bool {
-        self.0.get(&bucket).is_some_and(|wait| wait.awaits_restart)
+        self.waits.get(&bucket).is_some_and(|wait| wait.awaits_restart)
+    }
+
+    /// Returns the servers that will get a re-send once repairs are enabled. A server that has not
+    /// opened its log is among them, since that takes a NotifyLeaderAndIsr too.
+    pub fn would_send_to(&self, bucket: &Bucket, disabled_reason: &StatusMessage) -> Vec<ServerId> {
+        match self.waits.get(&bucket.id).filter(|it| it.obstacle.as_ref() == Some(disabled_reason))
+        {
+            None => Vec::new(),
+            Some(wait) if !wait.would_send_to.is_empty() => wait.would_send_to.clone(),
+            Some(BucketWait { leader: Err(LeaderFault::NotLeading(server)), .. }) => vec![*server],
+            Some(_) => bucket.out_of_sync().collect(),
+        }
     }
 
     /// Returns what stands in the way of the bucket's repair, if that is known.
     pub fn obstacle(&self, bucket: BucketId) -> Option<&StatusMessage> {
-        self.0.get(&bucket)?.obstacle.as_ref()
+        self.waits.get(&bucket)?.obstacle.as_ref()
     }
 
     /// Whether no bucket has had a leader for `repair_after`, although its servers answer.
@@ -319,8 +361,8 @@ impl LeaderTracker {
             let never_elected = wait.election.is_none() && wait.version.is_none();
             if never_elected { wait.answering_since.values().min().copied() } else { None }
         };
-        let since: Option<Vec<Instant>> = self.0.values().map(unelected_since).collect();
-        Some(since?.into_iter().max()? + grace.repair_after)
+        let since: Option<Vec<Instant>> = self.waits.values().map(unelected_since).collect();
+        Some(since?.into_iter().max().or(self.unnoticed_since)? + grace.repair_after)
     }
 }
 

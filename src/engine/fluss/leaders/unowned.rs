@@ -15,7 +15,7 @@ use crate::{
     engine::{
         findings::{REPAIRS_PER_SCAN, Remedy},
         fluss::{
-            client::{Bucket, ReplicaStatus},
+            client::{Bucket, Leadership, ReplicaStatus},
             round::{FlussReport, ScanRound},
         },
         mass_repair::{Affected, MassRepairGuard},
@@ -53,10 +53,9 @@ impl UnownedLeaders {
         let mut before = std::mem::take(&mut self.unhealthy);
         let mut budget = REPAIRS_PER_SCAN;
         for (path, status) in round.snapshot.tables() {
-            let is_healthy =
-                status.as_ref().is_ok_and(|seen| seen.buckets.iter().all(is_bucket_healthy));
-            if (is_healthy && !before.contains_key(path)) || round.scope.managed.contains_key(path)
-            {
+            let is_healthy = status.as_deref().is_ok_and(|seen| has_no_fault(seen, |_| false));
+            let is_anothers = scope.managed.contains_key(path) || report.explained.contains(path);
+            if (is_healthy && !before.contains_key(path)) || is_anothers {
                 continue;
             }
             let mut table = before.remove(path).unwrap_or(UnhealthyTable {
@@ -78,8 +77,9 @@ impl UnownedLeaders {
                 report.common.findings.extend(trouble.err().map(|why| (path.clone(), why)));
             }
             if !is_healthy || !table.tracker.is_empty() {
+                let is_outage = status.as_deref().is_ok_and(is_outage);
                 report.common.has_unsettled_faults |=
-                    report.common.findings.len() == findings_before;
+                    report.common.findings.len() == findings_before && !is_outage;
                 self.unhealthy.insert(path.clone(), table);
             }
         }
@@ -116,7 +116,7 @@ impl UnownedLeaders {
 
 impl UnhealthyTable {
     /// Repairs the table and adds it to the report. The error is a fault that no re-send can cure,
-    /// such as a server that is down.
+    /// such as a leader that refuses to answer.
     async fn repair(
         &mut self,
         leaders: &LeaderRepair,
@@ -129,7 +129,7 @@ impl UnhealthyTable {
         let mut never_activated = false;
         let health = if *budget == 0 {
             self.tracker.observe(&status.buckets, Instant::now());
-            health::of_buckets(&status, &self.tracker, false)
+            health::of_buckets(&status, &self.tracker, false, policy.timing.repair_after)
         } else {
             let repaired = leaders.repair(path, &mut status, &mut self.tracker, policy).await?;
             *budget -= usize::from(repaired.has_asked_servers);
@@ -145,18 +145,17 @@ impl UnhealthyTable {
         if health.awaits_restart {
             report.awaiting_restart.insert(path.clone());
         }
-        let only_reported = status.buckets.iter().filter(|it| {
-            policy.disabled_reason.is_some()
-                && self.tracker.obstacle(it.id) == policy.disabled_reason.as_ref()
-        });
+        let would_send_to = |why: &StatusMessage| {
+            Vec::from_iter(status.buckets.iter().flat_map(|it| self.tracker.would_send_to(it, why)))
+        };
         let servers: BTreeSet<ServerId> =
-            only_reported.flat_map(|it| it.replicas.keys().copied()).collect();
+            policy.disabled_reason.iter().flat_map(would_send_to).collect();
         if !servers.is_empty() {
             report.common.remedies.push(Remedy {
                 id: AssignmentId::Table(status.id),
                 path: path.clone(),
                 what: format!(
-                    "NotifyLeaderAndIsr for table {path}, to whichever of {} missed it",
+                    "NotifyLeaderAndIsr for table {path}, to {}",
                     text::named("server", servers)
                 ),
             });
@@ -165,13 +164,13 @@ impl UnhealthyTable {
         report.common.has_unsettled_faults |= policy.disabled_reason.is_none()
             && !health.findings.iter().any(needs_person)
             && !self.tracker.is_empty()
+            && !is_outage(&status)
             && !never_activated;
         let is_explained = !health.findings.is_empty();
         report.common.findings.extend(health.findings.into_iter().map(|it| (path.clone(), it)));
         match health.outcome {
             Outcome::Waiting(why)
-                if !is_explained
-                    && matches!(why.reason, Reason::NoLeader | Reason::LeaderSilent) =>
+                if !is_explained && why.reason == Reason::LeaderSilent && !is_outage(&status) =>
             {
                 Err(why)
             }
@@ -180,6 +179,21 @@ impl UnhealthyTable {
     }
 }
 
-fn is_bucket_healthy(bucket: &Bucket) -> bool {
-    tracker::leader(bucket).is_ok() && bucket.out_of_sync().next().is_none()
+/// Whether the table has faults, and servers that are down explain them all.
+fn is_outage(status: &ReplicaStatus) -> bool {
+    !status.silences.is_empty() && has_no_fault(status, |server| status.is_down(server))
+}
+
+/// Whether every bucket has a proven leader and a full ISR, but for the servers that are excused.
+fn has_no_fault(status: &ReplicaStatus, is_excused: impl Fn(ServerId) -> bool) -> bool {
+    let is_healthy = |bucket: &Bucket| match tracker::leader(bucket) {
+        Ok(_) => bucket.out_of_sync().all(&is_excused),
+        Err(LeaderFault::Silent(server)) => is_excused(server),
+        Err(LeaderFault::Offline) => {
+            bucket.in_sync().next().is_none()
+                && bucket.servers_that(Leadership::Silent).any(&is_excused)
+        }
+        Err(_) => false,
+    };
+    !status.is_unnoticed && status.buckets.iter().all(is_healthy)
 }

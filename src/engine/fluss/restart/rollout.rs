@@ -53,7 +53,9 @@ pub fn next<'a>(
     LastEviction { claimed, stuck }: LastEviction<'_>,
 ) -> Result<NextPod<'a>, StatusMessage> {
     if let Some(server) = alive.iter().find(|id| pods.iter().all(|pod| pod.server != **id)) {
-        let why = format!("server {server} has no pod, and each server's id must be its ordinal");
+        let why = format!(
+            "server {server} has no pod, and each server's id must be its pod's ordinal; name the right StatefulSet in spec.restarts"
+        );
         return Err(Reason::CannotRestart.because(why));
     }
     let claimed = pods.iter().find(|pod| claimed.is_some() && pod.uid.as_deref() == claimed);

@@ -1,10 +1,10 @@
 //! Whether a server can be restarted without an error for any client.
 
-use std::{collections::BTreeSet, iter};
+use std::{collections::BTreeSet, iter, time::Duration};
 
 use crate::{
     engine::fluss::{
-        client::{Bucket, Leadership, ReplicaStatus},
+        client::{Bucket, Leadership, ReplicaStatus, settings::MIN_IN_SYNC},
         leaders::tracker,
     },
     schema::{ServerId, TablePath},
@@ -20,12 +20,19 @@ pub struct RestartSafety {
     pub deletions: BTreeSet<String>,
     /// Assigned servers that do not answer, or have not taken up their replicas.
     pub absent: BTreeSet<ServerId>,
-    /// Whether NotifyLeaderAndIsr was re-sent within `repairAfter`. If the original was only late,
-    /// then those that a restart causes will be late too.
-    pub has_resent: bool,
+    /// The time within which NotifyLeaderAndIsr was re-sent, if that is recent. If the original was
+    /// only late, then those that a restart causes will be late too.
+    pub resent_within: Option<Duration>,
+    /// Why the coordinator may not elect new leaders in place of a server that stops.
+    pub elections: Option<StatusMessage>,
     leaderless: BTreeSet<String>,
-    never_led: BTreeSet<String>,
+    /// The tables in which a bucket waits for the coordinator to elect a leader.
+    unelected: BTreeSet<String>,
     unreplicated: Sample,
+    /// The tables that have several replicas, and need all of them to take writes.
+    without_spare: Sample,
+    /// Whether a server would not tell how many in-sync replicas a write needs.
+    lacks_min_in_sync: bool,
     /// The servers that have a replica which is not proven to be dispensable.
     needed: BTreeSet<ServerId>,
     short: Vec<ShortIsr>,
@@ -75,8 +82,9 @@ impl RestartSafety {
             self.unknown = status.zookeeper_failure.clone();
         }
         for bucket in &status.buckets {
-            if bucket.record.is_none() {
-                self.never_led.insert(path.to_string());
+            if status.is_unnoticed || bucket.record.as_ref().is_none_or(|it| it.election.is_none())
+            {
+                self.unelected.insert(path.to_string());
             } else if tracker::leader(bucket).is_err() {
                 self.leaderless.insert(path.to_string());
             }
@@ -87,8 +95,10 @@ impl RestartSafety {
             }
             self.absent.extend(bucket.servers_that(Leadership::Silent));
         }
-        if status.buckets.iter().any(|bucket| bucket.replicas.len() < 2) {
-            self.unreplicated.add(path);
+        match status.buckets.iter().map(|bucket| bucket.replicas.len()).min() {
+            Some(0 | 1) => self.unreplicated.add(path),
+            Some(replicas) if Some(replicas) <= status.min_in_sync => self.without_spare.add(path),
+            _ => self.lacks_min_in_sync |= status.min_in_sync.is_none(),
         }
         let lacks: BTreeSet<_> = status.buckets.iter().flat_map(Bucket::out_of_sync).collect();
         if !lacks.is_empty() {
@@ -99,11 +109,12 @@ impl RestartSafety {
     /// Returns the status and message of the condition SafeToRestart. A status of `None` is
     /// Unknown.
     pub fn condition(&self) -> (Option<bool>, StatusMessage) {
-        let proven =
-            "every bucket has a proven leader and a full ISR, and no deletion is in flight";
+        let proven = "every bucket has a proven leader, a full ISR and a replica to spare, the \
+                      coordinator has elected every leader that is due, and no deletion is in flight";
         match self.check() {
             Ok(()) => (Some(true), Reason::ProvenSafe.because(proven)),
-            Err(why) => (self.unknown.is_none().then_some(false), why),
+            Err(why) if self.unknown.is_some() || why.reason == Reason::NotProven => (None, why),
+            Err(why) => (Some(false), why),
         }
     }
 
@@ -135,7 +146,10 @@ impl RestartSafety {
     /// Checks whether the coordinator may be restarted. A new coordinator sends every
     /// NotifyLeaderAndIsr again without comparing logs, so no replica may have missed one.
     pub fn allows_coordinator(&self) -> Result<(), StatusMessage> {
-        Self { never_led: BTreeSet::new(), unreplicated: Sample::default(), ..self.clone() }.check()
+        let Self { unknown, deletions, absent, resent_within, leaderless, short, .. } =
+            self.clone();
+        Self { unknown, deletions, absent, resent_within, leaderless, short, ..Self::default() }
+            .check()
     }
 
     fn check(&self) -> Result<(), StatusMessage> {
@@ -148,15 +162,16 @@ impl RestartSafety {
         let lacking: BTreeSet<_> = self.short.iter().flat_map(|isr| &isr.lacks).collect();
         let short: BTreeSet<_> = self.short.iter().map(|isr| &isr.table).collect();
         let obstacles = [
+            (Reason::ElectionsStopped, self.elections.as_ref().map(|why| why.message.clone())),
             (
                 Reason::NotRecovered,
                 (!self.absent.is_empty()).then(|| {
-                    format!("no proof of recovery from {}", text::named("server", &self.absent))
+                    format!("it waits for {} to be up and to load every replica", text::named("server", &self.absent))
                 }),
             ),
             (
                 Reason::NoLeader,
-                tables(self.leaderless.union(&self.never_led).collect(), "no proven leader"),
+                tables(self.leaderless.union(&self.unelected).collect(), "a bucket has no proven leader"),
             ),
             (
                 Reason::IsrShort,
@@ -172,11 +187,25 @@ impl RestartSafety {
             ),
             (
                 Reason::LeaderResent,
-                self.has_resent.then(|| "NotifyLeaderAndIsr was re-sent within repairAfter".into()),
+                self.resent_within.map(|span| format!("a lost NotifyLeaderAndIsr was re-sent in the last {}", text::duration(span))),
             ),
             (
                 Reason::SingleReplica,
-                self.unreplicated.named().map(|them| format!("only one replica in {them}")),
+                self.unreplicated.named().map(|them| format!("there is only one replica in {them}, so a restart makes some rows unavailable")),
+            ),
+            (
+                Reason::NoSpareReplica,
+                self.without_spare.named().map(|them| format!(
+                    "a write needs every replica in {them}, so a restart blocks writes; use more \
+                     replicas, or lower {MIN_IN_SYNC} on the servers"
+                )),
+            ),
+            (
+                Reason::NotProven,
+                self.lacks_min_in_sync.then(|| {
+                    "the servers do not tell how many in-sync replicas a write needs; grant the \
+                     Engine's user DESCRIBE on the cluster".into()
+                }),
             ),
         ];
         let (reasons, phrases): (Vec<Reason>, Vec<String>) =
@@ -210,7 +239,9 @@ mod tests {
     #[test]
     fn a_single_replica_holds_up_every_server_but_not_the_coordinator() {
         let refusal = tables_of(1, &[1]).allows_server(ServerId(0)).unwrap_err();
-        assert_eq!(refusal, Reason::SingleReplica.because("only one replica in table d.t1"));
+        let why =
+            "there is only one replica in table d.t1, so a restart makes some rows unavailable";
+        assert_eq!(refusal, Reason::SingleReplica.because(why));
         assert_eq!(tables_of(1, &[1]).allows_coordinator(), Ok(()));
         assert_eq!(tables_of(2, &[1]).allows_server(ServerId(0)), Ok(()));
     }
@@ -220,7 +251,8 @@ mod tests {
         let safety = tables_of(1, &[7, 6, 5, 4, 3, 2, 1, 8]);
         assert_eq!(
             safety.condition().1.message,
-            "only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more"
+            "there is only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more, so a \
+             restart makes some rows unavailable"
         );
         assert_eq!(safety.unreplicated.first.len(), text::MAX_LISTED);
     }

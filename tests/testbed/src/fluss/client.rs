@@ -11,11 +11,15 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::server::{Tuning, java};
+use super::{
+    frames,
+    server::{Tuning, java},
+};
 use crate::{
     DATABASE,
     process::{self, Process},
     tools::tools,
+    wait::soon,
 };
 
 /// Tables are named within [`DATABASE`]. Rows are named by the BIGINT in their first column.
@@ -85,11 +89,19 @@ impl JavaClient {
         self.call("dropDatabases", "", json!({}));
     }
 
-    /// Creates an unmarked table from Fluss's JSON, and gives its id.
+    /// Creates an unmarked table from Fluss's JSON, and gives its id. The coordinator misses a
+    /// creation now and then, and such a table is made again.
     #[track_caller]
     pub fn create(&self, table: &str, descriptor: &Value) -> i64 {
-        self.call("create", table, json!({"descriptor": descriptor.to_string()}));
-        self.table(table).id
+        let port = self.bootstrap.lock().rsplit(':').next().and_then(|port| port.parse().ok());
+        loop {
+            self.call("create", table, json!({"descriptor": descriptor.to_string()}));
+            let id = self.table(table).id;
+            if (0..10).any(|_| soon(|| frames::has_noticed(port.expect("a port"), id))) {
+                return id;
+            }
+            self.drop_table(table);
+        }
     }
 
     /// Creates a database, and gives a user every right on it.

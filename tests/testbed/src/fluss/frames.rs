@@ -52,7 +52,7 @@ pub enum Call {
     Halt,
     /// UpdateMetadata.
     UpdateMetadata,
-    /// Either control call with an impossible epoch, which only draws a refusal.
+    /// A control call with an impossible epoch, which only draws a refusal.
     EpochProbe,
     /// A leader's request to change its ISR.
     AdjustIsr,
@@ -79,7 +79,9 @@ const API_VERSIONS: i16 = 1000;
 const METADATA: i16 = 1012;
 const NOTIFY: i16 = 1018;
 const STOP_REPLICA: i16 = 1019;
+const ADJUST_ISR: i16 = 1020;
 const LIST_OFFSETS: i16 = 1021;
+const COMMIT_LAKE_SNAPSHOT: i16 = 1030;
 
 /// A request without its length.
 pub struct Frame(pub Vec<u8>);
@@ -129,7 +131,8 @@ impl Frame {
             },
             1013 => Call::UpdateMetadata,
             1016 | 1017 => Call::Rows,
-            1020 => Call::AdjustIsr,
+            ADJUST_ISR if from == Sender::Operator => Call::EpochProbe,
+            ADJUST_ISR => Call::AdjustIsr,
             key => Call::Other(key),
         };
         let buckets =
@@ -205,6 +208,24 @@ pub fn log_end(port: u16, table_id: i64, bucket: i32) -> Option<i64> {
     ask::<Offsets>(port, LIST_OFFSETS, &request)?.buckets.first()?.offset
 }
 
+/// Whether the coordinator on `port` knows of the table. It says so when it refuses an ISR change.
+pub fn has_noticed(port: u16, table_id: i64) -> bool {
+    let table =
+        IsrTable { table_id, buckets: vec![IsrBucket { number: -1, ..IsrBucket::default() }] };
+    let reply = ask::<IsrResults>(port, ADJUST_ISR, &AdjustIsr { server: -1, tables: vec![table] });
+    reply.is_some_and(|reply| !reply.tables[0].buckets[0].message.contains("Unknown table id"))
+}
+
+/// Tells the coordinator on `port` how far the lake has each bucket, as the tiering service does.
+pub fn commit_to_lake(port: u16, table_id: i64, ends: &[i64]) -> Option<()> {
+    let buckets = (0..).zip(ends).map(|(number, end)| LakeBucket { number, end: *end }).collect();
+    ask(
+        port,
+        COMMIT_LAKE_SNAPSHOT,
+        &LakeCommit { tables: vec![LakeTable { table_id, snapshot: 1, buckets }] },
+    )
+}
+
 fn ask<Reply: Message + Default>(port: u16, key: i16, request: &impl Message) -> Option<Reply> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).ok()?;
     stream.set_read_timeout(Some(Duration::from_secs(5))).ok()?;
@@ -251,6 +272,33 @@ macro_rules! messages {
 pub(super) use messages;
 
 messages! {
+    AdjustIsr {
+        #[prost(int32, required, tag = "1")] server: i32,
+        #[prost(message, repeated, tag = "2")] tables: Vec<IsrTable>,
+    }
+    IsrTable {
+        #[prost(int64, required, tag = "1")] table_id: i64,
+        #[prost(message, repeated, tag = "2")] buckets: Vec<IsrBucket>,
+    }
+    IsrBucket {
+        #[prost(int32, required, tag = "2")] number: i32,
+        #[prost(int32, required, tag = "3")] leader_epoch: i32,
+        #[prost(int32, required, tag = "5")] coordinator_epoch: i32,
+        #[prost(int32, required, tag = "6")] bucket_epoch: i32,
+    }
+    IsrResults { #[prost(message, repeated, tag = "1")] tables: Vec<IsrTableResult> }
+    IsrTableResult { #[prost(message, repeated, tag = "2")] buckets: Vec<IsrResult> }
+    IsrResult { #[prost(string, tag = "4")] message: String }
+    LakeCommit { #[prost(message, repeated, tag = "1")] tables: Vec<LakeTable> }
+    LakeTable {
+        #[prost(int64, required, tag = "1")] table_id: i64,
+        #[prost(int64, required, tag = "2")] snapshot: i64,
+        #[prost(message, repeated, tag = "3")] buckets: Vec<LakeBucket>,
+    }
+    LakeBucket {
+        #[prost(int32, required, tag = "2")] number: i32,
+        #[prost(int64, required, tag = "4")] end: i64,
+    }
     Greeting { #[prost(string, required, tag = "1")] software: String }
     Versions { #[prost(message, repeated, tag = "1")] apis: Vec<Api> }
     Api {

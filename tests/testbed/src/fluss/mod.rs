@@ -148,11 +148,24 @@ impl Fluss {
     pub fn rebuild(&self) {
         self.servers.lock().values_mut().rev().for_each(Server::stop);
         self.zookeeper.empty();
-        for server in Self::SERVERS {
-            let data = server::data_directory(&self.directory, Node::Tablet(server));
-            fs::remove_dir_all(&data)
-                .and_then(|()| fs::create_dir(&data))
-                .expect("a data directory");
+        Self::SERVERS.into_iter().for_each(|server| self.empty_disk(server));
+        self.servers.lock().values_mut().for_each(Server::start);
+        self.wait_for_servers();
+    }
+
+    /// Removes all the data of a server that is stopped.
+    pub fn empty_disk(&self, server: usize) {
+        let data = server::data_directory(&self.directory, Node::Tablet(server));
+        fs::remove_dir_all(&data).and_then(|()| fs::create_dir(&data)).expect("a data directory");
+    }
+
+    /// Restarts the tablet servers with one more setting, which stays.
+    pub fn restart_with(&self, key: &str, value: &str) {
+        for node in Self::SERVERS.map(Node::Tablet) {
+            let file = server::data_directory(&self.directory, node).with_file_name("server.yaml");
+            let settings = fs::read_to_string(&file).expect("the settings");
+            fs::write(file, format!("{settings}\n{key}: {value}")).expect("the settings");
+            self.stop_server(node);
         }
         self.servers.lock().values_mut().for_each(Server::start);
         self.wait_for_servers();
@@ -271,6 +284,33 @@ impl Fluss {
     /// Writes an assignment like that table's, as a creation does before it registers its table.
     pub fn begin_creation(&self, model_id: i64) {
         self.zookeeper.copy_assignment(model_id);
+    }
+
+    /// Leaves a table with `model`'s schema and no registration, as a coordinator that dies does.
+    pub fn half_create(&self, model: &str, name: &str) {
+        self.zookeeper.half_create(model, name);
+    }
+
+    /// Does what ZooKeeper's own shell would for a command `zkCli.sh -server ADDRESS deleteall PATH`.
+    #[track_caller]
+    pub fn run_zookeeper_shell(&self, command: &str) {
+        let start = format!("zkCli.sh -server {} deleteall /fluss", self.zookeeper.address);
+        self.zookeeper
+            .delete_all(command.strip_prefix(&start).expect("a command for this cluster"));
+    }
+
+    /// Marks a table as one with a copy in a lake, although the cluster has no lake and no tiering.
+    pub fn put_in_lake(&self, table: &str, freshness: &str) {
+        self.zookeeper.set_property(table, "table.datalake.freshness", freshness);
+        self.zookeeper.set_property(table, "table.datalake.enabled", "true");
+    }
+
+    /// Records that the lake has all of an unpartitioned table's rows, as the tiering service does.
+    pub fn tier(&self, table_id: i64) {
+        let end = |(bucket, record): (i32, Record)| self.log_end(record.leader?, table_id, bucket);
+        let ends: Option<Vec<i64>> = (0..).zip(self.records(table_id)).map(end).collect();
+        let port = self.servers.lock()[&Node::Coordinator].direct_port();
+        frames::commit_to_lake(port, table_id, &ends.expect("leaders")).expect("a commit");
     }
 
     /// The `log-N` and `kv-N` directories that a server has for a table id, sorted. Those of a

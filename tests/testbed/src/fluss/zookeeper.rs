@@ -114,9 +114,9 @@ impl ZooKeeper {
         })
     }
 
-    /// Gives the copy's id, which is far above those that the coordinator gives.
+    /// Gives the copy's id.
     pub fn copy_assignment(&self, model_id: i64) -> i64 {
-        let id = fastrand::i64(1_000_000..1_000_000_000);
+        let id = unused_id();
         let model = self.read(&format!("/tabletservers/tables/{model_id}")).expect("the model");
         let (path, data) = (format!("/tabletservers/tables/{id}"), model.to_string());
         let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
@@ -138,14 +138,44 @@ impl ZooKeeper {
         (0..).map_while(record).collect()
     }
 
+    /// Leaves what a creation does that ends after it has written the schema.
+    pub fn half_create(&self, model: &str, name: &str) {
+        let [model, table] = [model, name].map(table_node);
+        let schema = self.read(&format!("{model}/schemas/1")).expect("the model table").to_string();
+        let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
+        for (path, data) in [("", ""), ("/schemas", ""), ("/schemas/1", &schema)] {
+            let path = format!("{table}{path}");
+            RUNTIME.block_on(self.client.create(&path, data.as_bytes(), &options)).expect("a node");
+        }
+    }
+
+    pub fn set_property(&self, table: &str, key: &str, value: &str) {
+        let path = table_node(table);
+        let mut table = self.read(&path).expect("a table");
+        table["properties"][key] = value.into();
+        RUNTIME
+            .block_on(self.client.set_data(&path, table.to_string().as_bytes(), None))
+            .expect("a write");
+    }
+
+    pub fn delete_all(&self, path: &str) {
+        for child in RUNTIME.block_on(self.client.list_children(path)).expect("a node") {
+            self.delete_all(&format!("{path}/{child}"));
+        }
+        RUNTIME.block_on(self.client.delete(path, None)).expect("a deletion");
+    }
+
     /// The coordinator acts on a table's node when its data changes, so it misses one that is
     /// created with data. Under concurrent creation that happens by itself.
     pub fn register_copy(&self, model: &str, name: &str, marker: Option<&Value>) -> i64 {
-        let [model, copy] =
-            [model, name].map(|name| format!("/metadata/databases/{DATABASE}/tables/{name}"));
+        let [model, copy] = [model, name].map(table_node);
         let read = |path: &str| self.read(path).expect("the model table");
         let mut table = read(&model);
-        let id = self.copy_assignment(table["table_id"].as_i64().expect("an id"));
+        let id = if table["partition_key"].as_array().is_none_or(Vec::is_empty) {
+            self.copy_assignment(table["table_id"].as_i64().expect("an id"))
+        } else {
+            unused_id()
+        };
         table["table_id"] = json!(id);
         table["custom_properties"] =
             marker.map_or(json!({}), |marker| json!({"tablekeeper.dev/owner": marker.to_string()}));
@@ -162,6 +192,15 @@ impl ZooKeeper {
         RUNTIME.block_on(transaction.commit()).expect("the table is registered");
         id
     }
+}
+
+/// It is far above those that the coordinator gives.
+fn unused_id() -> i64 {
+    fastrand::i64(1_000_000..1_000_000_000)
+}
+
+fn table_node(name: &str) -> String {
+    format!("/metadata/databases/{DATABASE}/tables/{name}")
 }
 
 fn registration(node: Node) -> String {

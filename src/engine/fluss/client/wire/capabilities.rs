@@ -3,7 +3,9 @@
 //! No call returns a version, so this is read from the list of calls that a server offers when a
 //! connection is opened.
 
-use super::messages::{ApiVersionsResponse, NotifyRequest, Request, StopReplicaRequest};
+use super::messages::{
+    ApiVersionsResponse, NotifyRequest, Request, SettingsRequest, StopReplicaRequest,
+};
 use crate::engine::error::{ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +16,7 @@ pub struct Capabilities {
     pub adds_columns: bool,
     /// Releases before 0.9 ignore `aggregate` and `autoIncrement` in the same way.
     pub has_column_functions: bool,
+    pub describes_settings: bool,
     /// Releases after 0.9 add fields to the control messages, and fence them by a coordinator
     /// epoch.
     pub has_known_control_messages: bool,
@@ -38,6 +41,10 @@ impl Capabilities {
             },
             adds_columns: !is_older,
             has_column_functions: !is_older,
+            describes_settings: versions
+                .apis
+                .iter()
+                .any(|api| api.key == i32::from(SettingsRequest::API_KEY)),
             has_known_control_messages: !is_newer && !is_older,
         }
     }
@@ -48,7 +55,7 @@ impl Capabilities {
             return Ok(());
         }
         Err(ErrorKind::UnknownVersion.because(format!(
-            "the control messages of {} are not known, so no repair is sent",
+            "Tablekeeper repairs only Fluss 0.9 and this is {}, so restart the server that is at fault",
             self.version
         )))
     }

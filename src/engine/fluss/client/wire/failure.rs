@@ -24,6 +24,7 @@ pub mod code {
     pub const AUTHORIZATION: i32 = 48;
     pub const TOO_MANY_BUCKETS: i32 = 49;
     pub const RETRIABLE_AUTHENTICATION: i32 = 51;
+    pub const NO_LAKE_SNAPSHOT: i32 = 53;
     pub const LAKE_TABLE_EXISTS: i32 = 54;
     pub const INVALID_ALTER: i32 = 56;
     pub const NOT_LEADING_COORDINATOR: i32 = 65;

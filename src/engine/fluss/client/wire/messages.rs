@@ -42,6 +42,9 @@ calls! {
     1036 "CreatePartition" within 20: CreatePartitionRequest => Empty;
     1037 "DropPartition" within 20: DropPartitionRequest => Empty;
     1044 "AlterTable" within 20: AlterTableRequest => Empty;
+    1032 "GetLakeSnapshot" within 20: LakeSnapshotRequest => LakeSnapshotResponse;
+    1020 "AdjustIsr" within 20: AdjustIsrRequest => AdjustIsrResponse;
+    1045 "DescribeClusterConfigs" within 5: SettingsRequest => SettingsResponse;
     1015 "FetchLog" within 5: FetchLogRequest => FetchLogResponse;
     1018 "NotifyLeaderAndIsr" within 5: NotifyRequest => ControlResponse;
     1019 "StopReplica" within 5: StopReplicaRequest => ControlResponse;
@@ -318,6 +321,8 @@ pub struct TableMetadata {
     pub buckets: Vec<BucketMetadata>,
     #[prost(int64, required, tag = "6")]
     pub created_time: i64,
+    #[prost(int64, required, tag = "7")]
+    pub modified_time: i64,
 }
 
 #[derive(Clone, Message)]
@@ -414,6 +419,8 @@ pub struct ListOffsetsRequest {
     pub partition_id: Option<i64>,
     #[prost(int32, repeated, tag = "5")]
     pub buckets: Vec<i32>,
+    #[prost(int64, optional, tag = "6")]
+    pub timestamp: Option<i64>,
 }
 
 #[derive(Clone, Message)]
@@ -496,6 +503,76 @@ pub struct BucketResult {
     pub code: Option<i32>,
     #[prost(string, optional, tag = "3")]
     pub message: Option<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct LakeSnapshotRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+}
+
+#[derive(Clone, Message)]
+pub struct LakeSnapshotResponse {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(message, repeated, tag = "3")]
+    pub buckets: Vec<LakeOffset>,
+}
+
+#[derive(Clone, Message)]
+pub struct LakeOffset {
+    #[prost(int64, optional, tag = "1")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, required, tag = "2")]
+    pub bucket: i32,
+    #[prost(int64, optional, tag = "3")]
+    pub offset: Option<i64>,
+}
+
+#[derive(Clone, Message)]
+pub struct AdjustIsrRequest {
+    #[prost(int32, required, tag = "1")]
+    pub server: i32,
+    #[prost(message, repeated, tag = "2")]
+    pub tables: Vec<IsrChanges>,
+}
+
+#[derive(Clone, Message)]
+pub struct IsrChanges {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(message, repeated, tag = "2")]
+    pub buckets: Vec<IsrChange>,
+}
+
+#[derive(Clone, Message)]
+pub struct IsrChange {
+    #[prost(int32, required, tag = "2")]
+    pub bucket: i32,
+    #[prost(int32, required, tag = "3")]
+    pub leader_epoch: i32,
+    #[prost(int32, required, tag = "5")]
+    pub coordinator_epoch: i32,
+    #[prost(int32, required, tag = "6")]
+    pub bucket_epoch: i32,
+}
+
+/// The tables in this reply have the same first fields as those of a fetch.
+#[derive(Clone, Message)]
+pub struct AdjustIsrResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub tables: Vec<FetchedTable>,
+}
+
+#[derive(Clone, Message)]
+pub struct SettingsRequest {}
+
+/// This reply holds the server's passwords, so it cannot be printed.
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub struct SettingsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub settings: Vec<KeyValue>,
 }
 
 impl From<&TablePath> for Path {

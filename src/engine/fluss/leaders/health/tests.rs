@@ -31,7 +31,7 @@ fn of(buckets: &[(Bucket, Option<Reason>)]) -> Health {
             |_| Default::default(),
         );
     }
-    of_buckets(&seen, &tracker, false)
+    of_buckets(&seen, &tracker, false, Duration::from_secs(30))
 }
 
 fn reasons(findings: &[StatusMessage]) -> Vec<Reason> {
@@ -56,11 +56,11 @@ fn only_proven_leaders_are_counted() {
         [Leader { server: ServerId(0), address: String::new(), count: 2 }]
     );
     let summary = "2 of 4 buckets without a proven leader; bucket 2: server 0 is advertised as leader but \
-                   does not lead; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for repairAfter";
+                   does not lead; its NotifyLeaderAndIsr may only be delayed, so a re-send waits for 30s";
     assert_eq!(health.outcome, Outcome::Waiting(Reason::LeaderNotServing.because(summary)));
     assert_eq!(
         health.pending[1].message,
-        "bucket 3: its leader, server 0, is not proven (no answer)"
+        "bucket 3: its leader, server 0, does not answer (no answer)"
     );
     assert_eq!((health.findings, health.awaits_restart), (vec![], false));
 }
@@ -98,7 +98,7 @@ fn a_bucket_that_was_never_led_is_named_by_its_partition() {
         replica_status(vec![Bucket { election: None, record: None, ..bucket(0, [No, No, No]) }]);
     seen.partitions.push(Partition { id: PartitionId(1), name: "eu".into() });
     seen.buckets[0].id.partition = Some(PartitionId(1));
-    let health = of_buckets(&seen, &LeaderTracker::default(), true);
+    let health = of_buckets(&seen, &LeaderTracker::default(), true, Duration::ZERO);
     assert_eq!(health.pending[0].message, "bucket 0 of partition eu: no leader is elected");
     assert_eq!((health.in_sync.0, reasons(&health.findings)), (None, vec![Reason::NeverActivated]));
 }

@@ -229,7 +229,7 @@ fn only_a_leadership_that_a_server_took_up_unaided_shows_progress() {
 }
 
 #[test]
-fn disabled_repairs_are_the_obstacle_unless_a_person_is_needed_and_enabling_them_ends_the_wait() {
+fn disabled_repairs_are_the_obstacle_only_to_a_resend_and_enabling_them_ends_the_wait() {
     let examined = |send, held| {
         let mut table = Watched::new([idle()]);
         let outcome = table.outcome(0, send, held);
@@ -243,7 +243,7 @@ fn disabled_repairs_are_the_obstacle_unless_a_person_is_needed_and_enabling_them
     };
     assert_eq!(said(None, None), (None, false));
     assert_eq!(said(Some(Resend::Follower), None), (Some(Reason::RepairDisabled), true));
-    assert_eq!(said(None, Some(Reason::IsrShort)), (Some(Reason::RepairDisabled), true));
+    assert_eq!(said(None, Some(Reason::IsrShort)), (Some(Reason::IsrShort), true));
     assert_eq!(said(None, Some(Reason::FollowerAhead)), (Some(Reason::FollowerAhead), false));
 
     let mut table = examined(None, None);

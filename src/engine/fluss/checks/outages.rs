@@ -1,0 +1,116 @@
+//! Finds the servers that are down, and sums up what each of them affects.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use crate::{
+    engine::{
+        findings::Outage,
+        fluss::{
+            client::{Bucket, ReplicaStatus},
+            leaders::tracker,
+            round::{FirstSeen, FlussReport, ScanRound},
+        },
+    },
+    schema::ServerId,
+    status::text,
+};
+
+#[derive(Default)]
+pub struct Outages {
+    silent: FirstSeen<ServerId>,
+    /// When each server was first found down, or `None` if it was so at the first scan.
+    since: BTreeMap<ServerId, Option<Timestamp>>,
+    has_scanned: bool,
+}
+
+/// What depends on one server that is down.
+#[derive(Default)]
+struct Affected {
+    tables: usize,
+    /// How many of those tables have a bucket that has no leader without this server.
+    leaderless: usize,
+    /// Whether some bucket has no other replica in its ISR.
+    has_only_copy: bool,
+    failure: String,
+}
+
+impl Outages {
+    /// A server that the coordinator no longer lists is reported at once. One that it still lists
+    /// may only be slow, so it is reported once it has been silent for `repairAfter`.
+    pub fn check(&mut self, round: &ScanRound<'_>, report: &mut FlussReport) {
+        let mut down = BTreeMap::<ServerId, Affected>::new();
+        for (_, status) in round.snapshot.seen() {
+            for server in status.silences.keys().filter(|server| status.is_down(**server)) {
+                down.entry(*server).or_default().add(*server, status);
+            }
+        }
+        for (server, dropped) in &report.awaited {
+            down.entry(*server).or_default().tables += dropped;
+        }
+        let now = self.has_scanned.then(|| round.scope.policy.clock.now());
+        self.has_scanned = true;
+        self.since.retain(|server, _| down.contains_key(server));
+
+        let listed =
+            down.keys().copied().filter(|server| round.cluster.servers.contains_key(server));
+        let overdue: BTreeSet<ServerId> = self.silent.overdue(listed, round, report);
+        for (server, affected) in down {
+            let since = *self.since.entry(server).or_insert(now);
+            if !round.cluster.servers.contains_key(&server) || overdue.contains(&server) {
+                report.common.outages.push(Outage {
+                    server,
+                    name: format!("server {server}"),
+                    since,
+                    tables: affected.tables,
+                    advice: affected.advice(server, round),
+                });
+            }
+        }
+    }
+}
+
+impl Affected {
+    fn add(&mut self, server: ServerId, status: &ReplicaStatus) {
+        let its_own =
+            || status.buckets.iter().filter(|bucket| bucket.replicas.contains_key(&server));
+        let is_electable =
+            |bucket: &Bucket| bucket.record.as_ref().is_none_or(|it| it.isr.contains(&server));
+        let is_only_copy = |bucket: &Bucket| {
+            bucket
+                .record
+                .as_ref()
+                .map_or(bucket.replicas.len() == 1, |it| it.isr.iter().eq([&server]))
+        };
+        self.tables += 1;
+        self.leaderless +=
+            usize::from(its_own().any(|it| is_electable(it) && tracker::leader(it).is_err()));
+        self.has_only_copy |= its_own().any(is_only_copy);
+        if let Some(why) = status.silences.get(&server).filter(|_| self.failure.is_empty()) {
+            self.failure.clone_from(&why.message);
+        }
+    }
+
+    fn advice(&self, server: ServerId, round: &ScanRound<'_>) -> String {
+        let mut parts = Vec::new();
+        if self.leaderless > 0 {
+            parts.push(format!(
+                "a bucket has no leader in {}",
+                text::count(self.leaderless, "table")
+            ));
+        }
+        if round.cluster.servers.contains_key(&server) {
+            parts.push(format!("the coordinator still lists it, but {}", self.failure));
+        }
+        if round.scope.policy.is_gone(server, round.cluster) {
+            parts.push("it is retired, but Fluss keeps its replicas assigned to its id".into());
+        }
+        parts.push(if self.has_only_copy {
+            "start it again with its data, since it has the only in-sync copy of some rows and an empty disk would lose them"
+        } else {
+            "start it again"
+        }.into());
+        parts.join("; ")
+    }
+}

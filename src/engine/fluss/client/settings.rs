@@ -1,0 +1,74 @@
+//! Reads the one setting of each tablet server that decides whether a bucket takes writes.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::wire::{Peer, messages::SettingsRequest};
+use crate::{
+    engine::error::{ErrorKind, Result},
+    schema::ServerId,
+};
+
+/// A bucket with fewer in-sync replicas than this setting asks for refuses writes.
+pub const MIN_IN_SYNC: &str = "log.replica.min-in-sync-replicas-number";
+const MIN_IN_SYNC_UNLESS_SET: usize = 1;
+/// A server that would not tell is asked again after this long, in case a right was granted.
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct ServerSettings(Mutex<HashMap<ServerId, Reading>>);
+
+struct Reading {
+    /// The setting changes only with a restart, which closes this socket.
+    socket: Weak<Peer>,
+    at: Instant,
+    min_in_sync: Option<usize>,
+}
+
+impl ServerSettings {
+    /// Reads the server's setting, unless it was read on this socket.
+    pub async fn refresh(&self, server: ServerId, socket: &Arc<Peer>) -> Result<()> {
+        let is_current = |reading: &Reading| {
+            reading.socket.ptr_eq(&Arc::downgrade(socket))
+                && (reading.min_in_sync.is_some() || reading.at.elapsed() < ASK_AGAIN_AFTER)
+        };
+        if !self.0.lock().get(&server).is_some_and(is_current) {
+            let min_in_sync = read(socket).await?;
+            let reading =
+                Reading { socket: Arc::downgrade(socket), at: Instant::now(), min_in_sync };
+            self.0.lock().insert(server, reading);
+        }
+        Ok(())
+    }
+
+    /// Returns the highest setting among `servers`, or `None` if one of them would not tell.
+    pub fn min_in_sync<'a>(
+        &self,
+        mut servers: impl Iterator<Item = &'a ServerId>,
+    ) -> Option<usize> {
+        let readings = self.0.lock();
+        servers.try_fold(MIN_IN_SYNC_UNLESS_SET, |highest, server| {
+            Some(highest.max(readings.get(server)?.min_in_sync?))
+        })
+    }
+}
+
+async fn read(socket: &Peer) -> Result<Option<usize>> {
+    if !socket.capabilities.describes_settings {
+        return Ok(None);
+    }
+    let settings = match socket.call(&SettingsRequest {}).await {
+        Err(error) if error.kind == ErrorKind::NotAuthorized => return Ok(None),
+        reply => reply?.settings,
+    };
+    Ok(match settings.iter().find(|setting| setting.key == MIN_IN_SYNC) {
+        Some(setting) => setting.value.trim().parse().ok(),
+        None => Some(MIN_IN_SYNC_UNLESS_SET),
+    })
+}

@@ -36,7 +36,7 @@ scenarios! {
     ];
     partitions "02-create-partitions" &[
         (&[10..=12, 34..=34], "FROM .. TO .. INTERVAL is not modelled, and 34 lists its table"),
-        (&[35..=36], UNSENT),
+        (&[36..=36], UNSENT),
     ];
     create_refusals "02-create-refusals" &[
         (&[11..=11, 13..=13], "refused too, but without the description of each backend"),
@@ -50,7 +50,7 @@ scenarios! {
     ];
     light "03-alter-light" &[];
     properties_and_partitions "03-alter-properties-partitions" &[];
-    alter_refusals "03-alter-refusals" &[(&[70..=71], "temporary partitions are not modelled")];
+    alter_refusals "03-alter-refusals" &[];
     rollups "03-alter-rollup" &[];
     alter_types "03-alter-types" &[];
     cancel_by_id "04-cancel-job-id" &[];
@@ -86,6 +86,8 @@ scenarios! {
     operator_create "07-operator-create" &[];
     operator_ids "07-operator-ids" &[];
     operator_jobs "07-operator-jobs" &[];
+    stuck_partitions "08-stuck-partitions" &[];
+    waiting_jobs "08-waiting-jobs" &[];
 }
 
 fn path(name: &str) -> String {

@@ -163,6 +163,25 @@ impl Doris {
         }
     }
 
+    /// Leaves missing replicas missing until the result is dropped.
+    #[must_use]
+    pub fn hold_repairs(&self) -> impl Sized + use<> {
+        match &self.frontend {
+            Frontend::Real(real) => real.hold_repairs(),
+            Frontend::StandIn(stand_in) => stand_in.hold_repairs(),
+        }
+    }
+
+    /// Begins a load of one row, given as `(1, "a")`, into a table of [`DATABASE`]. Its
+    /// transaction stays open until the result is dropped, and is then aborted.
+    #[must_use]
+    pub fn begin_load(&self, table: &str, label: &str, row: &str) -> impl Sized + use<> {
+        match &self.frontend {
+            Frontend::Real(real) => real.begin_load(table, label, row),
+            Frontend::StandIn(stand_in) => stand_in.begin_load(DATABASE, table, label),
+        }
+    }
+
     /// Closes every connection, and returns when the master serves again.
     pub fn restart_master(&self) {
         self.proxy.cut();

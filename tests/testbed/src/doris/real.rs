@@ -4,7 +4,10 @@ use std::{env, ffi::OsString, process::Command};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Undo, client::Target};
+use super::{
+    Undo,
+    client::{DorisClient, Target},
+};
 use crate::{DATABASE, process::output, until};
 
 /// An empty database that exists while [`DATABASE`] is the testbed's to drop. The mark cannot be
@@ -55,6 +58,36 @@ impl Real {
         target.sql(&format!("CREATE DATABASE IF NOT EXISTS {MARK}"));
         target.sql(&format!("DROP DATABASE IF EXISTS {DATABASE} FORCE"));
         Self { target, _turn }
+    }
+
+    pub fn hold_repairs(&self) -> Undo {
+        let target = self.target.clone();
+        let hold = move |is_held: bool| {
+            let setting = format!(r#""disable_tablet_scheduler" = "{is_held}""#);
+            target.sql(&format!("ADMIN SET FRONTEND CONFIG ({setting})"));
+        };
+        hold(true);
+        Undo(Box::new(move || hold(false)))
+    }
+
+    /// The load is aborted with the command that Tablekeeper's finding gives.
+    pub fn begin_load(&self, table: &str, label: &str, row: &str) -> Undo {
+        let Target { address, user, password } = self.target.clone();
+        let mut session = DorisClient::connect(&address, &user, &password).expect("a session");
+        // A backend that holds no data fails the INSERT, but the transaction stays open.
+        let insert = format!("INSERT INTO {DATABASE}.{table} VALUES {row}");
+        for statement in [format!("BEGIN WITH LABEL {label}"), insert] {
+            session.query(&statement).expect("a reply");
+        }
+        let host = address.rsplit_once(':').map_or("", |(host, _)| host);
+        let port = self.target.sql("SHOW FRONTENDS")[0]["HttpPort"].clone().unwrap_or_default();
+        let url = format!("http://{host}:{port}/api/{DATABASE}/_cancel?label={label}");
+        Undo(Box::new(move || {
+            let _kept_open = &session;
+            let login = format!("{user}:{password}");
+            let arguments = ["--noproxy", "*", "-X", "POST", "-u", &login, &url];
+            output(Command::new("curl").args(arguments)).expect("an aborted load");
+        }))
     }
 
     pub fn stop_backend(&self) -> Undo {

@@ -23,9 +23,9 @@ impl Ids {
         let mut parts = shape.split('#');
         let mut text = parts.next().unwrap_or_default().to_owned();
         for (id, part) in ids.into_iter().zip(parts) {
-            if let Some(database) =
-                database.filter(|_| text.ends_with("/dbs/") || text.ends_with("health/"))
-            {
+            if let Some(database) = database.filter(|_| {
+                ["/dbs/", "health/", "/transactions/"].iter().any(|it| text.ends_with(it))
+            }) {
                 self.0.entry(id.clone()).or_insert(database.into());
             }
             text = format!("{text}{}{part}", self.0.get(&id).unwrap_or(&id));

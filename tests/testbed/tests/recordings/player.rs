@@ -20,6 +20,8 @@ pub struct Player<'a> {
     sessions: BTreeMap<String, DorisClient>,
     stopped: Vec<Box<dyn Guard>>,
     hold: Option<Box<dyn Guard>>,
+    /// The open load, or the hold on repairs.
+    obstacle: Option<Box<dyn Guard>>,
     /// Statements that remove what the recording made.
     cleanup: Vec<String>,
 }
@@ -36,7 +38,16 @@ impl<'a> Player<'a> {
         assert!(existing.is_empty(), "the frontend already has a database {database}");
         let cleanup = vec![format!("DROP DATABASE IF EXISTS `{database}` FORCE")];
         let (ids, sessions) = (Ids::default(), BTreeMap::new());
-        Self { doris, database, ids, sessions, stopped: Vec::new(), hold: None, cleanup }
+        Self {
+            doris,
+            database,
+            ids,
+            sessions,
+            stopped: Vec::new(),
+            hold: None,
+            obstacle: None,
+            cleanup,
+        }
     }
 
     /// Gives the step as it went this time, and how that differs from the recording.
@@ -94,6 +105,11 @@ impl<'a> Player<'a> {
             ["backend", _, "answers", ..] => drop(self.stopped.pop()),
             ["backends", "hold", ..] => self.hold = Some(Box::new(self.doris.hold_jobs())),
             ["backends", "answer", ..] => self.hold = None,
+            ["a", "load", label, "of", row, "into", table, "begins"] => {
+                self.obstacle = Some(Box::new(self.doris.begin_load(table, label, row)));
+            }
+            ["repairs", "stop"] => self.obstacle = Some(Box::new(self.doris.hold_repairs())),
+            ["the", "load", "is", "aborted"] | ["repairs", "go", "on"] => self.obstacle = None,
             ["the", "jobs", "end"] => self.wait_for_jobs(),
             ["the", "master", "frontend", "is", "killed", ..] => {
                 self.doris.restart_master();

@@ -52,8 +52,10 @@ fn operation(clause: &Clause) -> (&'static str, bool) {
         Clause::DropRollup(_) => ("DROP_ROLLUP", true),
         Clause::Comment(_) => ("MODIFY_TABLE_COMMENT", false),
         Clause::Set(_) => ("MODIFY_TABLE_PROPERTY", false),
-        Clause::AddPartition { .. } => ("ADD_PARTITION", false),
-        Clause::DropPartition { .. } => ("DROP_PARTITION", false),
+        Clause::AddPartition { .. } | Clause::AddTemporaryPartition(..) => ("ADD_PARTITION", false),
+        Clause::DropPartition { .. } | Clause::DropTemporaryPartition(_) => {
+            ("DROP_PARTITION", false)
+        }
         Clause::ModifyPartitions(..) => ("MODIFY_PARTITION", false),
         Clause::Distribute(_) => ("MODIFY_DISTRIBUTION", false),
         _ => ("RENAME", false),
@@ -127,9 +129,23 @@ impl Edit<'_> {
                     self.discard(partition, force);
                 }
             }
+            Clause::AddTemporaryPartition(name, bounds) => {
+                // A temporary partition's range is checked only against the other temporary ones.
+                let partitions = mem::take(&mut table.temporary_partitions);
+                let mut apart = Table { partitions, ..table.clone() };
+                let shape = (table.distribution.buckets, table.replication);
+                apart.add_partition(&name, &bounds, shape, site)?;
+                table.temporary_partitions = apart.partitions;
+            }
+            Clause::DropTemporaryPartition(name) => {
+                let at = table.temporary_partitions.iter().position(|it| it.name == name);
+                let at = at.ok_or(format!("Error in list of partitions to {name}"))?;
+                table.temporary_partitions.remove(at);
+            }
             Clause::ModifyPartitions(names, properties) => self.replicate(names, &properties)?,
             Clause::Distribute(new) => table.distribute(&new)?,
             Clause::AddRollup(name, columns) => {
+                table.require_no_temporary_partitions()?;
                 let work = Work::Rollup(table.plan_rollup(&name, &columns, site)?);
                 self.jobs.push(Job::new(table, work, timeout, site));
                 table.set_state(ROLLUP);
@@ -151,6 +167,7 @@ impl Edit<'_> {
     }
 
     fn change_schema(&mut self, changes: Vec<Change>, timeout: Timeout) -> Outcome {
+        self.table.require_no_temporary_partitions()?;
         let may_be_idle = changes.iter().all(|change| matches!(change, Change::DropIndex { .. }));
         let mut plan = Plan::new(&self.table);
         changes.into_iter().try_for_each(|change| plan.apply(change))?;
@@ -193,7 +210,7 @@ impl Edit<'_> {
         self.start_index_jobs("ADD", &index)
     }
 
-    /// Starts one index job for each partition. These jobs do not wait for the table to be stable.
+    /// Starts one index job for each partition. These jobs leave the table's state alone.
     fn start_index_jobs(&mut self, verb: &str, index: &Index) -> Outcome {
         let text = format!("[{verb} {}], ", index.definition());
         for Partition { name, buckets, backends, .. } in self.table.partitions.iter().rev() {

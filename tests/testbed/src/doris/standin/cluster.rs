@@ -7,6 +7,7 @@ use jiff::{SignedDuration, civil::DateTime};
 use super::{
     Outcome,
     jobs::Job,
+    loads::Load,
     partitions::Partition,
     require,
     table::{NORMAL, ROLLUP, SCHEMA_CHANGE, Table},
@@ -34,6 +35,9 @@ pub struct Cluster {
 pub struct Site {
     pub now: DateTime,
     pub is_alive: [bool; BACKENDS],
+    pub last_heartbeat: [DateTime; BACKENDS],
+    /// Whether missing replicas stay missing.
+    pub are_repairs_held: bool,
     /// The number of holds on jobs. While there are any, the backends finish no task.
     pub holds: usize,
     /// Whether ending a parked schema change makes its table NORMAL.
@@ -48,6 +52,7 @@ pub struct Database {
     /// The tables, in the order of their ids.
     pub tables: Vec<Table>,
     pub jobs: Vec<Job>,
+    pub loads: Vec<Load>,
     pub bin: Vec<Binned>,
 }
 
@@ -72,7 +77,16 @@ impl Cluster {
         let is_alive = [true; BACKENDS];
         let last_id = Site::backend_id(BACKENDS);
         Self {
-            site: Site { now, is_alive, holds: 0, is_fixed: false, last_id, last_transaction: 0 },
+            site: Site {
+                now,
+                is_alive,
+                last_heartbeat: [now; BACKENDS],
+                are_repairs_held: false,
+                holds: 0,
+                is_fixed: false,
+                last_id,
+                last_transaction: 0,
+            },
             databases: vec![Database::new(0, "information_schema"), Database::new(1, "mysql")],
             users: users::built_in(),
             processes: BTreeMap::new(),
@@ -96,6 +110,7 @@ impl Cluster {
         let site = &mut self.site;
         let is_due = |since| now.duration_since(since) >= BACKGROUND_DELAY;
         site.now = now;
+        site.live_backends().for_each(|backend| site.last_heartbeat[backend] = now);
         for database in &mut self.databases {
             database.advance_jobs(site);
             database.bin.retain(|entry| !(entry.was_forced && is_due(entry.dropped)));
@@ -103,7 +118,7 @@ impl Cluster {
             let partitions =
                 database.tables.iter_mut().filter(is_free).flat_map(|t| &mut t.partitions);
             partitions
-                .filter(|p| site.holds == 0 && is_due(p.changed))
+                .filter(|p| site.holds == 0 && !site.are_repairs_held && is_due(p.changed))
                 .for_each(|p| p.repair_replicas(site));
         }
     }
@@ -167,7 +182,14 @@ impl Binned {
 
 impl Database {
     pub fn new(id: i64, name: &str) -> Self {
-        Self { id, name: name.into(), tables: Vec::new(), jobs: Vec::new(), bin: Vec::new() }
+        Self {
+            id,
+            name: name.into(),
+            tables: Vec::new(),
+            jobs: Vec::new(),
+            loads: Vec::new(),
+            bin: Vec::new(),
+        }
     }
 
     fn position(&self, name: &str) -> Outcome<usize> {

@@ -4,8 +4,15 @@
 use jiff::{Span, civil::Date};
 
 use super::{
-    Outcome, cluster::Site, partitions::Bounds, properties, require, sql::Properties, table::Table,
+    Outcome,
+    cluster::{Database, Site},
+    partitions::Bounds,
+    properties, require,
+    show::{Cell, NULL, result, row},
+    sql::Properties,
+    table::Table,
 };
+use crate::doris::Reply;
 
 pub const PREFIX: &str = "dynamic_partition.";
 const NO_START: &str = "-2147483648";
@@ -29,6 +36,21 @@ const SETTINGS: [(&str, Option<&str>); 15] = [
     ("start_day_of_week", Some("1")),
     ("start_day_of_month", Some("1")),
 ];
+
+/// Answers SHOW DYNAMIC PARTITION TABLES.
+pub fn list(database: &Database) -> Reply {
+    let rows = database.tables.iter().filter(|table| table.has_dynamic_settings()).map(|table| {
+        let settings = ["start", "end", "prefix", "buckets"].map(|name| table.dynamic(name).cell());
+        let which = row![table.name, table.is_dynamic(), table.time_unit()];
+        let replicas = row![table.replication, properties::allocation(table.replication), NULL];
+        let times = row![table.dynamic_changed, table.dynamic_scheduled];
+        [which, settings.to_vec(), replicas, times, row!["NORMAL", NULL, NULL, "NULL"]].concat()
+    });
+    let header = "TableName Enable TimeUnit Start End Prefix Buckets ReplicationNum \
+                  ReplicaAllocation StartOf LastUpdateTime LastSchedulerTime State \
+                  LastCreatePartitionMsg LastDropPartitionMsg ReservedHistoryPeriods";
+    result(header, rows)
+}
 
 impl Table {
     fn dynamic(&self, setting: &str) -> Option<&str> {
@@ -102,6 +124,7 @@ impl Table {
     }
 
     pub fn make_dynamic_partitions(&mut self, site: &mut Site) -> Outcome {
+        self.dynamic_scheduled = Some(site.now);
         let today = site.now.date();
         let one = Span::new();
         let into_week = Span::new().days(today.weekday().to_monday_zero_offset());

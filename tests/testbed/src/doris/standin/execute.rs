@@ -102,7 +102,7 @@ impl Cluster {
         match action {
             Action::SetStatus(_)
             | Action::Cancel(JobList::Rollup, _)
-            | Action::Read(View::Partitions)
+            | Action::Read(View::Partitions | View::TemporaryPartitions)
                 if !exists =>
             {
                 return Err(format!("{NOT_FOUND} table not found, tableName={name}"));

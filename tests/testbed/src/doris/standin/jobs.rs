@@ -5,6 +5,7 @@ use jiff::civil::DateTime;
 use super::{
     Outcome,
     cluster::{Database, Site},
+    loads::Load,
     require,
     sql::{JobList, Timeout},
     table::{Layout, NORMAL, ROLLUP, SCHEMA_CHANGE, Schema, Table, WAITING_STABLE},
@@ -121,7 +122,13 @@ impl Job {
                     self.begin(site);
                 }
             }
-            Stage::WaitingTxn => self.stage = Stage::Running,
+            Stage::WaitingTxn if own_state.is_none() && !table.is_stable(site) => {
+                self.message = Some(UNSTABLE.into());
+            }
+            Stage::WaitingTxn => {
+                self.message = Some(String::new());
+                self.stage = Stage::Running;
+            }
             _ if site.holds > 0 => {}
             _ if self.saw_restart && own_state.is_some() => {
                 let what = match self.list() {
@@ -178,6 +185,8 @@ impl Database {
             if !job.is_live() {
                 continue;
             }
+            let is_older =
+                |load: &Load| load.table == job.table && load.transaction <= job.transaction;
             match self.tables.iter_mut().find(|table| table.id == job.table) {
                 None => {
                     let prefix = "errCode = 2, detailMessage = errCode = 7, detailMessage =";
@@ -187,6 +196,7 @@ impl Database {
                     job.cancel("Timeout", site);
                 }
                 _ if job.list() == JobList::Rollup && rolling_up.contains(&job.table) => {}
+                _ if job.stage == Stage::WaitingTxn && self.loads.iter().any(is_older) => {}
                 Some(table) => job.step(table, site),
             }
             rolling_up.extend((job.list() == JobList::Rollup).then_some(job.table));

@@ -12,6 +12,7 @@ mod embedded;
 mod execute;
 mod index;
 mod jobs;
+mod loads;
 mod partitions;
 mod properties;
 mod schema_change;
@@ -111,6 +112,18 @@ impl StandIn {
         let cluster = self.cluster.clone();
         cluster.lock().site.holds += 1;
         Undo(Box::new(move || cluster.lock().site.holds -= 1))
+    }
+
+    pub fn hold_repairs(&self) -> Undo {
+        let cluster = self.cluster.clone();
+        cluster.lock().site.are_repairs_held = true;
+        Undo(Box::new(move || cluster.lock().site.are_repairs_held = false))
+    }
+
+    pub fn begin_load(&self, database: &str, table: &str, label: &str) -> Undo {
+        let (cluster, label) = (self.cluster.clone(), label.to_owned());
+        cluster.lock().begin_load(database, table, &label).expect("a table to load");
+        Undo(Box::new(move || cluster.lock().abort_load(&label)))
     }
 
     pub fn restart(&self) {

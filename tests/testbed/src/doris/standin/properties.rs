@@ -119,6 +119,7 @@ impl Table {
                  TABLE` to see how to change a normal table to a dynamic partition table.",
                 self.name
             );
+            self.dynamic_changed = Some(site.now);
             return self.set_dynamic(properties);
         }
         require!(

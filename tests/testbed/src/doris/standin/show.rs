@@ -89,7 +89,8 @@ pub fn view(database: &Database, table: &Table, view: View, site: &Site) -> Outc
                 [which, vec!["".cell(); 5], what].concat()
             }),
         ),
-        View::Partitions => partitions(table),
+        View::Partitions => partitions(table, &table.partitions),
+        View::TemporaryPartitions => partitions(table, &table.temporary_partitions),
         View::Replicas(names) => {
             let places = table.choose(names, |name| format!("Partition does not exist: {name}"))?;
             replicas(table, &places, site)
@@ -127,12 +128,12 @@ fn layouts(database: &Database, table: &Table) -> Reply {
     result(header, rows)
 }
 
-fn partitions(table: &Table) -> Reply {
+fn partitions(table: &Table, partitions: &[Partition]) -> Reply {
     let types = table.partition_types();
     let key = table.partition_columns().join(", ");
     let hashed = &table.distribution.columns;
     let spread = if hashed.is_empty() { "RANDOM".into() } else { hashed.join(", ") };
-    let rows = table.partitions.iter().map(|p| {
+    let rows = partitions.iter().map(|p| {
         let place = row![p.id, p.name, 1, p.changed, "NORMAL", key, p.bounds.range(&types), spread];
         let storage =
             row![p.buckets, p.replication, "HDD", "9999-12-31 15:59:59", "", NULL, NO_BYTES];

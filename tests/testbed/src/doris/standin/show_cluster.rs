@@ -5,7 +5,9 @@ use jiff::civil::DateTime;
 use super::{
     Outcome,
     cluster::{BACKENDS, Binned, Cluster, Database, Site},
+    dynamic,
     jobs::{Job, Stage, Work},
+    loads,
     partitions::Partition,
     require,
     show::{Cell, Cells, NO_BYTES, NULL, result, row, tablets_of},
@@ -29,6 +31,18 @@ impl Cluster {
                 "Variable_name Value Default_Value Changed",
                 [row!["version_comment", VERSION, VERSION, 0]],
             ),
+            Show::TimeZone => result(
+                "Variable_name Value Default_Value Changed",
+                [row!["time_zone", "Etc/UTC", "Etc/UTC", 0]],
+            ),
+            Show::DynamicTables(database) => {
+                dynamic::list(&self.databases[self.database(&database)?])
+            }
+            Show::ProcTotals => totals(&self.databases),
+            Show::ProcTransactions(id) => {
+                let missing = format!("databaseTransactionMgr[{id}] does not exist");
+                loads::list(self.by_id(&id).or(Err(missing))?)
+            }
             Show::Backends => self.backends(),
             Show::Frontends => self.frontends(),
             Show::Processes => self.process_list(session, user),
@@ -127,7 +141,16 @@ impl Cluster {
                 ("java.net.ConnectException: Connection refused", "")
             };
             let ports = [9050, 9060, 8040, 8060].map(|port| (port + backend).cell()).to_vec();
-            let life = row![-1, now, now, is_alive, false, 0, NO_BYTES, NO_BYTES];
+            let life = row![
+                -1,
+                now,
+                self.site.last_heartbeat[backend],
+                is_alive,
+                false,
+                0,
+                NO_BYTES,
+                NO_BYTES
+            ];
             let disks = row!["1000.000 GB", "1024.000 GB", "2.34 %", "2.34 %", NO_BYTES];
             let status = row![r#"{"location" : "default"}"#, error, "stand-in", "{}"];
             let rest = row![u32::from(!is_alive), role, 8, "16.00 GB", now, 0];
@@ -198,6 +221,26 @@ fn tables(database: &Database) -> Reply {
                   LastConsistencyCheckTime ReplicaCount VisibleVersion VisibleVersionTime \
                   RunningTransactionNum LastUpdateTime";
     result(header, rows)
+}
+
+fn totals(databases: &[Database]) -> Reply {
+    let counts = |database: &Database| {
+        let mut counts = [database.tables.len(), 0, 0, 0, 0];
+        for table in &database.tables {
+            let layouts = table.schema.layouts.len();
+            for partition in table.partitions.iter().chain(&table.temporary_partitions) {
+                let tablets = layouts * partition.buckets;
+                let own = [0, 1, layouts, tablets, tablets * partition.backends.len()];
+                counts.iter_mut().zip(own).for_each(|(count, own)| *count += own);
+            }
+        }
+        counts
+    };
+    let line = |who: Cells, counts: [usize; 5]| [who, counts.map(|it| it.cell()).to_vec()].concat();
+    let sums = std::array::from_fn(|at| databases.iter().map(|it| counts(it)[at]).sum());
+    let rows = databases.iter().map(|it| line(row![it.id, it.name], counts(it)));
+    let header = "DbId DbName TableNum PartitionNum IndexNum TabletNum ReplicaNum";
+    result(header, rows.chain([line(row!["Total", databases.len()], sums)]))
 }
 
 fn layouts(database: &Database, id: &str) -> Outcome<Reply> {

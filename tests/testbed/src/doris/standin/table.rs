@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::civil::DateTime;
+
 use super::{
     Outcome,
     cluster::Site,
@@ -37,6 +39,11 @@ pub struct Table {
     /// The partitions, in the order of their values. A table without partitioning has one, under
     /// its own name.
     pub partitions: Vec<Partition>,
+    pub temporary_partitions: Vec<Partition>,
+    /// When the settings of dynamic partitions were last changed.
+    pub dynamic_changed: Option<DateTime>,
+    /// When dynamic partitions were last made.
+    pub dynamic_scheduled: Option<DateTime>,
     pub distribution: Distribution,
     /// The number of replicas for new partitions.
     pub replication: usize,
@@ -133,6 +140,14 @@ impl Table {
         require!(
             *state == NORMAL,
             "Table[{name}]'s state({state}) is not NORMAL. Do not allow doing ALTER ops"
+        );
+        Ok(())
+    }
+
+    pub fn require_no_temporary_partitions(&self) -> Outcome {
+        require!(
+            self.temporary_partitions.is_empty(),
+            "Can not alter table when there are temp partitions in table"
         );
         Ok(())
     }

@@ -86,7 +86,9 @@ impl User {
                 Show::ProcDatabases
                 | Show::ProcTables(_)
                 | Show::ProcLayouts(..)
-                | Show::ProcHealth(_),
+                | Show::ProcHealth(_)
+                | Show::ProcTotals
+                | Show::ProcTransactions(_),
             ) => (self.has(&[NODE], "", ""), needs("ADMIN")),
             Statement::CreateDatabase { name, .. } | Statement::DropDatabase { name, .. } => {
                 let creates = matches!(statement, Statement::CreateDatabase { .. });
@@ -129,7 +131,9 @@ impl User {
             }
             Action::Read(View::Tablets(_)) => (self.is_admin(), needs("SHOW TABLETS")),
             Action::Read(View::Definition) => (sees, denied("SHOW CREATE TABLE")),
-            Action::Read(View::Partitions) => (sees, denied("SHOW PARTITIONS")),
+            Action::Read(View::Partitions | View::TemporaryPartitions) => {
+                (sees, denied("SHOW PARTITIONS"))
+            }
             Action::Read(View::Description | View::Layouts) => {
                 (sees, denied_on("DESCRIBE", format!("{database}.{table}")))
             }

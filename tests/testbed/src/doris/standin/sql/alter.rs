@@ -50,6 +50,10 @@ fn clause(t: &mut Tokens, timeout: &mut Timeout) -> Parsed<Clause> {
     } else if t.eat("DROP PARTITION") {
         let if_present = t.eat("IF EXISTS");
         Clause::DropPartition { if_present, name: t.identifier()?, force: t.eat("FORCE") }
+    } else if t.eat("ADD TEMPORARY PARTITION") {
+        Clause::AddTemporaryPartition(t.identifier()?, create::bounds(t)?)
+    } else if t.eat("DROP TEMPORARY PARTITION") {
+        Clause::DropTemporaryPartition(t.identifier()?)
     } else if t.eat("MODIFY PARTITION") {
         let some =
             |t: &mut Tokens| t.identifier().map(|one| vec![one]).or_else(|_| t.identifiers());

@@ -54,6 +54,8 @@ pub enum Statement {
 
 pub enum Show {
     Version,
+    TimeZone,
+    DynamicTables(String),
     Backends,
     Frontends,
     Processes,
@@ -67,6 +69,8 @@ pub enum Show {
     ProcTables(String),
     ProcLayouts(String, String),
     ProcHealth(String),
+    ProcTotals,
+    ProcTransactions(String),
     Jobs(JobQuery),
 }
 
@@ -112,6 +116,7 @@ pub enum View {
     Layouts,
     Indexes,
     Partitions,
+    TemporaryPartitions,
     Replicas(Option<Vec<String>>),
     Tablets(usize),
 }
@@ -141,6 +146,8 @@ pub enum Clause {
     Set(Properties),
     AddPartition { name: String, bounds: Bounds, buckets: Option<usize>, if_absent: bool },
     DropPartition { name: String, if_present: bool, force: bool },
+    AddTemporaryPartition(String, Bounds),
+    DropTemporaryPartition(String),
     ModifyPartitions(Option<Vec<String>>, Properties),
     Distribute(Distribution),
     AddRollup(String, Vec<String>),

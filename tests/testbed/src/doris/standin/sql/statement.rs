@@ -118,6 +118,7 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
         ("FULL COLUMNS FROM", View::Columns),
         ("INDEX FROM", View::Indexes),
         ("PARTITIONS FROM", View::Partitions),
+        ("TEMPORARY PARTITIONS FROM", View::TemporaryPartitions),
     ] {
         if t.eat(phrase) {
             return read(t.name()?, view);
@@ -128,10 +129,13 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
     } else if t.eat("TABLETS FROM") {
         return read(t.name()?, View::Tablets(limit(t)?));
     } else if t.eat("VARIABLES LIKE") {
-        if t.string()? != "version_comment" {
-            return t.give_up();
+        match &*t.string()? {
+            "version_comment" => Show::Version,
+            "time_zone" => Show::TimeZone,
+            _ => return t.give_up(),
         }
-        Show::Version
+    } else if t.eat("DYNAMIC PARTITION TABLES FROM") {
+        Show::DynamicTables(t.identifier()?)
     } else if t.eat("BACKENDS") {
         Show::Backends
     } else if t.eat("FRONTENDS") {
@@ -156,6 +160,8 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
             ["", "dbs", id] => Show::ProcTables(id.into()),
             ["", "dbs", id, table, "index_schema"] => Show::ProcLayouts(id.into(), table.into()),
             ["", "cluster_health", "tablet_health", id] => Show::ProcHealth(id.into()),
+            ["", "statistic"] => Show::ProcTotals,
+            ["", "transactions", id, "running"] => Show::ProcTransactions(id.into()),
             _ => return t.give_up(),
         }
     } else {

@@ -194,7 +194,7 @@ impl<'a> Doctor<'a> {
             EngineFacts::Fluss(facts) => self.safety = Some(facts.safety),
             EngineFacts::Doris(doris, stuck) => {
                 for table in stuck {
-                    match table.reset(&doris.pool).await {
+                    match doris.reset(&table).await {
                         Ok(message) => report.repairs.push(message),
                         Err(error) => report.findings.push((table.path, error.into())),
                     }

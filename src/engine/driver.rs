@@ -162,7 +162,7 @@ impl Driver {
             Self::Doris(doris) => {
                 let snapshot = doris.scanner.take_snapshot(patience).await?;
                 let began = snapshot.began;
-                let result = doris.find_stuck_tables(snapshot, &scope()).await;
+                let result = doris.inspect(snapshot, &scope(), patience).await;
                 let result =
                     result.map(|(report, stuck)| (report, EngineFacts::Doris(doris, stuck)));
                 ClusterScan { began, result }

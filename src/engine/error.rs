@@ -90,6 +90,11 @@ impl EngineError {
         Self { may_be_sent: matches!(self.kind, Busy | Failed | Unreachable), ..self }
     }
 
+    /// Whether the engine answered the call. A failure to reach it says nothing about the call.
+    pub fn is_answer(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Busy)
+    }
+
     pub fn has_code(&self, code: i32) -> bool {
         self.code == Some(code)
     }

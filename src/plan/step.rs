@@ -88,16 +88,25 @@ fn with_engine_job(step: &JobStep, job: EngineJob, facts: &StepFacts<'_>) -> Ste
         (Lost, None) if step.attempts < MAX_ATTEMPTS => {
             StepAction::Retry(ended(Reason::Resubmitted, "was lost to a restart"))
         }
-        (Failed | Lost, None) => {
-            StepAction::End(Phase::Failed, ended(Reason::EngineRefused, "failed"))
-        }
+        (Lost, None) => StepAction::End(Phase::Failed, lost_too_often(job.id)),
+        (Failed, None) => StepAction::End(Phase::Failed, ended(Reason::EngineRefused, "failed")),
     }
+}
+
+fn lost_too_often(last_job: i64) -> StatusMessage {
+    Reason::RepairFailed.because(format!(
+        "the statement was sent {MAX_ATTEMPTS} times, and the engine lost each job, the last being \
+         {last_job}; find out why its master keeps restarting, and then apply the change again"
+    ))
 }
 
 /// Decides for a step that got no reply, or whose job the engine no longer lists. Only the table
 /// can show whether it ran.
 fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
-    let unknown = |why: &str| StepAction::End(Phase::Failed, Reason::OutcomeUnknown.because(why));
+    let unknown = |why: &str| {
+        let cure = "check whether the table has the change before you apply it again";
+        StepAction::End(Phase::Failed, Reason::OutcomeUnknown.because(format!("{why}; {cure}")))
+    };
     let waiting = |why: &str| StepAction::Wait(Reason::TableBusy.because(why));
     let retry = |why: String| {
         StepAction::Retry(
@@ -110,7 +119,9 @@ fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
         (_, Some(_)) if facts.table != SchemaState::Normal => {
             unknown("the engine's job on this table may be someone else's, so it is not cancelled")
         }
-        _ if facts.table != SchemaState::Normal => waiting("the engine has a job on this table"),
+        _ if facts.table != SchemaState::Normal => waiting(
+            "the engine has a job on this table, which may be this step's, so it waits for that job to end",
+        ),
         (Ok(true), _) => StepAction::Complete(StepState::Done),
         _ if facts.may_be_running => {
             waiting("the statement got no reply, and may still be running")
@@ -122,7 +133,7 @@ fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
         (Ok(false), Some(why)) => StepAction::End(Phase::Cancelled, why.clone()),
         (Ok(false), None) => match step.engine_job_id {
             Some(id) if step.attempts >= MAX_ATTEMPTS => {
-                unknown(&format!("engine job {id} vanished, as others did"))
+                StepAction::End(Phase::Failed, lost_too_often(id))
             }
             Some(id) => retry(format!("the engine no longer lists job {id}")),
             None => retry("the statement got no reply, is not running".into()),
@@ -164,9 +175,9 @@ pub fn is_made(
         {
             Ok(true)
         }
-        Change::Truncate(_) if left < approved.len() => {
-            Err(changed("some of the partitions to truncate have been replaced or dropped"))
-        }
+        Change::Truncate(_) if left < approved.len() => Err(changed(
+            "some of the partitions to truncate have been replaced or dropped; apply the job again, and approve its new digest",
+        )),
         _ => {
             let would_change =
                 apply(&mut table.clone(), change, dialect).map_err(|why| changed(&why))?;

@@ -58,6 +58,8 @@ pub struct Effect {
 pub struct EngineJob {
     pub id: i64,
     pub state: EngineJobState,
+    /// While the job waits for older transactions to end, this is the highest id among them.
+    pub awaits_transactions_up_to: Option<i64>,
     /// Whether the job names what the statement made, so that it cannot be someone else's.
     pub is_recognised: bool,
     pub progress: Option<String>,

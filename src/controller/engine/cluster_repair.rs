@@ -153,7 +153,7 @@ pub async fn repair(
                 // A reset takes no precondition. The status is written first, so that an operator
                 // with a stale Engine gets a conflict and sends nothing.
                 engine.write_status().await?;
-                match table.reset(&doris.pool).await {
+                match doris.reset(&table).await {
                     Ok(message) => engine.announce(&message).await,
                     Err(error) => last.findings.push((table.path, error.into())),
                 }

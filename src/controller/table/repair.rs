@@ -5,10 +5,8 @@ use crate::{
     api::Table,
     controller::{engine_access::EngineAccess, runtime::Draft, stop::Stop},
     engine::{
-        Driver, Health, Observed, Replicas, Result,
-        doris::{stuck_state, stuck_state::StateCheck},
-        fluss::leaders::LeaderTracker,
-        scanner::Subscription,
+        Driver, Health, Observed, Replicas, Result, doris::stuck_state::StateCheck,
+        fluss::leaders::LeaderTracker, scanner::Subscription,
     },
     plan::ownership::Ownership,
     schema::{LiveTable, SchemaState},
@@ -38,7 +36,7 @@ pub enum StateRepair {
     NotNeeded,
     /// The table must be read again.
     Reset,
-    /// The table takes no change, and repairs are disabled.
+    /// The table takes no change, and repairs are disabled or have failed.
     Stuck(StatusMessage),
 }
 
@@ -119,14 +117,10 @@ pub async fn repair_state(
     let Driver::Doris(doris) = engine.driver() else { return Ok(StateRepair::NotNeeded) };
     let disabled_reason = engine.policy.disabled_reason.as_ref();
     Ok(
-        match stuck_state::check(
-            &doris.pool,
-            &table.current_path(),
-            live.id,
-            live.state,
-            disabled_reason,
-        )
-        .await?
+        match doris
+            .resets
+            .check(&doris.pool, &table.current_path(), live.id, live.state, disabled_reason)
+            .await?
         {
             StateCheck::NotWaiting => StateRepair::NotNeeded,
             // No scan shows when the job that owns the state ends, since the state stays as it is.
@@ -134,10 +128,10 @@ pub async fn repair_state(
                 table.requeue_within(engine.policy.timing.check_interval);
                 StateRepair::NotNeeded
             }
-            StateCheck::RepairDisabled(why) => StateRepair::Stuck(why),
+            StateCheck::LeftAlone(why) => StateRepair::Stuck(why),
             StateCheck::Stuck(stuck) => {
                 status::write_intent(table, stuck.evidence.clone()).await?;
-                table.announce(&stuck.reset(&doris.pool).await?).await;
+                table.announce(&doris.reset(&stuck).await?).await;
                 table.status().state.take_if(|state| *state == WaitingStable);
                 StateRepair::Reset
             }

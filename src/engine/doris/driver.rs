@@ -1,22 +1,22 @@
 //! One Doris cluster: its sessions, its scanner and its repair.
 
-use std::{collections::BTreeMap, mem, sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use super::{
     client::{
-        catalog,
+        backends, catalog,
         catalog::{Described, Listed, TableRow},
         ddl,
         health::{TabletHealth, Tablets},
         pool::Pool,
     },
     dialect::DorisDialect,
+    inspection::Inspector,
     scan,
     scan::{Definitions, DorisScan, DorisSnapshot, Probed},
-    stuck_state,
-    stuck_state::StuckTable,
+    stuck_state::{Resets, StuckTable},
 };
 use crate::{
     api::DorisSpec,
@@ -24,12 +24,12 @@ use crate::{
         catalog::{Applied, Catalog, Cluster, Inventory},
         error::{EngineError, Result},
         findings::{ClusterReport, RepairScope},
-        mass_repair::MassRepairGuard,
         scanner::Scanner,
     },
     liveness::Liveness,
     net::{Batcher, Network, Secrets},
-    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, ServerId, TablePath},
+    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath},
+    status::StatusMessage,
 };
 
 pub struct Doris {
@@ -40,7 +40,8 @@ pub struct Doris {
     /// lists.
     listings: Batcher<TablePath, Result<Option<Listed>>>,
     probes: Batcher<TablePath, Result<Option<Probed>>>,
-    mass_repair: tokio::sync::Mutex<MassRepairGuard>,
+    pub resets: Resets,
+    inspector: tokio::sync::Mutex<Inspector>,
 }
 
 impl Doris {
@@ -60,7 +61,8 @@ impl Doris {
             definitions,
             listings: Batcher::default(),
             probes: Batcher::default(),
-            mass_repair: Default::default(),
+            resets: Resets::default(),
+            inspector: Default::default(),
         }
     }
 
@@ -103,15 +105,21 @@ impl Doris {
         (described.live, TabletHealth::new(tablets, entry, Some(definition)))
     }
 
-    /// Returns a report of the whole cluster, and the stuck tables without a Table that may be
-    /// reset.
-    pub async fn find_stuck_tables(
+    /// Returns a report of the whole cluster, and the stuck tables that the caller may reset. If
+    /// many tables have to be read, those that `patience` leaves no time for wait for the next call.
+    pub async fn inspect(
         &self,
         snapshot: DorisSnapshot,
         scope: &RepairScope<'_>,
+        patience: Duration,
     ) -> Result<(ClusterReport, Vec<StuckTable>)> {
-        let mut mass_repair = self.mass_repair.lock().await;
-        Ok(stuck_state::find_unowned(&self.pool, &snapshot.listing?, scope, &mut mass_repair).await)
+        let mut inspector = self.inspector.lock().await;
+        inspector.inspect(&self.pool, &self.resets, &snapshot.listing?, scope, patience).await
+    }
+
+    /// Resets a stuck table's state, after a last check. Returns the message for an Event.
+    pub async fn reset(&self, table: &StuckTable) -> Result<StatusMessage> {
+        self.resets.reset(&self.pool, table).await
     }
 }
 
@@ -126,13 +134,8 @@ impl Catalog for Doris {
         // Nothing works without the privilege for this statement. It is tried here, so that the
         // Engine reports its lack.
         catalog::databases(&mut session).await?;
-        let mut servers = BTreeMap::new();
-        for row in
-            session.read("SHOW BACKENDS").await?.iter().filter(|row| row.text("Alive") == "true")
-        {
-            let address = format!("{}:{}", row.text("Host"), row.text("HeartbeatPort"));
-            servers.insert(ServerId(row.number("BackendId")?), address);
-        }
+        let alive = backends::all(&mut session).await?.into_iter().filter(|it| it.is_alive);
+        let servers = alive.map(|backend| (backend.id, backend.address)).collect();
         Ok(Cluster {
             version: session.capabilities().version,
             servers,
@@ -141,7 +144,7 @@ impl Catalog for Doris {
     }
 
     async fn inventory(&self) -> Result<Inventory> {
-        Ok(catalog::list(&mut self.pool.session().await?).await?.inventory)
+        Ok(catalog::list(&mut self.pool.session().await?).await?.inventory())
     }
 
     async fn exists(&self, path: &TablePath) -> Result<bool> {

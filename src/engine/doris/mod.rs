@@ -1,11 +1,14 @@
 //! Apache Doris.
 //!
 //! Doris repairs its own replicas. But it runs some changes as jobs, and can leave a table waiting
-//! for a job that has been cancelled. `stuck_state` frees such a table.
+//! for a job that has been cancelled. `stuck_state` frees such a table, and `inspection` finds
+//! the other states in which a table is stuck.
 
 pub mod client;
 mod dialect;
 mod driver;
+mod inspection;
+pub mod job_waits;
 mod scan;
 pub mod stuck_state;
 

@@ -73,7 +73,7 @@ impl Scan for DorisScan {
             let Probed { listed: (_, entry), tablets } =
                 probed.get(index)?.as_ref().ok()?.as_ref()?;
             let definition = self.definitions.get(paths.get(index)?);
-            Some(TabletHealth::new(*tablets, entry, definition).fingerprint())
+            Some(TabletHealth::new(tablets.clone(), entry, definition).fingerprint())
         });
         if extent != Extent::Cluster {
             return None;

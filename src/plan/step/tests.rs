@@ -17,6 +17,7 @@ fn after_sending(
     let engine_job = Some(EngineJob {
         id: 9,
         state: job,
+        awaits_transactions_up_to: None,
         is_recognised: false,
         progress: None,
         message: String::new(),
@@ -121,7 +122,14 @@ fn sent(engine_job_id: Option<i64>, attempts: u32) -> JobStep {
 }
 
 fn engine_job(state: EngineJobState) -> Option<EngineJob> {
-    Some(EngineJob { id: 9, state, is_recognised: false, progress: None, message: String::new() })
+    Some(EngineJob {
+        id: 9,
+        state,
+        awaits_transactions_up_to: None,
+        is_recognised: false,
+        progress: None,
+        message: String::new(),
+    })
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn the_engines_job_is_followed_to_its_end() {
         |state, attempts| action(&sent(Some(9), attempts), |it| it.engine_job = engine_job(state));
     let actions = [Running, Finished, Cancelled, Failed, Lost].map(|state| with(state, 2));
     assert_eq!(actions, ["Follow", "Done", "Cancelled Cancelled", "Failed EngineRefused", "Retry"]);
-    assert_eq!(with(Lost, 3), "Failed EngineRefused");
+    assert_eq!(with(Lost, 3), "Failed RepairFailed");
     let while_table_is_busy = action(&sent(Some(9), 1), |facts| {
         facts.engine_job = engine_job(Finished);
         facts.table = SchemaState::Rollup;
@@ -163,7 +171,7 @@ fn without_a_reply_a_statement_is_sent_again_only_once_it_cannot_have_run() {
     assert_eq!(action(step, |it| it.stop = Some(&STOP)), "Cancelled TimedOut");
     assert_eq!(action(step, |it| it.engine_job = engine_job(EngineJobState::Finished)), "Retry");
     let vanished = |attempts| action(&sent(Some(8), attempts), |it| it.is_acknowledged = true);
-    assert_eq!([vanished(2), vanished(3)], ["Retry", unknown]);
+    assert_eq!([vanished(2), vanished(3)], ["Retry", "Failed RepairFailed"]);
 }
 
 #[test]

@@ -78,12 +78,13 @@ fn doris_has_an_orphaned_state_but_not_under_a_live_job() {
     warehouse.kill_operator();
     warehouse.create_orders();
     let (shell, state) = (Shell::at_doris(&warehouse), || warehouse.doris.state("orders"));
-    let _down = warehouse.doris.stop_backend();
+    let down = warehouse.doris.stop_backend();
     warehouse.doris.sql("ALTER TABLE shop.orders MODIFY COLUMN n BIGINT");
     until("it waits", || state() == "WAITING_STABLE");
-    shell.run("doctor --fix --yes").exits(0);
+    assert_eq!(kinds(&shell.run("doctor --fix --yes -o json").exits(1).json()), ["ServerDown"]);
 
     warehouse.doris.sql("CANCEL ALTER TABLE COLUMN FROM shop.orders");
+    drop(down);
     assert_snapshot(
         "doctor-doris.txt",
         shell.run("doctor").exits(1).out.split_once('\n').unwrap().1,

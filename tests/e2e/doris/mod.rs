@@ -5,6 +5,7 @@ mod connection;
 mod crashes;
 mod creation;
 mod edits;
+mod findings;
 mod jobs;
 mod losses;
 mod orphans;

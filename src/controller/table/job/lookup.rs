@@ -5,7 +5,7 @@ use crate::{
     api::{AlterJob, Grant, Table},
     controller::{engine_access::EngineAccess, runtime::Draft},
     plan::ownership::Ownership,
-    schema::{Change, LiveTable, TablePath},
+    schema::{Change, LiveTable, SchemaState, TablePath},
     status::{Reason, StatusMessage},
 };
 
@@ -44,8 +44,20 @@ pub async fn find_table(
     }
     Err(JobStop::fail(
         Reason::TableChanged,
-        format!("{recorded} is gone, or is no longer the table that the job was for"),
+        format!(
+            "{recorded} is gone, or is no longer the table that the job was for; if the table that has its name now needs the change, apply a new AlterJob"
+        ),
     ))
+}
+
+/// Says what keeps a table from taking a change, unless its state is normal.
+pub fn busy(path: &TablePath, state: SchemaState) -> Option<StatusMessage> {
+    let cause = match state {
+        SchemaState::Normal => return None,
+        SchemaState::Restoring => "is being backed up or restored, and the job waits for that",
+        _ => "is held by another job of the engine; if that lasts, the Engine's findings say why",
+    };
+    Some(Reason::TableBusy.because(format!("table {path} is in state {state:?}: it {cause}")))
 }
 
 /// Only the recorded owner may lose a table's data, and only where the Engine lets it.
@@ -59,11 +71,11 @@ pub fn missing_right(
     match ownership::judge(table, &engine.owner, Some(live), engine.dialect()) {
         Ownership::Blocked(outcome) => Some(outcome.message().clone()),
         Ownership::Contested => {
-            Some(Reason::Conflict.because("its Table has not taken the table over yet"))
+            Some(Reason::Conflict.because("its Table has not taken the table over yet; that Table's status says how it can"))
         }
         _ if !loses_data => None,
         _ if engine.grant < Grant::UseAndDrop => {
-            Some(Reason::AccessDenied.because("losing data needs allowDrop in the Engine's access"))
+            Some(Reason::AccessDenied.because("the job can lose data, which this namespace may not do; set allowDrop in its entry of the Engine's spec.access"))
         }
         _ => ownership::may_drop(table, &engine.owner, live).err().map(|why| {
             Reason::Conflict.because(format!("the table's data may not be lost, because {why}"))

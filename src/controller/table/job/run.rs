@@ -123,7 +123,8 @@ fn without_table(job: &Draft<'_, AlterJob>, table: &Key) -> JobOutcome {
         (Ok(Some(why)), None) => JobOutcome::end(Phase::Cancelled, why),
         (Ok(None), None) => JobOutcome::wait(
             Phase::Pending,
-            Reason::TableNotFound.because(format!("Table {table} does not exist")),
+            Reason::TableNotFound
+                .because(format!("Table {table} does not exist; apply it, or delete this job")),
         ),
     }
 }
@@ -262,14 +263,18 @@ fn stop_request(
     table: Option<&Table>,
 ) -> Result<Option<StatusMessage>, Invalid> {
     let has_timed_out = time_left(job)?.is_some_and(|left| left.is_zero());
+    let passed_timeout = job.timeout()?.filter(|_| has_timed_out);
     Ok(if job.spec.cancel {
         Some(Reason::Cancelled.because("spec.cancel is set"))
     } else if job.is_deleted() {
         Some(Reason::Cancelled.because("the job is being deleted"))
     } else if table.is_some_and(|table| table.metadata.deletion_timestamp.is_some()) {
         Some(Reason::Cancelled.because("its Table is being deleted"))
-    } else if has_timed_out {
-        Some(Reason::TimedOut.because("spec.timeout has passed"))
+    } else if let Some(timeout) = passed_timeout {
+        Some(Reason::TimedOut.because(format!(
+            "it did not finish within {}; to try again, apply it anew with a longer spec.timeout",
+            text::duration(timeout)
+        )))
     } else if job.stored().has_sent_anything() {
         None
     } else {
@@ -308,7 +313,8 @@ fn unless_hopeless(
 
 fn left_running(job: &Draft<'_, AlterJob>) -> String {
     let id = job.stored().current().and_then(|(_, step)| step.engine_job_id);
-    id.map(|id| format!(", and engine job {id} may still run")).unwrap_or_default()
+    id.map(|id| format!(", and engine job {id} may still run unless you cancel it in the engine"))
+        .unwrap_or_default()
 }
 
 fn next_wait(

@@ -93,14 +93,18 @@ impl Sending<'_> {
             .assess(path, self.change, &live.definition)
             .map_err(|why| changed(&why))?;
         if effect.is_destructive && !self.step.destructive {
-            return Err(changed("the table has changed, so that the step would now lose data"));
+            return Err(changed(
+                "the table has changed, so that the step would now lose data; apply the job again, and approve it",
+            ));
         }
         if exceeds_approval(
             (self.change, self.step),
             &live.definition,
             self.steps.iter().zip(&job.status().steps),
         ) {
-            return Err(changed("the table has partitions that were made after the approval"));
+            return Err(changed(
+                "the table has partitions that were made after the approval; apply the job again, and approve its new digest",
+            ));
         }
         Ok(JobStep {
             statement: text::one_line(&effect.statement),
@@ -169,7 +173,7 @@ impl Sending<'_> {
         {
             return Err(Outcome::Waiting(
                 Reason::LedgerFull
-                    .because(format!("dropping {target} waits for earlier deletions")),
+                    .because(format!("dropping {target} waits for earlier deletions, which the Table's status.ledger lists")),
             )
             .into());
         }

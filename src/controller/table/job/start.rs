@@ -14,7 +14,7 @@ use crate::{
     controller::{engine_access::EngineAccess, runtime::Draft},
     guard::Guard,
     plan::{approval, jobs::TableJobs, statements, statements::PlannedStep},
-    schema::{Change, LiveTable, SchemaState, TableId},
+    schema::{Change, LiveTable, TableId},
     status::{Outcome, Reason, text},
 };
 
@@ -23,7 +23,7 @@ pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop>
     if table.spec.management == Management::Observe && !job.stored().is_in_flight() {
         return Err(JobStop::fail(
             Reason::Impossible,
-            "its Table has management: Observe, which sends no DDL",
+            "its Table has management: Observe, which sends no DDL; change that, and apply the job again",
         ));
     }
     let status = job.status();
@@ -37,7 +37,8 @@ pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop>
     if status.table_id.is_none() {
         return Err(JobOutcome::wait(
             Phase::Pending,
-            Reason::TableNotFound.because("its Table holds no table yet"),
+            Reason::TableNotFound
+                .because("its Table holds no table yet; that Table's status says why"),
         )
         .into());
     }
@@ -90,8 +91,8 @@ fn plan_steps(
     JobTable { path, live }: &JobTable,
 ) -> Result<(), JobStop> {
     let dialect = engine.dialect();
-    if live.state != SchemaState::Normal {
-        return Err(pending(Reason::TableBusy, format!("the table is in state {:?}", live.state)));
+    if let Some(why) = lookup::busy(path, live.state) {
+        return Err(JobOutcome::wait(Phase::Pending, why).into());
     }
     require_quotes(&job.unquoted(), Some(changes), &live.definition)?;
     let plan = statements::plan(changes, &path.database, live, dialect)
@@ -190,6 +191,6 @@ pub async fn stored_steps(
     let resolved: Option<Vec<Change>> =
         job.status().steps.iter().map(|step| step.source.as_ref()?.resolve(changes)).collect();
     resolved.ok_or_else(|| {
-        JobStop::fail(Reason::OutcomeUnknown, "the steps in the status are not those of the spec")
+        JobStop::fail(Reason::OutcomeUnknown, "the steps in the status are not those of the spec; check which changes the table has, and apply a new AlterJob for the rest")
     })
 }

@@ -22,15 +22,15 @@ use crate::{
     },
     engine::{
         Driver, Result,
-        doris::{client::jobs as doris_jobs, stuck_state, stuck_state::StateCheck},
+        doris::{client::jobs as doris_jobs, job_waits, stuck_state::StateCheck},
         fluss::{client::ReplicaStatus, leaders::tracker},
     },
     plan::{
         step as rules,
         step::{StepAction, StepFacts},
     },
-    schema::{Change, EngineJob, EngineJobState, LiveTable, Parts, SchemaState, TablePath},
-    status::{Reason, StatusMessage, text},
+    schema::{Change, EngineJob, EngineJobState, LiveTable, Parts, TablePath},
+    status::{Outcome, Reason, StatusMessage, text},
 };
 
 /// A step is sent, cancelled, reset and completed in fewer actions.
@@ -187,14 +187,21 @@ impl Steps<'_> {
                 StepAction::Send => {
                     *read = self.send(job, table, change, &step, found, replicas.as_ref()).await?
                 }
+                StepAction::Wait(why) if why.reason == Reason::RepairFailed => {
+                    let phase = Some(self.waiting_phase(&step));
+                    return Err(JobOutcome::new(phase, Outcome::Stalled(why)).into());
+                }
                 StepAction::Wait(why) => {
                     return Err(JobOutcome::wait(self.waiting_phase(&step), why).into());
                 }
-                StepAction::Follow(engine_job) => return Err(follow(job, &engine_job).into()),
+                StepAction::Follow(engine_job) => {
+                    let waits = self.explain_wait(table, &step, &found.path, &engine_job).await;
+                    return Err(follow(job, &engine_job, waits).into());
+                }
                 StepAction::Cancel(engine_job) if has_cancelled => {
                     return Err(JobOutcome {
                         phase: Some(Phase::Cancelling),
-                        ..follow(job, &engine_job)
+                        ..follow(job, &engine_job, None)
                     }
                     .into());
                 }
@@ -259,24 +266,20 @@ impl Steps<'_> {
             return Ok(StateRepair::NotNeeded);
         }
         let disabled_reason = self.engine.policy.disabled_reason.as_ref();
-        let stuck = match stuck_state::check(
-            &doris.pool,
-            &found.path,
-            found.live.id,
-            found.live.state,
-            disabled_reason,
-        )
-        .await
+        let stuck = match doris
+            .resets
+            .check(&doris.pool, &found.path, found.live.id, found.live.state, disabled_reason)
+            .await
         {
             Ok(StateCheck::NotWaiting) => return Ok(StateRepair::NotNeeded),
-            Ok(StateCheck::Owned(why) | StateCheck::RepairDisabled(why)) => {
+            Ok(StateCheck::Owned(why) | StateCheck::LeftAlone(why)) => {
                 return Ok(StateRepair::Stuck(why));
             }
             Err(error) => return Ok(StateRepair::Stuck(error.into())),
             Ok(StateCheck::Stuck(stuck)) => stuck,
         };
         status::write_intent(job, table, None, stuck.evidence.clone()).await?;
-        match stuck.reset(&doris.pool).await {
+        match doris.reset(&stuck).await {
             Ok(message) => {
                 table.announce(&message).await;
                 job.announce(&message).await;
@@ -286,14 +289,32 @@ impl Steps<'_> {
         }
     }
 
+    /// Says what Doris's job waits for, if that can be read. Every job waits a moment for older
+    /// transactions, so those are named only once the step is `repairAfter` old.
+    async fn explain_wait(
+        &self,
+        table: &Draft<'_, Table>,
+        step: &JobStep,
+        path: &TablePath,
+        engine_job: &EngineJob,
+    ) -> Option<String> {
+        let Driver::Doris(doris) = self.engine.driver() else { return None };
+        if engine_job.state == EngineJobState::WaitingStable {
+            return job_waits::read_for_replicas(&doris.pool, path).await.ok();
+        }
+        let age = table.clock().elapsed_since(step.sent_at?);
+        let is_late = age >= self.engine.policy.timing.repair_after;
+        let newest = engine_job.awaits_transactions_up_to.filter(|_| is_late)?;
+        job_waits::read_for_transactions(&doris.pool, path, newest).await.ok()?
+    }
+
     /// Why the step may not be sent now, if that is so.
     fn obstacle(&self, table: &Table, step: &JobStep, live: &LiveTable) -> Option<StatusMessage> {
-        let busy = || Reason::TableBusy.because(format!("the table is in state {:?}", live.state));
         self.engine
             .suspension
             .clone()
             .or_else(|| lookup::missing_right(table, self.engine, live, step.destructive))
-            .or_else(|| (live.state != SchemaState::Normal).then(busy))
+            .or_else(|| lookup::busy(&table.current_path(), live.state))
     }
 
     /// Returns a read that the next step can use, if there is one.
@@ -334,7 +355,7 @@ impl Steps<'_> {
         path: &TablePath,
         engine_job: &EngineJob,
     ) -> Result<(), JobStop> {
-        follow(job, engine_job);
+        follow(job, engine_job, None);
         let intent = Reason::Altering.because(format!("cancelling engine job {}", engine_job.id));
         status::write_intent(job, table, Some(Phase::Cancelling), intent).await?;
         if let Driver::Doris(doris) = self.engine.driver() {
@@ -365,13 +386,20 @@ impl Steps<'_> {
 fn leaderless(replicas: &ReplicaStatus) -> Option<StatusMessage> {
     let pending = replicas.buckets.iter().filter(|bucket| tracker::leader(bucket).is_err()).count();
     (pending > 0).then(|| {
-        Reason::TableBusy
-            .because(format!("it waits for a proven leader of {}", text::count(pending, "bucket")))
+        Reason::TableBusy.because(format!(
+            "it waits for a proven leader of {}; the Table's status says why there is none",
+            text::count(pending, "bucket")
+        ))
     })
 }
 
-/// Ties the current step to the engine's job, and waits for that.
-fn follow(job: &mut Draft<'_, AlterJob>, engine_job: &EngineJob) -> JobOutcome {
+/// Ties the current step to the engine's job, and waits for that. `waits` says what that job
+/// itself waits for.
+fn follow(
+    job: &mut Draft<'_, AlterJob>,
+    engine_job: &EngineJob,
+    waits: Option<String>,
+) -> JobOutcome {
     status::edit_step(job, |step| {
         step.state = StepState::Running;
         step.engine_job_id = Some(engine_job.id);
@@ -381,6 +409,10 @@ fn follow(job: &mut Draft<'_, AlterJob>, engine_job: &EngineJob) -> JobOutcome {
             (Phase::WaitingStable, "waits until every replica is healthy")
         }
         _ => (Phase::Running, "is running"),
+    };
+    let doing = match waits {
+        Some(waits) => format!("{waits}; to give the change up instead, set spec.cancel"),
+        None => doing.into(),
     };
     let waiting = JobOutcome::wait(
         phase,

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// One row of a database's list of tables.
-#[derive(Clone, Debug, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableRow {
     pub id: TableId,
     /// The state is `None` for a view, or anything else that Doris does not store.
@@ -72,31 +72,75 @@ fn schema_state(state: &str) -> SchemaState {
     }
 }
 
+/// Returns Doris's word for a state.
+pub fn state_name(state: SchemaState) -> &'static str {
+    match state {
+        SchemaState::WaitingStable => "WAITING_STABLE",
+        SchemaState::SchemaChange => "SCHEMA_CHANGE",
+        SchemaState::Rollup => "ROLLUP",
+        SchemaState::Restoring => "RESTORE",
+        SchemaState::Creating | SchemaState::Normal | SchemaState::Deleting => "NORMAL",
+    }
+}
+
 /// Every table of a cluster, apart from those in Doris's own databases.
 pub struct Listing {
-    pub inventory: Inventory,
-    /// The tables in state WAITING_STABLE.
-    pub waiting: Vec<(TablePath, TableId)>,
+    pub databases: Vec<Database>,
+}
+
+pub struct Database {
+    pub id: i64,
+    pub name: String,
+    pub tables: BTreeMap<String, TableRow>,
 }
 
 pub async fn list(session: &mut Session<'_>) -> Result<Listing> {
     const SYSTEM_DATABASES: [&str; 3] = ["__internal_schema", "information_schema", "mysql"];
-    let mut stored = Vec::new();
-    let mut unstored = Vec::new();
-    let mut waiting = Vec::new();
-    for (database, id) in databases(session).await? {
-        if SYSTEM_DATABASES.contains(&&*database) {
-            continue;
-        }
-        for (table, entry) in tables(session, id).await? {
-            let path = TablePath { database: database.clone(), table };
-            if entry.state == Some(SchemaState::WaitingStable) {
-                waiting.push((path.clone(), entry.id));
-            }
-            if entry.state.is_some() { stored.push(path) } else { unstored.push(path) }
+    let mut listing = Listing { databases: Vec::new() };
+    for (name, id) in databases(session).await? {
+        if !SYSTEM_DATABASES.contains(&&*name) {
+            listing.databases.push(Database { id, name, tables: tables(session, id).await? });
         }
     }
-    Ok(Listing { inventory: Inventory { tables: stored, unstored }, waiting })
+    Ok(listing)
+}
+
+impl Listing {
+    pub fn inventory(&self) -> Inventory {
+        let (mut stored, mut unstored) = (Vec::new(), Vec::new());
+        for database in &self.databases {
+            for (name, row) in &database.tables {
+                let path = database.path(name);
+                if row.state.is_some() { stored.push(path) } else { unstored.push(path) }
+            }
+        }
+        Inventory { tables: stored, unstored }
+    }
+
+    /// The tables in state WAITING_STABLE.
+    pub fn waiting(&self) -> Vec<(TablePath, TableId)> {
+        let mut waiting = Vec::new();
+        for database in &self.databases {
+            for (name, row) in &database.tables {
+                if row.state == Some(SchemaState::WaitingStable) {
+                    waiting.push((database.path(name), row.id));
+                }
+            }
+        }
+        waiting
+    }
+}
+
+impl Database {
+    pub fn path(&self, table: &str) -> TablePath {
+        TablePath { database: self.name.clone(), table: table.into() }
+    }
+
+    /// The tables that Doris stores, without the temporary tables that only their own session can
+    /// read.
+    pub fn stored(&self) -> impl Iterator<Item = (&String, &TableRow)> {
+        self.tables.iter().filter(|(name, row)| row.state.is_some() && !name.contains("#TEMP#"))
+    }
 }
 
 /// The database's id, and the table's row.
@@ -140,6 +184,11 @@ pub async fn find_created(session: &mut Session<'_>, path: &TablePath) -> Result
 }
 
 impl TableRow {
+    /// How many partitions the list shows. That is 1 unless the table is partitioned by RANGE.
+    pub fn partitions(&self) -> i64 {
+        self.partition_count.parse().unwrap_or_default()
+    }
+
     /// Sets the index count to the one that the database's list would show for `table`.
     pub fn with_indexes_of(self, table: &Definition) -> Self {
         Self { index_count: (1 + table.rollups.len()).to_string(), ..self }
@@ -172,6 +221,15 @@ pub fn is_missing(error: &EngineError) -> bool {
     error.says("Unknown table '") || error.says("Unknown database '")
 }
 
+/// Whether a read has failed because what it names was dropped after it was listed. Each statement
+/// and each release has its own words for that.
+pub fn was_dropped(error: &EngineError) -> bool {
+    let phrases = ["table not found", "unknown table", "does not exist", "/tablet_health/"];
+    is_missing(error)
+        || error.kind == ErrorKind::TableBusy
+        || phrases.iter().any(|it| error.says(it))
+}
+
 /// Returns the id and schema version of the table's base index. The read goes by table id, so it
 /// also shows that the table with that id still has the name in `path`.
 pub async fn schema_version(
@@ -190,7 +248,7 @@ pub async fn schema_version(
 /// Reads what SHOW CREATE TABLE has: the keys, the properties, the comment and the owner marker.
 pub fn parse(path: &TablePath, created: &str) -> Result<(Definition, Marker)> {
     let mut table = show_create::parse(created).ok_or_else(|| {
-        ErrorKind::Failed.because(format!("cannot read SHOW CREATE TABLE of {path}"))
+        ErrorKind::Failed.because(format!("SHOW CREATE TABLE of {path} has a form that this release of Tablekeeper cannot read; please report it"))
     })?;
     let (comment, marker) = marker::detach(table.comment.as_deref().unwrap_or_default());
     table.name.clone_from(&path.table);
@@ -214,7 +272,9 @@ pub async fn describe(
     (database, TableRow { id, state, .. }): Listed,
 ) -> Result<Described> {
     let state = state.ok_or_else(|| {
-        refused(format!("{path} is a view, or another table that Doris does not store"))
+        refused(format!(
+            "{path} is a view, or another table that Doris does not store; choose another name"
+        ))
     })?;
     let name = quote::table(path).map_err(refused)?;
     let created = show_create(session, path).await?;

@@ -6,7 +6,7 @@
 
 use super::{
     catalog,
-    pool::{Pool, Session, refused},
+    pool::{Pool, Session, TEMPORARY_PARTITIONS, refused},
 };
 use crate::{
     engine::{
@@ -50,8 +50,11 @@ pub async fn mark(
 ) -> Result<()> {
     let marker = owner.cloned().map_or(Marker::None, Marker::Owner);
     let step = Change::SetComment(marker::attach(seen.definition.comment.as_deref(), &marker));
-    let effect = alter::effect(path, &step, &seen.definition)
-        .map_err(|why| refused(format!("its comment cannot be written back: {why}")))?;
+    let effect = alter::effect(path, &step, &seen.definition).map_err(|why| {
+        refused(format!(
+            "the table's comment cannot be written back: {why}; declare a comment to replace it"
+        ))
+    })?;
     change(pool, path, seen, &step, &effect.statement).await
 }
 
@@ -62,7 +65,16 @@ pub async fn alter(pool: &Pool, path: &TablePath, seen: &LiveTable, step: &Chang
         other => other.clone(),
     };
     let effect = alter::effect(path, step, &seen.definition).map_err(refused)?;
-    change(pool, path, seen, step, &effect.statement).await
+    match change(pool, path, seen, step, &effect.statement).await {
+        Err(error) if error.says(TEMPORARY_PARTITIONS) => {
+            let name = quote::table(path).map_err(refused)?;
+            Err(error.kind.because(format!(
+                "{error}; list them with SHOW TEMPORARY PARTITIONS FROM {name}, and remove each \
+                 that no load is filling with ALTER TABLE {name} DROP TEMPORARY PARTITION"
+            )))
+        }
+        sent => sent,
+    }
 }
 
 /// Sends the statement for `step`, if nothing that the step depends on has changed since the table

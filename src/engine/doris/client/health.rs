@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
+    backends,
+    backends::Backend,
     catalog::TableRow,
     pool::{Session, refused},
 };
@@ -15,15 +17,43 @@ use crate::{
 };
 
 /// The state of one table's tablets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tablets {
     pub unhealthy: usize,
     /// How many of the unhealthy tablets lack a healthy majority, and so take no writes.
     pub without_majority: usize,
+    /// The ids of the first few unhealthy tablets, beginning with those that lack a majority.
+    pub first: Vec<i64>,
+    /// The backends that are down, and have a replica of an unhealthy tablet.
+    pub dead_backends: Vec<Backend>,
+}
+
+impl Tablets {
+    /// Names the unhealthy tablets, as in "tablets 7 and 9". Returns `None` if there are none.
+    pub fn named(&self) -> Option<String> {
+        self.first.first()?;
+        let mut ids: Vec<String> = self.first.iter().map(i64::to_string).collect();
+        ids.resize(self.unhealthy, String::new());
+        Some(text::named("tablet", ids))
+    }
+
+    /// Says why the tablets are unhealthy and what to do, in words that follow a clause about them.
+    pub fn cause_and_cure(&self) -> String {
+        match (&self.dead_backends[..], self.first.first()) {
+            ([], None) => String::new(),
+            ([], Some(tablet)) => format!(
+                "; if Doris does not repair them by itself, SHOW TABLET DIAGNOSIS {tablet} says why"
+            ),
+            ([backend], _) => format!(", because backend {backend} is down; {}", backend.cure()),
+            (several, _) => {
+                format!(", because {} are down; start them again", text::named("backend", several))
+            }
+        }
+    }
 }
 
 /// What a check of one Doris table found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct TabletHealth {
     pub tablets: Tablets,
     /// A hash that changes when the table's definition does, or its row in its database's list.
@@ -36,19 +66,22 @@ impl TabletHealth {
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of((self.tablets, self.revision), false)
+        Fingerprint::of((&self.tablets, self.revision), false)
     }
 
     pub fn assess(&self, table: &Definition) -> Health {
-        of_tablets(table, self.tablets)
+        of_tablets(table, &self.tablets)
     }
 }
 
-fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Tablets) -> Health {
+fn of_tablets(table: &Definition, tablets: &Tablets) -> Health {
+    let Tablets { unhealthy, without_majority, .. } = *tablets;
     let buckets: usize =
         table.partitions.iter().filter_map(|p| p.buckets).map(|count| count as usize).sum();
     let total = (buckets * (1 + table.rollups.len())).max(unhealthy);
-    let of_total = |count, fault| format!("{count} of {} {fault}", text::count(total, "tablet"));
+    let of_total = |count, fault| {
+        format!("{count} of {} {fault}{}", text::count(total, "tablet"), tablets.cause_and_cure())
+    };
     Health {
         buckets: BucketCount { total, active: total.saturating_sub(without_majority) },
         leaders: None,
@@ -72,9 +105,12 @@ fn of_tablets(table: &Definition, Tablets { unhealthy, without_majority }: Table
 }
 
 /// The ids of a database's tablets that Doris lists as in need of repair.
+#[derive(Default, PartialEq, Eq)]
 pub struct UnhealthyTablets {
     all: BTreeSet<String>,
     unrecoverable: HashSet<String>,
+    /// The backends that are down. They are read only if some tablet is unhealthy.
+    pub dead_backends: Vec<Backend>,
 }
 
 impl UnhealthyTablets {
@@ -82,7 +118,7 @@ impl UnhealthyTablets {
         let rows = session
             .read(&format!(r#"SHOW PROC "/cluster_health/tablet_health/{database}""#))
             .await?;
-        let mut tablets = Self { all: BTreeSet::new(), unrecoverable: HashSet::new() };
+        let mut tablets = Self::default();
         for row in &rows {
             for list in row.columns.iter().filter(|name| *name != "OversizeTablets") {
                 let ids = row
@@ -95,6 +131,9 @@ impl UnhealthyTablets {
                     tablets.unrecoverable.extend(ids);
                 }
             }
+        }
+        if !tablets.all.is_empty() {
+            tablets.dead_backends = backends::dead(session).await?;
         }
         Ok(tablets)
     }
@@ -126,30 +165,48 @@ impl UnhealthyTablets {
             all: usize,
         }
         let mut counts = HashMap::<String, Count>::new();
-        for (tablet, is_healthy) in replicas(session, path).await? {
+        let mut hosts = HashSet::new();
+        for Replica { tablet, backend, is_healthy } in replicas(session, path).await? {
             if self.all.contains(&tablet) {
                 let count = counts.entry(tablet).or_default();
                 count.healthy += usize::from(is_healthy);
                 count.all += 1;
+                hosts.insert(backend);
             }
         }
-        let lacks_majority = |(tablet, count): &(&String, &Count)| {
-            2 * count.healthy <= count.all || self.unrecoverable.contains(*tablet)
+        let has_majority = |tablet: &String, count: &Count| {
+            2 * count.healthy > count.all && !self.unrecoverable.contains(tablet)
         };
+        let worst_first: BTreeSet<(bool, i64)> = counts
+            .iter()
+            .filter_map(|(tablet, count)| Some((has_majority(tablet, count), tablet.parse().ok()?)))
+            .collect();
+        let dead = self.dead_backends.iter().filter(|it| hosts.contains(&it.id.to_string()));
         Ok(Tablets {
-            unhealthy: counts.len(),
-            without_majority: counts.iter().filter(lacks_majority).count(),
+            unhealthy: worst_first.len(),
+            without_majority: worst_first.iter().filter(|(has_majority, _)| !has_majority).count(),
+            first: worst_first.iter().map(|(_, id)| *id).take(text::MAX_LISTED).collect(),
+            dead_backends: dead.cloned().collect(),
         })
     }
 }
 
-/// Returns each replica's tablet, and whether the replica is healthy. Replicas that are still being
-/// cloned are left out.
-async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(String, bool)>> {
+struct Replica {
+    tablet: String,
+    backend: String,
+    is_healthy: bool,
+}
+
+/// Returns the table's replicas, but for those that are still being cloned.
+async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<Replica>> {
     let name = quote::table(path).map_err(refused)?;
     let judge = |rows: Vec<Row>, is_healthy: &dyn Fn(&Row) -> bool| {
-        let settled = rows.iter().filter(|row| row.text("State") != "CLONE");
-        settled.map(|row| (row.text("TabletId").into(), is_healthy(row))).collect()
+        let replica = |row: &Row| Replica {
+            tablet: row.text("TabletId").into(),
+            backend: row.text("BackendId").into(),
+            is_healthy: is_healthy(row),
+        };
+        rows.iter().filter(|row| row.text("State") != "CLONE").map(replica).collect()
     };
     if let Ok(rows) = session.read(&format!("SHOW REPLICA STATUS FROM {name}")).await {
         return Ok(judge(rows, &|row| matches!(row.text("Status"), "OK" | "DROP")));
@@ -157,12 +214,9 @@ async fn replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Vec<(St
     // Doris sends a missing replica's row with one cell too few, which breaks the whole reply. The
     // statements below still work then, but do not show a replica that is marked bad.
     session.reconnect_if_broken().await?;
-    let backends = session.read("SHOW BACKENDS").await?;
-    let alive: HashSet<&str> = backends
-        .iter()
-        .filter(|row| row.text("Alive") == "true")
-        .map(|row| row.text("BackendId"))
-        .collect();
+    let backends = backends::all(session).await?;
+    let alive: HashSet<String> =
+        backends.iter().filter(|it| it.is_alive).map(|it| it.id.to_string()).collect();
     let rows = session.read(&format!("SHOW TABLETS FROM {name}")).await?;
     Ok(judge(rows, &|row| {
         alive.contains(row.text("BackendId")) && row.text("LstFailedVersion") == "-1"
@@ -185,7 +239,7 @@ mod tests {
         table.partitions.iter_mut().for_each(|partition| partition.buckets = Some(3));
         let with = |unhealthy, without_majority| {
             let Health { buckets, outcome, in_sync, .. } =
-                of_tablets(&table, Tablets { unhealthy, without_majority });
+                of_tablets(&table, &Tablets { unhealthy, without_majority, ..Tablets::default() });
             (buckets.total, buckets.active, outcome.message().reason, in_sync.0)
         };
         assert_eq!(with(0, 0), (12, 12, Reason::Serving, Some(true)));

@@ -1,6 +1,6 @@
 //! Reads and cancels Doris's own jobs: schema changes, rollups and index builds.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use super::{
     catalog,
@@ -40,8 +40,49 @@ pub struct LiveJob {
     pub is_rollup: bool,
 }
 
+/// A job that cannot go on at present.
+#[derive(Clone, Debug)]
+pub struct WaitingJob {
+    pub id: i64,
+    /// The name that the job's table had when the job began.
+    pub table: String,
+    pub obstacle: Obstacle,
+    list: List,
+}
+
+/// What a job waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// Every replica of the table must be healthy, and none may be on the move.
+    Replicas,
+    /// Every transaction on the table must end whose id is `newest` or less.
+    Transactions { newest: i64 },
+}
+
+impl WaitingJob {
+    /// Returns the statement that cancels the job on the table with the quoted name `table`.
+    pub fn cancel_statement(&self, table: &str) -> String {
+        // Without ids, Doris cancels the builds of all partitions.
+        match self.list {
+            List::Index => format!("CANCEL BUILD INDEX ON {table}"),
+            list => list.cancel_statement(table, &self.id.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for WaitingJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.list {
+            List::Column => "schema change",
+            List::Rollup => "rollup",
+            List::Index => "index build",
+        };
+        write!(f, "{kind} job {}", self.id)
+    }
+}
+
 /// Doris keeps each kind of job in a list of its own.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum List {
     Column,
     Rollup,
@@ -62,6 +103,15 @@ impl List {
             AddRollup(_) => Some(Self::Rollup),
             BuildIndex(_) => Some(Self::Index),
             _ => None,
+        }
+    }
+
+    fn cancel_statement(self, table: &str, ids: &str) -> String {
+        match self {
+            // Doris ignores an id here, and cancels whichever schema change is live.
+            Self::Column => format!("CANCEL ALTER TABLE COLUMN FROM {table}"),
+            Self::Rollup => format!("CANCEL ALTER TABLE ROLLUP FROM {table} ({ids})"),
+            Self::Index => format!("CANCEL BUILD INDEX ON {table} ({ids})"),
         }
     }
 
@@ -148,6 +198,52 @@ fn is_live(row: &Row) -> bool {
     matches!(state(row), EngineJobState::WaitingStable | EngineJobState::Running)
 }
 
+fn obstacle(row: &Row) -> Option<Obstacle> {
+    if state(row) == EngineJobState::WaitingStable {
+        return Some(Obstacle::Replicas);
+    }
+    let newest = row.number("TransactionId").ok().filter(|_| row.text("State") == "WAITING_TXN")?;
+    Some(Obstacle::Transactions { newest })
+}
+
+/// Lists the oldest waiting job of each of the database's tables. Without `has_busy_table` it reads
+/// only the index builds.
+pub async fn waiting(
+    session: &mut Session<'_>,
+    database: &str,
+    has_busy_table: bool,
+) -> Result<Vec<WaitingJob>> {
+    let mut queries = vec![(List::Index, "WAITING_TXN")];
+    for list in [List::Column, List::Rollup].into_iter().filter(|_| has_busy_table) {
+        queries.extend([(list, "PENDING"), (list, "WAITING_TXN")]);
+    }
+    let mut jobs = Vec::new();
+    for (list, state) in queries {
+        for row in list.read(session, database, &format!(r#"State = "{state}""#)).await? {
+            let Some(obstacle) = obstacle(&row) else { continue };
+            let table = row.text("TableName").into();
+            jobs.push(WaitingJob { id: row.number("JobId")?, table, obstacle, list });
+        }
+    }
+    jobs.sort_by(|a, b| (&a.table, a.id).cmp(&(&b.table, b.id)));
+    jobs.dedup_by(|later, first| later.table == first.table);
+    Ok(jobs)
+}
+
+/// Returns the id of the table's newest schema change or rollup, or 0 if Doris lists none. A list
+/// that Doris cannot print counts as empty, since that lasts until the master restarts.
+pub async fn newest_of_table(session: &mut Session<'_>, path: &TablePath) -> Result<i64> {
+    let mut newest = 0;
+    for list in [List::Column, List::Rollup] {
+        match list.of_table(session, path).await {
+            Ok(jobs) => newest = jobs.into_keys().fold(newest, i64::max),
+            Err(error) if error.is_answer() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(newest)
+}
+
 /// Lists the database's live schema changes and rollups. It fails unless every job could be seen.
 pub async fn list_live(session: &mut Session<'_>, database: &str) -> Result<JobListing> {
     // Job lists silently leave out the tables that the user may not alter. This statement needs
@@ -212,6 +308,10 @@ pub async fn find(
     Ok(Some(EngineJob {
         id: *id,
         state: state(row),
+        awaits_transactions_up_to: match obstacle(row) {
+            Some(Obstacle::Transactions { newest }) => Some(newest),
+            _ => None,
+        },
         is_recognised: List::of(step) != Some(List::Column),
         progress: if rows.len() > 1 { Some(of_partitions()) } else { row.nonempty("Progress") },
         message: row.text("Msg").rsplit("detailMessage = ").next().unwrap_or_default().into(),
@@ -236,13 +336,8 @@ pub async fn cancel(
         return Ok(());
     }
     read.check()?;
-    let statement = match List::of(step) {
-        Some(List::Rollup) => format!("CANCEL ALTER TABLE ROLLUP FROM {name} ({id})"),
-        Some(List::Index) => format!("CANCEL BUILD INDEX ON {name} ({})", live.join(", ")),
-        // Doris ignores an id here, and cancels whichever schema change is live.
-        _ => format!("CANCEL ALTER TABLE COLUMN FROM {name}"),
-    };
-    session.run(&statement).await
+    let list = List::of(step).unwrap_or(List::Column);
+    session.run(&list.cancel_statement(&name, &live.join(", "))).await
 }
 
 /// Whether some connection's statement to change the table has yet to return.

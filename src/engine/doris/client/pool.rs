@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::{Timestamp, tz::TimeZone};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
@@ -10,9 +11,16 @@ use tokio::{
 
 use crate::{
     api::DorisSpec,
-    engine::error::{EngineError, ErrorKind, Result, count_call},
+    engine::{
+        doris::dialect::schedule,
+        error::{EngineError, ErrorKind, Result, count_call},
+    },
     net::{Certificates, Network, Row, Secrets, Sql, SqlError, SqlTarget},
+    status::text,
 };
+
+/// The words by which Doris refuses to change a table that has temporary partitions.
+pub const TEMPORARY_PARTITIONS: &str = "there are temp partitions";
 
 const SESSIONS: usize = 16;
 /// A change can hold its session for minutes. The other sessions are kept for reads and cancels.
@@ -55,6 +63,8 @@ pub struct Capabilities {
     pub version: String,
     /// The cluster id tells a table from one with the same id in another cluster.
     pub cluster_id: Option<i64>,
+    /// The time zone in which the connection is shown times, unless it is not known here.
+    time_zone: Option<TimeZone>,
 }
 
 /// A connection on loan from the pool. When it is handed out, its frontend has caught up with every
@@ -112,13 +122,22 @@ impl Pool {
 async fn acquire(semaphore: &Semaphore, patience: Duration) -> Result<SemaphorePermit<'_>> {
     match timeout(patience, semaphore.acquire()).await {
         Ok(Ok(permit)) => Ok(permit),
-        _ => Err(ErrorKind::Busy.because("earlier statements to Doris have yet to return")),
+        _ => Err(ErrorKind::Busy.because(
+            "earlier statements to Doris have yet to return; to see them, run SHOW FULL PROCESSLIST",
+        )),
     }
 }
 
 impl Session<'_> {
     pub fn capabilities(&self) -> Capabilities {
         self.connection.as_ref().map(|it| it.capabilities.clone()).unwrap_or_default()
+    }
+
+    /// Reads a time that Doris has printed. Returns `None` for NULL, and if the connection's time
+    /// zone is not known.
+    pub fn time(&self, text: &str) -> Option<Timestamp> {
+        let zone = self.connection.as_ref()?.capabilities.time_zone.as_ref()?;
+        zone.to_timestamp(text.parse().ok()?).ok()
     }
 
     pub async fn read(&mut self, statement: &str) -> Result<Vec<Row>> {
@@ -146,9 +165,7 @@ impl Session<'_> {
         let reply =
             within(&connection.address, verb(statement), deadline, connection.sql.query(statement))
                 .await;
-        let is_broken = reply
-            .as_ref()
-            .is_err_and(|error| matches!(error.kind, ErrorKind::Unreachable | ErrorKind::Busy));
+        let is_broken = reply.as_ref().is_err_and(|error| !error.is_answer());
         self.connection = if is_broken { None } else { Some(connection) };
         reply
     }
@@ -163,7 +180,8 @@ impl Session<'_> {
             }
             State { preferred, .. } => *preferred,
         };
-        let mut failure = ErrorKind::Unreachable.because("there is no endpoint");
+        let mut failure =
+            ErrorKind::Unreachable.because("the Engine lists no frontend in spec.doris.endpoints");
         let endpoints = spec.endpoints.0.iter().enumerate();
         for (index, address) in endpoints.clone().skip(preferred).chain(endpoints.take(preferred)) {
             match self.open(address).await {
@@ -212,7 +230,9 @@ impl Session<'_> {
         let version = version.first().map_or("", |row| row.text("Value"));
         let version = version.rsplit_once("doris-").map_or(version, |(_, number)| number);
         let frontends = self.read("SHOW FRONTENDS").await?;
+        let zone = self.read(r#"SHOW VARIABLES LIKE "time_zone""#).await?;
         Ok(Capabilities {
+            time_zone: zone.first().and_then(|row| schedule::time_zone(row.text("Value"))),
             version: format!("Doris {version:.200}"),
             cluster_id: frontends.first().map(|row| row.number("ClusterId")).transpose()?,
         })
@@ -239,7 +259,10 @@ async fn within<T>(
         Ok(Err(SqlError::Connection(why))) => {
             Err(ErrorKind::Unreachable.because(format!("cannot use {address}: {why}")))
         }
-        Err(_) => Err(ErrorKind::Busy.because(format!("{address} did not answer in time"))),
+        Err(_) => Err(ErrorKind::Busy.because(format!(
+            "frontend {address} did not answer within {}",
+            text::duration(deadline)
+        ))),
     };
     count_call("doris", verb, reply.as_ref().err(), started);
     reply
@@ -283,6 +306,7 @@ fn refusal(code: u16, message: &str) -> EngineError {
                 "in the COMMITTED state",
                 "has few healthy replica",
                 "has build index job",
+                TEMPORARY_PARTITIONS,
             ],
         ),
         (
@@ -305,5 +329,11 @@ fn refusal(code: u16, message: &str) -> EngineError {
         Some((start, _)) if is_of_user => Some(format!("{start}this user")),
         _ => None,
     };
-    kind.because(format!("Doris says: {}", anonymous.as_deref().unwrap_or(sentence)))
+    let cure = match kind {
+        ErrorKind::AuthenticationFailed => "; correct the Secret that the Engine names",
+        ErrorKind::NotAuthorized => "; grant the Engine's user ADMIN_PRIV ON *.*.*",
+        ErrorKind::TooFewServers => "; start the backends that are down, or ask for fewer replicas",
+        _ => "",
+    };
+    kind.because(format!("Doris says: {:.800}{cure}", anonymous.as_deref().unwrap_or(sentence)))
 }

@@ -177,7 +177,7 @@ fn check(step: &Change, table: &Definition) -> Result<(), String> {
         Change::DropColumn(name)
             if table.rollups.iter().any(|rollup| rollup.columns.contains(name)) =>
         {
-            "a rollup uses it"
+            "a rollup uses it; drop that rollup first"
         }
         Change::AddRollup(rollup)
             if !table.primary_key().iter().all(|key| rollup.columns.contains(key)) =>
@@ -201,7 +201,8 @@ fn check(step: &Change, table: &Definition) -> Result<(), String> {
         Change::AddPartition(_) | Change::DropPartition(_)
             if properties::is_dynamic(&table.properties) =>
         {
-            "Doris allows that only while dynamic_partition.enable is false"
+            "Doris allows that only while dynamic partitions are off; first set the property \
+             dynamic_partition.enable to false"
         }
         _ => return Ok(()),
     };

@@ -7,6 +7,7 @@ pub mod marker;
 pub mod properties;
 pub mod quote;
 mod retention;
+pub mod schedule;
 pub mod show_create;
 pub mod types;
 

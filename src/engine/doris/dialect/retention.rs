@@ -24,7 +24,7 @@ fn number(properties: &Properties, key: &str, worst: i64) -> Option<i64> {
 
 /// Whether Doris's partition scheduler acts on the table. It does not while another cluster syncs
 /// to the table.
-fn is_scheduled(properties: &Properties) -> bool {
+pub fn is_scheduled(properties: &Properties) -> bool {
     properties.get("is_being_synced").is_none_or(|on| !on.eq_ignore_ascii_case("true"))
 }
 

@@ -136,6 +136,11 @@ fn keywords<'a>(text: &'a str, column: &str) -> &'a str {
     line.split(['"', '\'', '\n']).next().unwrap_or_default()
 }
 
+/// Returns the first word of a column's type, such as `datetime(3)`.
+pub fn type_of<'a>(text: &'a str, column: &str) -> &'a str {
+    keywords(text, column).split([' ', ',']).next().unwrap_or_default()
+}
+
 /// Describes each part of the statement that a [`Definition`] cannot hold.
 pub fn unmodelled(text: &str, table: &Definition) -> Vec<String> {
     let mut parts = Vec::new();

@@ -9,20 +9,29 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// Returns `Ok` only if the table is stuck. The error says why the table must be left alone.
-pub fn judge(listing: &JobListing, name: &str, id: TableId) -> Result<(), StatusMessage> {
+/// Returns `Ok` only if the table is stuck with the id and in the state that were `seen`. The error
+/// says why the table must be left alone.
+pub fn judge(
+    listing: &JobListing,
+    name: &str,
+    seen: (TableId, SchemaState),
+) -> Result<(), StatusMessage> {
     let busy = |why: String| Err(Reason::TableBusy.because(why));
-    let stuck = Some(&(id, SchemaState::WaitingStable));
+    let stuck = Some(&seen);
     if listing.before.get(name) != stuck || listing.after.get(name) != stuck {
         return busy("the table's state is changing".into());
     }
     if let Some(job) = listing.live_jobs.iter().find(|job| job.table == name) {
         let kind = if job.is_rollup { "rollup" } else { "schema change" };
-        return busy(format!("{kind} job {} waits for the table's replicas to be stable", job.id));
+        return busy(format!(
+            "{kind} job {} waits until every replica of the table is healthy; the Engine's findings say why they are not",
+            job.id
+        ));
     }
     match listing.live_jobs.iter().find(|job| !is_explained(job, listing)) {
         Some(LiveJob { id, table, .. }) => busy(format!(
-            "job {id} began on a table named {table:?}, and may be this table's after a swap"
+            "job {id} began on a table named {table:?}, and may be this table's after a swap; \
+             wait for that job to end, or cancel it"
         )),
         None => Ok(()),
     }
@@ -63,7 +72,7 @@ mod tests {
     }
 
     fn is_stuck(listing: &JobListing) -> bool {
-        judge(listing, "t", TableId(1)).is_ok()
+        judge(listing, "t", (TableId(1), WaitingStable)).is_ok()
     }
 
     #[test]
@@ -98,7 +107,9 @@ mod tests {
     fn a_table_with_a_live_job_another_state_or_another_id_is_not_stuck() {
         assert!(!is_stuck(&listing(WaitingStable, Normal, &[("t", true)])));
         assert!(!is_stuck(&listing(SchemaChange, Normal, &[])));
-        assert!(judge(&listing(WaitingStable, Normal, &[]), "t", TableId(9)).is_err());
+        assert!(
+            judge(&listing(WaitingStable, Normal, &[]), "t", (TableId(9), WaitingStable)).is_err()
+        );
         let before = listing(Normal, Normal, &[]).before;
         assert!(!is_stuck(&JobListing { before, ..listing(WaitingStable, Normal, &[]) }));
     }

@@ -1,0 +1,60 @@
+//! Reads the list of backends.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::pool::Session;
+use crate::{
+    engine::{doris::dialect::quote, error::Result},
+    schema::ServerId,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Backend {
+    pub id: ServerId,
+    /// The host and the heartbeat port, by which statements name a backend.
+    pub address: String,
+    pub is_alive: bool,
+    /// When the backend last answered the master, if it ever has.
+    pub last_heartbeat: Option<Timestamp>,
+}
+
+pub async fn all(session: &mut Session<'_>) -> Result<Vec<Backend>> {
+    let mut backends = Vec::new();
+    for row in session.read("SHOW BACKENDS").await? {
+        backends.push(Backend {
+            id: ServerId(row.number("BackendId")?),
+            address: format!("{}:{}", row.text("Host"), row.text("HeartbeatPort")),
+            is_alive: row.text("Alive") == "true",
+            last_heartbeat: session.time(row.text("LastHeartbeat")),
+        });
+    }
+    Ok(backends)
+}
+
+/// Returns the backends that are down, in the order of their ids.
+pub async fn dead(session: &mut Session<'_>) -> Result<Vec<Backend>> {
+    let mut backends = all(session).await?;
+    backends.retain(|backend| !backend.is_alive);
+    backends.sort();
+    Ok(backends)
+}
+
+impl Backend {
+    /// Says what to do about this backend while it is down. The advice is to decommission and not
+    /// to drop, because a decommission waits until each replica has been copied.
+    pub fn cure(&self) -> String {
+        let address = quote::value(&self.address).unwrap_or_else(|_| r#""HOST:PORT""#.into());
+        format!(
+            "start it again, or if it is gone for good, add another backend and run ALTER SYSTEM \
+             DECOMMISSION BACKEND {address}"
+        )
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.id, self.address)
+    }
+}

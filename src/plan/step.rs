@@ -120,7 +120,8 @@ fn without_reply(step: &JobStep, facts: StepFacts<'_>) -> StepAction {
             unknown("the engine's job on this table may be someone else's, so it is not cancelled")
         }
         _ if facts.table != SchemaState::Normal => waiting(
-            "the engine has a job on this table, which may be this step's, so it waits for that job to end",
+            "the engine has a job on this table, which may be this step's, so it waits \
+             for that job to end",
         ),
         (Ok(true), _) => StepAction::Complete(StepState::Done),
         _ if facts.may_be_running => {
@@ -176,7 +177,8 @@ pub fn is_made(
             Ok(true)
         }
         Change::Truncate(_) if left < approved.len() => Err(changed(
-            "some of the partitions to truncate have been replaced or dropped; apply the job again, and approve its new digest",
+            "some of the partitions to truncate have been replaced or dropped; apply the \
+             job again, and approve its new digest",
         )),
         _ => {
             let would_change =

@@ -1,10 +1,11 @@
-//! Says what a Doris job waits for, and what a person can do about it.
+//! Says what a change to a Doris table waits for, and what a person can do about it.
 
 use super::{
     client::{
         catalog,
         health::{Tablets, UnhealthyTablets},
-        pool::Pool,
+        partitions,
+        pool::{Pool, refused},
         transactions,
         transactions::Transaction,
     },
@@ -13,7 +14,7 @@ use super::{
 use crate::{
     engine::error::{EngineError, Result},
     schema::TablePath,
-    status::text,
+    status::{Reason, StatusMessage, text},
 };
 
 /// A label can have 128 characters, and the cure must still fit into the message.
@@ -40,6 +41,22 @@ pub async fn read_for_transactions(
     let database = database.ok_or_else(EngineError::table_changed)?;
     let open = transactions::open(&mut session, database).await?;
     Ok(for_transactions(&path.database, &open, newest))
+}
+
+/// Says that a change has to wait, if the table has temporary partitions.
+pub async fn read_temporary_partitions(
+    pool: &Pool,
+    path: &TablePath,
+) -> Result<Option<StatusMessage>> {
+    let found = partitions::temporary(&mut pool.session().await?, path).await?;
+    let Some(first) = found.first() else { return Ok(None) };
+    Ok(Some(Reason::TableBusy.because(format!(
+        "table {path} takes no schema change or rollup while it has {}; a load removes its own \
+         when it ends, and if one was left behind, run ALTER TABLE {} DROP TEMPORARY PARTITION {}",
+        text::named("temporary partition", found.iter().map(|it| &it.name)),
+        quote::table(path).map_err(refused)?,
+        quote::name(&first.name).map_err(refused)?
+    ))))
 }
 
 pub fn for_replicas(tablets: &Tablets) -> String {

@@ -102,8 +102,12 @@ fn a_dead_backend_is_one_finding_that_explains_its_symptoms() {
     let [id, port, since] =
         ["BackendId", "HeartbeatPort", "LastHeartbeat"].map(|it| dead[it].clone().unwrap());
     let name = format!("backend {id} (127.0.0.1:{port})");
-    let outage = format!("{name} has been down since at least {since} UTC, which affects 3 tables");
-    wait_finding_that_says(&warehouse.engine, &outage);
+    let outage = format!("{name} has been down since at least {since} UTC, which affects");
+    assert_says(wait_finding(&warehouse.engine, "ServerDown"), &outage);
+    // A real cluster can have tables of its own.
+    if !warehouse.doris.is_real() {
+        wait_finding_that_says(&warehouse.engine, "which affects 3 tables");
+    }
     let cause = format!("because {name} is down; start it again");
     orders.wait_saying("ReplicasInSync", &cause);
     job.wait_saying("Ready", &cause);
@@ -224,12 +228,12 @@ fn temporary_partitions_are_reported_once_no_load_can_be_filling_them_and_never_
     let warehouse = Warehouse::on(Doris::start_for_faults(), hasty(json!({"repair": "Cluster"})));
     warehouse.orders();
     warehouse.wait_for_more("/statistic", 2);
-    let load = warehouse.doris.begin_load("orders", "overwrite", r#"("2026-01-01", 1, "a", 1)"#);
+    let load = warehouse.doris.begin_load("orders", "refill", r#"("2026-01-01", 1, "a", 1)"#);
     warehouse.doris.sql(
         r#"ALTER TABLE shop.orders ADD TEMPORARY PARTITION iot_temp_old VALUES LESS THAN ("2026-01-01")"#,
     );
     let job = warehouse.job("widen", heavy_change());
-    job.wait_saying("Ready", "SHOW TEMPORARY PARTITIONS FROM `shop`.`orders`");
+    job.wait_saying("Ready", "while it has temporary partition iot_temp_old");
     warehouse.wait_for_more("/statistic", 11);
     assert_eq!(warehouse.kinds(), [""; 0]);
 

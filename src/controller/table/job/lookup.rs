@@ -45,7 +45,8 @@ pub async fn find_table(
     Err(JobStop::fail(
         Reason::TableChanged,
         format!(
-            "{recorded} is gone, or is no longer the table that the job was for; if the table that has its name now needs the change, apply a new AlterJob"
+            "{recorded} is gone, or is no longer the table that the job was for; if the \
+             table that has its name now needs the change, apply a new AlterJob"
         ),
     ))
 }
@@ -70,13 +71,14 @@ pub fn missing_right(
     use crate::plan::ownership;
     match ownership::judge(table, &engine.owner, Some(live), engine.dialect()) {
         Ownership::Blocked(outcome) => Some(outcome.message().clone()),
-        Ownership::Contested => {
-            Some(Reason::Conflict.because("its Table has not taken the table over yet; that Table's status says how it can"))
-        }
+        Ownership::Contested => Some(Reason::Conflict.because(
+            "its Table has not taken the table over yet; that Table's status says how it can",
+        )),
         _ if !loses_data => None,
-        _ if engine.grant < Grant::UseAndDrop => {
-            Some(Reason::AccessDenied.because("the job can lose data, which this namespace may not do; set allowDrop in its entry of the Engine's spec.access"))
-        }
+        _ if engine.grant < Grant::UseAndDrop => Some(Reason::AccessDenied.because(
+            "the job can lose data, which this namespace may not do; set allowDrop in its \
+             entry of the Engine's spec.access",
+        )),
         _ => ownership::may_drop(table, &engine.owner, live).err().map(|why| {
             Reason::Conflict.because(format!("the table's data may not be lost, because {why}"))
         }),

@@ -94,7 +94,8 @@ impl Sending<'_> {
             .map_err(|why| changed(&why))?;
         if effect.is_destructive && !self.step.destructive {
             return Err(changed(
-                "the table has changed, so that the step would now lose data; apply the job again, and approve it",
+                "the table has changed, so that the step would now lose data; apply the job \
+                 again, and approve it",
             ));
         }
         if exceeds_approval(
@@ -103,7 +104,8 @@ impl Sending<'_> {
             self.steps.iter().zip(&job.status().steps),
         ) {
             return Err(changed(
-                "the table has partitions that were made after the approval; apply the job again, and approve its new digest",
+                "the table has partitions that were made after the approval; apply the job \
+                 again, and approve its new digest",
             ));
         }
         Ok(JobStep {
@@ -171,10 +173,10 @@ impl Sending<'_> {
         if ledger.iter().filter(|entry| entry.dropped_at.is_some()).count() + 1
             >= MAX_LEDGER_ENTRIES
         {
-            return Err(Outcome::Waiting(
-                Reason::LedgerFull
-                    .because(format!("dropping {target} waits for earlier deletions, which the Table's status.ledger lists")),
-            )
+            return Err(Outcome::Waiting(Reason::LedgerFull.because(format!(
+                "dropping {target} waits for earlier deletions, which the Table's \
+                 status.ledger lists"
+            )))
             .into());
         }
         let Preparation { warnings, hold } =

@@ -23,7 +23,8 @@ pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop>
     if table.spec.management == Management::Observe && !job.stored().is_in_flight() {
         return Err(JobStop::fail(
             Reason::Impossible,
-            "its Table has management: Observe, which sends no DDL; change that, and apply the job again",
+            "its Table has management: Observe, which sends no DDL; change that, and \
+             apply the job again",
         ));
     }
     let status = job.status();
@@ -191,6 +192,10 @@ pub async fn stored_steps(
     let resolved: Option<Vec<Change>> =
         job.status().steps.iter().map(|step| step.source.as_ref()?.resolve(changes)).collect();
     resolved.ok_or_else(|| {
-        JobStop::fail(Reason::OutcomeUnknown, "the steps in the status are not those of the spec; check which changes the table has, and apply a new AlterJob for the rest")
+        JobStop::fail(
+            Reason::OutcomeUnknown,
+            "the steps in the status are not those of the spec; check which changes the \
+             table has, and apply a new AlterJob for the rest",
+        )
     })
 }

@@ -152,6 +152,9 @@ impl Steps<'_> {
             let mut replicas = None;
             if step.state == StepState::Pending && self.stop.is_none() && obstacle.is_none() {
                 obstacle = self.obstacle(table, &step, &found.live);
+                if obstacle.is_none() {
+                    obstacle = self.temporary_partitions(&found.path, change, &step).await;
+                }
                 if let (None, false, Driver::Fluss(fluss)) =
                     (&obstacle, is_extended, self.engine.driver())
                 {
@@ -306,6 +309,25 @@ impl Steps<'_> {
         let is_late = age >= self.engine.policy.timing.repair_after;
         let newest = engine_job.awaits_transactions_up_to.filter(|_| is_late)?;
         job_waits::read_for_transactions(&doris.pool, path, newest).await.ok()?
+    }
+
+    /// Doris refuses some changes while the table has temporary partitions. To wait for those to go
+    /// writes no status, whereas each refused attempt would. If they cannot be read, Doris decides.
+    async fn temporary_partitions(
+        &self,
+        path: &TablePath,
+        change: &Change,
+        step: &JobStep,
+    ) -> Option<StatusMessage> {
+        use Change::*;
+        let Driver::Doris(doris) = self.engine.driver() else { return None };
+        match change {
+            AddColumn { .. } | DropColumn(_) | AddIndex(_) | DropIndex(_) => {}
+            AddRollup(_) | DropRollup(_) => {}
+            ModifyColumn(_) if step.rewrites => {}
+            _ => return None,
+        }
+        job_waits::read_temporary_partitions(&doris.pool, path).await.ok()?
     }
 
     /// Why the step may not be sent now, if that is so.

@@ -248,7 +248,10 @@ pub async fn schema_version(
 /// Reads what SHOW CREATE TABLE has: the keys, the properties, the comment and the owner marker.
 pub fn parse(path: &TablePath, created: &str) -> Result<(Definition, Marker)> {
     let mut table = show_create::parse(created).ok_or_else(|| {
-        ErrorKind::Failed.because(format!("SHOW CREATE TABLE of {path} has a form that this release of Tablekeeper cannot read; please report it"))
+        ErrorKind::Failed.because(format!(
+            "SHOW CREATE TABLE of {path} has a form that this release of Tablekeeper \
+             cannot read; please report it"
+        ))
     })?;
     let (comment, marker) = marker::detach(table.comment.as_deref().unwrap_or_default());
     table.name.clone_from(&path.table);

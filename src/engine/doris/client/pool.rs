@@ -123,7 +123,8 @@ async fn acquire(semaphore: &Semaphore, patience: Duration) -> Result<SemaphoreP
     match timeout(patience, semaphore.acquire()).await {
         Ok(Ok(permit)) => Ok(permit),
         _ => Err(ErrorKind::Busy.because(
-            "earlier statements to Doris have yet to return; to see them, run SHOW FULL PROCESSLIST",
+            "earlier statements to Doris have yet to return; to see them, run SHOW FULL \
+             PROCESSLIST",
         )),
     }
 }

@@ -24,7 +24,8 @@ pub fn judge(
     if let Some(job) = listing.live_jobs.iter().find(|job| job.table == name) {
         let kind = if job.is_rollup { "rollup" } else { "schema change" };
         return busy(format!(
-            "{kind} job {} waits until every replica of the table is healthy; the Engine's findings say why they are not",
+            "{kind} job {} waits until every replica of the table is healthy; the \
+             Engine's findings say why they are not",
             job.id
         ));
     }

@@ -5,7 +5,7 @@ use std::{env, ffi::OsString, process::Command};
 use parking_lot::{Condvar, Mutex};
 
 use super::{
-    Undo,
+    Reply, Undo,
     client::{DorisClient, Target},
 };
 use crate::{DATABASE, process::output, until};
@@ -74,11 +74,10 @@ impl Real {
     pub fn begin_load(&self, table: &str, label: &str, row: &str) -> Undo {
         let Target { address, user, password } = self.target.clone();
         let mut session = DorisClient::connect(&address, &user, &password).expect("a session");
+        let begun = session.query(&format!("BEGIN WITH LABEL {label}")).expect("a reply");
+        assert_eq!(begun, Reply::Done);
         // A backend that holds no data fails the INSERT, but the transaction stays open.
-        let insert = format!("INSERT INTO {DATABASE}.{table} VALUES {row}");
-        for statement in [format!("BEGIN WITH LABEL {label}"), insert] {
-            session.query(&statement).expect("a reply");
-        }
+        session.query(&format!("INSERT INTO {DATABASE}.{table} VALUES {row}")).expect("a reply");
         let host = address.rsplit_once(':').map_or("", |(host, _)| host);
         let port = self.target.sql("SHOW FRONTENDS")[0]["HttpPort"].clone().unwrap_or_default();
         let url = format!("http://{host}:{port}/api/{DATABASE}/_cancel?label={label}");

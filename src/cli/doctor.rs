@@ -48,7 +48,7 @@ pub struct Options {
     /// only late [default: the Engine's repairAfter, or 30s]
     #[arg(long, value_name = "TIME", value_parser = parse_repair_after)]
     repair_after: Option<Duration>,
-    /// Confirm a finding that covers most of the cluster
+    /// Confirm a finding that asks for approval
     #[arg(long, value_name = "DIGEST", requires = "fix")]
     approve: Option<String>,
     /// How to print the findings
@@ -82,7 +82,13 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let mut report = doctor.scan_until_settled(None).await?;
     if options.fix && !report.remedies.is_empty() {
         let suspended = suspended_tables(&target, cluster.as_ref()).await?;
-        report.remedies.retain(|remedy| !suspended.contains(&remedy.path));
+        let left_out = report.remedies.extract_if(.., |remedy| suspended.contains(&remedy.path));
+        for path in BTreeSet::from_iter(left_out.map(|remedy| remedy.path)) {
+            screen::aside(
+                YELLOW,
+                format!("Nothing is sent for {path}, since its Table is suspended."),
+            );
+        }
     }
     if options.fix && !report.remedies.is_empty() {
         let mut text = Text::default();
@@ -207,7 +213,7 @@ impl<'a> Doctor<'a> {
             in_ledgers: BTreeMap::new(),
             approval: Approval {
                 given: self.options.approve.as_deref(),
-                how: "run this again with --approve ",
+                how: "run this again with --fix --approve ",
             },
         };
         let cluster = self.driver.cluster().await?;

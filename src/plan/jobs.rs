@@ -161,6 +161,9 @@ pub fn table_outcome(job: &AlterJob) -> Outcome {
         _ if status.conditions.is_true(ConditionType::Stalled) => Outcome::Stalled(
             Reason::JobFailed.because(format!("AlterJob {name} cannot start: {says}")),
         ),
+        (Phase::WaitingStable, _) => {
+            Outcome::Waiting(Reason::Altering.because(format!("AlterJob {name} waits: {says}")))
+        }
         (phase, _) => {
             Outcome::Waiting(Reason::Altering.because(format!("AlterJob {name} is {phase:?}")))
         }

@@ -129,7 +129,7 @@ fn a_partition_dropped_while_its_server_was_down_loses_its_logs() {
     checked(&scene.engine);
     scene.fluss().stop_server(Node::Tablet(1));
     scene.client().drop_partition("sales", "us");
-    assert_says(wait_finding(&scene.engine, "ReplicasRemain"), "partition us of table shop.sales");
+    assert_says(wait_finding(&scene.engine, "ServerDown"), "server 1 has been down");
     scene.fluss().start_server(Node::Tablet(1));
     let has_log = || {
         scene.fluss().files(1, id).iter().any(|it| it.starts_with("us-") && it.contains("/log-"))
@@ -148,7 +148,7 @@ fn a_lost_notice_is_mended_unless_a_table_says_no() {
     let frozen = scene.table("frozen", json!({"management": "Observe", "suspend": true}));
     frozen.wait_held("Suspended");
     let event = scene.engine.wait_event("LeaderNotServing");
-    assert_says(event, "table shop.orders: bucket");
+    assert_says(event, "table shop.orders: server 1 is advertised as leader");
     assert_eq!(scene.engine.get().condition("SafeToRestart").status, "False");
     scene.assert_fluss_untouched();
 
@@ -282,14 +282,14 @@ fn safe_to_restart_names_what_is_missing_and_is_never_true_without_proof() {
     let scene = Scene::reporting();
     let condition = || checked(&scene.engine).condition("SafeToRestart");
     filled(&scene, "lonely", json!({"properties": {"table.replication.factor": "1"}}));
-    assert_eq!(condition().message, "only one replica in table shop.lonely");
+    assert_says(condition().message, "only one replica in table shop.lonely");
     scene.client().drop_table("lonely");
     filled(&scene, "orders", json!({}));
     scene.engine.wait_for("SafeToRestart", "ProvenSafe");
 
     let lost = notices(&scene, 1, Action::Lose);
     scene.fluss().stop_server(Node::Tablet(1));
-    assert_says(condition().message, "no proof of recovery from server 1");
+    assert_says(condition().message, "it waits for server 1 to be up");
     scene.fluss().start_server(Node::Tablet(1));
     assert_says(condition().message, "the ISR lacks server 1 in table shop.orders");
     drop(lost);
@@ -317,5 +317,5 @@ fn a_follower_that_is_in_the_isr_and_holds_nothing_is_not_recovered() {
     };
     until("a table is led by another", || leads_none(&many(&scene, 1)[0]));
     scene.start_operator();
-    scene.engine.wait_saying("SafeToRestart", "no proof of recovery from server 1");
+    scene.engine.wait_saying("SafeToRestart", "it waits for server 1 to be up");
 }

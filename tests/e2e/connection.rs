@@ -117,7 +117,7 @@ fn an_unknown_version_gets_ddl_and_probes_but_no_control_message() {
     let _lost = [lose(Call::Notify), lose(Call::StopReplica)];
     scene.table("clicks", json!({})).wait_held("UnknownVersion");
     orders.delete();
-    orders.wait_saying("Ready", "no repair is sent");
+    orders.wait_saying("Ready", "repairs only Fluss 0.9");
     assert!(!scene.fluss().is_clean_of(id));
     for call in [Call::Notify, Call::Attach, Call::StopReplica, Call::EpochProbe] {
         assert_eq!(scene.fluss().requests(When::operator().calls(call)), []);

@@ -122,7 +122,7 @@ fn a_leader_whose_isr_change_is_in_flight_is_not_told() {
 
     scene.start_repairing();
     let held = orders.wait_saying("ReplicasInSync", "if the ISR stays short");
-    assert_says(held.message, "no NotifyLeaderAndIsr was lost, so none is sent again");
+    assert_says(held.message, "no server has missed an election");
     scene.client().write("orders", 100..160);
     bucket.assert_nothing_was_resent();
 

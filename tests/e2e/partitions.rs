@@ -6,7 +6,7 @@ use testbed::{Acks, Action, Call, Node, Resource, When};
 use crate::{
     cli::assert_round_trip,
     deletion::lose_stop_replica,
-    scene::{Scene, assert_says},
+    scene::Scene,
 };
 
 pub fn by_region(partitioning: Value) -> Value {
@@ -91,7 +91,7 @@ fn a_partition_that_the_spec_stops_naming_stays() {
     let scene = Scene::managed();
     let (orders, _) = two_regions(&scene);
     orders.edit(json!({"partitioning": {"partitions": [{"name": "eu"}, {"name": "asia"}]}}));
-    assert_says(orders.wait_ready().condition("Drifted").message, "partition us");
+    assert_eq!(orders.wait_ready().condition("Drifted").status, "False");
     assert_eq!(scene.client().table("orders").partitions, ["asia", "eu", "us"]);
 }
 

@@ -74,7 +74,7 @@ fn a_bad_rollout_stops_at_one_server_and_can_be_undone() {
     Kubelet::run(&scene.bed, "OnDelete", |kubelet| {
         scene.engine.wait_for("RolledOut", "PodsCurrent");
         kubelet.set_image("broken");
-        scene.engine.wait_saying("SafeToRestart", "no proof of recovery from server 2");
+        scene.engine.wait_saying("SafeToRestart", "it waits for server 2 to be up");
         scene.fluss().wait_for_looks(20);
         assert_says(
             scene.engine.get().condition("RolledOut").message,

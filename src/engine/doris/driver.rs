@@ -5,6 +5,7 @@ use std::{mem, sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use super::{
+    checks::Inspector,
     client::{
         backends, catalog,
         catalog::{Described, Listed, TableRow},
@@ -13,7 +14,6 @@ use super::{
         pool::Pool,
     },
     dialect::DorisDialect,
-    inspection::Inspector,
     scan,
     scan::{Definitions, DorisScan, DorisSnapshot, Probed},
     stuck_state::{Resets, StuckTable},

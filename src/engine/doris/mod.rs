@@ -1,13 +1,13 @@
 //! Apache Doris.
 //!
 //! Doris repairs its own replicas. But it runs some changes as jobs, and can leave a table waiting
-//! for a job that has been cancelled. `stuck_state` frees such a table, and `inspection` finds
+//! for a job that has been cancelled. `stuck_state` frees such a table, and `checks` finds
 //! the other states in which a table is stuck.
 
+mod checks;
 pub mod client;
 mod dialect;
 mod driver;
-mod inspection;
 pub mod job_waits;
 mod scan;
 pub mod stuck_state;

@@ -17,4 +17,4 @@ pub mod settings;
 pub mod wire;
 
 pub use fluss_client::{FlussClient, LogEnds};
-pub use replica_status::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus, Upkeep};
+pub use replica_status::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus};

@@ -129,7 +129,8 @@ fn findings(target: &Target, report: &ClusterReport) -> Vec<Finding> {
     let restart_advice = "while all servers are up, restart the coordinator";
     let earlier = target.engine.status.as_ref().map_or(&[][..], |status| &status.findings);
     let losses = earlier.iter().filter(|finding| finding.is_loss()).cloned();
-    let summary = Summary { earlier, now: None, restart_advice };
+    let has_lost_rows = earlier.iter().any(Finding::is_loss);
+    let summary = Summary { earlier, now: None, restart_advice, has_lost_rows };
     losses.chain(summary.of(&report.findings, &report.outages)).collect()
 }
 

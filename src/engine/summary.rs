@@ -11,6 +11,9 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
+const KEEP_THE_LAST_COPY: &str = "do not start it yet: it may have the last copy of the rows that are \
+     lost, and would cut its logs to match the leader's; copy its data directory first";
+
 /// What a list of findings needs beside the faults themselves.
 pub struct Summary<'a> {
     /// The findings that were reported before. One that is still there keeps its time.
@@ -19,6 +22,8 @@ pub struct Summary<'a> {
     pub now: Option<Timestamp>,
     /// What is added to a fault that only a restart of the coordinator clears.
     pub restart_advice: &'a str,
+    /// Whether a loss of rows is among the findings. A server that is down may then have the last copy.
+    pub has_lost_rows: bool,
 }
 
 impl Summary<'_> {
@@ -79,6 +84,7 @@ impl Summary<'_> {
             None => "is down".into(),
         };
         let tables = text::count(*tables, "table");
+        let advice = if self.has_lost_rows { KEEP_THE_LAST_COPY } else { advice };
         finding.detail =
             text::one_line(&format!("{name} {state}, which affects {tables}; {advice}"));
         finding
@@ -112,7 +118,8 @@ mod tests {
     use super::*;
     use crate::schema::ServerId;
 
-    const SUMMARY: Summary<'_> = Summary { earlier: &[], now: None, restart_advice: "restart it" };
+    const SUMMARY: Summary<'_> =
+        Summary { earlier: &[], now: None, restart_advice: "restart it", has_lost_rows: false };
 
     fn fault(table: &str, reason: Reason, message: &str) -> (TablePath, StatusMessage) {
         (TablePath { database: "shop".into(), table: table.into() }, reason.because(message))
@@ -140,6 +147,12 @@ mod tests {
                 ("", "tables shop.a and shop.b: it was missed; restart it"),
             ]
         );
+    }
+
+    #[test]
+    fn after_a_loss_of_rows_nobody_is_told_to_start_a_server() {
+        let findings = Summary { has_lost_rows: true, ..SUMMARY }.of([], &[outage()]);
+        assert!(findings[0].detail.contains("11 tables; do not start it yet"), "{findings:?}");
     }
 
     #[test]

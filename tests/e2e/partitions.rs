@@ -3,11 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Acks, Action, Call, Node, Resource, When};
 
-use crate::{
-    cli::assert_round_trip,
-    deletion::lose_stop_replica,
-    scene::Scene,
-};
+use crate::{cli::assert_round_trip, deletion::lose_stop_replica, scene::Scene};
 
 pub fn by_region(partitioning: Value) -> Value {
     json!({

@@ -44,7 +44,8 @@ impl FindingsMemory {
         let how =
             format!("to clear this finding, annotate the Engine with {}=", annotation::FORGET);
         let fault = loss.reason.because(format!("{:.850}; {how}{forget:.12}", loss.message));
-        let summary = Summary { earlier: &[], now: Some(now), restart_advice: "" };
+        let summary =
+            Summary { earlier: &[], now: Some(now), restart_advice: "", has_lost_rows: true };
         self.unstored_losses.extend(summary.of([&(Default::default(), fault)], &[]));
     }
 
@@ -56,7 +57,8 @@ impl FindingsMemory {
         let earlier = &engine.stored().findings;
         if sources.scan.has_succeeded() {
             let restart_advice = &restart_advice(engine, sources);
-            let summary = Summary { earlier, now: Some(engine.clock().now()), restart_advice };
+            let (now, has_lost_rows) = (Some(engine.clock().now()), !findings.is_empty());
+            let summary = Summary { earlier, now, restart_advice, has_lost_rows };
             findings.extend(summary.of(faults, &sources.scan.outages));
         } else {
             // Nothing has shown yet that the stored findings are over.
@@ -91,7 +93,8 @@ impl FindingsMemory {
     pub fn warn(&mut self, engine: &Draft<'_, Engine>, sources: &Sources<'_>) {
         let Sources { scan, .. } = sources;
         let restart_advice = &restart_advice(engine, sources);
-        let summary = Summary { earlier: &engine.stored().findings, now: None, restart_advice };
+        let (earlier, has_lost_rows) = (&engine.stored().findings, !self.losses(engine).is_empty());
+        let summary = Summary { earlier, now: None, restart_advice, has_lost_rows };
         let findings = summary.of(&scan.findings, &scan.outages);
         let subject = |it: &Finding| (it.kind.clone(), it.table.clone(), it.server);
         let current: BTreeSet<_> = findings.iter().map(subject).collect();

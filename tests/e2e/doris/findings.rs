@@ -335,8 +335,10 @@ fn a_check_that_doris_refuses_is_a_finding_and_stops_no_other() {
 #[test]
 fn an_engine_whose_tables_cannot_be_listed_is_not_ready() {
     let warehouse = Warehouse::on(Doris::start(), hasty(json!({})));
+    warehouse.doris.sql("CREATE DATABASE shop");
+    warehouse.create_others(0..1);
     warehouse.engine.wait_ready();
-    let refused = warehouse.doris.fault("/dbs", 0, Interference::Refuse("injected fault"));
+    let refused = warehouse.doris.fault("/dbs/", 0, Interference::Refuse("injected fault"));
     warehouse.engine.wait_for("Reconciling", "ScanFailed");
     let ready = warehouse.engine.get().condition("Ready");
     assert_eq!(ready.status, "False");

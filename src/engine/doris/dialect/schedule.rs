@@ -56,8 +56,9 @@ type Position = i128;
 
 /// Finds a time zone by a name that Doris prints. Doris takes `CST` to be China's.
 pub fn time_zone(name: &str) -> Option<TimeZone> {
-    let offset = name.strip_prefix("UTC").filter(|rest| rest.starts_with(['+', '-']));
-    clock::time_zone(if name == "CST" { "Asia/Shanghai" } else { offset.unwrap_or(name) })
+    let offset = name.strip_prefix("UTC").or(name.strip_prefix("GMT")).unwrap_or(name);
+    clock::named_zone(if name == "CST" { "Asia/Shanghai" } else { name })
+        .or_else(|| clock::offset_zone(offset))
 }
 
 /// Judges a table whose partition column has the type `column_type`. The error says which setting

@@ -94,8 +94,7 @@ impl MissingPartitions {
         let id = AssignmentId::Table(status.id);
         if !schedule.is_current_certain() {
             return Some(
-                "the table names no time zone, so this assumes that the coordinator's is UTC"
-                    .into(),
+                "the table has no time zone such as Asia/Shanghai, so this assumes UTC".into(),
             );
         }
         if let Some(why) = round.scope.obstacle_to_adding(path, id) {

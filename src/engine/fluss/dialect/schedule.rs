@@ -115,8 +115,14 @@ impl PartitionSchedule {
     }
 
     fn zone(&self) -> Option<TimeZone> {
-        clock::time_zone(self.time_zone.as_deref()?)
+        time_zone(self.time_zone.as_deref()?)
     }
+}
+
+/// Finds a time zone by its name, or by an offset such as `GMT+08:00`. Fluss takes most other text,
+/// `UTC+08:00` and `+08:00` too, for UTC. It guesses at abbreviations, so that `CST` is Chicago's.
+pub fn time_zone(name: &str) -> Option<TimeZone> {
+    clock::named_zone(name).or_else(|| clock::offset_zone(name.strip_prefix("GMT")?))
 }
 
 /// Returns how far the lake may lag behind the table, or `None` if the table has no copy there.
@@ -166,9 +172,20 @@ mod tests {
             ("day", Some("America/Los_Angeles"), "20260309"),
             ("HOUR", Some("Asia/Shanghai"), "2026031008"),
             ("HOUR", Some("GMT+05:30"), "2026031006"),
+            ("HOUR", Some("GMT+8"), "2026031008"),
+            ("HOUR", Some("GMT-0130"), "2026030923"),
             ("QUARTER", Some("UTC"), "20261"),
         ] {
             assert_eq!(schedule(unit, zone).current(NOW.parse().unwrap()).unwrap(), name);
+        }
+    }
+
+    #[test]
+    fn a_time_zone_that_fluss_does_not_know_counts_as_none() {
+        for zone in ["UTC+08:00", "+08:00", "asia/shanghai", "EST5", "GMT+", "GMT+é8", "CST"] {
+            let schedule = schedule("HOUR", Some(zone));
+            assert_eq!(schedule.current(NOW.parse().unwrap()).unwrap(), "2026031000", "{zone}");
+            assert!(!schedule.is_current_certain(), "{zone}");
         }
     }
 

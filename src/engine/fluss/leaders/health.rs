@@ -136,7 +136,8 @@ fn outage(status: &ReplicaStatus, servers: BTreeSet<ServerId>) -> Option<String>
     let are_down = !servers.is_empty() && servers.iter().all(|server| status.is_down(*server));
     let advice =
         if servers.len() == 1 { "is down, so start it" } else { "are down, so start them" };
-    are_down.then(|| format!("{} {advice}", text::named("server", servers)))
+    let servers = text::named("server", servers);
+    are_down.then(|| format!("{servers} {advice}, unless the Engine reports RowsLost"))
 }
 
 impl<'a> Fault<'a> {

@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::Regex;
 use serde_json::{Value, json};
-use testbed::{Call, TestEnv};
+use testbed::{Call, Doris, TestEnv};
 
 use super::{Shell, assert_snapshot};
 use crate::{
@@ -89,7 +89,8 @@ fn someone_elses_fluss_tables_come_out_clean_and_only_gain_a_marker() {
 #[test]
 #[ignore = "`cargo slow` runs it"]
 fn doris_every_table_in_the_recordings_makes_the_round_trip() {
-    let warehouse = Warehouse::new();
+    // One of these tables has a gap in its dynamic partitions, which counts after `repairAfter`.
+    let warehouse = Warehouse::on(Doris::start(), json!({"timing": {"repairAfter": "1h"}}));
     warehouse.doris.sql("CREATE DATABASE IF NOT EXISTS shop");
     let name = Regex::new(r"^CREATE TABLE (?:IF NOT EXISTS )?`?\w+`?\.(`?)").unwrap();
     let mut count = 0;

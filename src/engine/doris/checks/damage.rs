@@ -20,8 +20,10 @@ pub const WHAT: &str = "tables on a dead backend";
 
 #[derive(Default)]
 pub struct Damage {
-    /// The database's unhealthy tablets. Its tables are read again only when these change.
+    /// The database's unhealthy tablets. Its tables are read again only when these change, or the
+    /// list of tables does. That list is older than the tablets, and may lack some of their tables.
     unhealthy: Option<UnhealthyTablets>,
+    listed: Vec<String>,
     unread: BTreeSet<String>,
     tables: BTreeMap<String, Tablets>,
 }
@@ -56,13 +58,15 @@ impl Damage {
     async fn find_suspects(&mut self, round: &mut Round<'_>, database: &Database) -> Result<()> {
         let mut unhealthy = UnhealthyTablets::read(&mut round.session, database.id).await?;
         unhealthy.dead_backends.clone_from(&round.dead_backends);
-        if self.unhealthy.as_ref() != Some(&unhealthy) {
+        let listed = Vec::from_iter(database.stored().map(|(name, _)| name.clone()));
+        if self.unhealthy.as_ref() != Some(&unhealthy) || self.listed != listed {
             let owners = unhealthy.owners(&mut round.session, database.tables.len()).await?;
-            let names = database.stored().map(|(name, _)| name.clone());
+            let names = listed.iter().cloned();
             self.unread =
                 names.filter(|name| owners.as_ref().is_none_or(|it| it.contains(name))).collect();
             self.tables.retain(|name, _| self.unread.contains(name));
             self.unhealthy = Some(unhealthy);
+            self.listed = listed;
         }
         Ok(())
     }

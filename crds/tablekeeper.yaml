@@ -635,6 +635,11 @@ spec:
                     autoIncrement:
                       description: Whether the engine numbers new rows in this column.
                       type: boolean
+                    autoIncrementStart:
+                      description: 'Doris: the first of those numbers. Defaults to 1.'
+                      format: int64
+                      minimum: 0
+                      type: integer
                     comment:
                       description: The column's comment.
                       maxLength: 4096
@@ -1259,6 +1264,13 @@ spec:
               past:
                 description: What the table has had, what earlier specs asked for, and which approvals have been used.
                 properties:
+                  computed:
+                    description: The computed columns that Tablekeeper has added. One that leaves the spec is removed.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 8192
+                    type: array
                   expired:
                     description: The declared partitions that the table's retention has expired, in the same form.
                     maxLength: 262144
@@ -1329,6 +1341,9 @@ spec:
                     description: For each column that could be narrowed, the types that both the spec and the table have had.
                     maxProperties: 4096
                     type: object
+                  watermark:
+                    description: Whether Tablekeeper has added the watermark. If so, it is removed when it leaves the spec.
+                    type: boolean
                 type: object
               pendingLeaders:
                 description: The first few buckets without a proven leader.
@@ -1509,6 +1524,11 @@ spec:
                         autoIncrement:
                           description: Whether the engine numbers new rows in this column.
                           type: boolean
+                        autoIncrementStart:
+                          description: 'Doris: the first of those numbers. Defaults to 1.'
+                          format: int64
+                          minimum: 0
+                          type: integer
                         comment:
                           description: The column's comment.
                           maxLength: 4096
@@ -1738,6 +1758,11 @@ spec:
                         autoIncrement:
                           description: Whether the engine numbers new rows in this column.
                           type: boolean
+                        autoIncrementStart:
+                          description: 'Doris: the first of those numbers. Defaults to 1.'
+                          format: int64
+                          minimum: 0
+                          type: integer
                         comment:
                           description: The column's comment.
                           maxLength: 4096
@@ -1951,7 +1976,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               digest:
-                description: The value for spec.approve, if the job can lose data.
+                description: The value for spec.approve, if the job can lose data or break a view.
                 maxLength: 64
                 type: string
               finishedAt:
@@ -2007,6 +2032,9 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
+                    breaksViews:
+                      description: Whether views stop working after the step. The note names them.
+                      type: boolean
                     destructive:
                       description: Whether the step can lose data.
                       type: boolean

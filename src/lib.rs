@@ -28,6 +28,7 @@ mod clock;
 mod guard;
 mod liveness;
 mod metrics;
+mod sql;
 mod status;
 
 #[cfg(test)]

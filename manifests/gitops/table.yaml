@@ -9,7 +9,7 @@ metadata:
     # Neither tool may delete it unasked, which matters if its policy is ever Drop.
     argocd.argoproj.io/sync-options: Prune=confirm,Delete=confirm
     kustomize.toolkit.fluxcd.io/prune: disabled
-    # A second commit adds this, from status.digest. It can stay.
+    # This is the digest from the plan or from status.digest. It can stay.
     tablekeeper.dev/approve: d3f9a1c0b7e4
 spec:
   engineRef: {name: streaming}

@@ -29,7 +29,7 @@ pub struct AlterJobStatus {
     /// What distinguishes that table from another with the same id.
     #[serde(skip_serializing_if = "Origin::is_unknown")]
     pub origin: Origin,
-    /// The value for spec.approve, if the job can lose data.
+    /// The value for spec.approve, if the job can lose data or break a view.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub digest: Option<String>,
@@ -78,6 +78,9 @@ pub struct JobStep {
     /// Whether the step can lose data.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub destructive: bool,
+    /// Whether views stop working after the step. The note names them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub breaks_views: bool,
     /// Whether the engine reads and writes every row for this step.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rewrites: bool,
@@ -196,13 +199,19 @@ impl AlterJobStatus {
         self.steps.iter().any(|step| matches!(step.state, StepState::Sent | StepState::Running))
     }
 
-    /// Lists the statements that can lose data, each with what it loses, for a message.
-    pub fn losses(&self) -> String {
-        let destructive = self.steps.iter().filter(|step| step.destructive);
-        text::list(destructive.map(|JobStep { statement, note, .. }| match note {
+    pub fn can_lose_data(&self) -> bool {
+        self.steps.iter().any(|step| step.destructive)
+    }
+
+    /// Says what needs approval, as in "can lose data by STATEMENT (what it loses)".
+    pub fn risks(&self) -> String {
+        let risky = self.steps.iter().filter(|step| step.destructive || step.breaks_views);
+        let statements = text::list(risky.map(|JobStep { statement, note, .. }| match note {
             Some(loss) => format!("{statement} ({loss})"),
             None => statement.clone(),
-        }))
+        }));
+        let risk = if self.can_lose_data() { "can lose data" } else { "breaks views" };
+        format!("{risk} by {statements}")
     }
 
     pub fn has_sent_anything(&self) -> bool {

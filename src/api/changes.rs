@@ -180,6 +180,7 @@ pub fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
         "aggregate": column.aggregate.as_ref().map(|aggregate| &aggregate.function),
         "aggregateParameters": column.aggregate.as_ref().map(|aggregate| &aggregate.parameters),
         "autoIncrement": column.auto_increment.then_some(true),
+        "autoIncrementStart": column.first_number,
         "default": column.default.as_ref().map(|default| match default {
             ColumnDefault::Value(value) => json!({"value": value}),
             ColumnDefault::Function(function) => json!({"function": function}),

@@ -57,6 +57,11 @@ impl Table {
             None => Ok(declared),
         }
     }
+
+    /// Whether the spec uses only fields that this dialect's engine has.
+    pub fn has_only_fields_of(&self, dialect: &dyn Dialect) -> bool {
+        check_features(&self.spec, dialect).is_ok()
+    }
 }
 
 /// Returns the table's key model, the field of the spec that holds the key, and the key's columns.
@@ -83,6 +88,7 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
         (Feature::NullableKey, "columns[].nullable", spec.columns.iter().any(is_null_key)),
         (Feature::AutoBuckets, "buckets", matches!(spec.buckets, Some(BucketsSpec::Auto(_)))),
         (Feature::ColumnDefault, "columns[].default", any_column(|c| c.default.is_some())),
+        (Feature::FirstNumber, "columns[].autoIncrementStart", any_column(|c| c.auto_increment_start.is_some())),
         (Feature::OnUpdate, "columns[].onUpdate", any_column(|c| c.on_update.is_some())),
         (Feature::ComputedColumn, "columns[].expression", any_column(|c| c.expression.is_some())),
         (Feature::Watermark, "watermark", spec.watermark.is_some()),

@@ -27,6 +27,8 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
     let parameters = properties(&spec.aggregate_parameters)?;
     if spec.aggregate.is_none() && !parameters.is_empty() {
         return Err("has aggregateParameters but no aggregate".into());
+    } else if spec.auto_increment_start.is_some() && !spec.auto_increment {
+        return Err("has autoIncrementStart but no autoIncrement".into());
     }
     let function = spec.aggregate.as_ref().map(|name| name.trim().to_lowercase().replace('-', "_"));
     let normalize_call = |name: &String| name.to_uppercase().replace(' ', "").replace("(0)", "");
@@ -46,6 +48,7 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
         comment: spec.comment.clone(),
         aggregate: function.map(|function| Aggregate { function, parameters }),
         auto_increment: spec.auto_increment,
+        first_number: spec.auto_increment_start.filter(|first| *first != 1),
         default,
         on_update: spec.on_update.as_ref().map(normalize_call),
     })

@@ -197,6 +197,9 @@ pub struct ColumnSpec {
     /// Whether the engine numbers new rows in this column.
     #[serde(default)]
     pub auto_increment: bool,
+    /// Doris: the first of those numbers. Defaults to 1.
+    #[schemars(with = "Option<i64>", range(min = 0))]
+    pub auto_increment_start: Option<u64>,
     /// Doris: the value that the column gets when a row gives none.
     pub default: Option<DefaultSpec>,
     /// Doris: the function that sets the column when its row changes.

@@ -101,11 +101,22 @@ impl Cluster {
     /// Lists one namespace, or all of them if `namespace` is `None`. A resource that does not
     /// decode is left out with a warning.
     pub async fn list<K: Kind>(&self, namespace: Option<&str>) -> anyhow::Result<Vec<K>> {
+        self.list_selected(namespace, None).await
+    }
+
+    /// Does what [`Self::list`] does, for the resources that a label selector matches.
+    pub async fn list_selected<K: Kind>(
+        &self,
+        namespace: Option<&str>,
+        selector: Option<&str>,
+    ) -> anyhow::Result<Vec<K>> {
         let api: Api<DeserializeGuard<K>> = match namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
         };
-        let (what, params) = (format!("list {}", K::plural(&())), ListParams::default());
+        let what = format!("list {}", K::plural(&()));
+        let params =
+            ListParams { label_selector: selector.map(String::from), ..ListParams::default() };
         let listed =
             client::call(&what, api.list(&params)).await.map_err(|why| self.with_address(why))?;
         let mut decoded = Vec::new();

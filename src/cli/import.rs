@@ -1,7 +1,6 @@
-//! `tablekeeper import` writes live tables as Table manifests.
+//! `tablekeeper import` writes Table manifests for live tables, or for the tables that SQL creates.
 
 use std::{
-    collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -9,20 +8,23 @@ use std::{
 use anyhow::{Context, anyhow, bail};
 use clap::{Args, ValueEnum};
 use futures::{StreamExt, stream};
-use serde_json::{Value, json};
+use kube::ResourceExt;
+use serde_json::json;
 
 use super::{
     exit::Exit,
+    manifests::{EngineKind, Manifest, Manifests, Setting, Source},
     screen,
     screen::{Format, PLAIN},
-    target::{Target, TargetFlags},
+    target::{TargetFlags, engine_ref},
+    validate::check_table,
 };
 use crate::{
     api,
     controller::runtime::Key,
     engine::Inventory,
     manifest::{
-        Admission, guess, import,
+        Admission, Namer, guess, import,
         import::{Heading, Imported},
         write,
     },
@@ -37,6 +39,15 @@ pub struct Options {
     /// DATABASE or DATABASE.TABLE, where * stands for any text [default: all]
     #[arg(value_name = "TABLES")]
     patterns: Vec<String>,
+    /// Read this SQL file, folder or - for standard input, and reach no engine; may be repeated
+    #[arg(short, long = "filename", value_name = "PATH", num_args = 1.., requires = "dialect", conflicts_with_all = ["patterns", "address"])]
+    filenames: Vec<PathBuf>,
+    /// The engine that the SQL is for
+    #[arg(long, value_name = "ENGINE", requires = "filenames")]
+    dialect: Option<EngineKind>,
+    /// The database of a table in the SQL that names none
+    #[arg(long, value_name = "NAME", requires = "filenames")]
+    database: Option<String>,
     /// Write one file for each table into this folder
     #[arg(short = 'd', long, value_name = "FOLDER", conflicts_with = "output")]
     output_dir: Option<PathBuf>,
@@ -56,7 +67,60 @@ enum Output {
     Json,
 }
 
+/// The imported Tables with their names, and whether any table could not be imported.
+type Outcome = (Vec<(String, Imported)>, bool);
+
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
+    let (tables, has_failed) = match options.dialect {
+        Some(kind) => from_sql(&options, kind)?,
+        None => from_engine(&options).await?,
+    };
+    match (&options.output_dir, options.output) {
+        (Some(folder), _) => write_files(folder, &tables, options.overwrite)?,
+        (None, Output::Yaml) => screen::print(
+            &Vec::from_iter(tables.iter().map(|(_, table)| document(table))).join("---\n"),
+        )?,
+        (None, Output::Json) => {
+            let items = Vec::from_iter(tables.iter().map(|(_, table)| &table.manifest));
+            screen::show(
+                Format::Json,
+                &json!({"apiVersion": "v1", "kind": "List", "items": items}),
+                |_| (),
+            )?
+        }
+    }
+    Ok(Exit::finding(has_failed))
+}
+
+fn from_sql(options: &Options, kind: EngineKind) -> anyhow::Result<Outcome> {
+    let mut manifests = Manifests::of_scripts(&options.filenames)?;
+    manifests.read_scripts(&Setting {
+        dialect: kind.dialect(),
+        database: options.database.clone(),
+        engine_ref: engine_ref(&options.target.engine.clone().unwrap_or(kind.name())),
+        namespace: options.target.cluster.namespace.as_deref(),
+    })?;
+    let Manifests { tables, mut problems, .. } = manifests;
+    let mut imported = Vec::new();
+    for Manifest { resource, source } in tables {
+        match (check_table(&resource, kind.dialect()), &source) {
+            (Ok(()), Source::Sql(sql)) => {
+                let table =
+                    Imported { manifest: source.manifest(), left_out: sql.left_out.clone() };
+                imported.push((resource.name_any(), table));
+            }
+            (checked, _) => problems.add(checked.err().map(|invalid| source.invalid(&invalid))),
+        }
+    }
+    problems.sort();
+    problems.print_aside();
+    if imported.is_empty() && problems.is_empty() {
+        bail!("found no CREATE TABLE for {kind:?}");
+    }
+    Ok((imported, !problems.is_empty()))
+}
+
+async fn from_engine(options: &Options) -> anyhow::Result<Outcome> {
     let (target, _) = options.target.open().await?;
     let inventory = target.driver.inventory().await?;
     let paths = choose(&inventory, &options.patterns)?;
@@ -65,12 +129,12 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let described: Vec<_> = described.collect().await;
 
     let admission = Admission::new();
-    let engine_ref = engine_ref(&options, &target);
+    let engine_ref = engine_ref(&options.target.engine.clone().unwrap_or(target.engine.name_any()));
     let namespace = options.target.cluster.namespace.as_deref();
     let mut namer = Namer::new(&inventory.tables);
     let mut import_table = |path: &TablePath, live: Option<LiveTable>| -> Result<_, String> {
         let live = live.ok_or("it has just been dropped")?;
-        let name = namer.name(path, &live);
+        let name = namer.name(path, marked_name(&live));
         let heading = Heading { name: &name, namespace, engine_ref: &engine_ref };
         let imported =
             import::import(&heading, path, &live, (target.driver.dialect(), &admission))?;
@@ -89,21 +153,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
             Err(why) => screen::warn(format!("{path} is not imported: {why}")),
         }
     }
-    match (&options.output_dir, options.output) {
-        (Some(folder), _) => write_files(folder, &tables, options.overwrite)?,
-        (None, Output::Yaml) => screen::print(
-            &Vec::from_iter(tables.iter().map(|(_, table)| document(table))).join("---\n"),
-        )?,
-        (None, Output::Json) => {
-            let items = Vec::from_iter(tables.iter().map(|(_, table)| &table.manifest));
-            screen::show(
-                Format::Json,
-                &json!({"apiVersion": "v1", "kind": "List", "items": items}),
-                |_| (),
-            )?
-        }
-    }
-    Ok(Exit::finding(tables.len() < paths.len()))
+    let has_failed = tables.len() < paths.len();
+    Ok((tables, has_failed))
 }
 
 /// Returns the tables that match the patterns, sorted by name. A pattern that matches nothing is an
@@ -140,54 +191,11 @@ fn choose(
     Ok(chosen)
 }
 
-fn engine_ref(options: &Options, target: &Target) -> Value {
-    let given = options.target.engine.as_deref();
-    match given.and_then(|given| given.split_once('/')) {
-        Some((namespace, name)) => json!({"name": name, "namespace": namespace}),
-        None => json!({"name": given.map_or(Key::of(&target.engine.metadata).name, String::from)}),
-    }
-}
-
-/// Chooses the names of the Tables. It considers every table in the engine, so that a table gets
-/// the same name whichever others are imported with it.
-struct Namer {
-    /// For each possible name, this counts the tables that could have it.
-    claims: HashMap<String, usize>,
-    given: HashSet<String>,
-}
-
-impl Namer {
-    fn new(all: &[TablePath]) -> Self {
-        let mut claims = HashMap::new();
-        for name in all.iter().flat_map(|path| HashSet::from(import::names(path))) {
-            *claims.entry(name).or_default() += 1;
-        }
-        Self { claims, given: HashSet::new() }
-    }
-
-    /// A table with an owner marker keeps the name of its Table, so that the manifest owns it
-    /// again. Any other gets the simplest name that no other table could have.
-    fn name(&mut self, path: &TablePath, live: &LiveTable) -> String {
-        let [plain, qualified, hashed] = import::names(path);
-        let marked = match &live.marker {
-            Marker::Owner(owner) => {
-                Some(Key { namespace: owner.namespace.clone(), name: owner.name.clone() })
-            }
-            _ => None,
-        };
-        let marked =
-            marked.filter(|key| key.is_valid() && key.name.len() <= 200).map(|key| key.name);
-        let unique = [plain, qualified]
-            .into_iter()
-            .filter(|name| !name.is_empty() && self.claims.get(name) == Some(&1));
-        let name = marked
-            .into_iter()
-            .chain(unique)
-            .find(|name| !self.given.contains(name))
-            .unwrap_or(hashed);
-        self.given.insert(name.clone());
-        name
-    }
+/// A table with an owner marker keeps the name of its Table, so that the manifest owns it again.
+fn marked_name(live: &LiveTable) -> Option<String> {
+    let Marker::Owner(owner) = &live.marker else { return None };
+    let key = Key { namespace: owner.namespace.clone(), name: owner.name.clone() };
+    (key.is_valid() && key.name.len() <= 200).then_some(key.name)
 }
 
 fn document(Imported { manifest, left_out }: &Imported) -> String {

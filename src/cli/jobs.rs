@@ -53,6 +53,7 @@ pub async fn approve(options: ApproveOptions) -> anyhow::Result<Exit> {
                 statement: step.statement,
                 rewrites: step.rewrites,
                 loses_data: step.destructive,
+                breaks_views: step.breaks_views,
                 note: step.note,
             }
         });

@@ -40,24 +40,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write live tables as Tables that adopt them
+    /// Write Tables for live tables, or for the CREATE TABLE statements in files
     #[command(after_help = "Examples:
   tablekeeper import --fluss localhost:9124 --engine streaming > tables.yaml
   tablekeeper import --engine warehouse 'shop.order*' --output-dir tables
+  tablekeeper import -f schema/ --dialect doris --engine warehouse -d tables
 
 It exits with 1 if a table could not be imported, and with 2 on an error.")]
     Import(import::Options),
-    /// Check manifests offline, by the API server's rules and the operator's
+    /// Check manifests or SQL offline, by the API server's rules and the operator's
     #[command(after_help = "Examples:
   tablekeeper validate -f tables/
   helm template ./shop | tablekeeper validate --dialect fluss -f -
 
 It exits with 1 if there is a problem in them, and with 2 on an error.")]
     Validate(validate::Options),
-    /// Show what applying manifests would do to the live tables
+    /// Show what applying manifests or SQL would do to the live tables
     #[command(after_help = "Examples:
-  tablekeeper plan -f tables/
-  tablekeeper plan -f orders.yaml --doris localhost:9030 -o markdown
+  tablekeeper plan -f tables/ --prune
+  tablekeeper plan -f tables/ --base ../main/tables/ -o markdown
+  tablekeeper plan -f orders.yaml --doris localhost:9030
 
 It exits with 0 if nothing would change, 1 if something would, and 2 on an error or a refusal.")]
     Plan(plan::Options),
@@ -66,7 +68,7 @@ It exits with 0 if nothing would change, 1 if something would, and 2 on an error
   tablekeeper status -A
   tablekeeper status orders")]
     Status(status::Options),
-    /// Show a job that can lose data, and approve it
+    /// Show a job that can lose data or break a view, and approve it
     #[command(after_help = "Examples:
   tablekeeper approve table/orders
   tablekeeper approve empty-orders --digest d3f9a1c0b7e4")]

@@ -22,7 +22,7 @@ use crate::{
         runtime::{Key, Kind, client, has_finalizer},
     },
     plan::ownership,
-    schema::{Deletion, Marker},
+    schema::Deletion,
     status::text,
 };
 
@@ -146,7 +146,7 @@ async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyh
     let path = table.current_path();
     let target = targets.get(Some(cluster), &engine_key(table)).await?;
     let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
-    let Marker::Owner(owner) = &live.marker else { return Ok(()) };
+    let Some(owner) = live.marker.writer() else { return Ok(()) };
     let is_held = table.status.as_ref().is_some_and(|status| ownership::is_recorded(status, &live));
     if (&owner.namespace, &owner.name) == (&key.namespace, &key.name)
         && (is_held || Some(&owner.uid) == table.metadata.uid.as_ref())

@@ -5,7 +5,7 @@ use std::{env, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::cluster::{Cluster, ClusterFlags};
 use crate::{
@@ -138,7 +138,15 @@ impl TargetFlags {
     }
 }
 
-async fn only_engine(cluster: &Cluster) -> anyhow::Result<Key> {
+/// Returns a Table's `engineRef` for an Engine that is given as NAME or NAMESPACE/NAME.
+pub fn engine_ref(engine: &str) -> Value {
+    match engine.split_once('/') {
+        Some((namespace, name)) => json!({"name": name, "namespace": namespace}),
+        None => json!({"name": engine}),
+    }
+}
+
+pub async fn only_engine(cluster: &Cluster) -> anyhow::Result<Key> {
     let namespace = &cluster.namespace;
     match &cluster.list::<Engine>(Some(namespace)).await?[..] {
         [only] => Ok(Key::of(&only.metadata)),
@@ -152,7 +160,9 @@ async fn only_engine(cluster: &Cluster) -> anyhow::Result<Key> {
 
 impl Target {
     pub async fn of(cluster: &Cluster, key: &Key) -> anyhow::Result<Self> {
-        let engine: Engine = cluster.get(key).await?;
+        let engine: Engine = cluster.find(key).await?.with_context(|| {
+            format!("Engine {key} does not exist; apply it first, or pass --fluss or --doris")
+        })?;
         let secrets = secrets::read(&cluster.client, &engine).await?;
         Self::open(engine, secrets).await.with_context(|| format!("Engine {key}"))
     }

@@ -1,20 +1,20 @@
 //! `tablekeeper validate` applies the API server's rules and the operator's, with neither at hand.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use clap::{Args, ValueEnum};
+use anyhow::Context;
+use clap::Args;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
     exit::Exit,
-    manifests::{FileFlags, Manifest, Manifests, Problem, Problems, Source},
+    manifests::{EngineKind, FileFlags, Manifest, Manifests, Problem, Problems, Setting, Source},
     screen,
     screen::{Format, GREEN, RED},
 };
 use crate::{
-    api::{AlterJob, Table, require_quotes},
-    engine::{doris::DorisDialect, fluss::FlussDialect},
+    api::{AlterJob, Engine, Management, Table, require_quotes},
     schema::{Definition, Dialect, Invalid},
     status::text,
 };
@@ -23,31 +23,33 @@ use crate::{
 pub struct Options {
     #[command(flatten)]
     files: FileFlags,
-    /// Whose rules hold for a Table whose Engine is not among the files [default: either's]
+    /// Whose rules hold for SQL, and for a Table whose Engine is not among the files
     #[arg(long, value_name = "ENGINE")]
-    dialect: Option<Kind>,
+    dialect: Option<EngineKind>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
-enum Kind {
-    Fluss,
-    Doris,
-}
-
-impl Kind {
-    fn dialect(self) -> &'static dyn Dialect {
-        match self {
-            Self::Fluss => &FlussDialect,
-            Self::Doris => &DorisDialect,
-        }
+pub fn run(mut options: Options) -> anyhow::Result<Exit> {
+    let mut manifests = Manifests::read(&options.files.filenames)?;
+    if !manifests.scripts.is_empty() {
+        let kinds =
+            HashSet::<_>::from_iter(manifests.engines.iter().map(|it| kind_of(&it.resource)));
+        let only_kind = kinds.iter().next().filter(|_| kinds.len() == 1).copied();
+        let kind = options
+            .dialect
+            .or(only_kind)
+            .context("to read SQL, pass --dialect fluss or --dialect doris")?;
+        options.dialect = Some(kind);
+        manifests.read_scripts(&Setting {
+            dialect: kind.dialect(),
+            database: options.files.database,
+            engine_ref: json!({"name": kind.name()}),
+            namespace: None,
+        })?;
     }
-}
-
-pub fn run(options: Options) -> anyhow::Result<Exit> {
-    let manifests = options.files.read()?;
+    manifests.require_any()?;
     let engines = EngineKinds::new(&manifests, options.dialect);
     let mut problems = manifests.problems.clone();
     check_engines(&manifests, &mut problems);
@@ -79,11 +81,21 @@ fn check_engines(manifests: &Manifests, problems: &mut Problems) {
 
 fn check_tables(manifests: &Manifests, engines: &EngineKinds, problems: &mut Problems) {
     for Manifest { resource: table, source } in &manifests.tables {
-        problems.add(check_on(engines.kind_for(table), source, |kind| {
-            let declared = table.declaration(kind.dialect())?;
-            require_quotes(&table.unquoted(), None, &declared.definition)
-        }));
+        let kind = if source.is_sql() { engines.fallback } else { engines.kind_for(table) };
+        problems.add(check_on(kind, source, |kind| check_table(table, kind.dialect())));
     }
+}
+
+/// Applies the operator's rules to a Table whose table is not known.
+pub fn check_table(table: &Table, dialect: &dyn Dialect) -> Result<(), Invalid> {
+    let declared = table.declaration(dialect)?;
+    require_quotes(&table.unquoted(), None, &declared.definition)?;
+    // A Table that never creates its table is not held to the rules for a new one.
+    let mut assumed = Definition::default();
+    if table.spec.management != Management::Full {
+        assumed.columns.clone_from(&declared.definition.columns);
+    }
+    dialect.vet(&declared, &assumed)
 }
 
 /// The jobs are checked table by table, so that a large Table with many jobs is worked out once.
@@ -114,59 +126,96 @@ fn check_jobs(manifests: &Manifests, engines: &EngineKinds, problems: &mut Probl
 }
 
 /// Returns an empty definition if the Table is not among the files, or is itself refused.
-fn definition(table: Option<&Table>, kind: Kind) -> Definition {
+fn definition(table: Option<&Table>, kind: EngineKind) -> Definition {
     let declared = table.and_then(|table| table.declaration(kind.dialect()).ok());
     declared.unwrap_or_default().definition
 }
 
-/// Runs `check` for one kind of engine. If the kind is not known, either engine may accept it.
+/// Runs `check` for one kind of engine. If the kind is not known, both engines must accept it.
 fn check_on(
-    kind: Option<Kind>,
+    kind: Option<EngineKind>,
     source: &Source,
-    mut check: impl FnMut(Kind) -> Result<(), Invalid>,
+    mut check: impl FnMut(EngineKind) -> Result<(), Invalid>,
 ) -> Vec<Problem> {
     if let Some(kind) = kind {
         return Vec::from_iter(check(kind).err().map(|invalid| source.invalid(&invalid)));
     }
-    let Err(on_fluss) = check(Kind::Fluss) else { return Vec::new() };
-    let Err(on_doris) = check(Kind::Doris) else { return Vec::new() };
-    let on_fluss = source.invalid(&on_fluss);
-    let on_doris = source.invalid(&on_doris);
+    let [on_fluss, on_doris] = [EngineKind::Fluss, EngineKind::Doris].map(|kind| check(kind).err());
     if on_fluss == on_doris {
-        return vec![on_fluss];
+        return Vec::from_iter(on_fluss.map(|invalid| source.invalid(&invalid)));
     }
-    let only_on = |kind: Kind, found: Problem| Problem {
-        problem: format!("if this is for {kind:?}: {}", found.problem),
-        ..found
+    let other = match (&on_fluss, &on_doris) {
+        (None, _) => Some(EngineKind::Fluss),
+        (_, None) => Some(EngineKind::Doris),
+        _ => None,
     };
-    vec![only_on(Kind::Fluss, on_fluss), only_on(Kind::Doris, on_doris)]
+    let only_on = |(kind, invalid): (EngineKind, Option<Invalid>)| {
+        let found = source.invalid(&invalid?);
+        let advice = other.map(|it| {
+            format!("if it is for {it:?}, pass --dialect {}, or add its Engine", it.name())
+        });
+        Some(Problem {
+            problem: format!("if this is for {kind:?}: {}", found.problem),
+            suggestion: advice.or(found.suggestion.clone()),
+            ..found
+        })
+    };
+    [(EngineKind::Fluss, on_fluss), (EngineKind::Doris, on_doris)]
+        .into_iter()
+        .filter_map(only_on)
+        .collect()
+}
+
+fn kind_of(engine: &Engine) -> EngineKind {
+    if engine.spec.fluss.is_some() { EngineKind::Fluss } else { EngineKind::Doris }
+}
+
+/// Returns the kind of engine that a Table is for, if it has a field or a property of only that one.
+fn evident_kind(table: &Table) -> Option<EngineKind> {
+    let is_for_fluss = !table.has_only_fields_of(EngineKind::Doris.dialect())
+        || table.spec.properties.keys().any(|key| key.starts_with("table."));
+    let is_for_doris = !table.has_only_fields_of(EngineKind::Fluss.dialect());
+    (is_for_fluss != is_for_doris).then_some(if is_for_fluss {
+        EngineKind::Fluss
+    } else {
+        EngineKind::Doris
+    })
 }
 
 /// This index tells the kind of each Engine among the files, without a search for each Table.
 struct EngineKinds {
     /// The namespace is empty for an Engine whose manifest names none.
-    by_namespace_and_name: HashMap<(String, String), Kind>,
+    by_namespace_and_name: HashMap<(String, String), EngineKind>,
     /// This map has the first Engine of each name.
-    by_name: HashMap<String, Kind>,
+    by_name: HashMap<String, EngineKind>,
     /// This is the kind that `--dialect` gives to any other Engine.
-    fallback: Option<Kind>,
+    fallback: Option<EngineKind>,
+    /// Failing that, this is the kind that an Engine's Tables show, or `None` if they disagree.
+    by_its_tables: HashMap<(String, String), Option<EngineKind>>,
 }
 
 impl EngineKinds {
-    fn new(manifests: &Manifests, fallback: Option<Kind>) -> Self {
+    fn new(manifests: &Manifests, fallback: Option<EngineKind>) -> Self {
         let mut by_namespace_and_name = HashMap::new();
         let mut by_name = HashMap::new();
         for Manifest { resource: engine, .. } in &manifests.engines {
-            let kind = if engine.spec.fluss.is_some() { Kind::Fluss } else { Kind::Doris };
+            let kind = kind_of(engine);
             let namespace = engine.namespace().unwrap_or_default();
             by_namespace_and_name.insert((namespace, engine.name_any()), kind);
             by_name.entry(engine.name_any()).or_insert(kind);
         }
-        Self { by_namespace_and_name, by_name, fallback }
+        let mut by_its_tables = HashMap::new();
+        for Manifest { resource: table, .. } in &manifests.tables {
+            if let Some(kind) = evident_kind(table) {
+                let known = by_its_tables.entry(engine_of(table)).or_insert(Some(kind));
+                known.take_if(|known| *known != kind);
+            }
+        }
+        Self { by_namespace_and_name, by_name, fallback, by_its_tables }
     }
 
     /// A manifest without a namespace can be applied in any, so it matches every namespace.
-    fn kind_for(&self, table: &Table) -> Option<Kind> {
+    fn kind_for(&self, table: &Table) -> Option<EngineKind> {
         let name = &table.spec.engine_ref.name;
         let within =
             |namespace: &str| self.by_namespace_and_name.get(&(namespace.into(), name.clone()));
@@ -174,6 +223,10 @@ impl EngineKinds {
             "" => within("").or(self.by_name.get(name)),
             namespace => within(namespace).or(within("")),
         };
-        found.copied().or(self.fallback)
+        found.copied().or(self.fallback).or_else(|| *self.by_its_tables.get(&engine_of(table))?)
     }
+}
+
+fn engine_of(table: &Table) -> (String, String) {
+    (table.engine_namespace().into(), table.spec.engine_ref.name.clone())
 }

@@ -73,6 +73,7 @@ impl EngineAccess {
         Ok(Self {
             connection,
             owner: Owner {
+                written_for: None,
                 installation: context.installation.clone(),
                 namespace,
                 name,

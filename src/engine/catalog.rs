@@ -7,7 +7,9 @@ use tokio::time::Instant;
 
 use super::error::{ErrorKind, Result};
 use crate::{
-    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, ServerId, TablePath},
+    schema::{
+        Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, ServerId, TablePath, View,
+    },
     status::StatusMessage,
 };
 
@@ -31,6 +33,14 @@ pub trait Catalog: Send + Sync {
 
     /// Returns `None` only if the engine says that there is no such table.
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>>;
+
+    /// Finds the views that read the table, in every database.
+    async fn views_of(&self, _path: &TablePath) -> Result<Vec<View>> {
+        Ok(Vec::new())
+    }
+
+    /// Checks that the cluster, as it is now, has what a new table needs beside enough servers.
+    async fn shortage(&self, table: &Definition, cluster: &Cluster) -> Result<Option<Shortage>>;
 
     /// Creates the table with its owner marker, and its database if need be. The call is skipped if
     /// a table already has the name.
@@ -63,6 +73,13 @@ pub struct Cluster {
     pub servers: BTreeMap<ServerId, String>,
     /// Why this release of the engine may be sent no repair, if that is so.
     pub repair_disabled_reason: Option<StatusMessage>,
+}
+
+/// What a cluster lacks for a new table.
+pub enum Shortage {
+    Certain(String),
+    /// The engine would not tell, or it depends on a setting that cannot be read.
+    Possible(String),
 }
 
 /// The names of everything in an engine's catalog.

@@ -22,8 +22,8 @@ use crate::{
 /// The driver of one Engine. It derefs to the [`Catalog`], which has the calls that both engines
 /// share.
 pub enum Driver {
-    Fluss(Fluss),
-    Doris(Doris),
+    Fluss(Box<Fluss>),
+    Doris(Box<Doris>),
 }
 
 /// A table's definition, together with what its servers say about its replicas.
@@ -63,11 +63,11 @@ impl Driver {
         liveness: &Liveness,
     ) -> Self {
         match endpoint {
-            Endpoint::Fluss(spec) => {
-                Self::Fluss(Fluss::new(spec, secrets.credentials, network, scan_interval, liveness))
-            }
+            Endpoint::Fluss(spec) => Self::Fluss(
+                Fluss::new(spec, secrets.credentials, network, scan_interval, liveness).into(),
+            ),
             Endpoint::Doris(spec) => {
-                Self::Doris(Doris::new(spec, secrets, network, scan_interval, liveness))
+                Self::Doris(Doris::new(spec, secrets, network, scan_interval, liveness).into())
             }
         }
     }
@@ -190,8 +190,8 @@ impl Deref for Driver {
 
     fn deref(&self) -> &Self::Target {
         match self {
-            Self::Fluss(fluss) => fluss,
-            Self::Doris(doris) => doris,
+            Self::Fluss(fluss) => fluss.as_ref(),
+            Self::Doris(doris) => doris.as_ref(),
         }
     }
 }

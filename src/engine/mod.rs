@@ -14,9 +14,9 @@ mod mass_repair;
 mod policy;
 pub mod scanner;
 mod summary;
-mod type_parser;
+mod type_syntax;
 
-pub use catalog::{Applied, Cluster, Inventory, RecentRead};
+pub use catalog::{Applied, Cluster, Inventory, RecentRead, Shortage};
 pub use driver::{Driver, EngineFacts, Observed, Replicas};
 pub use error::{EngineError, ErrorKind, Result};
 pub use findings::{ClusterReport, Outage, RepairScope};

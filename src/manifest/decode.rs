@@ -2,7 +2,7 @@
 
 use encoding_rs::{DecoderResult, UTF_8};
 
-use super::read::ReadError;
+use super::stream::ReadError;
 
 /// Decodes UTF-8, or UTF-16 that begins with a byte-order mark. Decoding stops at the first byte
 /// that is not text, so no replacement character can get into a value.

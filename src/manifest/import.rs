@@ -1,5 +1,5 @@
-//! Writes the Table for a live table. Whatever the operator would refuse in it is taken out and
-//! named, and what is left must need no change.
+//! Writes the Table for a live table or a statement. From a live table, whatever the operator would
+//! refuse is taken out and named, and what is left must need no change.
 
 use serde_json::{Value, json};
 
@@ -7,13 +7,16 @@ use super::{admission::Admission, export, field::FieldError, locate::locate};
 use crate::{
     api,
     api::Table,
-    plan::{diff, digest::digest},
-    schema::{Change, Dialect, LiveTable, Past, TablePath},
+    plan::diff,
+    schema::{Change, Declaration, Dialect, LiveTable, Past, TablePath},
     status::text,
 };
 
 /// These fields of a column are left out first, before the whole column is.
 const DETAILS: [&str; 4] = ["comment", "default", "onUpdate", "aggregate"];
+
+/// This says why [`take_secrets`] has left a property out.
+pub const SECRET: &str = "it may be a secret";
 
 pub struct Imported {
     pub manifest: Value,
@@ -36,25 +39,12 @@ pub fn import(
 ) -> Result<Imported, String> {
     let mut declared = dialect.to_declaration(&live.definition);
     let mut left_out = live.unmodelled.clone();
-    let secrets = declared.definition.properties.extract_if(.., |key, _| text::is_secret(key));
-    left_out.extend(secrets.map(|(key, _)| format!("property {key:?}: it may be a secret")));
-    let mut manifest = json!({
-        "apiVersion": api::API_VERSION,
-        "kind": "Table",
-        "metadata": {"name": heading.name, "namespace": heading.namespace},
-        "spec": {
-            "engineRef": heading.engine_ref,
-            "database": path.database,
-            "name": (path.table != heading.name).then_some(&path.table),
-            "management": "Adopt",
-        },
-    });
-    api::remove_blanks(&mut manifest);
-    if let Some(Value::Object(spec)) = manifest.get_mut("spec")
-        && let Value::Object(rest) = export::spec(&declared, dialect)
-    {
-        spec.extend(rest);
-    }
+    left_out.extend(
+        take_secrets(&mut declared).iter().map(|key| format!("property {key:?}: {SECRET}")),
+    );
+    let mut manifest = manifest(heading, path, &declared, dialect);
+    // Only a Table that adopts may lack its columns, which the search below may take out.
+    set_management(&mut manifest, Some("Adopt"));
     let check = |manifest: &Value| check(manifest, live, dialect, admission).err();
     while let Some(field_error) = check(&manifest) {
         // A removal helps if this error goes away, even if another error then shows.
@@ -71,7 +61,46 @@ pub fn import(
         left_out.push(format!("{}: {}", removal.field, field_error.problem));
         manifest = removal.rest;
     }
+    // A Table that describes all of its table can create it in another environment.
+    if left_out.is_empty() {
+        set_management(&mut manifest, None);
+    }
     Ok(Imported { manifest, left_out })
+}
+
+/// Takes out the properties that must not be copied into a resource, and returns their keys.
+pub fn take_secrets(declared: &mut Declaration) -> Vec<String> {
+    let secrets = declared.definition.properties.extract_if(.., |key, _| text::is_secret(key));
+    secrets.map(|(key, _)| key).collect()
+}
+
+pub fn manifest(
+    heading: &Heading<'_>,
+    path: &TablePath,
+    declared: &Declaration,
+    dialect: &dyn Dialect,
+) -> Value {
+    let mut manifest = json!({
+        "apiVersion": api::API_VERSION,
+        "kind": "Table",
+        "metadata": {"name": heading.name, "namespace": heading.namespace},
+        "spec": {
+            "engineRef": heading.engine_ref,
+            "database": path.database,
+            "name": (path.table != heading.name).then_some(&path.table),
+        },
+    });
+    api::remove_blanks(&mut manifest);
+    if let Some(Value::Object(spec)) = manifest.get_mut("spec")
+        && let Value::Object(rest) = export::spec(declared, dialect)
+    {
+        spec.extend(rest);
+    }
+    manifest
+}
+
+fn set_management(manifest: &mut Value, management: Option<&str>) {
+    json_patch::merge(manifest, &json!({"spec": {"management": management}}));
 }
 
 /// Returns the first reason why `manifest` would be refused, or would change the live table.
@@ -156,19 +185,6 @@ fn field_name(manifest: &Value, pointer: &str) -> String {
         }
     }
     field.trim_start_matches('.').into()
-}
-
-/// Returns names for the table's resource, the plainest first. Each is also safe as a file's name.
-pub fn names(path: &TablePath) -> [String; 3] {
-    let slug = |text: String| {
-        let words =
-            text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let slug = format!("{:.200}", Vec::from_iter(words).join("-").to_lowercase());
-        slug.trim_end_matches('-').to_owned()
-    };
-    let both = format!("{} {}", path.database, path.table);
-    let hash = digest(&path.to_string());
-    [slug(path.table.clone()), slug(both.clone()), slug(format!("{both:.150} {hash:.7}"))]
 }
 
 #[cfg(test)]

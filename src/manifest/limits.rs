@@ -1,4 +1,4 @@
-//! States the limits on what `validate` and `plan` read. They keep the work on one file under 256 MiB.
+//! States the limits on what the commands read. They keep the work on one file under 256 MiB.
 //!
 //! Half of that memory is for the file's resources, which [`FILE_KEPT_BYTES`] bounds. The other
 //! half is for the one document or resource that is being worked on. An alias counts as a copy of
@@ -21,6 +21,9 @@ pub const RESOURCE_TEXT_BYTES: usize = 3 * MIB;
 pub const RESOURCE_VALUES: usize = 250_000;
 /// Mappings have a limit of their own, because each takes about 700 bytes as JSON.
 pub const RESOURCE_MAPPINGS: usize = 50_000;
+
+/// A CREATE TABLE with 4,096 columns and 10,000 partitions has about 170,000 tokens.
+pub const STATEMENT_TOKENS: usize = 250_000;
 
 /// This limits the estimated memory of one file's resources, once they are decoded.
 pub const FILE_KEPT_BYTES: usize = 128 * MIB;

@@ -48,3 +48,16 @@ fn with_index(field: &str, manifest: &Value) -> Option<String> {
     let has_name = |it: &Value| it.get("name").and_then(Value::as_str).is_some_and(is_wanted);
     Some(item(parent, collection.as_array()?.iter().position(has_name)?))
 }
+
+/// Does the reverse of [`locate`] for the field of an error, and drops what is below the item.
+pub fn by_name(field: &str, manifest: &Value) -> String {
+    if let Some(key) = field.strip_prefix("spec.properties.") {
+        return Invalid::property(key, "").field;
+    }
+    let named = || {
+        let (list, rest) = field.strip_prefix("spec.")?.split_once('[')?;
+        let pointer = format!("/spec/{}/{}/name", list.replace('.', "/"), rest.split_once(']')?.0);
+        Some(Invalid::item(list, manifest.pointer(&pointer)?.as_str()?, "").field)
+    };
+    named().unwrap_or_else(|| field.into())
+}

@@ -13,19 +13,16 @@ use granit_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use super::{
     document::{Document, Stored, StoredNode, Style},
     limits::{self, MIB, with_commas},
+    stream::{self, Form, ReadError},
 };
-
-/// A `ReadError` says why the rest of a file cannot be read.
-#[derive(Debug)]
-pub struct ReadError {
-    pub line: usize,
-    pub problem: String,
-}
 
 /// A `Reader` gives the documents of one file, one at a time.
 pub struct Reader<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
+    form: Form,
+    /// The current document is this many lines further down in `text` than in its file.
+    added_lines: usize,
     /// This is the line of the parser's last event.
     line: usize,
     document: Document,
@@ -49,27 +46,20 @@ struct Anchor {
 }
 
 impl<'a> Reader<'a> {
-    /// Files that were joined keep their byte-order marks, so this removes any from `text` that
-    /// begins a line.
-    pub fn new(text: &'a mut String) -> Self {
-        if text.contains('\u{feff}') {
-            let mut previous = '\n';
-            text.retain(|character| {
-                let is_mark = character == '\u{feff}' && previous == '\n';
-                previous = character;
-                !is_mark
-            });
-        }
+    pub fn new(text: &'a mut String) -> Result<Self, ReadError> {
+        let form = stream::prepare(text)?;
         // kubectl refuses directives such as `%YAML` too, and the parser would keep any number.
         let options = granit_parser::options! { emit_comments: false, disallow_directives: true };
-        Self {
+        Ok(Self {
             text,
+            form,
+            added_lines: 0,
             parser: Parser::new_from_str_with_options(text, options),
             line: 1,
             document: Document::default(),
             anchors: HashMap::new(),
             size: Size::default(),
-        }
+        })
     }
 
     /// Returns `None` at the end of the file.
@@ -77,6 +67,7 @@ impl<'a> Reader<'a> {
         let Some(root) = self.next_node()? else { return Ok(None) };
         self.add_node(root, 0)?;
         self.anchors = HashMap::new();
+        self.added_lines += usize::from(self.form == Form::JsonObjects);
         let mut document = std::mem::take(&mut self.document);
         document.nodes.shrink_to_fit();
         document.text.shrink_to_fit();
@@ -88,7 +79,7 @@ impl<'a> Reader<'a> {
     fn next_node(&mut self) -> Result<Option<Event<'a>>, ReadError> {
         for result in &mut self.parser {
             let (event, span) = result.map_err(|error| syntax_error(self.text, &error))?;
-            self.line = span.start.line();
+            self.line = span.start.line().saturating_sub(self.added_lines);
             if event.is_node() {
                 return Ok(Some(event));
             }

@@ -15,25 +15,55 @@ use super::{
 pub struct Resource {
     document: Arc<Document>,
     index: usize,
+    /// An item that names neither its `apiVersion` nor its `kind` takes them from this list.
+    list: Option<usize>,
 }
 
 impl Resource {
     pub fn new(document: Document) -> Self {
-        Self { document: Arc::new(document), index: 0 }
+        Self { document: Arc::new(document), index: 0, list: None }
     }
 
     /// Returns the text of a top-level field such as `kind`, which is empty if there is none.
     pub fn text(&self, name: &str) -> &str {
-        self.node().get(name).map_or("", Node::text)
+        match (self.list, name) {
+            (Some(list), "apiVersion" | "kind") => {
+                let text = self.document.node(list).get(name).map_or("", Node::text);
+                text.strip_suffix("List").unwrap_or(text)
+            }
+            _ => self.node().get(name).map_or("", Node::text),
+        }
     }
 
-    /// Returns the items, if this is a `kind: List` or a kind such as `TableList`.
+    /// Returns the items. Anything that has them counts as a list, so that none is skipped in silence.
     pub fn items(&self) -> Option<impl Iterator<Item = Self>> {
-        let items = self.node().get("items")?;
-        if !items.is_list() || !self.text("kind").ends_with("List") {
+        let items = if self.node().is_list() { self.node() } else { self.node().get("items")? };
+        items.is_list().then(|| {
+            items.children().map(|item| {
+                let inherits = item.get("kind").is_none() && item.get("apiVersion").is_none();
+                Self { index: item.index, list: inherits.then_some(self.index), ..self.clone() }
+            })
+        })
+    }
+
+    /// Returns why kubectl would refuse this list.
+    pub fn list_error(&self) -> Option<FieldError> {
+        let (version, kind) = (self.text("apiVersion"), self.text("kind"));
+        let is_of_its_kind = |item: Self| {
+            item.text("apiVersion") == version
+                && kind.strip_prefix(item.text("kind")) == Some("List")
+        };
+        let problem = if self.items()?.any(|item| item.items().is_some()) {
+            "kubectl takes no list within a list"
+        } else if (version, kind) != ("v1", "List") && !self.items()?.all(is_of_its_kind) {
+            "kubectl does not take this kind of list for these items"
+        } else {
             return None;
-        }
-        Some(items.children().map(|item| Self { index: item.index, ..self.clone() }))
+        };
+        Some(
+            FieldError::new("", problem)
+                .suggesting("put them under items, with apiVersion: v1 and kind: List"),
+        )
     }
 
     /// Two Lists that were joined without `---` are one mapping, and kubectl sends only the second.
@@ -53,7 +83,11 @@ impl Resource {
 
     /// Returns what kubectl would send, and adds to `errors` what it would misread.
     pub fn to_json(&self, errors: &mut FieldErrors) -> Value {
-        json::convert(self.node(), "", errors)
+        let mut manifest = json::convert(self.node(), "", errors);
+        if let Some(fields) = manifest.as_object_mut().filter(|_| self.list.is_some()) {
+            fields.extend(["apiVersion", "kind"].map(|name| (name.into(), self.text(name).into())));
+        }
+        manifest
     }
 
     pub fn line(&self) -> usize {

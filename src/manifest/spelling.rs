@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{
-    document::{Content, Node},
+    document::{Content, Entry, Node},
     field::{FieldError, FieldErrors, child, item},
     scalar,
 };
@@ -38,6 +38,7 @@ fn check_value(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldEr
 
 fn check_mapping(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErrors) {
     let any_field = schema.get("additionalProperties");
+    refuse_commas(schema, node, field, errors);
     // The entries are taken last first, so that one that a merge overrides can be passed over.
     let mut seen = HashSet::new();
     for entry in node.entries().into_iter().rev() {
@@ -55,6 +56,29 @@ fn check_mapping(schema: &Value, node: Node<'_>, field: &str, errors: &mut Field
         let known_field = schema.get("properties").and_then(|fields| fields.get(&*name));
         if let Some(schema) = known_field.or(any_field) {
             check(schema, entry.value, &child(field, &name), errors);
+        }
+    }
+}
+
+/// Inside braces, a comma ends a value that has no quotes. What follows it becomes a key without a
+/// value, which the API server would drop in silence.
+fn refuse_commas(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErrors) {
+    let is_rest = |before: &Entry<'_>, entry: &Entry<'_>| {
+        entry.value.plain_text().is_some_and(|text| scalar::resolve(text).is_null())
+            && entry.key.line() == before.key.line()
+            && schema.get("properties").and_then(|known| known.get(entry.key.text())).is_none()
+    };
+    for pieces in node.entries().chunk_by(is_rest) {
+        if let [first, rest @ ..] = pieces
+            && let Some(start) = first.value.plain_text().filter(|_| !rest.is_empty())
+        {
+            let whole =
+                Vec::from_iter([start].into_iter().chain(rest.iter().map(|it| it.key.text())));
+            let error = FieldError::new(
+                &child(field, &first.key.name()),
+                "ends at its comma, since it is inside braces",
+            );
+            errors.push(error.suggesting(format!("write \"{}\"", whole.join(","))));
         }
     }
 }

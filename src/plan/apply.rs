@@ -98,11 +98,14 @@ fn add_column(
         Some(_) => return Err(format!("column {:?} exists with another type", column.name)),
         None => require_columns(table, after.as_slice())?,
     }
+    let after = after.as_ref().or(table.key.last().filter(|_| is_key)).cloned();
     if is_key {
         let place = table.key.iter().position(|key| Some(key) == after.as_ref());
         table.key.insert(place.map_or(table.key.len(), |place| place + 1), column.name.clone());
     }
-    table.columns.push(Column { nullable_by_default: false, ..column.clone() });
+    let place = table.columns.iter().position(|it| Some(&it.name) == after.as_ref());
+    let column = Column { nullable_by_default: false, ..column.clone() };
+    table.columns.insert(place.map_or(table.columns.len(), |place| place + 1), column);
     Ok(true)
 }
 

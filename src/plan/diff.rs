@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::apply;
+use super::{apply, order, order::Placer};
 use crate::{
+    api::Management,
     guard::Guard,
     schema::{
-        Change, Column, Declaration, Definition, Dialect, Feature, KeyModel, Part,
-        PartitionDefinition, Past, Rename,
+        Change, Column, Declaration, Definition, Dialect, Feature, Invalid, KeyModel, LiveTable,
+        Part, PartitionDefinition, Past, Rename,
     },
     status::text,
 };
@@ -28,6 +29,8 @@ pub struct Diff {
     /// These are the columns and partitions that the table once had and the spec still names. They
     /// are not added again, because empty ones would hide the loss.
     pub vanished: Vec<Part>,
+    /// This says why the changes would fail, or would leave a table that clients cannot use.
+    pub invalid: Option<Invalid>,
 }
 
 pub fn compare(
@@ -36,7 +39,8 @@ pub fn compare(
     past: &Past,
     dialect: &dyn Dialect,
 ) -> Diff {
-    let declared = &dialect.align(declared.clone(), live);
+    let spec = past.with_withdrawn(declared.clone());
+    let declared = &dialect.align(spec.clone(), live);
     let mut planner =
         Planner { declared, live: live.clone(), past, dialect, diff: Diff::default() };
     planner.rename_columns();
@@ -49,7 +53,34 @@ pub fn compare(
     planner.partitions();
     planner.add_indexes_and_rollups();
     planner.rename_table();
-    planner.diff
+    let Planner { mut diff, live: renamed, .. } = planner;
+    let mut order = order::difference(declared, &renamed, dialect);
+    if !diff.changes.is_empty() {
+        diff.invalid = dialect.vet(&spec, live).err();
+    } else if !spec.computed_columns.is_empty() {
+        order = order::difference_with_computed(&spec, live, dialect);
+    }
+    diff.drift.extend(order);
+    diff
+}
+
+/// Compares a table with its Table's spec, once `past` has been brought up to date with both.
+pub fn remember_and_compare(
+    (declared, management): (&Declaration, Management),
+    live: &LiveTable,
+    past: &mut Past,
+    dialect: &dyn Dialect,
+    now: Timestamp,
+) -> Diff {
+    past.record(declared, &live.definition, dialect);
+    if management == Management::Observe {
+        past.computed.clear();
+        past.watermark = false;
+    } else {
+        past.record_expressions(declared, live, dialect);
+    }
+    let current = without_expired(declared, &live.definition, past, dialect, now);
+    compare(&current, &live.definition, past, dialect)
 }
 
 /// Returns the declaration without the partitions that are gone because the table's retention has
@@ -225,10 +256,11 @@ impl Planner<'_> {
         let wanted = &self.declared.definition;
         let live = self.live.columns.clone();
         let mut unnamed: HashMap<&String, &Column> = live.iter().map(|c| (&c.name, c)).collect();
-        for column in &wanted.columns {
+        let mut placer = Placer::new(wanted, &self.live, self.dialect);
+        for (index, column) in order::of(wanted, self.dialect).into_iter().enumerate() {
             match unnamed.remove(&column.name) {
                 Some(actual) => self.column(column, actual),
-                None => self.add_column(column),
+                None => self.add_column(column, placer.place(index)),
             }
         }
         for Column { name, .. } in live.iter().filter(|column| unnamed.contains_key(&column.name)) {
@@ -238,7 +270,7 @@ impl Planner<'_> {
         }
     }
 
-    fn add_column(&mut self, column: &Column) {
+    fn add_column(&mut self, column: &Column, place: Result<Option<String>, String>) {
         let previous = self.declared.renames.iter().filter(|rename| rename.to == column.name);
         let previous = previous.map(|rename| &rename.from);
         let other_names = previous.chain(self.past.later_names(&column.name));
@@ -248,15 +280,11 @@ impl Planner<'_> {
             self.diff.vanished.push(part);
             return;
         }
-        let key = &self.declared.definition.key;
-        let place = key.iter().position(|name| *name == column.name);
-        let after = place.and_then(|place| key.get(place.checked_sub(1)?)).cloned();
-        if place == Some(0) {
-            self.diff
-                .impossible
-                .push(format!("column {:?} cannot be added first in the key", column.name));
+        let is_key = self.declared.definition.key.contains(&column.name);
+        match place {
+            Ok(after) => self.plan(Change::AddColumn { column: column.clone(), is_key, after }),
+            Err(why) => self.diff.impossible.push(format!("column {:?} {why}", column.name)),
         }
-        self.plan(Change::AddColumn { column: column.clone(), is_key: place.is_some(), after });
     }
 
     fn column(&mut self, wanted: &Column, actual: &Column) {

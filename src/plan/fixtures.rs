@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::next::Situation;
+use super::{next::Situation, order};
 use crate::{
     api::{AlterJob, Grant, Table},
     schema::{
@@ -42,6 +42,7 @@ pub fn me() -> Owner {
 pub fn created(spec: &Value, dialect: &dyn Dialect) -> LiveTable {
     let declared = table(spec).declaration(dialect).unwrap();
     let mut definition = dialect.align(declared, &Definition::default()).definition;
+    definition.columns = order::of(&definition, dialect).into_iter().cloned().collect();
     for (id, partition) in (1..).zip(&mut definition.partitions) {
         partition.id = Some(PartitionId(id));
     }
@@ -54,6 +55,7 @@ pub fn created(spec: &Value, dialect: &dyn Dialect) -> LiveTable {
         schema_version: "1".into(),
         in_lake: false,
         unmodelled: Vec::new(),
+        views: Vec::new(),
     }
 }
 

@@ -22,7 +22,7 @@ const FIGHT_WINDOW: Duration = Duration::from_secs(10 * 60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobDecision {
     Create,
-    /// The job finished long ago and the difference is back, so it is deleted and created again.
+    /// The job has finished and the difference is back, so it is deleted and created again.
     Replace,
     /// No job is created, and the Table reports this outcome.
     Done(Outcome),
@@ -107,6 +107,10 @@ impl TableJobs {
         if job.phase() != Phase::Finished {
             return JobDecision::Done(table_outcome(job));
         }
+        // Such a job cannot fight another client, since each run of it needs a new approval.
+        if job.status.as_ref().is_some_and(|status| status.digest.is_some()) {
+            return JobDecision::Replace;
+        }
         let repeats = Outcome::Stalled(Reason::PlanRepeats.because(format!(
             "the table had these changes when AlterJob {name} ended, and lacks them again; if no \
              other client undoes them, delete that job"
@@ -153,8 +157,8 @@ pub fn table_outcome(job: &AlterJob) -> Outcome {
         ),
         (Phase::AwaitingApproval, Some(digest)) => {
             Outcome::Waiting(Reason::AwaitingApproval.because(format!(
-                "AlterJob {name} can lose data by {:.500}; to approve, annotate the Table with {}={digest}",
-                status.losses(),
+                "AlterJob {name} {:.500}; to approve, annotate the Table with {}={digest}",
+                status.risks(),
                 annotation::APPROVE
             )))
         }

@@ -94,6 +94,8 @@ pub fn release_table(table: &mut Table) {
     status.pending_leaders.clear();
     status.past.seen = Parts::default();
     status.past.expired = Parts::default();
+    status.past.computed.clear();
+    status.past.watermark = false;
     if let Some(digest) = approval {
         status.past.spend(&digest, None);
     }

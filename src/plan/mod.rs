@@ -13,6 +13,7 @@ pub mod jobs;
 pub mod ledger;
 pub mod loss;
 pub mod next;
+mod order;
 pub mod ownership;
 pub mod preview;
 pub mod record;

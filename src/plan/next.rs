@@ -3,7 +3,7 @@
 use super::{diff::Diff, digest, loss, statements};
 use crate::{
     api::{DeletionPolicy, Grant, MAX_CHANGES, Management, Table, annotation, require_quotes},
-    schema::{Change, Column, Declaration, Dialect, LiveTable, Owner, SchemaState},
+    schema::{Change, Column, Declaration, Definition, Dialect, LiveTable, Owner, SchemaState},
     status::{Outcome, Reason, StatusMessage, text},
 };
 
@@ -16,7 +16,7 @@ pub enum Operation<'a> {
     Create(&'a Declaration),
     /// Write this Table's owner marker on a table that has none, or has another Table's.
     Mark(&'a LiveTable),
-    /// Rewrite this Table's owner marker, which has another name for the installation. If the write
+    /// Rewrite this Table's owner marker, which has a former name of the installation or the table, or an older format. If the write
     /// fails, the old marker still holds and the Table reports this outcome.
     RenewMarker(&'a LiveTable, Outcome),
     /// Drop a table that never had a leader, so that it is created again.
@@ -57,7 +57,7 @@ pub struct OwnedTable<'a> {
     pub live: &'a LiveTable,
     pub diff: Diff,
     pub health: Outcome,
-    /// Whether the owner marker is this Table's, but has another name for the installation.
+    /// Whether the owner marker is this Table's, but not as it would be written now.
     pub has_stale_marker: bool,
     /// Whether it is proven that the coordinator never noticed the table.
     pub never_activated: bool,
@@ -79,7 +79,8 @@ pub fn plan<'a>(
     let plan = match found {
         Found::Blocked(outcome) => Plan::Done(outcome),
         Found::Nothing => {
-            match require_quotes(&situation.table.unquoted(), None, &declared.definition) {
+            let quoted = require_quotes(&situation.table.unquoted(), None, &declared.definition);
+            match quoted.and_then(|()| situation.dialect.vet(declared, &Definition::default())) {
                 Ok(()) => Plan::Apply(Operation::Create(declared)),
                 Err(invalid) => Plan::Done(invalid.into()),
             }
@@ -116,6 +117,9 @@ pub fn refusal_to_adopt(
     live: &LiveTable,
     diff: &Diff,
 ) -> Option<StatusMessage> {
+    if let Some(invalid) = &diff.invalid {
+        return Some(Reason::InvalidSpec.because(invalid));
+    }
     let checked = if diff.impossible.is_empty() {
         statements::check_edit(&diff.changes, &table.spec.database, live, *dialect)
     } else {
@@ -221,7 +225,8 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: OwnedTable<'_>)
             ),
         );
     }
-    if let Err(invalid) = require_quotes(&table.unquoted(), Some(&changes), &held.live.definition) {
+    let quoted = require_quotes(&table.unquoted(), Some(&changes), &held.live.definition);
+    if let Some(invalid) = quoted.err().or(held.diff.invalid) {
         return Plan::Done(invalid.into());
     }
     if held.live.state != SchemaState::Normal {
@@ -237,7 +242,9 @@ fn alter(Situation { table, dialect, .. }: &Situation<'_>, held: OwnedTable<'_>)
 fn cannot(why: String) -> Plan<'static> {
     stalled(
         Reason::SpecDiffers,
-        format!("the table {CANNOT}: {why}; revert that edit, or declare a new table"),
+        format!(
+            "the table {CANNOT}: {why}; revert that edit, or move to a new table as tablekeeper plan shows"
+        ),
     )
 }
 

@@ -13,7 +13,7 @@ use crate::{
 pub enum Ownership {
     /// The table does not exist, and the Table may create it.
     Vacant,
-    /// The table has no owner marker, so the Table may adopt it.
+    /// The table has no owner marker of its own, so the Table may adopt it.
     Unmarked,
     /// The table has another owner marker, and the Table asks to take it over.
     Contested,
@@ -70,7 +70,10 @@ pub fn judge(
             Some(format!(
                 "has id {id}, but from a rebuilt or restored cluster, so it is another table"
             ))
-        } else if status.origin.is_unknown() && live.marker == Marker::None {
+        } else if status.origin.is_unknown()
+            && !live.marker.is_claim()
+            && live.marker.naming(me).is_none()
+        {
             Some("has no owner marker, and its id alone does not prove it the same table".into())
         } else {
             None
@@ -86,7 +89,10 @@ pub fn judge(
     let on_table = format!("annotate this Table with {}=true", annotation::TAKE_OVER);
     let (other, advice) = match &live.marker {
         _ if table.spec.management == Management::Observe => return Ownership::Held,
-        Marker::None => return Ownership::Unmarked,
+        Marker::Displaced(owner) if owner.is(me) && is_recorded(status, live) => {
+            return Ownership::Held;
+        }
+        Marker::None | Marker::Displaced(_) => return Ownership::Unmarked,
         Marker::Owner(owner) if owner.is(me) => return Ownership::Held,
         _ if table.annotation(annotation::TAKE_OVER) == Some("true") => {
             return Ownership::Contested;
@@ -135,7 +141,7 @@ pub fn may_drop(table: &Table, me: &Owner, live: &LiveTable) -> Result<(), Strin
         Some(id) if Some(id) != status.recreating => {
             Err(format!("it is not the table with id {id} that this Table recorded"))
         }
-        _ if marker.uid == me.uid => Ok(()),
+        _ if marker.uid == me.uid && !matches!(live.marker, Marker::Displaced(_)) => Ok(()),
         _ => Err("this Table never recorded its id".into()),
     }
 }

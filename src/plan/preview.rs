@@ -12,9 +12,10 @@ use super::{
     statements,
 };
 use crate::{
-    api::MAX_CHANGES,
+    api::{MAX_CHANGES, Management},
     schema::{
-        Buckets, Change, Column, ColumnDefault, Declaration, Definition, Dialect, LiveTable, Past,
+        Buckets, Change, Column, ColumnDefault, Declaration, Definition, Dialect, Invalid,
+        LiveTable, Past, View,
     },
     status::{Outcome, Reason, StatusMessage, text},
 };
@@ -31,6 +32,15 @@ pub struct Preview {
     /// This lists what the table has beyond the spec, and keeps.
     pub drift: Vec<String>,
     pub notes: Vec<String>,
+    /// This is the field that a refusal is about, if it is about one.
+    #[serde(skip)]
+    pub invalid: Option<Invalid>,
+    /// Whether the refusal is of an edit that only a new table can have.
+    #[serde(skip)]
+    pub needs_successor: bool,
+    /// Whether the changes are of a kind that can break a view.
+    #[serde(skip)]
+    pub puts_views_at_risk: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -39,15 +49,18 @@ pub enum Action {
     None,
     Create,
     Change,
+    Delete,
     Refuse,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
     pub statement: String,
     pub rewrites: bool,
     pub loses_data: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub breaks_views: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
@@ -55,6 +68,13 @@ pub struct Statement {
 impl Preview {
     pub fn refusal(why: impl ToString) -> Self {
         Self { action: Action::Refuse, notes: vec![why.to_string()], ..Self::default() }
+    }
+
+    fn stall(why: &StatusMessage, management: Management, invalid: Option<Invalid>) -> Self {
+        let invalid = invalid.filter(|_| why.reason == Reason::InvalidSpec);
+        let needs_successor =
+            why.reason == Reason::SpecDiffers && management != Management::Observe;
+        Self { invalid, needs_successor, ..Self::refusal(why) }
     }
 }
 
@@ -68,6 +88,7 @@ pub fn of_table(
     let status = table.status.clone().unwrap_or_default();
     let mut drift = Vec::new();
     let mut notes = Vec::new();
+    let mut invalid = None;
     let ownership = ownership::judge(table, me, live, *dialect);
     let adopts = matches!(ownership, Ownership::Unmarked | Ownership::Contested);
     if adopts {
@@ -75,18 +96,20 @@ pub fn of_table(
     }
     let found = match (ownership, live) {
         (Ownership::Blocked(outcome), _) => Found::Blocked(outcome),
-        (_, None) => Found::Nothing,
+        (_, None) => {
+            invalid = dialect.vet(declared, &Definition::default()).err();
+            Found::Nothing
+        }
         (_, Some(live)) => {
             let mut past = status.past.clone();
             if !ownership::is_recorded(&status, live) {
                 past.seen = Default::default();
             }
-            past.record(declared, &live.definition, *dialect);
-            let current =
-                diff::without_expired(declared, &live.definition, &mut past, *dialect, now);
-            let diff = diff::compare(&current, &live.definition, &past, *dialect);
+            let spec = (declared, table.spec.management);
+            let diff = diff::remember_and_compare(spec, live, &mut past, *dialect, now);
+            invalid.clone_from(&diff.invalid);
             if adopts && let Some(why) = next::refusal_to_adopt(situation, declared, live, &diff) {
-                return Preview::refusal(why);
+                return Preview::stall(&why, table.spec.management, invalid);
             }
             drift = [&diff.drift[..], &diff.extras].concat();
             if diff.changes.len() > MAX_CHANGES {
@@ -112,7 +135,7 @@ pub fn of_table(
         }
         (Plan::Done(Outcome::Ready(_)), _) => Preview::default(),
         (Plan::Done(outcome), _) => {
-            return Preview::refusal(StatusMessage::to_string(outcome.message()));
+            return Preview::stall(outcome.message(), table.spec.management, invalid);
         }
         _ => return Preview::refusal("its next step depends on the health of its servers"),
     };
@@ -123,12 +146,47 @@ pub fn of_table(
 fn creation(Situation { table, dialect, .. }: &Situation<'_>, declared: &Declaration) -> Preview {
     let definition = dialect.align(declared.clone(), &Definition::default()).definition;
     let statement = match dialect.creation(&table.path(), &definition) {
-        Ok(statement) => Statement { statement, rewrites: false, loses_data: false, note: None },
+        Ok(statement) => Statement { statement, ..Statement::default() },
         Err(why) => return Preview::refusal(why),
     };
+    let mut steps = vec![statement];
+    // On Fluss, the partitions of a new table are calls of their own.
+    let empty = Definition { partitions: Vec::new(), ..definition.clone() };
+    if dialect
+        .creation(&table.path(), &empty)
+        .is_ok_and(|it| steps.iter().any(|step| step.statement == it))
+    {
+        let additions = definition.partitions.iter().cloned().map(Change::AddPartition);
+        let effects = additions.filter_map(|it| dialect.assess(&table.path(), &it, &empty).ok());
+        steps.extend(
+            effects.map(|it| Statement { statement: it.statement, ..Statement::default() }),
+        );
+    }
+    let stored = definition.columns.iter().map(|new| format!("+ {}", column(new, *dialect)));
     let diff =
-        definition.columns.iter().map(|new| format!("+ {}", column(new, *dialect))).collect();
-    Preview { action: Action::Create, diff, steps: vec![statement], ..Preview::default() }
+        stored.chain(expressions(declared).into_iter().map(|it| format!("+ {it}"))).collect();
+    let notes = dialect.cautions(&definition);
+    Preview { action: Action::Create, diff, steps, notes, ..Preview::default() }
+}
+
+/// Describes each computed column, and the watermark.
+fn expressions(table: &Declaration) -> Vec<String> {
+    let columns = table.computed_columns.iter().map(|it| {
+        let comment = it.comment.as_ref().map(|text| format!(" COMMENT {text:?}"));
+        format!("column {:?} AS {}{}", it.name, it.expression, comment.unwrap_or_default())
+    });
+    let watermark = table
+        .watermark
+        .iter()
+        .map(|it| format!("watermark for {:?} AS {}", it.column, it.expression));
+    columns.chain(watermark).collect()
+}
+
+/// Returns the lines of the diff for the computed columns and the watermark.
+fn expression_lines(before: &Definition, after: &Definition, dialect: &dyn Dialect) -> Vec<String> {
+    let [old, new] = [before, after].map(|table| expressions(&dialect.with_expressions(table)));
+    let removed = old.iter().filter(|it| !new.contains(it)).map(|it| format!("- {it}"));
+    removed.chain(new.iter().filter(|it| !old.contains(it)).map(|it| format!("+ {it}"))).collect()
 }
 
 pub fn of_changes(
@@ -148,15 +206,25 @@ pub fn of_changes(
             statement: effect.statement,
             rewrites: effect.rewrites,
             loses_data: effect.is_destructive,
+            breaks_views: effect.breaks_views,
             note: effect.note,
         })
         .collect();
     if steps.is_empty() {
         return Preview::default();
     }
-    let diff = changes.iter().flat_map(|change| lines(change, &live.definition, dialect)).collect();
+    let diff = changes.iter().flat_map(|change| lines(change, &live.definition, dialect));
+    let diff = diff.chain(expression_lines(&live.definition, &plan.result, dialect)).collect();
     let digest = plan.digest.map(|loss| approval::unspent(loss, past, None));
-    Preview { action: Action::Change, diff, steps, digest, ..Preview::default() }
+    let puts_views_at_risk = changes.iter().any(View::is_at_risk_from);
+    Preview {
+        action: Action::Change,
+        diff,
+        steps,
+        digest,
+        puts_views_at_risk,
+        ..Preview::default()
+    }
 }
 
 /// Returns the lines of the diff for one change.
@@ -188,7 +256,7 @@ fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<Strin
                 format!("{sign} property {key:?} = {value}")
             };
             let mut lines = Vec::new();
-            for key in set.keys().chain(unset) {
+            for key in set.keys().chain(unset).filter(|key| !dialect.holds_expression(key)) {
                 if let Some(old) = live.properties.get(key) {
                     lines.push(property('-', key, old));
                 }

@@ -80,11 +80,13 @@ fn make(table: &Table, identity: Identity, seen: &Parts) -> TableRecord {
         path: table.current_path(),
         identity,
         unseen: named.without(seen),
-        // The renames and types are left out. They can be large, only a revert needs them, and
+        // The renames, types and expressions are left out. They can be large, only a revert needs them, and
         // losing them destroys no data.
         past: Past {
             renames: Vec::new(),
             types: Default::default(),
+            computed: Vec::new(),
+            watermark: false,
             seen: seen.without(&named),
             ..past
         },

@@ -8,6 +8,7 @@ use crate::{
     api::{MAX_CHANGES, StepSource},
     schema::{
         Change, Declaration, Definition, Dialect, Effect, LiveTable, PartitionId, Past, TablePath,
+        View,
     },
     status::text,
 };
@@ -19,7 +20,7 @@ const REPLACED: &str =
 pub struct StatementPlan {
     /// There is one line for each of the [`steps`].
     pub lines: Vec<PlannedStep>,
-    /// A person must approve this digest. It is `None` if no step is destructive.
+    /// A person must approve this digest. It is `None` if no step is destructive or breaks a view.
     pub digest: Option<String>,
     /// This is the table's definition after all the steps.
     pub result: Definition,
@@ -70,6 +71,7 @@ pub fn plan(
         let assessed = dialect.assess(&path, &step, &table);
         let partition_ids = step.partitions_losing_rows(&table);
         let loss = loss(&step, &table, &live.schema_version, dialect);
+        let broken = View::list(live.views.iter().filter(|view| view.is_broken_by(&step, &table)));
         let mut effect = None;
         if apply(&mut table, &step, dialect)? {
             let mut assessed = assessed.map_err(|why| format!("{subject}: {why}"))?;
@@ -82,6 +84,10 @@ pub fn plan(
             }
             if assessed.is_destructive {
                 losses += &loss;
+            }
+            if let Some(views) = broken {
+                losses += &format!("break {views} by {}\n", assessed.statement);
+                assessed = assessed.breaking(&views);
             }
             effect = Some(assessed);
         }

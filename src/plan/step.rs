@@ -154,7 +154,7 @@ pub fn is_repeatable(step: &JobStep, change: &Change) -> bool {
             | Change::ModifyColumn(_)
             | Change::AddColumn { is_key: false, .. }
     );
-    is_idempotent && !step.destructive && !step.rewrites
+    is_idempotent && !step.destructive && !step.breaks_views && !step.rewrites
 }
 
 /// Whether the table shows the change. A definition does not show rows, so a change that removes

@@ -47,6 +47,7 @@ pub enum Change {
 pub struct Effect {
     pub statement: String,
     pub is_destructive: bool,
+    pub breaks_views: bool,
     /// Whether the engine reads and writes every row for the statement.
     pub rewrites: bool,
     /// This says what the statement loses, or how much of the table it affects.
@@ -143,6 +144,12 @@ impl Effect {
             Some(loss) => self.losing(loss),
             None => self,
         }
+    }
+
+    pub fn breaking(self, views: &str) -> Self {
+        let notes = self.note.iter().cloned().chain([format!("it breaks {views}")]);
+        let note = Vec::from_iter(notes).join("; ");
+        Self { breaks_views: true, ..self.noting(note) }
     }
 
     pub fn noting(self, note: impl Into<String>) -> Self {

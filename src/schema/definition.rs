@@ -59,6 +59,8 @@ pub struct Column {
     pub comment: Option<String>,
     pub aggregate: Option<Aggregate>,
     pub auto_increment: bool,
+    /// This is where the engine begins to number the rows, if that is not 1.
+    pub first_number: Option<u64>,
     pub default: Option<ColumnDefault>,
     pub on_update: Option<String>,
 }
@@ -155,6 +157,9 @@ pub struct Absent {
     pub indexes: Vec<String>,
     pub rollups: Vec<String>,
     pub properties: Vec<String>,
+    /// No stored column is dropped for a name in this list.
+    pub computed_columns: Vec<String>,
+    pub watermark: bool,
 }
 
 /// Partitions that the engine makes by itself.
@@ -202,6 +207,15 @@ impl Definition {
         self.rollups.iter().find(|rollup| rollup.name == name)
     }
 
+    /// Returns the columns with those of the key first, in the key's order.
+    pub fn columns_by_key(&self) -> Vec<&Column> {
+        let mut columns = Vec::from_iter(&self.columns);
+        columns.sort_by_key(|column| {
+            self.key.iter().position(|key| *key == column.name).unwrap_or(usize::MAX)
+        });
+        columns
+    }
+
     pub fn is_partitioned(&self) -> bool {
         !self.partition_key.is_empty()
     }
@@ -220,6 +234,21 @@ impl Definition {
     }
 }
 
+impl Declaration {
+    pub fn computed_column(&self, name: &str) -> Option<&ComputedColumn> {
+        self.computed_columns.iter().find(|column| column.name == name)
+    }
+
+    /// Returns the names of the stored and the computed columns, in their order.
+    pub fn column_names(&self) -> Vec<&String> {
+        let mut names = Vec::from_iter(self.definition.columns.iter().map(|it| &it.name));
+        for column in &self.computed_columns {
+            names.insert(column.position.min(names.len()), &column.name);
+        }
+        names
+    }
+}
+
 impl Column {
     pub fn new(name: String, data_type: DataType) -> Self {
         Self {
@@ -229,6 +258,7 @@ impl Column {
             comment: None,
             aggregate: None,
             auto_increment: false,
+            first_number: None,
             default: None,
             on_update: None,
         }
@@ -252,6 +282,7 @@ impl Column {
             comment: self.comment.clone().or(live.comment.clone()).filter(|text| !text.is_empty()),
             aggregate: self.aggregate.clone().or(live.aggregate.clone()),
             auto_increment: self.auto_increment || live.auto_increment,
+            first_number: self.first_number.or(live.first_number),
             default: self
                 .default
                 .as_ref()

@@ -1,5 +1,4 @@
-//! The trait through which each engine states its rules for tables, and the error for a spec that
-//! breaks them.
+//! The trait through which each engine states its rules for tables.
 
 use jiff::Timestamp;
 
@@ -8,10 +7,13 @@ use super::{
     data_type::{DataType, TypeKind},
     definition::{Declaration, Definition, PartitionDefinition},
     ids::TablePath,
+    invalid::Invalid,
     ledger::DeletionTarget,
     parts::Part,
+    statement::TableStatement,
+    successor::{Instruction, Succession},
 };
-use crate::status::{Outcome, Reason};
+use crate::sql::{Cursor, Parsed, Syntax};
 
 /// One engine's rules for types, properties and statements. A dialect needs no connection, so it
 /// also works offline.
@@ -21,6 +23,18 @@ pub trait Dialect: Send + Sync {
     /// Spells a type so that [`Self::parse_type`] reads it back.
     fn spell(&self, kind: &TypeKind) -> String;
 
+    fn syntax(&self) -> Syntax;
+
+    /// Reads a CREATE TABLE statement from the parenthesis that follows the table's name. It fails
+    /// on any clause that a Table cannot hold.
+    fn read_table(&self, sql: &mut Cursor<'_>) -> Parsed<TableStatement>;
+
+    /// Returns why the statement at `sql` makes no table in this engine, such as one for Kafka.
+    fn other_engine(&self, sql: Cursor<'_>) -> Option<String>;
+
+    /// Takes out of `table` what CREATE TABLE LIKE does not copy.
+    fn trim_copy(&self, table: &mut Declaration);
+
     /// Returns why the engine cannot use `feature`, or `None` if it can.
     fn refusal(&self, feature: Feature) -> Option<&'static str>;
 
@@ -28,8 +42,20 @@ pub trait Dialect: Send + Sync {
     /// the engine reports it back.
     fn accept(&self, path: &TablePath, declared: Declaration) -> Result<Declaration, Invalid>;
 
+    /// Refuses what the engine would refuse only when it is sent, or would store although clients
+    /// cannot use it. What the `live` table already has is not judged, so no Table that works is
+    /// stalled. For a new table, `live` is empty.
+    fn vet(&self, _declared: &Declaration, _live: &Definition) -> Result<(), Invalid> {
+        Ok(())
+    }
+
     /// Adjusts whatever in `declared` depends on the `live` table, so that the two can be compared.
     fn align(&self, declared: Declaration, live: &Definition) -> Declaration;
+
+    /// Returns `live` with the computed columns and the watermark that it has.
+    fn with_expressions(&self, live: &Definition) -> Declaration {
+        Declaration { definition: live.clone(), ..Declaration::default() }
+    }
 
     /// Returns the shortest declaration that `live` matches. It leaves out what the engine sets by
     /// itself.
@@ -37,6 +63,14 @@ pub trait Dialect: Send + Sync {
 
     /// Returns the statement that creates `table`, without its owner marker.
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String>;
+
+    /// Returns what a reviewer should know before `table` is created.
+    fn cautions(&self, _table: &Definition) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether the engine puts the key's columns first, wherever the spec has them.
+    fn puts_key_first(&self) -> bool;
 
     /// Whether two spellings of a property's value mean the same.
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
@@ -50,6 +84,11 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the engine only stores the property for its clients, and never reads it.
     fn is_label(&self, _key: &str) -> bool {
+        false
+    }
+
+    /// Whether the property is a part of a computed column or of the watermark.
+    fn holds_expression(&self, _key: &str) -> bool {
         false
     }
 
@@ -78,6 +117,9 @@ pub trait Dialect: Send + Sync {
     /// Returns what one of those steps would do to `table`, or why it cannot be done.
     fn assess(&self, path: &TablePath, step: &Change, table: &Definition)
     -> Result<Effect, String>;
+
+    /// Tells a person how to move from a table to its successor, once both exist.
+    fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction>;
 
     /// Tells a person how to undo a drop, if there is a way.
     fn recovery(&self, target: &DeletionTarget) -> Option<String>;
@@ -108,6 +150,7 @@ pub enum Feature {
     GrowingKey,
     AutoBuckets,
     ColumnDefault,
+    FirstNumber,
     OnUpdate,
     Narrowing,
     ComputedColumn,
@@ -116,43 +159,6 @@ pub enum Feature {
     PartitionOnWrite,
     Index,
     Rollup,
-}
-
-/// Why a spec cannot be used, in one sentence that starts with the field.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {problem}")]
-pub struct Invalid {
-    pub field: String,
-    pub problem: String,
-}
-
-impl Invalid {
-    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { field: field.into(), problem: problem.into() }
-    }
-
-    /// Reports a problem with the item `name` in a list or map of the spec.
-    pub fn item(list: &str, name: &str, problem: impl Into<String>) -> Self {
-        Self::new(format!("spec.{list}[{}]", name.escape_debug()), problem)
-    }
-
-    pub fn column(name: &str, problem: impl Into<String>) -> Self {
-        Self::item("columns", name, problem)
-    }
-
-    pub fn partition(name: &str, problem: impl Into<String>) -> Self {
-        Self::item("partitioning.partitions", name, problem)
-    }
-
-    pub fn property(key: &str, problem: impl Into<String>) -> Self {
-        Self::item("properties", key, problem)
-    }
-}
-
-impl From<Invalid> for Outcome {
-    fn from(invalid: Invalid) -> Self {
-        Self::Stalled(Reason::InvalidSpec.because(invalid))
-    }
 }
 
 /// Sets the property that `field` of the spec stands for. It fails if the spec also gives that

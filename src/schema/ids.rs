@@ -6,6 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::sql;
+
 macro_rules! numeric_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -65,6 +67,11 @@ impl TablePath {
     /// Whether the name is known. It is not for a table that was dropped before Tablekeeper saw it.
     pub fn is_known(&self) -> bool {
         !self.table.is_empty()
+    }
+
+    /// Writes the name for a statement that is shown to a person.
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", sql::quote(&self.database), sql::quote(&self.table))
     }
 }
 

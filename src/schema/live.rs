@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{definition::Definition, ids::TableId, origin::Origin, owner::Marker};
+use super::{definition::Definition, ids::TableId, origin::Origin, owner::Marker, view::View};
 
 /// A table as the engine's catalog has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub struct LiveTable {
     pub in_lake: bool,
     /// This lists what the table has that `definition` cannot express.
     pub unmodelled: Vec<String>,
+    /// Finding the views that read the table is costly, so this is empty until a caller fills it.
+    pub views: Vec<View>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

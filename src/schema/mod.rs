@@ -7,12 +7,16 @@ mod data_type;
 mod definition;
 mod dialect;
 mod ids;
+mod invalid;
 mod ledger;
 mod live;
 mod origin;
 mod owner;
 mod parts;
 mod past;
+mod statement;
+mod successor;
+mod view;
 
 pub use change::{Change, Effect, EngineJob, EngineJobState};
 pub use data_type::{DataType, Field, TypeKind};
@@ -21,11 +25,15 @@ pub use definition::{
     Declaration, Definition, Index, KeyModel, PartitionDefinition, PartitionScheme, Rename, Rollup,
     Watermark,
 };
-pub use dialect::{Dialect, Feature, Invalid, imply};
+pub use dialect::{Dialect, Feature, imply};
 pub use ids::{AssignmentId, BucketId, Partition, PartitionId, ServerId, TableId, TablePath};
+pub use invalid::Invalid;
 pub use ledger::{Deletion, DeletionState, DeletionTarget, ServerDeletion};
 pub use live::{LiveTable, SchemaState};
 pub use origin::Origin;
 pub use owner::{DEFAULT_INSTALLATION, Marker, Owner};
 pub use parts::{Part, Parts};
 pub use past::Past;
+pub use statement::TableStatement;
+pub use successor::{Instruction, Succession};
+pub use view::View;

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     data_type::TypeKind,
-    definition::{Declaration, Definition, Rename},
+    definition::{ComputedColumn, Declaration, Definition, Rename},
     dialect::{Dialect, Feature},
+    live::LiveTable,
     parts::{Part, Parts},
 };
 
@@ -38,6 +39,13 @@ pub struct Past {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(max = 64)))]
     pub retention: Vec<String>,
+    /// The computed columns that Tablekeeper has added. One that leaves the spec is removed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8192), inner(length(max = 256)))]
+    pub computed: Vec<String>,
+    /// Whether Tablekeeper has added the watermark. If so, it is removed when it leaves the spec.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub watermark: bool,
     /// The declared columns and partitions that the table has had, as eight hex digits each.
     #[serde(skip_serializing_if = "Parts::is_empty")]
     #[schemars(with = "String", length(max = 262_144))]
@@ -107,6 +115,44 @@ impl Past {
                 remember(&mut types.0, dialect.spell(kind), MAX_TYPES);
             }
         }
+    }
+
+    /// Updates which computed columns and which watermark are the Table's own. Those are the ones
+    /// that it is about to add, and all that it declares on a table that it has created.
+    pub fn record_expressions(
+        &mut self,
+        declared: &Declaration,
+        live: &LiveTable,
+        dialect: &dyn Dialect,
+    ) {
+        let has_none = self.computed.is_empty() && !self.watermark;
+        if has_none && declared.computed_columns.is_empty() && declared.watermark.is_none() {
+            return;
+        }
+        let stored = dialect.with_expressions(&live.definition);
+        let is_creation = live.marker.writer().is_some_and(|owner| owner.created);
+        self.computed.retain(|name| stored.computed_column(name).is_some());
+        for ComputedColumn { name, .. } in &declared.computed_columns {
+            let is_own = is_creation || stored.computed_column(name).is_none();
+            if is_own && !self.computed.contains(name) {
+                self.computed.push(name.clone());
+            }
+        }
+        self.watermark = match (&declared.watermark, &stored.watermark) {
+            (declared, None) => declared.is_some(),
+            (declared, Some(_)) => self.watermark || (is_creation && declared.is_some()),
+        };
+    }
+
+    /// Returns the declaration with the Table's own expressions that have left the spec as absent.
+    pub fn with_withdrawn(&self, mut declared: Declaration) -> Declaration {
+        let has_left = |name: &&String| {
+            declared.computed_column(name).is_none()
+                && declared.renames.iter().all(|rename| rename.from != **name)
+        };
+        declared.absent.computed_columns = self.computed.iter().filter(has_left).cloned().collect();
+        declared.absent.watermark = self.watermark && declared.watermark.is_none();
+        declared
     }
 
     /// Forgets the renames that can no longer be reverted. A rename can be reverted only from a

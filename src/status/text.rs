@@ -6,6 +6,8 @@ use jiff::Timestamp;
 
 /// Text is cut at about this length, because an Event's note may have at most 1,024 bytes.
 const MAX_BYTES: usize = 1000;
+/// Comparing long texts is slow, and no name that people type has more bytes than this.
+const LONGEST_NAME: usize = 256;
 pub const MAX_LISTED: usize = 5;
 
 /// Cuts `text` to a length that fits everywhere, and escapes whatever could forge a log line.
@@ -64,6 +66,22 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn named(noun: &str, items: impl IntoIterator<Item = impl Display>) -> String {
     let items: Vec<_> = items.into_iter().collect();
     format!("{} {}", plural(items.len(), noun), list(items))
+}
+
+/// Returns the one of `choices` that `given` may be a mistyping of.
+pub fn nearest<'a>(given: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    if given.len() > LONGEST_NAME {
+        return None;
+    }
+    let given = given.to_lowercase();
+    let likeness = |choice: &str| {
+        let choice = choice.to_lowercase();
+        // The first measure misses two letters that are swapped in a short name.
+        let is_one_slip = given.len() > 2 && strsim::damerau_levenshtein(&given, &choice) <= 1;
+        strsim::jaro_winkler(&given, &choice) + if is_one_slip { 1.0 } else { 0.0 }
+    };
+    let best = choices.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    (likeness(best) > 0.8).then_some(best)
 }
 
 /// Writes a moment to the second, as in "2026-03-01 09:30:00 UTC".

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use testbed::{DATABASE, JavaClient, Product, Resource, TestEnv};
 
 pub const PRODUCT: Product = testbed::product!();
@@ -57,6 +58,12 @@ impl Scene {
             orders.annotate("forget", id);
             id = orders.wait("is made anew", |it| it.is("Ready") && it.table_id() != id).table_id();
         }
+    }
+
+    /// The owner marker of the table `model`, as it would be for the Table and the table `name`.
+    pub fn marker_for(&self, model: &str, name: &str) -> Value {
+        let table = format!("{:.8x}", Sha256::digest(format!("{DATABASE}.{name}")));
+        merged(self.client().table(model).marker().unwrap(), json!({"name": name, "table": table}))
     }
 
     #[track_caller]

@@ -81,8 +81,7 @@ fn a_partitioned_table_that_the_coordinator_missed_gets_no_partition_and_is_made
         "partitioning": {"columns": ["region"], "partitions": [{"name": "eu"}]},
     });
     scene.table("model", sales.clone()).wait_ready();
-    let mut marker = scene.client().table("model").marker().unwrap();
-    marker["name"] = json!("sales");
+    let marker = scene.marker_for("model", "sales");
     let missed = scene.fluss().create_unnoticed("model", "sales", Some(&marker));
     assert_ne!(scene.table("sales", sales).wait_ready().table_id(), missed);
     assert_eq!(scene.client().table("sales").partitions, ["eu"]);

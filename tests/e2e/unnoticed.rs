@@ -7,8 +7,8 @@ use crate::scene::{Scene, assert_says};
 /// Stages the table `orders`, as one that Tablekeeper created or only adopted.
 fn unnoticed_orders(scene: &Scene, created: bool) -> i64 {
     scene.table("model", json!({})).wait_ready();
-    let mut marker = scene.client().table("model").marker().unwrap();
-    (marker["name"], marker["created"]) = (json!("orders"), json!(created));
+    let mut marker = scene.marker_for("model", "orders");
+    marker["created"] = json!(created);
     scene.fluss().create_unnoticed("model", "orders", Some(&marker))
 }
 

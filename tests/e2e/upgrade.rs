@@ -70,7 +70,7 @@ fn a_marker_is_carried_over_only_by_the_table_that_wrote_it() {
     scene.start_operator();
     let marker = |name| scene.client().table(name).marker().unwrap();
     until("the marker is rewritten", || marker("own")["installation"] != "default");
-    assert_eq!(marker("own")["created"], true);
+    assert_eq!([&marker("own")["created"], &marker("own")["version"]], [&json!(true), &json!(2)]);
     doubtful.wait_for("Stalled", "Conflict");
     for table in [&own, &kept] {
         table.wait("is Ready with its origin", |it| {

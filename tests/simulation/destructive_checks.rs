@@ -120,7 +120,8 @@ impl World {
         let buckets = self.fluss.drop_partition(table, name)?;
         if !buckets.is_empty() {
             let id = self.fluss.table(table)?.id;
-            let statement = format!("ALTER TABLE shop.{table} DROP PARTITION {name}");
+            let statement =
+                format!("ALTER TABLE `shop`.`{table}` DROP PARTITION (`region` = '{name}')");
             if self.spend_permit(&statement, (table, id), sent) {
                 self.record_dropped(buckets);
             }

@@ -9,4 +9,6 @@ spec:
   destination: {name: in-cluster, namespace: shop}
   syncPolicy:
     automated: {prune: true, selfHeal: true}
+    # A sync that has failed for want of an approval is retried with the newest commit.
+    retry: {limit: 5, refresh: true}
     syncOptions: [SkipDryRunOnMissingResource=true]

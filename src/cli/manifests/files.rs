@@ -13,12 +13,26 @@ use crate::manifest::limits::{FILE_BYTES, MIB};
 
 const STANDARD_INPUT: &str = "-";
 
-/// Returns the files that `paths` name or hold. A file that is reached twice is listed once.
-pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+/// The endings of the files in a folder that are read as manifests, and of those that are SQL.
+pub const MANIFESTS: &[&str] = &["yaml", "yml", "json"];
+pub const SCRIPTS: &[&str] = &["sql", "ddl"];
+
+pub fn has_ending(file: &Path, endings: &[&str]) -> bool {
+    let ending = file.extension().unwrap_or_default();
+    endings.iter().any(|it| ending.eq_ignore_ascii_case(it))
+}
+
+fn is_standard_input(file: &Path) -> bool {
+    file == Path::new(STANDARD_INPUT)
+}
+
+/// Returns the files that `paths` name, and those in its folders that have one of the `endings`. A
+/// file that is reached twice is listed once.
+pub fn find(paths: &[PathBuf], endings: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
-            files.extend(find_in_folder(path)?);
+            files.extend(find_in_folder(path, endings)?);
         } else {
             files.push(path.clone());
         }
@@ -28,8 +42,8 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Returns the YAML and JSON files at any depth, without hidden files and folders.
-fn find_in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+/// Returns the files at any depth, without hidden files and folders.
+fn find_in_folder(folder: &Path, endings: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
     let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
     let visible = walk.filter_entry(|entry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
@@ -37,9 +51,7 @@ fn find_in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in visible {
         let path = entry?.into_path();
-        let ending = path.extension().unwrap_or_default();
-        let is_manifest = ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
-        if is_manifest && path.is_file() {
+        if has_ending(&path, endings) && path.is_file() {
             files.push(path);
         }
     }
@@ -48,11 +60,11 @@ fn find_in_folder(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
 
 /// Returns the name that messages give to `file`.
 pub fn name(file: &Path) -> String {
-    if file == Path::new(STANDARD_INPUT) { "<stdin>".into() } else { file.display().to_string() }
+    if is_standard_input(file) { "<stdin>".into() } else { file.display().to_string() }
 }
 
 pub fn read(file: &Path) -> io::Result<Vec<u8>> {
-    if file == Path::new(STANDARD_INPUT) {
+    if is_standard_input(file) {
         read_within_limit(io::stdin())
     } else {
         read_within_limit(File::open(file)?)

@@ -2,24 +2,28 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    path::PathBuf,
     sync::Arc,
 };
 
-use anyhow::bail;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::problem::{Problem, Problems, Source};
+use super::{
+    budget::Budget,
+    problem::{Problem, Problems},
+    source::{Source, YamlSource},
+};
 use crate::{
     api::{API_VERSION, AlterJob, Engine, Table},
-    manifest::{
-        self, Admission, FieldError, FieldErrors, ReadError, Reader, Resource, guess,
-        limits::{FILE_KEPT_BYTES, KEPT_BYTES, MIB},
-    },
+    cli::screen,
+    manifest::{self, Admission, FieldError, FieldErrors, ReadError, Reader, Resource, guess},
 };
 
 /// An `apiVersion` within this many edits of ours is taken for a mistyped one.
 const MOST_TYPOS: usize = 3;
+/// `kubectl apply` copies a resource into an annotation, and annotations may have this many bytes.
+const ANNOTATION_BYTES: usize = 256 << 10;
 
 /// These are the resources that the API server would take, and the problems of the others.
 #[derive(Default)]
@@ -28,6 +32,8 @@ pub struct Manifests {
     pub tables: Vec<Manifest<Table>>,
     pub jobs: Vec<Manifest<AlterJob>>,
     pub problems: Problems,
+    /// These are the SQL files, which cannot be read until their engine is known.
+    pub scripts: Vec<PathBuf>,
 }
 
 pub struct Manifest<K> {
@@ -46,11 +52,8 @@ pub struct Loader {
     pub manifests: Manifests,
     admission: Admission,
     /// This map gives the first declaration of each kind, namespace and name.
-    declared: HashMap<String, Source>,
-    /// This is an estimate of the memory that the resources so far and the current file take.
-    kept_bytes: usize,
-    /// This is the part of `kept_bytes` that the earlier files take.
-    kept_by_earlier_files: usize,
+    declared: HashMap<String, YamlSource>,
+    budget: Budget,
 }
 
 impl Loader {
@@ -59,32 +62,37 @@ impl Loader {
             manifests: Manifests::default(),
             admission: Admission::new(),
             declared: HashMap::new(),
-            kept_bytes: 0,
-            kept_by_earlier_files: 0,
+            budget: Budget::default(),
         }
     }
 
     /// Fails only if the files no longer fit in memory. Any other fault is added to the problems.
     pub fn add_file(&mut self, file: &str, bytes: Vec<u8>) -> anyhow::Result<()> {
-        self.kept_by_earlier_files = self.kept_bytes;
+        self.budget.begin_file();
         let file_bytes = bytes.len();
-        self.reserve(file_bytes)?;
+        self.budget.reserve(file_bytes)?;
         let decoded = manifest::decode(&bytes);
         drop(bytes);
         match decoded {
             Ok(text) => self.add_documents(file.into(), text)?,
             Err(error) => self.add_read_error(file, error),
         }
-        self.kept_bytes -= file_bytes;
+        self.budget.release(file_bytes);
         Ok(())
     }
 
     fn add_documents(&mut self, file: Arc<str>, mut text: String) -> anyhow::Result<()> {
-        let mut reader = Reader::new(&mut text);
+        let mut reader = match Reader::new(&mut text) {
+            Ok(reader) => reader,
+            Err(error) => {
+                self.add_read_error(&file, error);
+                return Ok(());
+            }
+        };
         while !self.manifests.problems.is_full() {
             match reader.next_document() {
                 Ok(Some(document)) => {
-                    self.add_document(&Source {
+                    self.add_document(&YamlSource {
                         file: file.clone(),
                         resource: Resource::new(document),
                     })?;
@@ -104,32 +112,39 @@ impl Loader {
         self.manifests.problems.add([Problem::new(file, error.line, problem)]);
     }
 
-    fn add_document(&mut self, source: &Source) -> anyhow::Result<()> {
+    fn add_document(&mut self, source: &YamlSource) -> anyhow::Result<()> {
         let document_bytes = source.resource.document_memory();
         let declared_before = self.declared.len();
-        self.reserve(document_bytes)?;
+        self.budget.reserve(document_bytes)?;
         self.add_resource_or_list(source)?;
         // A document stays in memory only if the source of a resource refers to it.
         if self.declared.len() == declared_before {
-            self.kept_bytes -= document_bytes;
+            self.budget.release(document_bytes);
         }
         Ok(())
     }
 
-    fn add_resource_or_list(&mut self, source: &Source) -> anyhow::Result<()> {
-        let Some(items) = source.resource.items() else { return self.add_resource(source) };
+    fn add_resource_or_list(&mut self, source: &YamlSource) -> anyhow::Result<()> {
+        let is_list = !self.is_our_kind(source.resource.text("kind"));
+        let Some(items) = source.resource.items().filter(|_| is_list) else {
+            return self.add_resource(source);
+        };
         let repeated = source.resource.repeated_items();
         self.manifests.problems.add(repeated.map(|error| source.problem(error)));
+        let declared_before = self.declared.len();
         for resource in items {
             if self.manifests.problems.is_full() {
                 break;
             }
-            self.add_resource_or_list(&Source { file: source.file.clone(), resource })?;
+            self.add_resource_or_list(&YamlSource { file: source.file.clone(), resource })?;
         }
+        // Another tool's file may have a list too, so only one with our resources is judged.
+        let error = source.resource.list_error().filter(|_| self.declared.len() > declared_before);
+        self.manifests.problems.add(error.map(|error| source.problem(error)));
         Ok(())
     }
 
-    fn add_resource(&mut self, source: &Source) -> anyhow::Result<()> {
+    fn add_resource(&mut self, source: &YamlSource) -> anyhow::Result<()> {
         if !self.is_meant_for_us(&source.resource) {
             return Ok(());
         }
@@ -140,7 +155,7 @@ impl Loader {
         }
         match self.check(&source.resource) {
             Ok(manifest) => {
-                self.reserve(manifest::decoded_memory(&source.resource))?;
+                self.budget.reserve(manifest::decoded_memory(&source.resource))?;
                 if let Err(error) = self.keep(manifest, source) {
                     self.manifests.problems.add([source.problem(error)]);
                 }
@@ -191,7 +206,7 @@ impl Loader {
     }
 
     /// Decodes a checked resource and adds it, unless its name is taken.
-    fn keep(&mut self, manifest: Value, source: &Source) -> Result<(), FieldError> {
+    fn keep(&mut self, manifest: Value, source: &YamlSource) -> Result<(), FieldError> {
         let kind = source.resource.text("kind");
         let text = |pointer| manifest.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let identity = format!("{kind} {}/{}", text("/metadata/namespace"), text("/metadata/name"));
@@ -200,24 +215,17 @@ impl Loader {
             let problem = format!("this {kind} is also declared at {place}");
             return Err(FieldError::new("metadata.name", problem));
         }
+        if manifest.to_string().len() > ANNOTATION_BYTES {
+            let place = format!("{}:{}", source.file, source.resource.line());
+            screen::warn(format!(
+                "{place}: this {kind} is too large for plain kubectl apply; use --server-side"
+            ));
+        }
         self.declared.insert(identity, source.clone());
         match kind {
             "Engine" => self.manifests.engines.push(decode(manifest, source)?),
             "Table" => self.manifests.tables.push(decode(manifest, source)?),
             _ => self.manifests.jobs.push(decode(manifest, source)?),
-        }
-        Ok(())
-    }
-
-    fn reserve(&mut self, bytes: usize) -> anyhow::Result<()> {
-        self.kept_bytes += bytes;
-        if self.kept_bytes - self.kept_by_earlier_files > FILE_KEPT_BYTES {
-            let most = FILE_KEPT_BYTES / MIB;
-            bail!("its resources take more than {most} MiB of memory; split it into several files");
-        }
-        if self.kept_bytes > KEPT_BYTES {
-            let most = KEPT_BYTES / MIB;
-            bail!("the resources so far take more than {most} MiB of memory; give fewer at a time");
         }
         Ok(())
     }
@@ -235,10 +243,10 @@ fn remove_server_fields(manifest: &mut Value) {
 
 fn decode<K: DeserializeOwned>(
     manifest: Value,
-    source: &Source,
+    source: &YamlSource,
 ) -> Result<Manifest<K>, FieldError> {
     match serde_json::from_value(manifest) {
-        Ok(resource) => Ok(Manifest { resource, source: source.clone() }),
+        Ok(resource) => Ok(Manifest { resource, source: Source::Yaml(source.clone()) }),
         Err(error) => Err(FieldError::new("", error.to_string())),
     }
 }

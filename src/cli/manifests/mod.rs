@@ -1,36 +1,76 @@
-//! Reads Tablekeeper's resources from files and folders, for `validate` and `plan`.
+//! Reads Tablekeeper's resources from files and folders, which hold manifests or SQL.
 
+mod budget;
 mod files;
 mod load;
 mod problem;
+mod scripts;
+mod source;
 
-use std::path::PathBuf;
+use std::{mem, path::PathBuf};
 
 use anyhow::{Context, bail};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use self::load::Loader;
 pub use self::{
     load::{Manifest, Manifests},
-    problem::{Problem, Problems, Source},
+    problem::{Problem, Problems},
+    scripts::Setting,
+    source::Source,
 };
-use crate::api::API_VERSION;
+use super::screen;
+use crate::{
+    api::API_VERSION,
+    engine::{doris::DorisDialect, fluss::FlussDialect},
+    schema::Dialect,
+    status::text,
+};
 
 #[derive(Args)]
 pub struct FileFlags {
-    /// A file, a folder with all below it, or - for standard input; may be repeated
+    /// A manifest, an .sql file, a folder with all below it, or - for standard input; may be repeated
     #[arg(short, long = "filename", value_name = "PATH", required = true, num_args = 1..)]
-    filenames: Vec<PathBuf>,
+    pub filenames: Vec<PathBuf>,
     /// Folders are always read whole
     #[arg(short = 'R', long, hide = true)]
     recursive: bool,
+    /// The database of a table in SQL that names none
+    #[arg(long, value_name = "NAME")]
+    pub database: Option<String>,
 }
 
-impl FileFlags {
-    /// Fails if a file cannot be opened or is too large, or if no file has a resource of ours.
-    pub fn read(&self) -> anyhow::Result<Manifests> {
+/// A kind of engine, as `--dialect` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, ValueEnum)]
+pub enum EngineKind {
+    Fluss,
+    Doris,
+}
+
+impl EngineKind {
+    pub fn dialect(self) -> &'static dyn Dialect {
+        match self {
+            Self::Fluss => &FlussDialect,
+            Self::Doris => &DorisDialect,
+        }
+    }
+
+    /// Returns the name of the Engine for Tables that are given none.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+impl Manifests {
+    /// Reads the manifests, and finds the SQL files. Fails if a file cannot be opened or is too large.
+    ///
+    /// People keep other SQL beside their Tables, so a folder's SQL counts only if there is no Table.
+    pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        let found = files::find(paths, &[files::MANIFESTS, files::SCRIPTS].concat())?;
+        let (scripts, others): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|file| files::has_ending(file, files::SCRIPTS));
         let mut loader = Loader::new();
-        for file in files::find(&self.filenames)? {
+        for file in others {
             if loader.manifests.problems.is_full() {
                 break;
             }
@@ -39,10 +79,33 @@ impl FileFlags {
             let bytes = files::read(&file).with_context(context)?;
             loader.add_file(&name, bytes).with_context(context)?;
         }
-        let manifests = loader.manifests;
-        if manifests.problems.is_empty() && manifests.count() == 0 {
-            bail!("found no Engine, Table or AlterJob of {API_VERSION}");
+        let has_tables = !loader.manifests.tables.is_empty();
+        let (scripts, unread): (Vec<_>, Vec<_>) =
+            scripts.into_iter().partition(|file| !has_tables || paths.contains(file));
+        if !unread.is_empty() {
+            let names = text::list(unread.iter().map(|file| files::name(file)));
+            screen::warn(format!(
+                "skipped {names}; beside Tables, an SQL file is read only if -f names it"
+            ));
         }
-        Ok(manifests)
+        Ok(Self { scripts, ..loader.manifests })
+    }
+
+    /// Finds the SQL files in the folders, and takes any file that is named for SQL.
+    pub fn of_scripts(paths: &[PathBuf]) -> anyhow::Result<Self> {
+        Ok(Self { scripts: files::find(paths, files::SCRIPTS)?, ..Self::default() })
+    }
+
+    pub fn read_scripts(&mut self, setting: &Setting<'_>) -> anyhow::Result<()> {
+        scripts::read(&mem::take(&mut self.scripts), setting, self)
+    }
+
+    pub fn require_any(&self) -> anyhow::Result<()> {
+        if self.problems.is_empty() && self.count() == 0 {
+            bail!(
+                "found no Engine, Table or AlterJob of {API_VERSION}, and no table in an .sql file"
+            );
+        }
+        Ok(())
     }
 }

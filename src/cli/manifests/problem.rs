@@ -1,19 +1,21 @@
 //! Says what is wrong in the files, and on which line.
 
-use std::{ops::Deref, sync::Arc};
+use std::ops::Deref;
 
 use serde::Serialize;
 
 use crate::{
     cli::screen::{BOLD, DIM, PLAIN, RED, Text},
-    manifest::{FieldError, FieldErrors, Resource, limits, locate},
-    schema::Invalid,
+    manifest::{FieldError, limits},
 };
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
     pub file: String,
     pub line: usize,
+    /// Only a problem in SQL has a column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<usize>,
     pub field: String,
     pub problem: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,23 +26,21 @@ pub struct Problem {
 #[derive(Clone, Default)]
 pub struct Problems(Vec<Problem>);
 
-/// A `Source` is the place in a file where a resource is written.
-#[derive(Clone)]
-pub struct Source {
-    pub(super) file: Arc<str>,
-    pub(super) resource: Resource,
-}
-
 impl Problem {
     pub(super) fn new(file: &str, line: usize, error: FieldError) -> Self {
         let FieldError { field, problem, suggestion } = error;
-        Self { file: file.into(), line, field, problem, suggestion }
+        Self { file: file.into(), line, column: None, field, problem, suggestion }
+    }
+
+    pub fn place(&self) -> String {
+        let column = self.column.map(|column| format!(":{column}")).unwrap_or_default();
+        format!("{}:{}{column}", self.file, self.line)
     }
 
     pub fn write(&self, text: &mut Text) {
-        let Self { file, line, field, problem, suggestion } = self;
+        let Self { field, problem, suggestion, .. } = self;
         let field = if field.is_empty() { String::new() } else { format!("{field}: ") };
-        text.spans([(BOLD, format!("{file}:{line}: ")), (RED, field), (PLAIN, problem.clone())]);
+        text.spans([(BOLD, format!("{}: ", self.place())), (RED, field), (PLAIN, problem.clone())]);
         if let Some(suggestion) = suggestion {
             text.line(DIM, format!("  {suggestion}"));
         }
@@ -65,6 +65,13 @@ impl Problems {
         self.0.len() > limits::PROBLEMS
     }
 
+    /// Prints the problems to standard error.
+    pub fn print_aside(&self) {
+        let mut text = Text::default();
+        self.iter().for_each(|problem| problem.write(&mut text));
+        text.print_aside();
+    }
+
     /// Sorts the problems by file and line. The entry that says that checking stopped stays last.
     pub fn sort(&mut self) {
         let notice = if self.is_full() { self.0.pop() } else { None };
@@ -78,23 +85,5 @@ impl Deref for Problems {
 
     fn deref(&self) -> &[Problem] {
         &self.0
-    }
-}
-
-impl Source {
-    /// Gives a file and a line to what the operator's validation has refused.
-    pub fn invalid(&self, invalid: &Invalid) -> Problem {
-        let manifest = self.resource.to_json(&mut FieldErrors::default());
-        self.problem(locate(invalid, &manifest))
-    }
-
-    pub(super) fn problem(&self, error: FieldError) -> Problem {
-        let line = self.resource.lines(std::slice::from_ref(&error)).pop();
-        Problem::new(&self.file, line.unwrap_or(1), error)
-    }
-
-    pub(super) fn problems(&self, errors: FieldErrors) -> impl Iterator<Item = Problem> {
-        let lines = self.resource.lines(errors.as_slice());
-        errors.into_iter().zip(lines).map(|(error, line)| Problem::new(&self.file, line, error))
     }
 }

@@ -1,25 +1,14 @@
 //! Renders a plan as text for a terminal, or as Markdown for a pull request.
 
-use serde::Serialize;
-
+use super::entry::Entry;
 use crate::{
-    api::annotation,
     cli::screen::{BOLD, DIM, GREEN, PLAIN, RED, Text, YELLOW},
     plan::preview::{Action, Preview, Statement},
+    schema::Instruction,
     status::{text, text::escape_controls},
 };
 
-/// The preview of one Table or AlterJob.
-#[derive(Serialize)]
-pub struct Entry {
-    pub kind: &'static str,
-    pub name: String,
-    pub table: String,
-    #[serde(flatten)]
-    pub preview: Preview,
-    /// Whether the files already hold the digest.
-    pub approved: bool,
-}
+const SUCCESSOR: &str = "To make this change, move to a new table:";
 
 pub fn as_text(entries: &[Entry], text: &mut Text) {
     for entry in entries.iter().filter(|entry| entry.has_news()) {
@@ -44,15 +33,32 @@ pub fn as_text(entries: &[Entry], text: &mut Text) {
         if let Some(how) = entry.approval() {
             text.blank().line(YELLOW, format!("  {how}"));
         }
+        if !entry.successor.is_empty() {
+            write_route(&entry.successor, text.blank().line(PLAIN, format!("  {SUCCESSOR}")));
+        }
         text.blank();
     }
     text.line(BOLD, summary(entries));
 }
 
+fn write_route(route: &[Instruction], text: &mut Text) {
+    for (number, Instruction { text: sentence, sql, manifest }) in (1..).zip(route) {
+        text.line(PLAIN, format!("  {number}. {sentence}"));
+        for line in manifest
+            .iter()
+            .flat_map(|it| it.lines())
+            .map(String::from)
+            .chain(sql.iter().map(|it| format!("{it};")))
+        {
+            text.line(DIM, format!("       {line}"));
+        }
+    }
+}
+
 pub fn write_steps(steps: &[Statement], text: &mut Text) {
     for (number, step) in (1..).zip(steps) {
         text.line(PLAIN, format!("  {number}. {}", step.statement));
-        let style = if step.loses_data {
+        let style = if step.loses_data || step.breaks_views {
             RED
         } else if step.rewrites {
             YELLOW
@@ -75,7 +81,7 @@ pub fn as_markdown(entries: &[Entry]) -> String {
         let remarks = entry.remarks().map(|remark| format!("# {remark}"));
         parts.push(fenced(
             "diff",
-            [format!("# {}", entry.table)].into_iter().chain(diff.clone()).chain(remarks),
+            entry.table.iter().map(|table| format!("# {table}")).chain(diff.clone()).chain(remarks),
         ));
         let lines = steps.iter().flat_map(|step| {
             warning(step)
@@ -87,8 +93,23 @@ pub fn as_markdown(entries: &[Entry]) -> String {
             parts.push(fenced("sql", lines));
         }
         parts.extend(entry.approval().map(|how| format!("> [!WARNING]\n> {how}\n")));
+        if !entry.successor.is_empty() {
+            parts.push(format!("{SUCCESSOR}\n"));
+            parts.extend(
+                (1..).zip(&entry.successor).map(|(number, step)| instruction(number, step)),
+            );
+        }
     }
     parts.join("\n")
+}
+
+/// The sentence names tables and columns, so it goes into the block as a comment.
+fn instruction(number: usize, Instruction { text, sql, manifest }: &Instruction) -> String {
+    let (language, comment) = if manifest.is_some() { ("yaml", "#") } else { ("sql", "--") };
+    let sentences = format!("{number}: {text}");
+    let comments = sentences.split_inclusive(". ").map(|it| format!("{comment} {}", it.trim_end()));
+    let code = manifest.iter().flat_map(|it| it.lines()).map(String::from);
+    fenced(language, comments.chain(code).chain(sql.iter().map(|it| format!("{it};"))))
 }
 
 /// The fence is longer than any run of backticks in the lines, so that no line can close it.
@@ -115,6 +136,7 @@ fn summary(entries: &[Entry]) -> String {
     let words = [
         (Action::Create, "to create"),
         (Action::Change, "to change"),
+        (Action::Delete, "to delete"),
         (Action::Refuse, "refused"),
         (Action::None, "unchanged"),
     ];
@@ -127,41 +149,7 @@ fn summary(entries: &[Entry]) -> String {
             counts.push(format!("{} {label}", count(action)));
         }
     }
-    format!("Plan: {}.", counts.join(", "))
-}
-
-impl Entry {
-    fn has_news(&self) -> bool {
-        self.preview.action != Action::None || self.remarks().next().is_some()
-    }
-
-    fn title(&self) -> String {
-        format!("{} {} ({})", self.kind, self.name, self.table)
-    }
-
-    fn outcome(&self) -> &'static str {
-        match self.preview.action {
-            Action::None => "needs no change",
-            Action::Create => "will be created",
-            Action::Change if self.kind == "AlterJob" => "will run",
-            Action::Change => "will change",
-            Action::Refuse => "is refused",
-        }
-    }
-
-    fn remarks(&self) -> impl Iterator<Item = String> {
-        let drift = self.preview.drift.iter().map(|drift| format!("left alone: {drift}"));
-        self.preview.notes.iter().cloned().chain(drift)
-    }
-
-    fn approval(&self) -> Option<String> {
-        let digest = self.preview.digest.as_ref()?;
-        Some(match self.kind {
-            _ if self.approved => {
-                format!("This can lose data, and digest {digest} is already approved.")
-            }
-            "AlterJob" => format!("To approve, set spec.approve: {digest}"),
-            _ => format!("To approve, add the annotation {}: {digest}", annotation::APPROVE),
-        })
-    }
+    let dropped = entries.iter().filter(|entry| entry.drops_table()).count();
+    let drops = (dropped > 0).then(|| format!(" It drops {}.", text::count(dropped, "table")));
+    format!("Plan: {}.{}", counts.join(", "), drops.unwrap_or_default())
 }

@@ -20,7 +20,9 @@ use crate::{
         next::{Operation, Plan},
         record,
     },
-    schema::{Change, Declaration, Definition, LiveTable, Marker, Owner, Parts},
+    schema::{
+        Change, Declaration, Definition, LiveTable, Marker, Owner, Parts, TableId, TablePath,
+    },
     status::{Outcome, Reason, text},
 };
 
@@ -153,7 +155,7 @@ async fn mark(
 ) -> Result<Progress, Stop> {
     let path = table.current_path();
     if let Marker::Owner(owner) = &live.marker
-        && exists_here(context, owner).await?
+        && still_claims(context, owner, &path, live).await?
     {
         let message = format!(
             "table {path} belongs to {owner}, and cannot be taken while that exists; release or delete that Table first"
@@ -162,7 +164,7 @@ async fn mark(
     }
     let record = table.record();
     status::hold_metadata(context, table, record.as_deref()).await?;
-    if live.marker != Marker::None && table.status().table_id.is_none() {
+    if live.marker.is_claim() && table.status().table_id.is_none() {
         // The earlier owner's memory is not available, so a declared partition that is missing
         // counts as lost. This is stored first, since our marker erases the trace of that owner.
         super::ownership::succeed(table);
@@ -179,7 +181,7 @@ async fn mark(
         }
         // Some tables take no property change at all. They can still be watched and repaired.
         Err(error)
-            if live.marker == Marker::None
+            if !live.marker.is_claim()
                 && matches!(error.kind, ErrorKind::Refused | ErrorKind::Failed) =>
         {
             carry.marker_refusal = Some(error);
@@ -201,24 +203,38 @@ async fn renew_marker(
     match engine.driver().mark(&table.current_path(), live, Some(&marker)).await {
         Ok(()) => Progress::Again,
         Err(why) => {
-            tracing::warn!("the owner marker keeps the installation's former name: {why}");
+            tracing::warn!("the owner marker cannot be brought up to date: {why}");
             table.requeue_within(MARKER_RETRY);
             Progress::Done(outcome)
         }
     }
 }
 
-/// Whether the Table that a marker names is in this cluster. One that is being deleted gives its table up.
-async fn exists_here(context: &Context, owner: &Owner) -> Result<bool, KubeError> {
+/// Whether the Table that a marker names is in this cluster, and may mean the table `live` at `path`.
+/// One that is being deleted gives its table up.
+async fn still_claims(
+    context: &Context,
+    owner: &Owner,
+    path: &TablePath,
+    live: &LiveTable,
+) -> Result<bool, KubeError> {
     let key = Key { namespace: owner.namespace.clone(), name: owner.name.clone() };
     let has_its_uid =
         context.tables.get(&key).is_some_and(|it| it.meta().uid.as_ref() == Some(&owner.uid));
     if owner.installation != context.installation && !has_its_uid {
         return Ok(false);
     }
-    Ok(client::get::<Table>(&context.runtime.client, &key)
-        .await?
-        .is_some_and(|it| !it.is_deleted()))
+    let Some(other) = client::get::<Table>(&context.runtime.client, &key).await? else {
+        return Ok(false);
+    };
+    // A copy of that Table's table has its marker too, if the marker is of format version 1.
+    let means_another = |other: Table| {
+        let id = other.status.as_ref().and_then(|status| status.table_id);
+        id.is_some_and(|id| id != live.id && id != TableId::UNKNOWN)
+            && other.path() != *path
+            && other.current_path() != *path
+    };
+    Ok(!other.is_deleted() && !other.decode().is_ok_and(means_another))
 }
 
 async fn discard(

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     namesakes,
-    plan::{first_diff, has_stale_marker, situation},
+    plan::{first_diff, situation},
     repair,
     repair::StateRepair,
     status,
@@ -100,8 +100,8 @@ fn check_right_to_drop(
     }
     may_drop(table, &engine.owner, live)?;
     // Release 7df91fb also marked tables that it could not manage.
-    let is_adopted = live.marker.naming(&engine.owner).is_some_and(|marker| !marker.created);
-    if is_adopted && has_stale_marker(engine, live) {
+    let marker = live.marker.naming(&engine.owner);
+    if marker.is_some_and(|it| !it.created && it.installation != engine.owner.installation) {
         let declared =
             table.declaration(engine.dialect()).map_err(|invalid| invalid.to_string())?;
         let diff = first_diff(table, engine, &declared, live);

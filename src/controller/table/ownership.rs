@@ -87,7 +87,8 @@ fn record_not_held(
     live: Option<&LiveTable>,
 ) {
     // A stranger's table under the name is no loss that the Engine's annotation could release.
-    let is_ours = live.is_none_or(|live| live.marker.naming(&engine.owner).is_some());
+    let is_ours =
+        live.is_none_or(|live| matches!(&live.marker, Marker::Owner(it) if it.is(&engine.owner)));
     let is_lost = matches!(ownership, Ownership::Blocked(outcome)
         if matches!(outcome.message().reason, Reason::TableVanished | Reason::TableReplaced));
     let now = table.clock().now();

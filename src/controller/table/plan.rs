@@ -45,7 +45,7 @@ pub fn plan<'a>(
                 live,
                 diff,
                 health: health.outcome.clone(),
-                has_stale_marker: has_stale_marker(engine, live),
+                has_stale_marker: has_stale_marker(table, engine, live),
                 never_activated: repaired.never_activated,
             })
         }
@@ -70,10 +70,9 @@ fn compare_and_remember(
 ) -> Diff {
     let dialect = engine.dialect();
     let now = table.clock().now();
+    let spec = (declared, table.spec.management);
     let status = table.status();
-    status.past.record(declared, &live.definition, dialect);
-    let current = diff::without_expired(declared, &live.definition, &mut status.past, dialect, now);
-    let diff = diff::compare(&current, &live.definition, &status.past, dialect);
+    let diff = diff::remember_and_compare(spec, live, &mut status.past, dialect, now);
     if diff.vanished.is_empty() {
         status.vanished = None;
     } else {
@@ -115,9 +114,12 @@ pub fn situation<'a>(table: &'a Table, engine: &'a EngineAccess) -> Situation<'a
     }
 }
 
-/// Whether the marker is this Table's, but under another name of the installation.
-pub fn has_stale_marker(engine: &EngineAccess, live: &LiveTable) -> bool {
-    live.marker.naming(&engine.owner).is_some_and(|it| it.installation != engine.owner.installation)
+/// Whether the marker is this Table's, but not as it would be written now.
+fn has_stale_marker(table: &Table, engine: &EngineAccess, live: &LiveTable) -> bool {
+    let current = engine.owner.on(&table.current_path());
+    live.marker.naming(&current).is_some_and(|it| {
+        it.installation != current.installation || it.written_for != current.written_for
+    })
 }
 
 /// The Table's outcome while a job is changing its table. A job that is parked must not hide the

@@ -12,8 +12,9 @@ use super::{
         ddl,
         health::{TabletHealth, Tablets},
         pool::Pool,
+        views,
     },
-    dialect::DorisDialect,
+    dialect::{DorisDialect, properties},
     scan,
     scan::{Definitions, DorisScan, DorisSnapshot, Probed},
     stuck_state::{Resets, StuckTable},
@@ -21,14 +22,14 @@ use super::{
 use crate::{
     api::DorisSpec,
     engine::{
-        catalog::{Applied, Catalog, Cluster, Inventory},
+        catalog::{Applied, Catalog, Cluster, Inventory, Shortage},
         error::{EngineError, Result},
         findings::{ClusterReport, RepairScope},
         scanner::Scanner,
     },
     liveness::Liveness,
     net::{Batcher, Network, Secrets},
-    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath},
+    schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath, View},
     status::StatusMessage,
 };
 
@@ -163,6 +164,25 @@ impl Catalog for Doris {
             .ok_or_else(EngineError::cut_short)??;
         let Some(listed) = listed else { return Ok(None) };
         Ok(Some(catalog::describe(&mut self.pool.session().await?, path, listed).await?.live))
+    }
+
+    async fn views_of(&self, path: &TablePath) -> Result<Vec<View>> {
+        views::of(&mut self.pool.session().await?, path).await
+    }
+
+    async fn shortage(&self, table: &Definition, cluster: &Cluster) -> Result<Option<Shortage>> {
+        const REPLICAS_UNLESS_SET: usize = 3;
+        let alive = cluster.servers.len();
+        Ok(match (table.replicas, properties::replicas(&table.properties)) {
+            (None, None) if alive < REPLICAS_UNLESS_SET => Some(Shortage::Possible(format!(
+                "replicas is not set, and Doris's default of {REPLICAS_UNLESS_SET} needs more than the {alive} live backends"
+            ))),
+            (None, Some(count)) if count as usize > alive => Some(Shortage::Certain(format!(
+                "{} asks for {count} replicas, and the cluster has {alive} live backends",
+                properties::ALLOCATION
+            ))),
+            _ => None,
+        })
     }
 
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {

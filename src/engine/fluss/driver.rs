@@ -6,10 +6,10 @@ use async_trait::async_trait;
 
 use super::{
     checks::half_created,
-    client::{FlussClient, ReplicaStatus, catalog, ddl, probe},
+    client::{FlussClient, ReplicaStatus, catalog, ddl, probe, settings},
     cluster_repair::{ClusterRepair, RestartFacts},
     deletion::{DeletionRepair, assignments::registered_tables},
-    dialect::FlussDialect,
+    dialect::{FlussDialect, names::IN_LAKE},
     leaders::LeaderRepair,
     round::{FlussReport, ScanRound},
     scan::FlussScan,
@@ -18,7 +18,7 @@ use super::{
 use crate::{
     api::FlussSpec,
     engine::{
-        catalog::{Applied, Catalog, Cluster, Inventory},
+        catalog::{Applied, Catalog, Cluster, Inventory, Shortage},
         error::{EngineError, ErrorKind, Result},
         findings::{ClusterReport, RepairScope},
         scanner::Scanner,
@@ -153,6 +153,18 @@ impl Catalog for Fluss {
 
     async fn describe(&self, path: &TablePath) -> Result<Option<LiveTable>> {
         catalog::describe_with_partitions(&self.client.servers, path).await
+    }
+
+    async fn shortage(&self, table: &Definition, _: &Cluster) -> Result<Option<Shortage>> {
+        if !FlussDialect.has_property(table, IN_LAKE, "true") {
+            return Ok(None);
+        }
+        let needs = format!("{IN_LAKE} needs the setting datalake.format on the cluster");
+        Ok(match settings::has_lake(&self.client.servers).await? {
+            Some(true) => None,
+            Some(false) => Some(Shortage::Certain(format!("{needs}, which has no lake"))),
+            None => Some(Shortage::Possible(format!("{needs}, whose settings cannot be read"))),
+        })
     }
 
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {

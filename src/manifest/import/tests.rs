@@ -9,15 +9,6 @@ use crate::{
     schema::{Definition, TypeKind},
 };
 
-#[test]
-fn no_name_from_an_engine_can_leave_a_folder() {
-    let path = TablePath { database: "..".into(), table: "../../\u{1b}[2J/Tab.le 数".into() };
-    let [plain, _, hashed] = names(&path);
-    assert_eq!(plain, "2j-tab-le");
-    assert!(hashed.starts_with("2j-tab-le-d"));
-    assert_eq!(names(&TablePath { database: "库".into(), table: "表".into() })[2].len(), 7);
-}
-
 /// Returns the manifest's spec, and what was left out, once `edit` has changed the furnished table.
 fn imported(edit: impl FnOnce(&mut Definition)) -> (Value, Vec<String>) {
     static ADMISSION: LazyLock<Admission> = LazyLock::new(Admission::new);

@@ -9,7 +9,7 @@ use crate::manifest::{FieldErrors, json::convert};
 
 fn document(text: &str) -> Result<Document, ReadError> {
     let mut text = text.to_owned();
-    let mut reader = Reader::new(&mut text);
+    let mut reader = Reader::new(&mut text)?;
     let document = reader.next_document()?.unwrap();
     assert!(reader.next_document()?.is_none());
     Ok(document)

@@ -5,11 +5,11 @@ use crate::{
     api::AlterJob,
     engine::{doris::DorisDialect, fluss::FlussDialect},
     plan::{
-        fixtures::{created, furnished, merged, table},
+        fixtures::{created, furnished, me, merged, table},
         statements,
         statements::{PlannedStep, StatementPlan},
     },
-    schema::{LiveTable, PartitionId, TableId},
+    schema::{LiveTable, Marker, Owner, PartitionId, TableId},
 };
 
 /// A table under test, to which each plan is applied.
@@ -28,8 +28,8 @@ impl Subject {
 
     fn diff(&mut self, spec: &Value) -> Diff {
         let declared = table(spec).declaration(self.dialect).unwrap();
-        self.past.record(&declared, &self.live.definition, self.dialect);
-        compare(&declared, &self.live.definition, &self.past, self.dialect)
+        let spec = (&declared, Management::Full);
+        remember_and_compare(spec, &self.live, &mut self.past, self.dialect, Timestamp::UNIX_EPOCH)
     }
 
     /// Plans for `spec` and applies the plan. The changes go through an AlterJob's manifest, as
@@ -101,6 +101,7 @@ fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
                     "{subject}: {spec}"
                 );
             }
+            assert!(!subject.diff(&spec).drift.concat().contains("comes after"), "{spec}");
         }
     }
 }
@@ -157,7 +158,11 @@ fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
             }
             columns.push(pick(rng, &[json!({"name": "more", "type": "INT"}), json!(null)]));
             columns.retain(Value::is_object);
+            // Only the computed columns can change places.
+            let stored = Vec::from_iter(columns.iter().filter(|it| it["type"] == "INT").cloned());
             rng.shuffle(&mut columns);
+            let places = columns.iter_mut().filter(|it| it["type"] == "INT");
+            places.zip(stored).for_each(|(place, column)| *place = column);
             json!({"columns": columns})
         };
         let mut subject = Subject::created(&spec(), &FlussDialect);
@@ -173,6 +178,34 @@ fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
             assert_eq!(table.properties.len(), 2 * positions.len());
         }
     }
+}
+
+#[test]
+fn an_expression_goes_with_the_spec_only_if_tablekeeper_added_it() {
+    let spec = |names: &[&str]| {
+        let computed = names.iter().map(|name| json!({"name": name, "expression": "ts"}));
+        let stored = json!({"name": "ts", "type": "TIMESTAMP(3)"});
+        json!({"columns": Vec::from_iter([stored].into_iter().chain(computed))})
+    };
+    let marked = |names| {
+        merged(spec(names), &json!({"watermark": {"column": "ours", "expression": "ours"}}))
+    };
+    let mut subject = Subject {
+        live: created(&spec(&["theirs"]), &FlussDialect),
+        past: Past::default(),
+        dialect: &FlussDialect,
+    };
+    subject.live.marker = Marker::Owner(Owner { created: false, ..me() });
+    subject.converge(&marked(&["theirs", "ours"]));
+    let left = FlussDialect.with_expressions(&subject.converge(&spec(&[])).result);
+    assert_eq!(
+        (left.column_names(), &left.watermark),
+        (vec![&"ts".into(), &"theirs".into()], &None)
+    );
+
+    subject.converge(&marked(&["theirs", "ours"]));
+    subject.past.watermark = false;
+    assert!(subject.diff(&spec(&["theirs"])).invalid.unwrap().problem.contains("watermark uses"));
 }
 
 #[test]

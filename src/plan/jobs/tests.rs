@@ -109,6 +109,12 @@ fn drift_that_comes_back_soon_is_not_fought() {
 }
 
 #[test]
+fn a_loss_that_is_due_again_asks_for_approval_at_once() {
+    let ended = job("j", "Finished", Some(2), json!({"finishedAt": NOW, "digest": "d1"}));
+    assert_eq!(outcome(&TableJobs(vec![ended]), &table()), "Replace");
+}
+
+#[test]
 fn the_table_says_what_its_job_needs() {
     let says = |phase, status| table_outcome(&job("j", phase, None, status));
     let asking = says("AwaitingApproval", json!({"digest": "d1"}));

@@ -53,6 +53,17 @@ fn the_marker_says_who_owns_a_live_table() {
 }
 
 #[test]
+fn a_marker_from_another_table_counts_only_with_the_recorded_id() {
+    let displaced = |owner| marked(Marker::Displaced(owner));
+    let recording = |id| json!({"status": {"tableId": id}});
+    assert_eq!(judged(recording(7), Some(displaced(me()))), "Held");
+    assert_eq!(judged(recording(6), Some(displaced(me()))), "Unmarked");
+    assert_eq!(judged(recording(7), Some(displaced(Owner::default()))), "Unmarked");
+    assert!(may_drop(&resource(&recording(7)), &me(), &displaced(me())).is_ok());
+    assert!(may_drop(&resource(&json!({})), &me(), &displaced(me())).is_err());
+}
+
+#[test]
 fn a_replacement_stalls_only_a_table_that_would_drop_it() {
     let with = |policy, id| json!({"spec": {"deletionPolicy": policy}, "status": {"tableId": id}});
     assert_eq!(judged(with("Drop", 6), Some(ours())), "TableReplaced");

@@ -28,7 +28,9 @@ pub fn assert_round_trip(bed: &TestEnv, engine: &str) -> String {
     let import = format!("import shop --engine {engine}");
     let (before, warnings) =
         (shell.run(&import).exits(0).out, shell.run(&format!("{import} -d tables")).exits(0).err);
-    shell.run("validate -f tables").exits(0);
+    let spec = kubernetes.resource("Engine", "default", engine).get()["spec"].clone();
+    let dialect = if spec["fluss"].is_null() { "doris" } else { "fluss" };
+    shell.run(&format!("validate --dialect {dialect} -f tables")).exits(0);
     let folder = shell.folder.join("tables").display().to_string();
     kubernetes.kubectl(&["create", "-f", &folder]);
     testbed::until("every Table is Ready", || {

@@ -4,9 +4,12 @@ mod doctor;
 mod habits;
 mod import;
 mod jobs;
+mod kubectl;
 mod plan;
 mod release;
+mod removals;
 mod run;
+mod sql;
 mod status;
 mod validate;
 
@@ -20,7 +23,10 @@ use std::{
 use regex::Regex;
 use testbed::{TestEnv, scratch_directory};
 
-pub use self::import::assert_round_trip;
+pub use self::{
+    import::assert_round_trip,
+    plan::{manifest, statements},
+};
 use crate::{
     doris::Warehouse,
     scene::{PRODUCT, Scene, path},

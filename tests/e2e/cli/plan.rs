@@ -12,7 +12,7 @@ pub fn manifest(kind: &str, name: &str, spec: Value) -> Value {
     json!({"apiVersion": "tablekeeper.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
-fn statements(plan: &Value) -> Vec<&str> {
+pub fn statements(plan: &Value) -> Vec<&str> {
     plan["steps"]
         .as_array()
         .unwrap()
@@ -89,10 +89,14 @@ fn on_fluss_it_shows_changes_drift_and_refusals_and_sends_nothing() {
     );
     assert_snapshot("plan-fluss.txt", &shell.run("plan -f a.yaml").exits(2).out);
     assert_says(shell.run("plan -f a.yaml -o markdown").out, "````diff");
-    assert_says(
-        shell.feed("plan -f -", table("orders", json!({"buckets": 4}))).exits(2).out,
-        "Fluss cannot change it",
-    );
+    let refusal = |name, changes| shell.feed("plan -f -", table(name, changes)).exits(2).out;
+    assert_snapshot("plan-successor.txt", &refusal("orders", json!({"buckets": 4})));
+    let in_the_middle = json!([columns[0], columns[2], columns[1]]);
+    assert_says(refusal("orders", json!({"columns": in_the_middle})), "move it to the end");
+    assert_says(refusal("new", json!({"replicas": 4})), "the cluster has 3 live servers");
+    let in_lake = json!({"properties": {"table.datalake.enabled": true}});
+    assert_says(refusal("new", in_lake.clone()), "which has no lake");
+    assert_says(refusal("orders", in_lake), "while the cluster had no lake");
     assert_says(
         shell.feed("plan -f -", table("orders", json!({"database": "b"}))).exits(2).out,
         "immutable",
@@ -108,4 +112,24 @@ fn on_fluss_it_shows_changes_drift_and_refusals_and_sends_nothing() {
     orders.wait_ready();
     let job = scene.kubernetes().jobs().remove(0).get();
     assert_eq!(statements(&job["status"]), statements(&plan["plans"][0]));
+}
+
+#[test]
+fn the_digest_for_a_partition_that_has_come_back_works_as_the_first_did() {
+    let scene = Scene::managed();
+    let (orders, _) = crate::partitions::two_regions(&scene);
+    let mut spec = orders.get()["spec"].clone();
+    spec["partitioning"]["partitions"] = json!([{"name": "eu"}, {"name": "us", "absent": true}]);
+    orders.edit(spec.clone());
+    let file = manifest("Table", "orders", spec).to_string();
+    for is_last in [false, true] {
+        orders.wait_for("Reconciling", "AwaitingApproval");
+        let plan = Shell::on(&scene).feed("plan -f - -o json", &file).exits(1).json();
+        orders.annotate("approve", plan["plans"][0]["digest"].as_str().unwrap());
+        orders.wait_ready();
+        assert_eq!(scene.client().table("orders").partitions, ["eu"]);
+        if !is_last {
+            scene.client().add_partition("orders", "us");
+        }
+    }
 }

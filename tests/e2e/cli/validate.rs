@@ -78,11 +78,27 @@ fn each_problem_has_its_file_line_field_and_a_suggestion() {
         named("j", "kind: Table", "kind: Tabel"),
         named("k", "level", "bucket.num"),
         named("l", "\"4\"", "010"),
+        named("m", "\"DECIMAL(12,2)\"", "DECIMAL(12,2)"),
+        named("o", "level: \"4\"", "table.log.tll: 30d"),
+        named("p", "level: \"4\"", "table.log.ttl: 4 weeks"),
+        named("q", "level: \"4\"", "log.ttl: 30d"),
+        named(
+            "r",
+            "  properties: {",
+            "  primaryKey: [id]\n  properties: {table.merge-engine: versioned, ",
+        ),
+        named("s", "  buckets: 3", "    - {name: twice, expression: idd * 2}"),
+        named("t", "  buckets: 3", "  watermark: {column: id, expression: id}"),
         named("My_Table", "3", "3"),
     ];
     shell.write("shop/tables/all.yaml", documents.join("---\n"));
     shell.write("shop/twice.yaml", [ORDERS; 2].join("---\n"));
     assert_snapshot("validate.txt", &shell.run("validate -f shop").exits(1).out);
+    let large = with(
+        "  buckets: 3",
+        &numbered(70, |n| format!("    - {{name: c{n}, type: INT, comment: {:x<4000}}}\n", "")),
+    );
+    assert_says(shell.feed("validate -f -", large).exits(0).err, "use --server-side");
     let first = &shell.run("validate -f shop/twice.yaml -o json").exits(1).json()["problems"][0];
     assert_eq!((&first["line"], &first["field"]), (&json!(15), &json!("metadata.name")));
     assert_says(shell.run("validate -f missing.yaml").exits(2).err, "cannot read missing.yaml");
@@ -119,7 +135,10 @@ fn a_value_that_yaml_would_change_is_refused_with_its_quoted_form() {
 #[test]
 fn without_its_engine_a_table_is_held_to_the_dialect_that_is_asked_for() {
     let (shell, for_doris) = (Shell::new(), with("BIGINT", "LARGEINT"));
-    shell.feed("validate -f -", &for_doris).exits(0);
+    assert_says(shell.feed("validate -f -", &for_doris).exits(1).out, "pass --dialect doris");
+    shell.feed("validate --dialect doris -f -", &for_doris).exits(0);
+    let telling = with("  buckets: 3", "  duplicateKey: [id]").replace("orders", "other");
+    shell.feed("validate -f -", format!("{for_doris}---\n{telling}")).exits(0);
     assert_says(
         shell.feed("validate --dialect fluss -f -", &for_doris).exits(1).out,
         "Fluss has no type",
@@ -156,7 +175,7 @@ fn it_refuses_what_the_api_server_refuses() {
         shell.write("table.yaml", with(from, to));
         let file = shell.folder.join("table.yaml").display().to_string();
         let applied = bed.kubernetes().try_kubectl(&["create", "--dry-run=server", "-f", &file]);
-        let ran = shell.run("validate -f table.yaml");
+        let ran = shell.run("validate --dialect doris -f table.yaml");
         assert_eq!(ran.code, i32::from(applied.is_err()), "{to}: {applied:?} {ran:?}");
     }
 }
@@ -204,12 +223,20 @@ fn input_past_a_limit_is_refused_within_the_memory_limit() {
     let mut failures = Vec::new();
     let mut refuses = |file: &str, content: &[u8], message: &str| {
         shell.write(file, content);
-        let ran = run_capped(&shell, 256, &format!("validate -f {file}"));
+        let ran = run_capped(&shell, 256, &format!("validate --dialect doris -f {file}"));
         let said = ran.out + &ran.err;
         if ![1, 2].contains(&ran.code) || !said.contains(message) || said.len() > 4 << 20 {
             failures.push(format!("{file}: code {}: {said:.200}", ran.code));
         }
     };
+    refuses(
+        "long.sql",
+        format!("CREATE TABLE d.t ({})", "a INT,".repeat(9 << 20)).as_bytes(),
+        "250,000",
+    );
+    let many = "PARTITION BY RANGE (a) (FROM (0) TO (9999) INTERVAL 1);";
+    let many = numbered(1000, |n| format!("CREATE TABLE d.t{n} (a INT) {many}"));
+    refuses("batches.sql", many.as_bytes(), "more than 128 MiB");
     refuses("not-text", &vec![0xe9; 64 << 20], "not UTF-8");
     let mut refuses = |file, text: String, message| refuses(file, text.as_bytes(), message);
     let list = |items| format!("[{items}]");

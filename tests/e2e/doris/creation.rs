@@ -46,7 +46,7 @@ fn the_three_key_models_with_defaults_aggregates_indexes_and_rollups() {
         "AUTO_INCREMENT",
         "ON UPDATE CURRENT_TIMESTAMP(3)",
         "INDEX by_note",
-        "COMMENT 'it's 表 [tablekeeper.dev/owner 1 ",
+        "COMMENT 'it's 表 [tablekeeper.dev/owner 2 ",
         " default unique ",
         "tag.location.default: 2",
     ] {
@@ -146,7 +146,7 @@ fn an_adopted_table_keeps_its_comment_and_then_causes_no_writes() {
     let orders = warehouse.table("orders", json!({"columns": spelled_otherwise}));
     let ready = orders.wait_ready();
     assert_eq!(ready["status"]["buckets"], json!({"total": 2, "active": 2}));
-    assert_says(warehouse.show_create("orders"), "COMMENT 'Theirs [tablekeeper.dev/owner 1 ");
+    assert_says(warehouse.show_create("orders"), "COMMENT 'Theirs [tablekeeper.dev/owner 2 ");
     assert_eq!(warehouse.engine.wait_ready()["status"]["serverCount"], 3);
     orders.wait_event("Adopted");
     warehouse.engine.wait_event("Connected");

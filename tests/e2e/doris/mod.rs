@@ -9,6 +9,8 @@ mod findings;
 mod jobs;
 mod losses;
 mod orphans;
+mod successors;
+mod views;
 
 use std::ops::Deref;
 
@@ -117,9 +119,12 @@ pub fn columns(extra: Value) -> Value {
         json!({"name": "n", "type": "INT"}),
     ];
     for column in extra.as_array().unwrap() {
-        columns
-            .retain(|old| old["name"] != column["name"] && old["name"] != column["previousName"]);
-        columns.push(column.clone());
+        let is_same =
+            |old: &&mut Value| [&column["name"], &column["previousName"]].contains(&&old["name"]);
+        match columns.iter_mut().find(is_same) {
+            Some(old) => *old = column.clone(),
+            None => columns.push(column.clone()),
+        }
     }
     json!(columns)
 }

@@ -5,6 +5,7 @@
 
 mod doris;
 mod env;
+mod flink;
 mod fluss;
 mod installation;
 mod kubelet;
@@ -19,6 +20,7 @@ pub use doris::{
     Statement,
 };
 pub use env::{DATABASE, Product, TestEnv};
+pub use flink::Flink;
 pub use fluss::{
     Acks, Action, Backup, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record,
     Request, Sender, Traffic, When,

@@ -57,9 +57,13 @@ const LOGGING: [Jar; 4] = [
     ),
 ];
 
+/// The SHA-256 of the hashes of all the jars that flink/pom.xml needs, in the order of their names.
+const FLINK_JARS: &str = "4dfb3feb6102b0881a72d017f7c1a924351272b20bf647b00399d0ea08e5b02e";
+
 pub struct Tools {
     programs: PathBuf,
     control_plane: PathBuf,
+    logging_jars: Vec<PathBuf>,
     pub server_jars: Vec<PathBuf>,
     pub client_jars: Vec<PathBuf>,
 }
@@ -109,8 +113,8 @@ impl Tools {
         let server = jar(&SERVER)?;
         let reporter = build_reporter(&cache, &programs, &server)?;
         let server_jars = [vec![server, reporter], logging.clone()].concat();
-        let client_jars = [vec![jar(&CLIENT)?], logging].concat();
-        Ok(Self { programs, control_plane, server_jars, client_jars })
+        let client_jars = [vec![jar(&CLIENT)?], logging.clone()].concat();
+        Ok(Self { programs, control_plane, logging_jars: logging, server_jars, client_jars })
     }
 }
 
@@ -144,19 +148,59 @@ fn install_jar((coordinates, hash): Jar, cache: &Path, programs: &Path) -> Resul
     if !is_intact() {
         announce(&format!("Fetching {coordinates}"));
         fs::remove_file(&jar).ok();
-        // The user's Maven comes first: conda's JDK does not read the system's certificates.
-        let mut maven = on_path("mvn").map(Command::new).unwrap_or_else(|| {
-            let mut ours = Command::new(programs.join("bin/mvn"));
-            ours.env("JAVA_HOME", programs.join("lib/jvm"));
-            ours
-        });
-        maven.current_dir(cache).args(["-q", "-B", "dependency:copy"]);
+        let mut maven = maven(programs);
+        maven.current_dir(cache).arg("dependency:copy");
         maven.arg(format!("-Dartifact={coordinates}"));
         maven.arg(format!("-DoutputDirectory={}", cache.display()));
         output(&mut maven).map_err(|why| anyhow!("cannot fetch {coordinates}: {why}"))?;
         ensure!(is_intact(), "{coordinates} does not have its pinned SHA-256");
     }
     Ok(jar)
+}
+
+/// The user's Maven comes first: conda's JDK does not read the system's certificates.
+fn maven(programs: &Path) -> Command {
+    let mut maven = on_path("mvn").map(Command::new).unwrap_or_else(|| {
+        let mut ours = Command::new(programs.join("bin/mvn"));
+        ours.env("JAVA_HOME", programs.join("lib/jvm"));
+        ours
+    });
+    maven.args(["-q", "-B"]);
+    maven
+}
+
+/// Flink's class path. It is fetched for the first test that needs it.
+pub fn flink_jars() -> &'static [PathBuf] {
+    static JARS: LazyLock<Result<Vec<PathBuf>>> = LazyLock::new(install_flink);
+    JARS.as_ref().unwrap_or_else(|error| panic!("cannot set up Flink: {error:#}"))
+}
+
+fn install_flink() -> Result<Vec<PathBuf>> {
+    let Tools { programs, logging_jars, .. } = tools();
+    let directory = cache_directory()?.join(format!("flink-{}", &FLINK_JARS[..8]));
+    fs::create_dir_all(&directory)?;
+    let lock = File::create(directory.join("lock"))?;
+    lock.lock()?;
+    let found = || -> Result<(Vec<PathBuf>, String)> {
+        let files = fs::read_dir(&directory)?.flatten().map(|file| file.path());
+        let mut jars =
+            Vec::from_iter(files.filter(|it| it.extension().is_some_and(|end| end == "jar")));
+        jars.sort();
+        let hashes: String =
+            jars.iter().map(|jar| fs::read(jar).map(sha256)).collect::<Result<_, _>>()?;
+        Ok((jars, sha256(hashes)))
+    };
+    if found()?.1 != FLINK_JARS {
+        announce("Fetching Flink");
+        found()?.0.iter().try_for_each(fs::remove_file)?;
+        fs::write(directory.join("pom.xml"), include_str!("flink/pom.xml"))?;
+        let copy =
+            ["dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=."];
+        output(maven(programs).current_dir(&directory).args(copy)).map_err(|why| anyhow!(why))?;
+    }
+    let (jars, hash) = found()?;
+    ensure!(hash == FLINK_JARS, "Flink's jars have the SHA-256 {hash}, and not their pinned one");
+    Ok([jars, logging_jars.clone()].concat())
 }
 
 /// Gives a directory for the class path.

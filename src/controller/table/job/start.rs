@@ -14,7 +14,7 @@ use crate::{
     controller::{engine_access::EngineAccess, runtime::Draft},
     guard::Guard,
     plan::{approval, jobs::TableJobs, statements, statements::PlannedStep},
-    schema::{Change, LiveTable, TableId},
+    schema::{Change, LiveTable, TableId, View},
     status::{Outcome, Reason, text},
 };
 
@@ -72,7 +72,10 @@ pub async fn start(
     if has_started {
         return Ok(None);
     }
-    let found = lookup::find_table(job, table, engine, changes).await?;
+    let mut found = lookup::find_table(job, table, engine, changes).await?;
+    if changes.iter().any(View::is_at_risk_from) {
+        found.live.views = engine.driver().views_of(&found.path).await?;
+    }
     plan_steps(job, table, engine, changes, &found)?;
     require_consent(job, table, engine, &found.live)?;
     job.status().started_at = Some(job.clock().now());
@@ -126,7 +129,8 @@ fn require_consent(
     live: &LiveTable,
 ) -> Result<(), JobStop> {
     let digest = job.status().digest.clone();
-    if let Some(why) = lookup::missing_right(table, engine, live, digest.is_some()) {
+    let loses_data = job.status().can_lose_data();
+    if let Some(why) = lookup::missing_right(table, engine, live, loses_data) {
         return Err(JobOutcome::new(Some(Phase::Pending), Outcome::Stalled(why)).into());
     }
     if let Some(digest) = digest {
@@ -137,10 +141,8 @@ fn require_consent(
             .flatten()
             .any(|given| Guard::ApprovalDigest.allows(given == digest))
         {
-            let why = format!(
-                "to approve, set spec.approve to {digest}; it can lose data by {}",
-                job.status().losses()
-            );
+            let why =
+                format!("to approve, set spec.approve to {digest}; it {}", job.status().risks());
             return Err(JobOutcome::wait(
                 Phase::AwaitingApproval,
                 Reason::AwaitingApproval.because(why),
@@ -163,6 +165,7 @@ fn job_step(PlannedStep { source, effect, subject, partition_ids }: PlannedStep)
     JobStep {
         statement: text::one_line(&effect.statement),
         destructive: effect.is_destructive,
+        breaks_views: effect.breaks_views,
         rewrites: effect.rewrites,
         note: effect.note.as_deref().map(text::one_line),
         partition_ids,

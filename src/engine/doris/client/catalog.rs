@@ -19,12 +19,17 @@ use crate::{
     status::text,
 };
 
+/// The kind of a table that Doris stores itself.
+const STORED: &str = "OLAP";
+
 /// One row of a database's list of tables.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TableRow {
     pub id: TableId,
     /// The state is `None` for a view, or anything else that Doris does not store.
     pub state: Option<SchemaState>,
+    /// This is Doris's word for what the row is, such as OLAP or VIEW.
+    pub kind: String,
     index_count: String,
     partition_count: String,
 }
@@ -50,10 +55,11 @@ pub async fn tables(
 ) -> Result<BTreeMap<String, TableRow>> {
     let mut tables = BTreeMap::new();
     for row in session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await? {
-        let is_stored = row.text("Type") == "OLAP";
+        let is_stored = row.text("Type") == STORED;
         let entry = TableRow {
             id: TableId(row.number("TableId")?),
             state: if is_stored { row.get("State").map(schema_state) } else { None },
+            kind: row.text("Type").into(),
             index_count: row.text("IndexNum").into(),
             partition_count: row.text("PartitionNum").into(),
         };
@@ -177,6 +183,7 @@ pub async fn find_created(session: &mut Session<'_>, path: &TablePath) -> Result
     let entry = TableRow {
         id: TableId(row.number("TableId")?),
         state: Some(SchemaState::Normal),
+        kind: STORED.into(),
         index_count: String::new(),
         partition_count: partitions.len().to_string(),
     };
@@ -253,11 +260,11 @@ pub fn parse(path: &TablePath, created: &str) -> Result<(Definition, Marker)> {
              cannot read; please report it"
         ))
     })?;
-    let (comment, marker) = marker::detach(table.comment.as_deref().unwrap_or_default());
+    let comment = table.comment.take().unwrap_or_default();
     table.name.clone_from(&path.table);
-    table.comment = comment;
+    table.comment = marker::without_marker(&comment);
     table.replicas = properties::replicas(&table.properties);
-    Ok((table, marker))
+    Ok((table, marker::read(&comment, path)))
 }
 
 pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<String> {
@@ -313,6 +320,7 @@ pub async fn describe(
         schema_version,
         in_lake: false,
         unmodelled,
+        views: Vec::new(),
     };
     Ok(Described { live, show_create: created })
 }
@@ -320,6 +328,8 @@ pub async fn describe(
 fn column(row: &Row, model: KeyModel, created: &str) -> Column {
     let name = row.text("Field");
     let kind = types::parse(row.text("Type")).map_or(TypeKind::Unknown, |parsed| parsed.kind);
+    let with_schema = types::is_variant(&kind).then(|| show_create::full_type(created, name));
+    let kind = with_schema.flatten().unwrap_or(kind);
     let extras = show_create::extras(created, name);
     // Doris reports a default for such types as BITMAP, although none was declared.
     let default_text = if types::is_never_null(&kind) { None } else { row.get("Default") };
@@ -340,6 +350,7 @@ fn column(row: &Row, model: KeyModel, created: &str) -> Column {
         aggregate: function
             .map(|name| Aggregate { function: name.to_lowercase(), parameters: BTreeMap::new() }),
         auto_increment: extras.auto_increment,
+        first_number: extras.first_number,
         default,
         on_update: extras.on_update,
         ..Column::new(

@@ -24,7 +24,7 @@ pub async fn create(
     table: &Definition,
     owner: &Owner,
 ) -> Result<Applied> {
-    let comment = Some(marker::attach(table.comment.as_deref(), &Marker::Owner(owner.clone())));
+    let comment = Some(marker::attach(table.comment.as_deref(), &Marker::Owner(owner.on(path))));
     let statement =
         create::statement(path, &Definition { comment, ..table.clone() }).map_err(refused)?;
     let mut session = pool.session_for_change().await?;
@@ -48,7 +48,7 @@ pub async fn mark(
     seen: &LiveTable,
     owner: Option<&Owner>,
 ) -> Result<()> {
-    let marker = owner.cloned().map_or(Marker::None, Marker::Owner);
+    let marker = owner.map_or(Marker::None, |owner| Marker::Owner(owner.on(path)));
     let step = Change::SetComment(marker::attach(seen.definition.comment.as_deref(), &marker));
     let effect = alter::effect(path, &step, &seen.definition).map_err(|why| {
         refused(format!(

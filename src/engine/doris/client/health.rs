@@ -124,7 +124,7 @@ impl UnhealthyTablets {
                 let ids = row
                     .text(list)
                     .split(',')
-                    .filter(|id| id.parse::<i64>().is_ok())
+                    .filter(|id| id.parse::<i64>().is_ok_and(|id| id > 0))
                     .map(String::from);
                 tablets.all.extend(ids.clone());
                 if list == "UnrecoverableTablets" {

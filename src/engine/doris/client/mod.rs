@@ -8,3 +8,4 @@ pub mod jobs;
 pub mod partitions;
 pub mod pool;
 pub mod transactions;
+pub mod views;

@@ -241,7 +241,11 @@ fn modify_column(
             wanted.default != live.default || wanted.on_update != live.on_update,
         ),
         ("its aggregate".into(), wanted.aggregate != live.aggregate),
-        ("autoIncrement".into(), wanted.auto_increment != live.auto_increment),
+        (
+            "autoIncrement".into(),
+            wanted.auto_increment != live.auto_increment
+                || wanted.first_number != live.first_number,
+        ),
         ("it to NOT NULL".into(), from.nullable && !to.nullable),
         ("a partition or bucket column".into(), places_rows(&live.name, table)),
         (

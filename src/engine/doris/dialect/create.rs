@@ -8,7 +8,7 @@ use crate::schema::{
     Rollup, TablePath, TypeKind,
 };
 
-const AGGREGATES: [&str; 9] = [
+pub const AGGREGATES: [&str; 9] = [
     "SUM",
     "MIN",
     "MAX",
@@ -25,10 +25,7 @@ pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
         return Err("a table needs at least one column".into());
     }
     // Doris wants the key's columns first, and in its order.
-    let mut columns: Vec<&Column> = table.columns.iter().collect();
-    columns.sort_by_key(|column| {
-        table.key.iter().position(|key| *key == column.name).unwrap_or(usize::MAX)
-    });
+    let columns = table.columns_by_key();
     let items =
         columns.into_iter().map(|c| column(c, false)).chain(table.indexes.iter().map(index));
     let mut clauses =
@@ -84,7 +81,8 @@ pub fn column(column: &Column, says_key: bool) -> Quoted {
     let is_nullable = column.data_type.nullable && !types::is_never_null(&column.data_type.kind);
     words.push(if is_nullable { "NULL" } else { "NOT NULL" }.into());
     if column.auto_increment {
-        words.push("AUTO_INCREMENT".into());
+        let first = column.first_number.map(|first| format!("({first})"));
+        words.push(format!("AUTO_INCREMENT{}", first.unwrap_or_default()));
     }
     match &column.default {
         Some(ColumnDefault::Value(value)) => {

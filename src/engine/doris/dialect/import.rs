@@ -2,7 +2,7 @@
 
 use super::{
     properties,
-    properties::{ALLOCATION, DYNAMIC, RETENTION_COUNT},
+    properties::{ALLOCATION, DYNAMIC, RETENTION_COUNT, START},
     types,
 };
 use crate::schema::{AutoPartitioning, Buckets, Declaration, Definition, Dialect, KeyModel};
@@ -20,6 +20,10 @@ const STOCK: [(&str, &str); 10] = [
     ("storage_format", "V2"),
     ("storage_medium", "hdd"),
 ];
+
+/// The highest `retention` and `precreate` that a Table takes.
+const MOST_KEPT: u32 = 1_000_000;
+const MOST_AHEAD: u32 = 10_000;
 
 pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     let mut table = live.clone();
@@ -63,26 +67,34 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     }
 }
 
-/// Takes the properties that `partitioning.auto` can express out of the table.
-fn take_auto(
-    Definition { properties, partition_scheme: scheme, .. }: &mut Definition,
+/// Takes the properties that `partitioning.auto` can express out of the table. A value that its
+/// field cannot hold stays a property.
+pub fn take_auto(
+    Definition { properties, partition_scheme: scheme, partition_key, .. }: &mut Definition,
 ) -> Option<AutoPartitioning> {
+    let is_dynamic = properties::is_dynamic(properties) && !partition_key.is_empty();
+    let mut take_count = |key: &str, sign: &str, most: u32| {
+        let count = properties.get(key)?.strip_prefix(sign)?.parse().ok();
+        count.filter(|count| *count <= most).inspect(|_| _ = properties.remove(key))
+    };
     if scheme.on_write {
-        let retention = properties.remove(RETENTION_COUNT).and_then(|count| count.parse().ok());
-        let retention = retention.filter(|count| *count < i32::MAX.unsigned_abs());
+        let retention = take_count(RETENTION_COUNT, "", MOST_KEPT);
         return Some(AutoPartitioning {
             unit: scheme.unit.clone(),
             retention,
             ..Default::default()
         });
+    } else if !is_dynamic {
+        return None;
     }
-    properties.remove(DYNAMIC)?;
-    let mut take = |name: &str| properties.remove(&format!("dynamic_partition.{name}"));
+    let precreate = take_count("dynamic_partition.end", "", MOST_AHEAD);
+    let retention = take_count(START, "-", MOST_KEPT);
+    properties.remove(DYNAMIC);
     Some(AutoPartitioning {
-        unit: take("time_unit").map(|unit| unit.to_uppercase()),
+        unit: properties.remove("dynamic_partition.time_unit").map(|unit| unit.to_uppercase()),
         column: None,
-        time_zone: take("time_zone"),
-        precreate: take("end").and_then(|count| count.parse().ok()),
-        retention: take("start").and_then(|start| start.trim_start_matches('-').parse().ok()),
+        time_zone: properties.remove("dynamic_partition.time_zone"),
+        precreate,
+        retention,
     })
 }

@@ -6,18 +6,26 @@ mod import;
 pub mod marker;
 pub mod properties;
 pub mod quote;
+mod read;
 mod retention;
 pub mod schedule;
 pub mod show_create;
+mod successor;
 pub mod types;
+mod variant;
+pub mod views;
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use crate::schema::{
-    Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
-    Feature, Invalid, Part, PartitionDefinition, Rollup, TablePath, TypeKind, imply,
+use crate::{
+    schema::{
+        Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect,
+        Effect, Feature, Instruction, Invalid, Part, PartitionDefinition, Rollup, Succession,
+        TablePath, TableStatement, TypeKind, imply,
+    },
+    sql::{Cursor, Parsed, Syntax},
 };
 
 pub struct DorisDialect;
@@ -29,6 +37,22 @@ impl Dialect for DorisDialect {
 
     fn spell(&self, kind: &TypeKind) -> String {
         types::spell(kind)
+    }
+
+    fn syntax(&self) -> Syntax {
+        Syntax::Doris
+    }
+
+    fn read_table(&self, sql: &mut Cursor<'_>) -> Parsed<TableStatement> {
+        read::table(sql)
+    }
+
+    fn other_engine(&self, sql: Cursor<'_>) -> Option<String> {
+        read::other_engine(sql)
+    }
+
+    fn trim_copy(&self, table: &mut Declaration) {
+        table.definition.rollups.clear();
     }
 
     fn refusal(&self, feature: Feature) -> Option<&'static str> {
@@ -65,7 +89,7 @@ impl Dialect for DorisDialect {
     }
 
     /// Adjusts the declaration where Doris would only seem to differ from it. Doris ignores the
-    /// letter case of column names, and adds a new primary key column to every rollup.
+    /// letter case of column names, fills in the schema of a VARIANT, and adds a new primary key column to every rollup.
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
         let spellings: HashMap<String, &String> =
             live.columns.iter().map(|c| (c.name.to_lowercase(), &c.name)).collect();
@@ -78,6 +102,19 @@ impl Dialect for DorisDialect {
         declared.definition.column_lists().flatten().for_each(respell);
         declared.absent.columns.iter_mut().for_each(respell);
         declared.renames.iter_mut().map(|rename| &mut rename.from).for_each(respell);
+        for column in declared
+            .definition
+            .columns
+            .iter_mut()
+            .filter(|it| types::is_variant(&it.data_type.kind))
+        {
+            let actual = live.column(&column.name).map(|it| &it.data_type.kind);
+            if let Some(actual) =
+                actual.filter(|it| types::is_described_variant(&column.data_type.kind, it))
+            {
+                column.data_type.kind.clone_from(actual);
+            }
+        }
         for rollup in &mut declared.definition.rollups {
             let is_added =
                 |name: &String| live.primary_key().contains(name) && !rollup.columns.contains(name);
@@ -97,6 +134,10 @@ impl Dialect for DorisDialect {
 
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
         create::statement(path, table)
+    }
+
+    fn puts_key_first(&self) -> bool {
+        true
     }
 
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
@@ -146,6 +187,10 @@ impl Dialect for DorisDialect {
             check_comment(text)?;
         }
         alter::effect(path, step, table)
+    }
+
+    fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction> {
+        successor::instructions(succession)
     }
 
     fn recovery(&self, target: &DeletionTarget) -> Option<String> {

@@ -73,20 +73,27 @@ pub fn is_implicit(key: &str) -> bool {
 
 /// Returns why a Table cannot declare this property beside `all` the others, or `None` if it can.
 pub fn refusal(key: &str, all: &Properties) -> Option<&'static str> {
-    let lacks = |key: &str, value: &str| {
-        all.get(key).is_none_or(|actual| !actual.eq_ignore_ascii_case(value))
-    };
     let is_hidden = match key {
         REPLICATION_NUM | "dynamic_partition.replication_num" => return Some("use spec.replicas"),
         "bloom_filter_fpp" | "auto_analyze_policy" | "storage_cooldown_time" => true,
+        _ => is_idle(key, all),
+    };
+    is_hidden.then_some("Doris would not report it on this table, so it cannot be kept")
+}
+
+/// Whether the property has no effect beside `all` the others.
+pub fn is_idle(key: &str, all: &Properties) -> bool {
+    let lacks = |key: &str, value: &str| {
+        all.get(key).is_none_or(|actual| !actual.eq_ignore_ascii_case(value))
+    };
+    match key {
         "storage_format" => !lacks(key, "default"),
         "dynamic_partition.start_day_of_week" => lacks("dynamic_partition.time_unit", "week"),
         "dynamic_partition.start_day_of_month" => lacks("dynamic_partition.time_unit", "month"),
         _ => {
             key.starts_with("time_series_compaction_") && lacks("compaction_policy", "time_series")
         }
-    };
-    is_hidden.then_some("Doris would not report it on this table, so it cannot be kept")
+    }
 }
 
 pub fn names_columns(key: &str) -> bool {

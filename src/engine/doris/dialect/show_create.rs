@@ -1,116 +1,56 @@
 //! Reads what only SHOW CREATE TABLE tells: keys, comment, partitioning, buckets and properties.
 //!
-//! Doris does not escape what it prints there. So the parser relies on the layout of one clause to
-//! a line, and takes the comment to be whatever lies between the clauses around it.
+//! Doris does not escape what it prints there. So the text is first cut into clauses by its layout,
+//! which has one to a line, and the comment is whatever lies between the clauses around it. The
+//! grammar of CREATE TABLE then reads each clause that holds no free text.
 
 use std::collections::BTreeMap;
 
-use crate::schema::{Bounds, Buckets, Definition, KeyModel, PartitionDefinition};
+use super::{read, types};
+use crate::{
+    schema::{Bounds, Definition, PartitionDefinition, TableStatement, TypeKind},
+    sql::{Cursor, Syntax},
+};
+
+fn clause(text: &str) -> Cursor<'_> {
+    Cursor::new(text, Syntax::Doris, "clause")
+}
 
 /// Parses everything but the columns, indexes and rollups, which are read with other statements.
 pub fn parse(text: &str) -> Option<Definition> {
     let (_, rest) = text.split_once("\n) ENGINE=")?;
     let (rest, properties) = rest.rsplit_once("\nPROPERTIES (\n")?;
     let (rest, distribution) = rest.rsplit_once("\nDISTRIBUTED BY ")?;
-    let mut table = Definition {
-        properties: properties.lines().flat_map(pairs).collect(),
-        ..Definition::default()
-    };
-
-    let (by, buckets) = distribution.rsplit_once(" BUCKETS ")?;
-    table.bucket_key = names(by);
-    table.buckets = Some(if buckets.trim() == "AUTO" {
-        Buckets::Auto
-    } else {
-        Buckets::Count(buckets.trim().parse().ok()?)
-    });
-
     // A list of partitions ends with a parenthesis, and a comment with a quote. So if the text ends
     // with a quote, any PARTITION BY in it is part of the comment.
-    let start = if rest.ends_with('\'') {
-        None
-    } else {
-        ["\nPARTITION BY ", "\nAUTO PARTITION BY "]
-            .iter()
-            .filter_map(|start| rest.rfind(start))
-            .max()
-    };
+    let starts = ["\nPARTITION BY ", "\nAUTO PARTITION BY "].map(|start| rest.rfind(start));
+    let start = starts.into_iter().flatten().max().filter(|_| !rest.ends_with('\''));
     let (rest, partitioning) = rest.split_at(start.unwrap_or(rest.len()));
-    add_partitioning(&mut table, partitioning.trim());
-
     let (keys, comment) = rest.split_once("\nCOMMENT '").unwrap_or((rest, "'"));
+
+    let mut statement = TableStatement::default();
+    let mut keys = clause(keys);
+    keys.word("an engine").ok()?;
+    read::keys(&mut keys, &mut statement).ok()?;
+    let mut table = statement.declared.definition;
     table.comment = Some(comment.strip_suffix('\'')?.replace("\\\"", "\""));
-    for line in keys.lines() {
-        match line.split([' ', '(']).next() {
-            Some("DUPLICATE") => table.key = names(line),
-            Some("UNIQUE") => {
-                table.model = KeyModel::Primary;
-                table.key = names(line);
-            }
-            Some("AGGREGATE") => {
-                table.model = KeyModel::Aggregate;
-                table.key = names(line);
-            }
-            Some("CLUSTER" | "ORDER") => table.cluster_key = names(line),
-            _ => {}
-        }
-    }
+    read::partitions::scheme(&mut clause(partitioning), &mut table).ok()?;
+    table.partitions = partitioning.lines().filter_map(partition).collect();
+    read::distribution(&mut clause(distribution), &mut table).ok()?;
+    table.properties = properties.lines().flat_map(pairs).collect();
     Some(table)
 }
 
-fn add_partitioning(table: &mut Definition, text: &str) {
-    let mut lines = text.lines();
-    let Some(head) = lines.next() else { return };
-    let scheme = &mut table.partition_scheme;
-    let kind = head.split('(').next().unwrap_or_default();
-    table.partition_key = names(head);
-    scheme.has_ranges = Some(kind.contains("RANGE"));
-    scheme.on_write = kind.starts_with("AUTO");
-    let unit = head.rsplit_once("`, '").and_then(|(_, rest)| rest.split_once('\''));
-    scheme.unit = unit.map(|(unit, _)| unit.to_uppercase());
-    table.partitions = lines.filter_map(partition).collect();
-}
-
+/// Bounds that a Table cannot hold, such as NULL, are left unstated.
 fn partition(line: &str) -> Option<PartitionDefinition> {
-    let (name, values) =
-        line.trim_start_matches('(').strip_prefix("PARTITION ")?.split_once(" VALUES ")?;
-    let bounds = match (values.strip_prefix("IN "), &rows(values)[..]) {
-        (Some(list), [values]) if !list.starts_with("((") => {
-            Bounds::List(values.iter().map(|value| vec![value.clone()]).collect())
-        }
-        (Some(_), rows) => Bounds::List(rows.to_vec()),
-        (None, [from, to, ..]) => Bounds::Range { from: from.clone(), to: to.clone() },
-        (None, _) => Bounds::Unstated,
-    };
+    let rest = line.trim_start_matches('(').strip_prefix("PARTITION ")?;
+    // The name is printed without quotes, although it may have a hyphen.
+    let (name, bounds) = rest.split_at(rest.find(" VALUES ")?);
     Some(PartitionDefinition {
         name: name.trim_matches('`').into(),
-        bounds,
+        bounds: read::partitions::bounds(&mut clause(bounds)).unwrap_or_default(),
         ..PartitionDefinition::default()
     })
-}
-
-/// Returns the quoted values in each innermost pair of parentheses. MAXVALUE and NULL are left out.
-fn rows(text: &str) -> Vec<Vec<String>> {
-    let mut rows = Vec::new();
-    let mut row = None;
-    let mut characters = text.chars();
-    while let Some(character) = characters.next() {
-        match (character, &mut row) {
-            ('(', _) => row = Some(Vec::new()),
-            (')', _) => rows.extend(row.take()),
-            ('"' | '\'', Some(row)) => {
-                row.push(characters.by_ref().take_while(|c| *c != character).collect())
-            }
-            _ => {}
-        }
-    }
-    rows
-}
-
-/// Returns the names in a list such as ``(`a`, `b`)``.
-fn names(text: &str) -> Vec<String> {
-    let list = text.split_once('`').and_then(|(_, rest)| rest.rsplit_once('`'));
-    list.into_iter().flat_map(|(list, _)| list.split("`, `")).map(String::from).collect()
 }
 
 /// Returns the pairs in a list such as `("a" = "1", "b" = "2")`.
@@ -127,13 +67,23 @@ pub fn pairs(text: &str) -> BTreeMap<String, String> {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Extras {
     pub auto_increment: bool,
+    pub first_number: Option<u64>,
     pub on_update: Option<String>,
+}
+
+/// Returns the text from where a column's type begins.
+fn after_name<'a>(text: &'a str, column: &str) -> &'a str {
+    text.split_once(&format!("\n  `{column}` ")).map_or("", |(_, rest)| rest)
 }
 
 /// Returns a column's line, up to any quoted default or comment.
 fn keywords<'a>(text: &'a str, column: &str) -> &'a str {
-    let line = text.split_once(&format!("\n  `{column}` ")).map_or("", |(_, rest)| rest);
-    line.split(['"', '\'', '\n']).next().unwrap_or_default()
+    after_name(text, column).split(['"', '\'', '\n']).next().unwrap_or_default()
+}
+
+/// Reads a column's type. No other statement shows the schema of a VARIANT.
+pub fn full_type(text: &str, column: &str) -> Option<TypeKind> {
+    types::read(&mut clause(after_name(text, column))).ok()
 }
 
 /// Returns the first word of a column's type, such as `datetime(3)`.
@@ -144,25 +94,14 @@ pub fn type_of<'a>(text: &'a str, column: &str) -> &'a str {
 /// Describes each part of the statement that a [`Definition`] cannot hold.
 pub fn unmodelled(text: &str, table: &Definition) -> Vec<String> {
     let mut parts = Vec::new();
-    for line in
-        text.lines().filter(|line| line.contains(" AS (") || line.contains(" AUTO_INCREMENT("))
-    {
+    for line in text.lines().filter(|line| line.contains(" AS (")) {
         let name = line.split('`').nth(1).filter(|name| table.column(name).is_some());
-        let words = name.map_or("", |name| keywords(text, name));
-        let name = name.unwrap_or_default();
-        if words.contains(" AS (") {
+        if let Some(name) = name.filter(|name| keywords(text, name).contains(" AS (")) {
             parts.push(format!("the expression that generates column {name:?}"));
-        } else if words.contains(" AUTO_INCREMENT(") && !words.contains(" AUTO_INCREMENT(1)") {
-            parts.push(format!("the first number of column {name:?}"));
         }
     }
-    let has_null = |line: &&str| {
-        line.split(['"', '\''])
-            .step_by(2)
-            .any(|bare| bare.split(['(', ',', ' ', ')']).any(|it| it == "NULL"))
-    };
-    let with_null = text.lines().filter(has_null).filter_map(partition);
-    parts.extend(with_null.map(|it| format!("the value NULL in partition {:?}", it.name)));
+    let unstated = text.lines().filter_map(partition).filter(|it| it.bounds == Bounds::Unstated);
+    parts.extend(unstated.map(|it| format!("the values of partition {:?}", it.name)));
     parts
 }
 
@@ -170,8 +109,13 @@ pub fn extras(text: &str, column: &str) -> Extras {
     let line = keywords(text, column);
     let on_update =
         line.split_once(" ON UPDATE ").and_then(|(_, rest)| rest.split([' ', ',']).next());
+    let first_number =
+        line.split_once(" AUTO_INCREMENT(").and_then(|(_, rest)| rest.split_once(')'));
     Extras {
         auto_increment: line.contains(" AUTO_INCREMENT"),
+        first_number: first_number
+            .and_then(|(digits, _)| digits.parse().ok())
+            .filter(|it| *it != 1),
         on_update: on_update.map(String::from),
     }
 }
@@ -181,7 +125,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
-    use crate::simulation::noise;
+    use crate::{schema::Buckets, simulation::noise};
 
     #[test]
     fn nothing_is_read_from_a_damaged_reply_that_it_does_not_hold() {
@@ -202,7 +146,10 @@ mod tests {
             let Some(table) = parse(&text) else { continue };
             let names = table.key.iter().chain(&table.bucket_key).chain(&table.partition_key);
             for name in names.chain(table.properties.keys()) {
-                assert!(text.contains(name), "{name} in {text}");
+                assert!(
+                    text.contains(&name.replace('`', "``")) || text.contains(name),
+                    "{name} in {text}"
+                );
                 extras(&text, name);
             }
             unmodelled(&text, &table);

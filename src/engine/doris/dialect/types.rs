@@ -1,44 +1,51 @@
 //! Column types as Doris spells them. It has several spellings for most, by statement and version.
 
+use super::variant::Variant;
 use crate::{
-    engine::{
-        type_parser,
-        type_parser::{Parsed, TypeParser, check_depth},
-    },
+    engine::type_syntax::{check_depth, decimal, nullability},
     schema::{DataType, Field, TypeKind},
+    sql::{Cursor, Parsed, SqlError, Syntax},
 };
 
 const LONGEST_VARCHAR: u32 = 65_533;
 
-pub fn parse(spelling: &str) -> Parsed<DataType> {
-    type_parser::whole(spelling, |text| {
-        Ok(DataType { kind: kind(text, 0)?, nullable: text.nullability() })
-    })
+pub fn parse(spelling: &str) -> Result<DataType, String> {
+    Cursor::new(spelling, Syntax::Doris, "type")
+        .whole(|text| Ok(DataType { kind: read(text)?, nullable: nullability(text) }))
 }
 
-fn kind(text: &mut TypeParser<'_>, depth: usize) -> Parsed<TypeKind> {
-    check_depth(depth)?;
-    let word = text.word().ok_or_else(|| text.expected("a type"))?;
-    // An integer's display width means nothing.
-    let mut integer = |kind| text.argument("width", 0..=255, 0).map(|_| kind);
+/// Reads the type that comes next in a statement, up to any NULL or NOT NULL.
+pub fn read(text: &mut Cursor<'_>) -> Parsed<TypeKind> {
+    kind(text, 0)
+}
+
+fn kind(text: &mut Cursor<'_>, depth: usize) -> Parsed<TypeKind> {
+    check_depth(text, depth)?;
+    let start = text.offset();
+    let word = text.word("a type")?;
+    // A display width means nothing.
+    let mut with_width = |kind| text.argument("width", 0..=255, 0).map(|_| kind);
     Ok(match &*word.to_ascii_uppercase() {
         "BOOLEAN" => TypeKind::Boolean,
-        "TINYINT" => integer(TypeKind::TinyInt)?,
-        "SMALLINT" => integer(TypeKind::SmallInt)?,
-        "INT" | "INTEGER" => integer(TypeKind::Int)?,
-        "BIGINT" => integer(TypeKind::BigInt)?,
-        "LARGEINT" => integer(TypeKind::LargeInt)?,
+        "TINYINT" => with_width(TypeKind::TinyInt)?,
+        "SMALLINT" => with_width(TypeKind::SmallInt)?,
+        "INT" | "INTEGER" => with_width(TypeKind::Int)?,
+        "BIGINT" => with_width(TypeKind::BigInt)?,
+        "LARGEINT" => with_width(TypeKind::LargeInt)?,
         "FLOAT" => TypeKind::Float,
         "DOUBLE" => TypeKind::Double,
-        "DECIMAL" | "DECIMALV3" => text.decimal((38, 9), 76)?,
-        "DATE" | "DATEV2" => TypeKind::Date,
+        "DECIMAL" | "DECIMALV3" => decimal(text, (38, 9), 76)?,
+        "DATE" | "DATEV2" => with_width(TypeKind::Date)?,
         "DATETIME" | "DATETIMEV2" => TypeKind::Timestamp(text.argument("precision", 0..=6, 0)?),
         "TIMESTAMPTZ" => TypeKind::TimestampLtz(text.argument("precision", 0..=6, 0)?),
         "CHAR" | "CHARACTER" => TypeKind::Char(text.argument("length", 1..=255, 1)?),
         "VARCHAR" => TypeKind::VarChar(varchar_length(text)?),
         "STRING" | "TEXT" => TypeKind::String,
         "JSON" | "JSONB" => TypeKind::Other("JSON".into()),
-        name @ ("VARIANT" | "IPV4" | "IPV6" | "BITMAP" | "HLL" | "QUANTILE_STATE") => {
+        "VARIANT" => TypeKind::Other(
+            Variant::read(text, |text| Ok(spell(&inner(text, depth)?.kind)))?.to_string(),
+        ),
+        name @ ("IPV4" | "IPV6" | "BITMAP" | "HLL" | "QUANTILE_STATE") => {
             TypeKind::Other(name.into())
         }
         "ARRAY" => TypeKind::Array(angled(text, |text| inner(text, depth))?.into()),
@@ -47,37 +54,23 @@ fn kind(text: &mut TypeParser<'_>, depth: usize) -> Parsed<TypeKind> {
             text.expect(',')?;
             Ok(TypeKind::Map(key.into(), inner(text, depth)?.into()))
         })?,
-        "STRUCT" => TypeKind::Row(angled(text, |text| separated(text, |text| field(text, depth)))?),
+        "STRUCT" => TypeKind::Row(angled(text, |text| text.separated(|text| field(text, depth)))?),
         "AGG_STATE" => angled(text, |text| aggregate_state(text, depth))?,
-        _ => return Err(format!("Doris has no type {word:?}")),
+        _ => return Err(SqlError::new(start, format!("Doris has no type {word:?}"))),
     })
 }
 
-fn inner(text: &mut TypeParser<'_>, depth: usize) -> Parsed<DataType> {
+fn inner(text: &mut Cursor<'_>, depth: usize) -> Parsed<DataType> {
     Ok(DataType { kind: kind(text, depth + 1)?, nullable: true })
 }
 
-fn angled<T>(
-    text: &mut TypeParser<'_>,
-    parse: impl FnOnce(&mut TypeParser<'_>) -> Parsed<T>,
-) -> Parsed<T> {
+fn angled<T>(text: &mut Cursor<'_>, parse: impl FnOnce(&mut Cursor<'_>) -> Parsed<T>) -> Parsed<T> {
     text.expect('<')?;
     let parsed = parse(text)?;
     text.expect('>').map(|()| parsed)
 }
 
-fn separated<T>(
-    text: &mut TypeParser<'_>,
-    parse: impl Fn(&mut TypeParser<'_>) -> Parsed<T>,
-) -> Parsed<Vec<T>> {
-    let mut items = vec![parse(text)?];
-    while text.symbol(',') {
-        items.push(parse(text)?);
-    }
-    Ok(items)
-}
-
-fn varchar_length(text: &mut TypeParser<'_>) -> Parsed<u32> {
+fn varchar_length(text: &mut Cursor<'_>) -> Parsed<u32> {
     if !text.symbol('(') {
         return Ok(LONGEST_VARCHAR);
     }
@@ -90,28 +83,29 @@ fn varchar_length(text: &mut TypeParser<'_>) -> Parsed<u32> {
 }
 
 /// Doris reports a field's name in lower case and without quotes, so it must be a plain word.
-fn plain_name(text: &mut TypeParser<'_>, what: &str) -> Parsed<String> {
-    let name = text.quoted('`')?.or_else(|| text.word().map(String::from));
-    let is_plain =
-        |name: &String| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    Ok(name
-        .filter(is_plain)
-        .ok_or_else(|| format!("{what} must be letters, digits and _"))?
-        .to_lowercase())
+fn plain_name(text: &mut Cursor<'_>, what: &str) -> Parsed<String> {
+    let start = text.offset();
+    let name = text.name(what)?;
+    if !name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        return Err(SqlError::new(start, format!("{what} must be letters, digits and _")));
+    }
+    Ok(name.to_lowercase())
 }
 
-fn field(text: &mut TypeParser<'_>, depth: usize) -> Parsed<Field> {
+fn field(text: &mut Cursor<'_>, depth: usize) -> Parsed<Field> {
     let name = plain_name(text, "a field's name")?;
     text.expect(':')?;
-    Ok(Field { name, data_type: inner(text, depth)?, comment: None })
+    let data_type = inner(text, depth)?;
+    text.refuse("COMMENT", "a Table cannot hold a comment on a STRUCT's field")?;
+    Ok(Field { name, data_type, comment: None })
 }
 
-fn aggregate_state(text: &mut TypeParser<'_>, depth: usize) -> Parsed<TypeKind> {
+fn aggregate_state(text: &mut Cursor<'_>, depth: usize) -> Parsed<TypeKind> {
     let function = plain_name(text, "a function's name")?;
     text.expect('(')?;
-    let arguments = separated(text, |text| {
+    let arguments = text.separated(|text| {
         let kind = spell(&kind(text, depth + 1)?);
-        Ok(if text.nullability() { kind } else { format!("{kind} NOT NULL") })
+        Ok(if nullability(text) { kind } else { format!("{kind} NOT NULL") })
     })?;
     text.expect(')')?;
     Ok(TypeKind::Other(format!("AGG_STATE<{function}({})>", arguments.join(", "))))
@@ -132,6 +126,21 @@ pub fn spell(kind: &TypeKind) -> String {
         }
         other => other.to_string(),
     }
+}
+
+/// Whether both are a VARIANT, and the `live` one has all that the `declared` one states.
+pub fn is_described_variant(declared: &TypeKind, live: &TypeKind) -> bool {
+    variant(declared).zip(variant(live)).is_some_and(|(declared, live)| declared.describes(&live))
+}
+
+pub fn is_variant(kind: &TypeKind) -> bool {
+    variant(kind).is_some()
+}
+
+fn variant(kind: &TypeKind) -> Option<Variant> {
+    let TypeKind::Other(spelling) = kind else { return None };
+    let mut text = Cursor::new(spelling.strip_prefix("VARIANT")?, Syntax::Doris, "type");
+    Variant::read(&mut text, |text| Ok(spell(&read(text)?))).ok()
 }
 
 /// Whether Doris makes columns of this type NOT NULL, whatever is declared.
@@ -170,6 +179,7 @@ pub fn conversion(from: &TypeKind, to: &TypeKind) -> Conversion {
         _ if is_integer(from) && (is_integer(to) || matches!(to, Decimal { .. } | Date)) => {
             Conversion::Refused
         }
+        _ if is_variant(from) && is_variant(to) => Conversion::Refused,
         _ if from.is_nested() || to.is_nested() => Conversion::Refused,
         _ => Conversion::Lossy,
     }
@@ -192,6 +202,10 @@ mod tests {
             &["VARCHAR(65533)", "varchar", "VARCHAR(*)"],
             &["MAP<STRING, ARRAY<DATE>>", "map<text,array<datev2>>"],
             &["STRUCT<`price`: JSON>", "struct<Price:jsonb>"],
+            &[
+                r#"VARIANT<'a*': STRING, MATCH_NAME 'b': INT, PROPERTIES ("variant_max_subcolumns_count" = "9")>"#,
+                r#"variant<MATCH_NAME_GLOB "a*":text,match_name 'b':int,properties('variant_max_subcolumns_count'='9')>"#,
+            ],
             &["AGG_STATE<max_by(INT NOT NULL, INT)>", "agg_state<MAX_BY(int not null, int null)>"],
         ] {
             assert!(
@@ -202,10 +216,31 @@ mod tests {
     }
 
     #[test]
+    fn a_variant_need_not_state_what_the_live_one_has() {
+        let live = of("VARIANT<'a': INT, PROPERTIES ('variant_max_subcolumns_count' = '9')>");
+        for (declared, is_described) in [
+            ("VARIANT", true),
+            (
+                "VARIANT<'a': INT, PROPERTIES ('variant_enable_typed_paths_to_sparse' = 'false')>",
+                true,
+            ),
+            ("VARIANT<'a': INT, PROPERTIES ('variant_max_subcolumns_count' = '8')>", false),
+            ("VARIANT<'a': BIGINT>", false),
+        ] {
+            assert_eq!(is_described_variant(&of(declared), &live), is_described, "{declared}");
+        }
+    }
+
+    #[test]
     fn nothing_but_a_type_is_let_through() {
-        for text in
-            ["INT; DROP", "STRUCT<`a``; --`: INT>", "TIME", "CHAR(300)", &"ARRAY<".repeat(9999)]
-        {
+        for text in [
+            "INT; DROP",
+            "STRUCT<`a``; --`: INT>",
+            "TIME",
+            "CHAR(300)",
+            r#"VARIANT<"a': INT>; --": INT>"#,
+            &"ARRAY<".repeat(9999),
+        ] {
             assert!(parse(text).is_err(), "{text:.40}");
         }
     }

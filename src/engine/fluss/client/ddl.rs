@@ -51,7 +51,7 @@ pub async fn create(
         let why = "Fluss before 0.9 would silently ignore aggregate and autoIncrement; remove them, or upgrade Fluss";
         return Err(ErrorKind::Refused.because(why));
     }
-    let json = descriptor::encode(table, owner);
+    let json = descriptor::encode(table, &owner.on(path));
     let request = CreateTableRequest { path: path.into(), json, ignore_if_exists: false };
     // Fluss validates the table before it looks for the database, so an invalid table leaves no
     // empty database behind.
@@ -113,7 +113,7 @@ pub async fn mark(
     owner: Option<&Owner>,
 ) -> Result<()> {
     let key = MARKER_KEY.to_owned();
-    let set = BTreeMap::from_iter(owner.map(|owner| (key.clone(), owner.encode())));
+    let set = BTreeMap::from_iter(owner.map(|owner| (key.clone(), owner.on(path).encode())));
     let unset = Vec::from_iter(owner.is_none().then_some(key));
     alter(fluss, path, seen, &Change::Properties { set, unset }).await
 }

@@ -269,7 +269,7 @@ pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
     } = serde_json::from_slice(&info.json).map_err(|error| {
         ErrorKind::Failed.because(format!("cannot read the definition of table {id}: {error}"))
     })?;
-    let marker = Marker::decode(custom_properties.remove(MARKER_KEY));
+    let marker = Marker::decode(custom_properties.remove(MARKER_KEY), path);
     let replicas =
         properties.remove(REPLICATION_FACTOR).and_then(|count| count.trim().parse().ok());
     let lake = properties.get(IN_LAKE);
@@ -306,6 +306,7 @@ pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {
         schema_version,
         in_lake,
         unmodelled: Vec::new(),
+        views: Vec::new(),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Reads the one setting of each tablet server that decides whether a bucket takes writes.
+//! Reads the servers' settings: the one that decides whether a bucket takes writes, and the lake.
 
 use std::{
     collections::HashMap,
@@ -9,7 +9,13 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::wire::{Peer, messages::SettingsRequest};
+use super::{
+    servers::Servers,
+    wire::{
+        Peer,
+        messages::{KeyValue, SettingsRequest},
+    },
+};
 use crate::{
     engine::error::{ErrorKind, Result},
     schema::ServerId,
@@ -59,16 +65,26 @@ impl ServerSettings {
     }
 }
 
+/// Returns whether the cluster has a lake, or `None` if the coordinator would not tell.
+pub async fn has_lake(fluss: &Servers) -> Result<Option<bool>> {
+    let settings = all(&*fluss.coordinator().await?).await?;
+    Ok(settings.map(|all| all.iter().any(|it| it.key == "datalake.format" && !it.value.is_empty())))
+}
+
 async fn read(socket: &Peer) -> Result<Option<usize>> {
-    if !socket.capabilities.describes_settings {
-        return Ok(None);
-    }
-    let settings = match socket.call(&SettingsRequest {}).await {
-        Err(error) if error.kind == ErrorKind::NotAuthorized => return Ok(None),
-        reply => reply?.settings,
-    };
+    let Some(settings) = all(socket).await? else { return Ok(None) };
     Ok(match settings.iter().find(|setting| setting.key == MIN_IN_SYNC) {
         Some(setting) => setting.value.trim().parse().ok(),
         None => Some(MIN_IN_SYNC_UNLESS_SET),
     })
+}
+
+async fn all(socket: &Peer) -> Result<Option<Vec<KeyValue>>> {
+    if !socket.capabilities.describes_settings {
+        return Ok(None);
+    }
+    match socket.call(&SettingsRequest {}).await {
+        Err(error) if error.kind == ErrorKind::NotAuthorized => Ok(None),
+        reply => Ok(Some(reply?.settings)),
+    }
 }

@@ -1,8 +1,8 @@
 //! The few changes that Fluss can make to a table.
 
 use super::{
-    names::{MERGE_ENGINE, STORAGE_PREFIX},
-    validate,
+    names::{IN_LAKE, LAKE_FORMAT, MERGE_ENGINE, STORAGE_PREFIX},
+    properties, validate, write,
 };
 use crate::{
     schema::{Change, Definition, Effect, TablePath},
@@ -13,15 +13,16 @@ const ALTERABLE: [&str; 3] =
     ["table.datalake.enabled", "table.datalake.freshness", "table.log.tiered.local-segments"];
 
 /// Returns the statement for `step` with its consequences, or why Fluss cannot take the step.
-///
-/// Fluss has no SQL, so the statement is Flink's for the same call. It leaves out property values,
-/// since people keep credentials in them.
+/// Fluss has no SQL, so the statement is Flink's for the same call.
 pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Effect, String> {
-    let alter = |clause: String| Effect::safe(format!("ALTER TABLE {path} {clause}"));
+    let statement = |clause: String| format!("ALTER TABLE {} {clause}", path.quoted());
+    let alter = |clause: String| Effect::safe(statement(clause));
     let cannot = |what: &str| Err(format!("Fluss cannot {what}"));
     match step {
         Change::AddColumn { is_key: true, .. } => cannot("add a column to a key"),
-        Change::AddColumn { after: Some(_), .. } => cannot("add a column anywhere but last"),
+        Change::AddColumn { after: Some(_), .. } => {
+            cannot("add a column anywhere but last; move it to the end")
+        }
         Change::AddColumn { column, .. } if !column.data_type.nullable => {
             cannot("add a NOT NULL column")
         }
@@ -35,11 +36,19 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
         }
         Change::AddColumn { column, .. } => {
             validate::check_column(column, table)?;
-            Ok(alter(format!("ADD {:?} {}", column.name, column.data_type)))
+            Ok(alter(format!("ADD {}", write::column(column))))
         }
         Change::Properties { set, unset } => {
+            for (key, value) in set {
+                properties::check(key, value).map_err(|problem| format!("{key}: {problem}"))?;
+            }
             for key in set.keys().chain(unset) {
                 validate::check_property(key)?;
+                if key == IN_LAKE && !table.properties.contains_key(LAKE_FORMAT) {
+                    return cannot(&format!(
+                        "change {key} on a table that was created while the cluster had no lake"
+                    ));
+                }
                 if key.starts_with(STORAGE_PREFIX) && !ALTERABLE.contains(&key.as_str()) {
                     let field = if key == MERGE_ENGINE { ", which aggregates need" } else { "" };
                     return cannot(&format!(
@@ -48,18 +57,17 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
                     ));
                 }
             }
-            let clause =
-                |verb, keys: Vec<&String>| (!keys.is_empty()).then(|| format!("{verb} {keys:?}"));
-            let clauses =
-                [clause("SET", set.keys().collect()), clause("RESET", unset.iter().collect())];
-            Ok(alter(clauses.into_iter().flatten().collect::<Vec<_>>().join(" ")))
+            let set = (!set.is_empty()).then(|| format!("SET {}", write::options(set)));
+            let reset = (!unset.is_empty()).then(|| format!("RESET {}", write::keys(unset)));
+            Ok(Effect::safe(Vec::from_iter(set.into_iter().chain(reset).map(statement)).join("; ")))
         }
         Change::AddPartition(partition) => {
             validate::check_partition(&partition.name, &partition.bounds, table)?;
-            Ok(alter(format!("ADD PARTITION {}", partition.name)))
+            Ok(alter(format!("ADD {}", write::partition(&partition.name, table))))
         }
         Change::DropPartition(name) => {
-            Ok(alter(format!("DROP PARTITION {name}")).losing("its rows are deleted"))
+            Ok(alter(format!("DROP {}", write::partition(name, table)))
+                .losing("its rows are deleted"))
         }
         Change::DropColumn(_) => cannot("drop a column"),
         Change::RenameColumn(_) => cannot("rename a column"),
@@ -75,21 +83,4 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
         Change::Truncate(_) => cannot("truncate a table"),
         Change::Rename(_) => cannot("rename a table"),
     }
-}
-
-/// Returns a CREATE TABLE statement for people to read, in the same manner as [`effect`].
-pub fn creation(path: &TablePath, table: &Definition) -> String {
-    let columns =
-        table.columns.iter().map(|column| format!("{:?} {}", column.name, column.data_type));
-    let list = |title: &str, names: Vec<&String>| {
-        (!names.is_empty()).then(|| format!(" {title} {names:?}"))
-    };
-    let clauses = [
-        list("PRIMARY KEY", table.key.iter().collect()),
-        list("PARTITIONED BY", table.partition_key.iter().collect()),
-        list("WITH", table.properties.keys().collect()),
-    ];
-    let columns = Vec::from_iter(columns).join(", ");
-    let clauses = String::from_iter(clauses.into_iter().flatten());
-    format!("CREATE TABLE {path} ({columns}){clauses}")
 }

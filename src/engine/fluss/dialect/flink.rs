@@ -25,13 +25,30 @@ pub fn is_part_of_schema(key: &str) -> bool {
     key.starts_with("schema.")
 }
 
+pub fn is_expression(key: &str) -> bool {
+    key.starts_with("schema.") && key.ends_with(".expr")
+}
+
+/// Returns the field of a Table that stands for this option of Flink's connector. Flink stores such
+/// an option as a property, beside what it stands for.
+pub fn field_for_option(key: &str) -> Option<&'static str> {
+    Some(match key {
+        "bucket.num" => "spec.buckets",
+        "bucket.key" => "spec.bucketKey",
+        "auto-increment.fields" => "autoIncrement on the column",
+        "connector" | "bootstrap.servers" => "spec.engineRef",
+        _ if key.starts_with("fields.") => "aggregate and aggregateParameters on the column",
+        _ => return None,
+    })
+}
+
 fn split(key: &str) -> Option<(usize, &str)> {
     let (position, field) = key.strip_prefix("schema.")?.split_once('.')?;
     Some((position.parse().ok()?, field))
 }
 
-/// Turns the declared computed columns and watermark into properties. A column that the `live`
-/// table already has keeps its position if it can.
+/// Turns the declared computed columns and watermark into properties. The columns take their
+/// declared positions in an edit that adds or removes one. Otherwise they stay where `live` has them.
 pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     let wanted = &mut declared.definition;
     if let Some(Watermark { column, expression }) = declared.watermark.take() {
@@ -39,6 +56,10 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
         wanted
             .properties
             .extend(fields.map(|(field, value)| (format!("schema.watermark.0.{field}"), value)));
+    }
+    if declared.absent.watermark {
+        let keys = live.properties.keys().filter(|key| key.starts_with("schema.watermark."));
+        declared.absent.properties.extend(keys.cloned());
     }
     let mut stored = BTreeMap::<usize, Fields>::new();
     for (key, value) in &live.properties {
@@ -49,9 +70,14 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     let is_named = |fields: &Fields, name: &String| fields.get("name") == Some(name);
     let mut columns: Vec<(usize, Fields, bool)> =
         stored.iter().map(|(at, fields)| (*at, fields.clone(), false)).collect();
-    columns.retain(|(_, fields, _)| {
-        !declared.absent.columns.iter().any(|name| is_named(fields, name))
-    });
+    let absent = declared.absent.columns.iter().chain(&declared.absent.computed_columns);
+    columns.retain(|(_, fields, _)| !absent.clone().any(|name| is_named(fields, name)));
+    let added = wanted.columns.iter().filter(|column| live.column(&column.name).is_none()).count();
+    let is_new = |it: &ComputedColumn| !stored.values().any(|fields| is_named(fields, &it.name));
+    let is_reshaped =
+        added > 0 || columns.len() < stored.len() || declared.computed_columns.iter().any(is_new);
+    // Positions in a spec that names only some of the columns say nothing about the whole table.
+    let takes_positions = is_reshaped && wanted.columns.len() == live.columns.len() + added;
     for column in std::mem::take(&mut declared.computed_columns) {
         let previous = declared
             .renames
@@ -62,7 +88,10 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
             is_named(fields, &column.name) || previous.is_some_and(|name| is_named(fields, name))
         };
         match columns.iter_mut().find(|(_, fields, _)| is_same_column(fields)) {
-            Some((_, known, is_declared)) => {
+            Some((position, known, is_declared)) => {
+                if takes_positions {
+                    *position = column.position;
+                }
                 known.extend(fields(column));
                 *is_declared = true;
             }
@@ -71,7 +100,6 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
     }
     columns.sort_by_key(|(position, ..)| *position);
 
-    let added = wanted.columns.iter().filter(|column| live.column(&column.name).is_none()).count();
     let mut placed = BTreeMap::<usize, Fields>::new();
     let mut next_free = 0;
     for (earlier, (position, fields, is_declared)) in columns.into_iter().enumerate() {
@@ -96,7 +124,8 @@ pub fn align(mut declared: Declaration, live: &Definition) -> Declaration {
 }
 
 /// Takes the computed columns and the watermark out of the properties, which reverses [`align`].
-pub fn extract(mut declared: Declaration) -> Declaration {
+pub fn extract(table: &Definition) -> Declaration {
+    let mut declared = Declaration { definition: table.clone(), ..Declaration::default() };
     let properties = &mut declared.definition.properties;
     let positions: BTreeSet<usize> =
         properties.keys().filter_map(|key| Some(split(key)?.0)).collect();

@@ -2,13 +2,21 @@
 //! connection.
 
 mod alter;
+mod cautions;
+mod expression;
 mod flink;
+mod flink_words;
 mod import;
 pub mod names;
+mod properties;
+mod read;
 mod retention;
 pub mod schedule;
+mod successor;
 mod types;
 pub mod validate;
+mod vet;
+mod write;
 
 use jiff::Timestamp;
 
@@ -16,9 +24,13 @@ use self::{
     names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions},
     schedule::nanoseconds,
 };
-use crate::schema::{
-    AutoPartitioning, Change, DataType, Declaration, Definition, DeletionTarget, Dialect, Effect,
-    Feature, Invalid, Part, PartitionDefinition, TablePath, TypeKind, imply,
+use crate::{
+    schema::{
+        AutoPartitioning, Change, DataType, Declaration, Definition, DeletionTarget, Dialect,
+        Effect, Feature, Instruction, Invalid, Part, PartitionDefinition, Succession, TablePath,
+        TableStatement, TypeKind, imply,
+    },
+    sql::{Cursor, Parsed, Syntax},
 };
 
 pub struct FlussDialect;
@@ -32,6 +44,23 @@ impl Dialect for FlussDialect {
         kind.to_string()
     }
 
+    fn syntax(&self) -> Syntax {
+        Syntax::Flink
+    }
+
+    fn read_table(&self, sql: &mut Cursor<'_>) -> Parsed<TableStatement> {
+        read::table(sql)
+    }
+
+    fn other_engine(&self, sql: Cursor<'_>) -> Option<String> {
+        read::other_connector(sql)
+    }
+
+    fn trim_copy(&self, table: &mut Declaration) {
+        table.definition.comment = None;
+        table.computed_columns.iter_mut().for_each(|column| column.comment = None);
+    }
+
     fn refusal(&self, feature: Feature) -> Option<&'static str> {
         Some(match feature {
             Feature::DuplicateKey => {
@@ -43,6 +72,7 @@ impl Dialect for FlussDialect {
             Feature::ClusterKey => "Fluss has no cluster key",
             Feature::AutoBuckets => "Fluss has no Auto; give a number, or leave it out",
             Feature::ColumnDefault => "Fluss has no column defaults",
+            Feature::FirstNumber => "Fluss numbers rows from 1",
             Feature::OnUpdate => "Fluss has no on-update functions",
             Feature::NullableKey => "a column in the primary key cannot be nullable",
             Feature::GrowingKey => "Fluss cannot change a key",
@@ -77,9 +107,17 @@ impl Dialect for FlussDialect {
         Ok(declared)
     }
 
+    fn vet(&self, declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
+        vet::vet(declared, live)
+    }
+
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
         retention::keep_all_by_default(&mut declared.definition, live, self);
         flink::align(declared, live)
+    }
+
+    fn with_expressions(&self, live: &Definition) -> Declaration {
+        flink::extract(live)
     }
 
     fn to_declaration(&self, live: &Definition) -> Declaration {
@@ -87,7 +125,15 @@ impl Dialect for FlussDialect {
     }
 
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
-        Ok(alter::creation(path, table))
+        Ok(write::creation(path, table))
+    }
+
+    fn cautions(&self, table: &Definition) -> Vec<String> {
+        cautions::of_creation(table)
+    }
+
+    fn puts_key_first(&self) -> bool {
+        false
     }
 
     fn default_value(&self, key: &str) -> Option<&'static str> {
@@ -120,6 +166,10 @@ impl Dialect for FlussDialect {
         alter::effect(path, step, table)
     }
 
+    fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction> {
+        successor::instructions(succession)
+    }
+
     fn recovery(&self, _: &DeletionTarget) -> Option<String> {
         None
     }
@@ -131,7 +181,9 @@ impl Dialect for FlussDialect {
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool {
         let names_something =
             [".key", ".ver-column", ".time-zone"].iter().any(|end| key.ends_with(end));
-        if !key.starts_with(STORAGE_PREFIX) || names_something {
+        if flink::is_expression(key) {
+            return expression::is_same(a, b);
+        } else if !key.starts_with(STORAGE_PREFIX) || names_something {
             return a == b;
         }
         a.trim().eq_ignore_ascii_case(b.trim())
@@ -142,17 +194,24 @@ impl Dialect for FlussDialect {
         let by_fluss = [
             "table.kv.format-version",
             "table.delete.behavior",
-            "table.datalake.format",
+            names::LAKE_FORMAT,
             "table.auto-partition.num-precreate",
         ];
         // The cluster's lake settings are merged into every read of a lake table.
         let is_lake_setting =
             key.strip_prefix("table.datalake.").is_some_and(|rest| rest.contains('.'));
-        by_fluss.contains(&key) || is_lake_setting || flink::is_derived(key)
+        by_fluss.contains(&key)
+            || is_lake_setting
+            || flink::is_derived(key)
+            || flink::field_for_option(key).is_some()
     }
 
     fn is_label(&self, key: &str) -> bool {
         !key.starts_with(STORAGE_PREFIX) && !flink::is_part_of_schema(key)
+    }
+
+    fn holds_expression(&self, key: &str) -> bool {
+        flink::is_part_of_schema(key)
     }
 
     fn names_columns(&self, _: &str) -> bool {

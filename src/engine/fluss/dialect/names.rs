@@ -7,6 +7,8 @@ pub const STORAGE_PREFIX: &str = "table.";
 pub const REPLICATION_FACTOR: &str = "table.replication.factor";
 pub const AUTO_PARTITIONING: &str = "table.auto-partition.enabled";
 pub const IN_LAKE: &str = "table.datalake.enabled";
+/// Fluss gives a table this property if the cluster has a lake when the table is created.
+pub const LAKE_FORMAT: &str = "table.datalake.format";
 pub const MERGE_ENGINE: &str = "table.merge-engine";
 
 /// The custom property that holds the owner marker.

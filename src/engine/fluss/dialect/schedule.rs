@@ -144,6 +144,8 @@ pub fn nanoseconds(duration: &str) -> Option<u128> {
         "m" | "min" | "minute" | "minutes" => 60 * SECOND,
         "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
         "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => SECOND / 1000,
+        "µs" | "micro" | "micros" | "microsecond" | "microseconds" => 1000,
+        "ns" | "nano" | "nanos" | "nanosecond" | "nanoseconds" => 1,
         _ => return None,
     })
 }

@@ -3,44 +3,66 @@
 use std::collections::HashSet;
 
 use crate::{
-    engine::{
-        type_parser,
-        type_parser::{Parsed, TypeParser, check_depth},
-    },
+    engine::type_syntax::{check_depth, decimal, nullability},
     schema::{DataType, Field, TypeKind},
+    sql::{Cursor, Parsed, SqlError, Syntax, Token},
 };
 
 /// The length that makes a VARCHAR a STRING, and a VARBINARY BYTES.
 const MAX_LENGTH: u32 = i32::MAX as u32;
 
-pub fn parse(spelling: &str) -> Parsed<DataType> {
-    type_parser::whole(spelling, |text| Ok(data_type(text, 0)?.0))
+pub fn parse(spelling: &str) -> Result<DataType, String> {
+    Cursor::new(spelling, Syntax::Flink, "type").whole(read)
+}
+
+/// Reads the type that comes next in a statement or an expression.
+pub fn read(text: &mut Cursor<'_>) -> Parsed<DataType> {
+    Ok(data_type(text, 0)?.0)
+}
+
+/// Returns the type that Fluss gets when Flink has read this one. Flink drops the precision of a
+/// TIME and the comments in a ROW, and makes the fields of a nullable ROW nullable.
+pub fn as_flink_passes_it(DataType { kind, nullable }: DataType) -> DataType {
+    let inner = |data_type: Box<DataType>| Box::new(as_flink_passes_it(*data_type));
+    let field = |Field { name, data_type, .. }: Field| {
+        let data_type = DataType { nullable: nullable || data_type.nullable, ..data_type };
+        Field { name, data_type: as_flink_passes_it(data_type), comment: None }
+    };
+    let kind = match kind {
+        TypeKind::Time(_) => TypeKind::Time(0),
+        TypeKind::Array(element) => TypeKind::Array(inner(element)),
+        TypeKind::Map(key, value) => TypeKind::Map(inner(key), inner(value)),
+        TypeKind::Row(fields) => TypeKind::Row(fields.into_iter().map(field).collect()),
+        other => other,
+    };
+    DataType { kind, nullable }
 }
 
 /// Parses one type, and also returns how deep it nests, since `T ARRAY` deepens what is already
 /// parsed.
-fn data_type(text: &mut TypeParser<'_>, depth: usize) -> Parsed<(DataType, usize)> {
-    check_depth(depth)?;
+fn data_type(text: &mut Cursor<'_>, depth: usize) -> Parsed<(DataType, usize)> {
+    check_depth(text, depth)?;
     let mut deepest = depth;
     let kind = kind(text, depth, &mut deepest)?;
-    let mut data_type = DataType { kind, nullable: text.nullability() };
+    let mut data_type = DataType { kind, nullable: nullability(text) };
     while text.keywords("ARRAY") {
         deepest += 1;
-        check_depth(deepest)?;
+        check_depth(text, deepest)?;
         data_type =
-            DataType { kind: TypeKind::Array(data_type.into()), nullable: text.nullability() };
+            DataType { kind: TypeKind::Array(data_type.into()), nullable: nullability(text) };
     }
     Ok((data_type, deepest))
 }
 
-fn inner(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<DataType> {
+fn inner(text: &mut Cursor<'_>, depth: usize, deepest: &mut usize) -> Parsed<DataType> {
     let (data_type, reached) = data_type(text, depth + 1)?;
     *deepest = reached.max(*deepest);
     Ok(data_type)
 }
 
-fn kind(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<TypeKind> {
-    let word = text.word().ok_or_else(|| text.expected("a type"))?;
+fn kind(text: &mut Cursor<'_>, depth: usize, deepest: &mut usize) -> Parsed<TypeKind> {
+    let start = text.offset();
+    let word = text.word("a type")?;
     Ok(match word.to_ascii_uppercase().as_str() {
         "BOOLEAN" => TypeKind::Boolean,
         "TINYINT" => TypeKind::TinyInt,
@@ -52,7 +74,7 @@ fn kind(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<
             text.keywords("PRECISION");
             TypeKind::Double
         }
-        "DECIMAL" | "DEC" | "NUMERIC" => text.decimal((10, 0), 38)?,
+        "DECIMAL" | "DEC" | "NUMERIC" => decimal(text, (10, 0), 38)?,
         "STRING" => TypeKind::String,
         "BYTES" => TypeKind::Bytes,
         "CHAR" | "CHARACTER" => TypeKind::Char(text.argument("length", 1..=MAX_LENGTH, 1)?),
@@ -83,42 +105,44 @@ fn kind(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<
             TypeKind::Map(key.into(), value.into())
         }
         "ROW" => TypeKind::Row(fields(text, depth, deepest)?),
-        _ => return Err(format!("Fluss has no type {word:?}")),
+        _ => return Err(SqlError::new(start, format!("Fluss has no type {word:?}"))),
     })
 }
 
-fn unbounded(text: &mut TypeParser<'_>, name: &str, kind: TypeKind) -> Parsed<TypeKind> {
-    match text.argument("length", 1..=MAX_LENGTH, 1)? {
+fn unbounded(text: &mut Cursor<'_>, name: &str, kind: TypeKind) -> Parsed<TypeKind> {
+    let start = text.offset();
+    match text.argument("length", 1..=MAX_LENGTH, MAX_LENGTH)? {
         MAX_LENGTH => Ok(kind),
-        _ => Err(format!("Fluss has no {name} of bounded length; use {kind}")),
+        _ => {
+            Err(SqlError::new(start, format!("Fluss has no {name} of bounded length; use {kind}")))
+        }
     }
 }
 
-fn timestamp(text: &mut TypeParser<'_>) -> Parsed<TypeKind> {
+fn timestamp(text: &mut Cursor<'_>) -> Parsed<TypeKind> {
     let precision = text.argument("precision", 0..=9, 6)?;
     if text.keywords("WITH LOCAL TIME ZONE") {
         return Ok(TypeKind::TimestampLtz(precision));
     }
-    if text.keywords("WITH TIME ZONE") {
-        return Err("Fluss has no TIMESTAMP WITH TIME ZONE; use TIMESTAMP_LTZ".into());
-    }
+    text.refuse("WITH TIME ZONE", "Fluss has no TIMESTAMP WITH TIME ZONE; use TIMESTAMP_LTZ")?;
     text.keywords("WITHOUT TIME ZONE");
     Ok(TypeKind::Timestamp(precision))
 }
 
-fn fields(text: &mut TypeParser<'_>, depth: usize, deepest: &mut usize) -> Parsed<Vec<Field>> {
+fn fields(text: &mut Cursor<'_>, depth: usize, deepest: &mut usize) -> Parsed<Vec<Field>> {
     let close = if text.symbol('(') { ')' } else { text.expect('<').map(|()| '>')? };
     let mut fields = Vec::new();
     let mut names = HashSet::new();
     loop {
-        let name = text.quoted('`')?.or_else(|| text.word().map(String::from));
-        let name = name.filter(|name| !name.trim().is_empty());
-        let name = name.ok_or_else(|| text.expected("a field name"))?;
+        let start = text.offset();
+        let name = text.name("a field name")?;
         if !names.insert(name.clone()) {
-            return Err(format!("the ROW has two fields named {name:?}"));
+            return Err(SqlError::new(start, format!("the ROW has two fields named {name:?}")));
         }
         let data_type = inner(text, depth, deepest)?;
-        fields.push(Field { name, data_type, comment: text.quoted('\'')? });
+        let has_comment = matches!(text.peek(), Token::Quoted('\'', _));
+        let comment = has_comment.then(|| text.string("a comment")).transpose()?;
+        fields.push(Field { name, data_type, comment });
         if !text.symbol(',') {
             return text.expect(close).map(|()| fields);
         }
@@ -138,6 +162,7 @@ mod tests {
             ("dec( 12 , 2 ) NULL", "DECIMAL(12,2)"),
             ("char", "CHAR(1)"),
             ("VARCHAR(2147483647)", "STRING"),
+            ("varchar", "STRING"),
             ("varbinary(2147483647)", "BYTES"),
             ("TIME WITHOUT TIME ZONE", "TIME(0)"),
             ("TIMESTAMP", "TIMESTAMP(6)"),

@@ -1,5 +1,4 @@
-//! What Fluss accepts in a table. Rules that Fluss itself enforces with a clear sentence, such as
-//! those on property values, are left to it: it knows its own version.
+//! What Fluss accepts in any table. What only a new table or a change must pass is in `vet`.
 
 use super::{
     flink,
@@ -84,22 +83,15 @@ pub fn check_partition(name: &str, bounds: &Bounds, table: &Definition) -> Resul
 }
 
 pub fn check_property(key: &str) -> Result<(), String> {
-    let for_flink = |field: &str| {
-        format!("is an option of the Flink connector that Fluss ignores; use {field}")
-    };
+    if let Some(field) = flink::field_for_option(key) {
+        return Err(format!("is an option of the Flink connector that Fluss ignores; use {field}"));
+    }
     let problem = match key {
-        "bucket.num" => for_flink("spec.buckets"),
-        "bucket.key" => for_flink("spec.bucketKey"),
-        "auto-increment.fields" => for_flink("autoIncrement on the column"),
-        "connector" | "bootstrap.servers" => for_flink("spec.engineRef"),
-        _ if key.starts_with("fields.") => {
-            for_flink("aggregate and aggregateParameters on the column")
-        }
-        REPLICATION_FACTOR => "use spec.replicas".into(),
-        MARKER_KEY => "is the owner marker, which Tablekeeper writes".into(),
+        REPLICATION_FACTOR => "use spec.replicas",
+        MARKER_KEY => "is the owner marker, which Tablekeeper writes",
         _ => return Ok(()),
     };
-    Err(problem)
+    Err(problem.into())
 }
 
 pub fn check_column(column: &Column, table: &Definition) -> Result<(), String> {

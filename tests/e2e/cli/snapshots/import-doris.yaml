@@ -5,7 +5,6 @@ metadata:
 spec:
   engineRef: {name: doris}
   database: shop
-  management: Adopt
   columns:
     - {name: day, type: DATE, nullable: false}
     - {name: id, type: BIGINT, nullable: false}

@@ -1,5 +1,4 @@
 # Left out property "s3.secret-key": it may be a secret
-# Left out spec.properties.bucket.num: is an option of the Flink connector that Fluss ignores; use spec.buckets
 apiVersion: tablekeeper.dev/v1alpha1
 kind: Table
 metadata:

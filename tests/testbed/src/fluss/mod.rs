@@ -19,7 +19,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub(crate) use self::server::Tuning;
+pub(crate) use self::server::{Tuning, java};
 pub use self::{
     bare::BareClient,
     client::{Acks, JavaClient, LiveTable, Traffic},
@@ -28,7 +28,7 @@ pub use self::{
     zookeeper::{Backup, Record},
 };
 use self::{faults::Switchboard, server::Server, zookeeper::ZooKeeper};
-use crate::{DATABASE, eventually, until, wait::soon};
+use crate::{DATABASE, Flink, eventually, until, wait::soon};
 
 /// A running cluster. Tablet servers are numbered from 0.
 pub struct Fluss {
@@ -84,6 +84,11 @@ impl Fluss {
     pub fn spec(&self) -> Value {
         let bootstrap = [self.address(Node::Coordinator)];
         json!({"bootstrap": bootstrap, "zookeeper": {"connect": self.zookeeper.address}})
+    }
+
+    /// Starts Flink, with a catalog for this cluster.
+    pub fn flink(&self) -> Flink {
+        Flink::start(&self.directory, &self.address(Node::Coordinator))
     }
 
     /// The advertised client listener.

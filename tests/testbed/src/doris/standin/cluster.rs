@@ -51,6 +51,8 @@ pub struct Database {
     pub name: String,
     /// The tables, in the order of their ids.
     pub tables: Vec<Table>,
+    /// The id and the statement of each view, by its name.
+    pub views: BTreeMap<String, (i64, String)>,
     pub jobs: Vec<Job>,
     pub loads: Vec<Load>,
     pub bin: Vec<Binned>,
@@ -186,6 +188,7 @@ impl Database {
             id,
             name: name.into(),
             tables: Vec::new(),
+            views: BTreeMap::new(),
             jobs: Vec::new(),
             loads: Vec::new(),
             bin: Vec::new(),

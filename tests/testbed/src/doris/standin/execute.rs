@@ -56,6 +56,14 @@ impl Cluster {
                 guarded.try_for_each(|table| require_droppable(table.state, table.state))?;
                 self.databases.remove(at);
             }
+            Statement::CreateView { name, columns, from } => {
+                let from = format!("`internal`.`{}`.`{}`", from.database, from.table);
+                let columns =
+                    Vec::from_iter(columns.iter().map(|it| format!("{from}.`{it}`"))).join(", ");
+                let text = format!("CREATE VIEW `{}` AS SELECT {columns} FROM {from};", name.table);
+                let at = self.database(&name.database)?;
+                self.databases[at].views.insert(name.table, (self.site.next_id(), text));
+            }
             Statement::CreateUser { name, password, if_absent } => {
                 let is_new = !self.users.contains_key(&name);
                 require!(is_new || if_absent, "User '{name}'@'%' already exist");

@@ -38,6 +38,11 @@ impl Cluster {
             Show::DynamicTables(database) => {
                 dynamic::list(&self.databases[self.database(&database)?])
             }
+            Show::CreateView(name) => {
+                let view = self.databases[self.database(&name.database)?].views.get(&name.table);
+                let (_, text) = view.ok_or(format!("Unknown table '{}'", name.table))?;
+                Reply::Rows(vec!["View".into(), "Create View".into()], vec![row![name.table, text]])
+            }
             Show::ProcTotals => totals(&self.databases),
             Show::ProcTransactions(id) => {
                 let missing = format!("databaseTransactionMgr[{id}] does not exist");
@@ -220,7 +225,10 @@ fn tables(database: &Database) -> Reply {
     let header = "TableId TableName IndexNum PartitionColumnName PartitionNum State Type \
                   LastConsistencyCheckTime ReplicaCount VisibleVersion VisibleVersionTime \
                   RunningTransactionNum LastUpdateTime";
-    result(header, rows)
+    let views = database.views.iter().map(|(name, (id, _))| {
+        row![id, name, NULL, NULL, 1, NULL, "VIEW", NULL, 0, NULL, NULL, 0, NULL]
+    });
+    result(header, rows.chain(views))
 }
 
 fn totals(databases: &[Database]) -> Reply {

@@ -95,6 +95,9 @@ impl User {
                 let denial = format!("Access denied for user '{}' to database '{name}'", self.name);
                 (self.has(&[if creates { CREATE } else { DROP }], name, ""), denial)
             }
+            Statement::CreateView { name, .. } => {
+                (self.has(&[CREATE], &name.database, &name.table), needs("CREATE"))
+            }
             Statement::CreateUser { .. } | Statement::DropUser { .. } | Statement::Grant(..) => {
                 (self.is_admin(), needs("GRANT"))
             }

@@ -49,12 +49,19 @@ pub enum Statement {
         if_present: bool,
     },
     Grant(String, Grant),
+    /// A view of some columns of one table.
+    CreateView {
+        name: Name,
+        columns: Vec<String>,
+        from: Name,
+    },
     Table(Name, Action),
 }
 
 pub enum Show {
     Version,
     TimeZone,
+    CreateView(Name),
     DynamicTables(String),
     Backends,
     Frontends,

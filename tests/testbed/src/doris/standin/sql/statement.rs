@@ -33,6 +33,12 @@ fn statement(t: &mut Tokens) -> Parsed<Statement> {
     } else if t.eat("DROP DATABASE") {
         let if_present = t.eat("IF EXISTS");
         Statement::DropDatabase { if_present, name: t.identifier()?, force: t.eat("FORCE") }
+    } else if t.eat("CREATE VIEW") {
+        let name = t.name()?;
+        t.expect("AS SELECT")?;
+        let columns = t.several(Tokens::identifier)?;
+        t.expect("FROM")?;
+        Statement::CreateView { name, columns, from: t.name()? }
     } else if t.eat("CREATE USER") {
         let if_absent = t.eat("IF NOT EXISTS");
         let name = user(t)?;
@@ -136,6 +142,8 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
         }
     } else if t.eat("DYNAMIC PARTITION TABLES FROM") {
         Show::DynamicTables(t.identifier()?)
+    } else if t.eat("CREATE VIEW") {
+        Show::CreateView(t.name()?)
     } else if t.eat("BACKENDS") {
         Show::Backends
     } else if t.eat("FRONTENDS") {

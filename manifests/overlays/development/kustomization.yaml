@@ -1,0 +1,3 @@
+namespace: shop-development
+resources: [../base]
+patches: [{path: sales.yaml}]

@@ -1,0 +1,3 @@
+namespace: shop-production
+resources: [../base]
+patches: [{path: sales.yaml}]

@@ -1,0 +1,3 @@
+namespace: shop-staging
+resources: [../base]
+patches: [{path: sales.yaml}]

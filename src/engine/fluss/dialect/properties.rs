@@ -1,0 +1,160 @@
+//! Fluss's own table properties, and the values that each takes.
+
+use super::{
+    names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions},
+    schedule,
+};
+use crate::{
+    schema::{Definition, Invalid, TypeKind},
+    status::text,
+};
+
+const VERSION_COLUMN: &str = "table.merge-engine.versioned.ver-column";
+
+#[derive(Clone, Copy)]
+enum Takes {
+    Boolean,
+    Count(i64, i64),
+    Duration,
+    OneOf(&'static [&'static str]),
+    TimeZone,
+    Text,
+}
+
+const INT: i64 = i32::MAX as i64;
+
+/// The keys are without [`STORAGE_PREFIX`]. Those from `kv.standby-replica.enabled` on came after
+/// Fluss 0.9.
+const KNOWN: &[(&str, Takes)] = &[
+    ("auto-increment.cache-size", Takes::Count(1, i64::MAX)),
+    ("auto-partition.enabled", Takes::Boolean),
+    ("auto-partition.key", Takes::Text),
+    ("auto-partition.num-precreate", Takes::Count(-INT, INT)),
+    ("auto-partition.num-retention", Takes::Count(-INT, INT)),
+    ("auto-partition.time-unit", Takes::OneOf(&["HOUR", "DAY", "MONTH", "QUARTER", "YEAR"])),
+    ("auto-partition.time-zone", Takes::TimeZone),
+    ("changelog.image", Takes::OneOf(&["FULL", "WAL"])),
+    ("datalake.auto-compaction", Takes::Boolean),
+    ("datalake.auto-expire-snapshot", Takes::Boolean),
+    ("datalake.enabled", Takes::Boolean),
+    ("datalake.format", Takes::OneOf(&["paimon", "iceberg", "lance", "hudi"])),
+    ("datalake.freshness", Takes::Duration),
+    ("delete.behavior", Takes::OneOf(&["ALLOW", "IGNORE", "DISABLE"])),
+    ("kv.format", Takes::OneOf(&["COMPACTED", "INDEXED"])),
+    ("kv.format-version", Takes::Count(1, INT)),
+    ("log.arrow.compression.type", Takes::OneOf(&["NONE", "LZ4_FRAME", "ZSTD"])),
+    ("log.arrow.compression.zstd.level", Takes::Count(1, 22)),
+    ("log.format", Takes::OneOf(&["ARROW", "INDEXED", "COMPACTED"])),
+    ("log.tiered.local-segments", Takes::Count(1, INT)),
+    ("log.ttl", Takes::Duration),
+    ("merge-engine", Takes::OneOf(&["FIRST_ROW", "VERSIONED", "AGGREGATION"])),
+    ("merge-engine.versioned.ver-column", Takes::Text),
+    ("replication.factor", Takes::Count(1, INT)),
+    ("kv.standby-replica.enabled", Takes::Boolean),
+    ("auto-partition.time-format", Takes::Text),
+    ("datalake.historical-partition.enabled", Takes::Boolean),
+    ("log.local-ttl", Takes::Duration),
+    ("statistics.columns", Takes::Text),
+];
+
+fn takes(short_key: &str) -> Option<Takes> {
+    KNOWN.iter().find(|(known, _)| *known == short_key).map(|(_, takes)| *takes)
+}
+
+/// Checks a property that is about to be set.
+pub fn check(key: &str, value: &str) -> Result<(), String> {
+    let Some(short_key) = key.strip_prefix(STORAGE_PREFIX) else {
+        let lower = key.to_lowercase();
+        let meant = lower.strip_prefix(STORAGE_PREFIX).unwrap_or(&lower);
+        return match takes(meant) {
+            Some(_) => {
+                Err(format!("Fluss would store this and ignore it; did you mean table.{meant}?"))
+            }
+            None => Ok(()),
+        };
+    };
+    let Some(takes) = takes(short_key) else {
+        let nearest = text::nearest(short_key, KNOWN.iter().map(|(known, _)| *known));
+        let guess = nearest.map(|known| format!("; did you mean table.{known}?"));
+        return Err(format!("Fluss has no such property{}", guess.unwrap_or_default()));
+    };
+    let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
+    let wanted = match takes {
+        Takes::Boolean if !is_one_of(&["true", "false"]) => "true or false".into(),
+        Takes::Count(least, most)
+            if !value.parse().is_ok_and(|it| (least..=most).contains(&it)) =>
+        {
+            format!("a whole number from {least} to {most}")
+        }
+        Takes::Duration if schedule::nanoseconds(value).is_none() => {
+            "a whole number with one of the units d, h, min, s and ms, such as 28d".into()
+        }
+        Takes::OneOf(words) if !is_one_of(words) => format!("one of {}", words.join(", ")),
+        Takes::TimeZone if schedule::time_zone(value).is_none() => {
+            "a zone such as Europe/Berlin or GMT+05:30, since Fluss takes any other for UTC".into()
+        }
+        _ => return Ok(()),
+    };
+    Err(format!("{value:?} must be {wanted}"))
+}
+
+/// Checks that the properties of a new table go with each other, and with its keys.
+pub fn check_together(table: &Definition) -> Result<(), Invalid> {
+    let get = |key: &str| table.properties.get(key).map(|value| value.to_uppercase());
+    let is = |key: &str, value: &str| get(key).as_deref() == Some(value);
+    let refuse = |key: &str, problem: &str| Err(Invalid::property(key, problem));
+    for key in [MERGE_ENGINE, "table.delete.behavior"] {
+        if table.key.is_empty() && get(key).is_some() {
+            return refuse(key, "needs a primaryKey");
+        }
+    }
+    if is(MERGE_ENGINE, "VERSIONED") {
+        check_version_column(table)?;
+    }
+    let cannot_delete = is(MERGE_ENGINE, "VERSIONED") || is(MERGE_ENGINE, "FIRST_ROW");
+    if cannot_delete && is("table.delete.behavior", "ALLOW") {
+        return refuse("table.delete.behavior", "this merge engine takes only IGNORE or DISABLE");
+    } else if is(MERGE_ENGINE, "AGGREGATION") && is("table.changelog.image", "WAL") {
+        return refuse("table.changelog.image", "aggregates need FULL");
+    } else if !table.key.is_empty()
+        && is("table.log.format", "INDEXED")
+        && !is("table.kv.format", "INDEXED")
+    {
+        return refuse("table.log.format", "a table with a primaryKey takes ARROW or COMPACTED");
+    }
+    if makes_partitions(table) { check_auto_partitions(table) } else { Ok(()) }
+}
+
+fn check_version_column(table: &Definition) -> Result<(), Invalid> {
+    use TypeKind::{BigInt, Int, Timestamp, TimestampLtz};
+    let Some(name) = table.properties.get(VERSION_COLUMN) else {
+        let problem = format!("a versioned table needs the property {VERSION_COLUMN}");
+        return Err(Invalid::property(MERGE_ENGINE, problem));
+    };
+    let problem = match table.column(name).map(|column| &column.data_type.kind) {
+        Some(Int | BigInt | Timestamp(_) | TimestampLtz(_)) => return Ok(()),
+        Some(kind) => {
+            format!("{name:?} is {kind}, and a version must be INT, BIGINT or a timestamp")
+        }
+        None => format!("{name:?} is not in spec.columns"),
+    };
+    Err(Invalid::property(VERSION_COLUMN, problem))
+}
+
+fn check_auto_partitions(table: &Definition) -> Result<(), Invalid> {
+    let get = |name: &str| table.properties.get(&format!("table.auto-partition.{name}"));
+    let problem = match table.partition_key.len() {
+        0 => return Err(Invalid::property(AUTO_PARTITIONING, "needs spec.partitioning")),
+        1 => return Ok(()),
+        _ if !get("key").is_some_and(|key| table.partition_key.contains(key)) => {
+            "with several partition columns, auto.column must name the one that holds the time"
+        }
+        _ if get("num-precreate")
+            .is_some_and(|count| count.parse().is_ok_and(|it: i64| it > 0)) =>
+        {
+            "with several partition columns, Fluss cannot make partitions ahead of time"
+        }
+        _ => return Ok(()),
+    };
+    Err(Invalid::new("spec.partitioning", problem))
+}

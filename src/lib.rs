@@ -35,5 +35,9 @@ mod status;
 #[path = "../tests/simulation/mod.rs"]
 mod simulation;
 
+#[cfg(test)]
+#[path = "../tests/frontends/mod.rs"]
+mod frontends;
+
 #[doc(hidden)]
 pub use cli::main;

@@ -700,6 +700,11 @@ spec:
                       maxLength: 4096
                       minLength: 1
                       type: string
+                    generatedAs:
+                      description: 'Doris: the expression by which the column is worked out from others, and stored.'
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
                     name:
                       description: The column's name.
                       maxLength: 256
@@ -868,8 +873,10 @@ spec:
                         minLength: 1
                         type: string
                       unit:
-                        description: The time that one partition spans. Defaults to Day. Fluss has no Week.
+                        description: The time that one partition spans. Defaults to Day. Fluss has no Week, and only onWrite has Second and Minute.
                         enum:
+                        - Second
+                        - Minute
                         - Hour
                         - Day
                         - Week
@@ -894,6 +901,15 @@ spec:
                         absent:
                           description: Whether the partition must not exist. Dropping it waits for approval.
                           type: boolean
+                        buckets:
+                          description: 'Doris: the partition''s own number of buckets.'
+                          format: int64
+                          maximum: 1000000
+                          minimum: 1
+                          type: integer
+                        default:
+                          description: 'Doris: whether this list partition takes the values that no other has.'
+                          type: boolean
                         from:
                           description: 'Doris: where a range starts. With several columns, a list.'
                           maxItems: 32
@@ -902,12 +918,13 @@ spec:
                           multipleOf: 1
                           x-kubernetes-preserve-unknown-fields: true
                         in:
-                          description: The values of a list partition. With several columns, each is a list.
+                          description: The values of a list partition. With several columns, each is a list. On Doris a value may be null.
                           items:
                             maxItems: 32
                             maxLength: 1024
                             maxProperties: 0
                             multipleOf: 1
+                            nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           maxItems: 1024
                           type: array
@@ -916,6 +933,22 @@ spec:
                           maxLength: 1024
                           minLength: 1
                           type: string
+                        properties:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: 'Doris: the partition''s own properties, such as storage_medium.'
+                          maxProperties: 16
+                          type: object
+                        replicas:
+                          description: 'Doris: the partition''s own number of replicas.'
+                          format: int64
+                          maximum: 32767
+                          minimum: 1
+                          type: integer
                         to:
                           description: 'Doris: where a range ends, exclusive, or MAXVALUE.'
                           maxItems: 32
@@ -927,6 +960,52 @@ spec:
                       - name
                       type: object
                     maxItems: 10000
+                    type: array
+                  series:
+                    description: 'Doris: series of range partitions that must exist. An entry of partitions overrides the one with its name.'
+                    items:
+                      properties:
+                        from:
+                          description: Where the first partition starts.
+                          maxItems: 0
+                          maxLength: 16384
+                          maxProperties: 0
+                          multipleOf: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                        interval:
+                          description: How many numbers or units one partition spans. Defaults to 1.
+                          format: int64
+                          minimum: 1
+                          type: integer
+                        prefix:
+                          description: What each partition's name begins with. Defaults to p_.
+                          maxLength: 32
+                          minLength: 1
+                          type: string
+                        to:
+                          description: Where the last partition ends, exclusive.
+                          maxItems: 0
+                          maxLength: 16384
+                          maxProperties: 0
+                          multipleOf: 1
+                          x-kubernetes-preserve-unknown-fields: true
+                        unit:
+                          description: Hour, Day, Week, Month or Year. Without it, the bounds are numbers.
+                          enum:
+                          - Second
+                          - Minute
+                          - Hour
+                          - Day
+                          - Week
+                          - Month
+                          - Quarter
+                          - Year
+                          type: string
+                      required:
+                      - from
+                      - to
+                      type: object
+                    maxItems: 32
                     type: array
                   type:
                     description: Whether partitions hold listed values or ranges. Fluss has only List.
@@ -955,6 +1034,9 @@ spec:
                 description: 'The engine''s table properties: strings, integers or booleans.'
                 maxProperties: 512
                 type: object
+              randomBuckets:
+                description: 'Doris: sends each row to any bucket. That is the default for a table that merges no rows.'
+                type: boolean
               replicas:
                 description: Copies of each bucket. Defaults to the engine's setting.
                 format: int64
@@ -975,6 +1057,14 @@ spec:
                         minLength: 1
                         type: string
                       maxItems: 4096
+                      type: array
+                    key:
+                      description: The leading columns by which the rollup of a table with a duplicateKey is sorted.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 256
                       type: array
                     name:
                       description: The rollup's name.
@@ -1304,6 +1394,30 @@ spec:
                       type: string
                     maxItems: 8192
                     type: array
+                  dropped:
+                    description: The partitions that jobs have dropped, and that the engine may be able to recover.
+                    items:
+                      description: A partition that exists, or did.
+                      properties:
+                        digest:
+                          description: The digest with which the drop was approved.
+                          maxLength: 64
+                          type: string
+                        id:
+                          description: The engine's id for the partition.
+                          format: int64
+                          type: integer
+                        name:
+                          description: The partition's name in the engine.
+                          maxLength: 8192
+                          type: string
+                      required:
+                      - digest
+                      - id
+                      - name
+                      type: object
+                    maxItems: 128
+                    type: array
                   expired:
                     description: The declared partitions that the table's retention has expired, in the same form.
                     maxLength: 262144
@@ -1312,6 +1426,15 @@ spec:
                     description: The value of the annotation tablekeeper.dev/forget that was last used.
                     maxLength: 64
                     type: string
+                  generated:
+                    additionalProperties:
+                      type: string
+                    description: The expression that the spec first gave for each generated column.
+                    maxProperties: 4096
+                    type: object
+                  ordered:
+                    description: Whether the table has had its columns in the spec's order. If so, it is kept in that order.
+                    type: boolean
                   renames:
                     description: The column renames that the spec has asked for, oldest first.
                     items:
@@ -1590,6 +1713,11 @@ spec:
                           maxLength: 4096
                           minLength: 1
                           type: string
+                        generatedAs:
+                          description: 'Doris: the expression by which the column is worked out from others, and stored.'
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
                         key:
                           description: 'Doris: whether the column joins the key.'
                           type: boolean
@@ -1670,6 +1798,15 @@ spec:
                         absent:
                           description: Whether the partition must not exist. Dropping it waits for approval.
                           type: boolean
+                        buckets:
+                          description: 'Doris: the partition''s own number of buckets.'
+                          format: int64
+                          maximum: 1000000
+                          minimum: 1
+                          type: integer
+                        default:
+                          description: 'Doris: whether this list partition takes the values that no other has.'
+                          type: boolean
                         from:
                           description: 'Doris: where a range starts. With several columns, a list.'
                           maxItems: 32
@@ -1678,12 +1815,13 @@ spec:
                           multipleOf: 1
                           x-kubernetes-preserve-unknown-fields: true
                         in:
-                          description: The values of a list partition. With several columns, each is a list.
+                          description: The values of a list partition. With several columns, each is a list. On Doris a value may be null.
                           items:
                             maxItems: 32
                             maxLength: 1024
                             maxProperties: 0
                             multipleOf: 1
+                            nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           maxItems: 1024
                           type: array
@@ -1692,6 +1830,22 @@ spec:
                           maxLength: 1024
                           minLength: 1
                           type: string
+                        properties:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: 'Doris: the partition''s own properties, such as storage_medium.'
+                          maxProperties: 16
+                          type: object
+                        replicas:
+                          description: 'Doris: the partition''s own number of replicas.'
+                          format: int64
+                          maximum: 32767
+                          minimum: 1
+                          type: integer
                         to:
                           description: 'Doris: where a range ends, exclusive, or MAXVALUE.'
                           maxItems: 32
@@ -1715,6 +1869,14 @@ spec:
                             minLength: 1
                             type: string
                           maxItems: 4096
+                          type: array
+                        key:
+                          description: The leading columns by which the rollup of a table with a duplicateKey is sorted.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 256
                           type: array
                         name:
                           description: The rollup's name.
@@ -1824,6 +1986,11 @@ spec:
                           maxLength: 4096
                           minLength: 1
                           type: string
+                        generatedAs:
+                          description: 'Doris: the expression by which the column is worked out from others, and stored.'
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
                         name:
                           description: The column's name.
                           maxLength: 256
@@ -1854,6 +2021,77 @@ spec:
                       - fieldPath: .type
                         message: required unless the column is absent or has an expression
                         rule: has(self.type) || has(self.expression) || (has(self.absent) && self.absent)
+                    modifyPartitions:
+                      description: Changes the replicas or the storage of some partitions.
+                      properties:
+                        names:
+                          description: The partitions.
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 1024
+                          minItems: 1
+                          type: array
+                        properties:
+                          additionalProperties:
+                            maxItems: 0
+                            maxLength: 16384
+                            maxProperties: 0
+                            multipleOf: 1
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: The properties to set on them.
+                          maxProperties: 16
+                          type: object
+                        replicas:
+                          description: Their number of replicas.
+                          format: int64
+                          maximum: 32767
+                          minimum: 1
+                          type: integer
+                      required:
+                      - names
+                      type: object
+                    orderColumns:
+                      description: Puts the columns in this order. Name them all.
+                      items:
+                        maxLength: 256
+                        minLength: 1
+                        type: string
+                      maxItems: 4096
+                      minItems: 1
+                      type: array
+                    recover:
+                      description: Brings partitions or the table back from Doris's recycle bin.
+                      properties:
+                        partitions:
+                          description: The partitions to bring back.
+                          items:
+                            description: A partition that exists, or did.
+                            properties:
+                              id:
+                                description: The engine's id for the partition.
+                                format: int64
+                                type: integer
+                              name:
+                                description: The partition's name in the engine.
+                                maxLength: 8192
+                                type: string
+                            required:
+                            - id
+                            - name
+                            type: object
+                          maxItems: 1024
+                          minItems: 1
+                          type: array
+                        replace:
+                          description: Whether to drop the partitions that have those names now, as after a truncate. That waits for approval.
+                          type: boolean
+                        tableId:
+                          description: The id of the table to bring back. This must be the job's only change.
+                          format: int64
+                          type: integer
+                      type: object
                     rename:
                       description: Gives the table this name.
                       properties:
@@ -2088,6 +2326,25 @@ spec:
                         type: integer
                       maxItems: 65536
                       type: array
+                    recoverable:
+                      description: Those of them that tablekeeper undo can bring back.
+                      items:
+                        description: A partition that exists, or did.
+                        properties:
+                          id:
+                            description: The engine's id for the partition.
+                            format: int64
+                            type: integer
+                          name:
+                            description: The partition's name in the engine.
+                            maxLength: 8192
+                            type: string
+                        required:
+                        - id
+                        - name
+                        type: object
+                      maxItems: 1024
+                      type: array
                     rewrites:
                       description: Whether the engine reads and writes every row for this step.
                       type: boolean
@@ -2110,6 +2367,7 @@ spec:
                           - Properties
                           - BuildIndex
                           - SetPartitionReplicas
+                          - ResumePartitioning
                           type: string
                         properties:
                           description: For the kind Properties, the keys that the step sets or unsets.

@@ -12,11 +12,13 @@ use super::{
     scalar::{BucketsSpec, Scalar, Span},
     table::{ColumnSpec, IndexSpec, PartitionSpec, RollupSpec, Table},
 };
-use crate::schema::{Invalid, Rename};
+use crate::schema::{Invalid, Partition, Rename, TableId};
 
 /// The most changes that a Table puts into one job. A longer plan becomes several jobs. The CRD
 /// allows one item more, because a change to properties may take two: a set and an unset.
 pub const MAX_CHANGES: usize = 127;
+
+pub const MAX_PARTITIONS_IN_CHANGE: usize = 1024;
 
 /// The changes to make. Only approve and cancel can be edited.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +87,9 @@ pub struct ChangeSpec {
     pub rename_column: Option<Rename>,
     /// Changes a column. Attributes that are not given stay as they are.
     pub modify_column: Option<ColumnSpec>,
+    /// Puts the columns in this order. Name them all.
+    #[schemars(length(min = 1, max = 4096), inner(length(min = 1, max = 256)))]
+    pub order_columns: Option<Vec<String>>,
     /// Sets table properties.
     #[schemars(extend("maxProperties" = 4096))]
     pub set_properties: Option<BTreeMap<String, Scalar>>,
@@ -101,6 +106,8 @@ pub struct ChangeSpec {
     pub set_replicas: Option<u32>,
     /// Adds a partition.
     pub add_partition: Option<PartitionSpec>,
+    /// Changes the replicas or the storage of some partitions.
+    pub modify_partitions: Option<PartitionChange>,
     /// Drops a partition.
     pub drop_partition: Option<Named>,
     /// Adds an index, and builds it for the rows that exist.
@@ -113,6 +120,8 @@ pub struct ChangeSpec {
     pub drop_rollup: Option<Named>,
     /// Removes rows. Give {} for the whole table.
     pub truncate: Option<Truncation>,
+    /// Brings partitions or the table back from Doris's recycle bin.
+    pub recover: Option<Recovery>,
     /// Gives the table this name.
     pub rename: Option<Named>,
 }
@@ -145,9 +154,42 @@ pub struct Truncation {
     pub partitions: Vec<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PartitionChange {
+    /// The partitions.
+    #[schemars(length(min = 1, max = MAX_PARTITIONS_IN_CHANGE), inner(length(min = 1, max = 1024)))]
+    pub names: Vec<String>,
+    /// Their number of replicas.
+    #[schemars(range(min = 1, max = 32_767))]
+    pub replicas: Option<u32>,
+    /// The properties to set on them.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 16))]
+    pub properties: BTreeMap<String, Scalar>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Recovery {
+    /// The id of the table to bring back. This must be the job's only change.
+    pub table_id: Option<TableId>,
+    /// The partitions to bring back.
+    #[serde(default)]
+    #[schemars(length(min = 1, max = MAX_PARTITIONS_IN_CHANGE))]
+    pub partitions: Vec<Partition>,
+    /// Whether to drop the partitions that have those names now, as after a truncate. That waits for approval.
+    #[serde(default)]
+    pub replace: bool,
+}
+
 impl AlterJob {
     pub fn phase(&self) -> Phase {
         self.status.as_ref().and_then(|status| status.phase).unwrap_or_default()
+    }
+
+    pub fn recovers_table(&self) -> bool {
+        let mut recoveries = self.spec.changes.iter().flat_map(|change| &change.recover);
+        recoveries.any(|recovery| recovery.table_id.is_some())
     }
 
     pub fn timeout(&self) -> Result<Option<Duration>, Invalid> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions::Conditions;
 use crate::{
-    schema::{Change, Origin, PartitionId, TableId},
+    schema::{Change, Origin, Partition, PartitionId, TableId},
     status::text,
 };
 
@@ -92,6 +92,10 @@ pub struct JobStep {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 65_536))]
     pub partition_ids: Vec<PartitionId>,
+    /// Those of them that tablekeeper undo can bring back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub recoverable: Vec<Partition>,
     /// When the statement was last sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", length(max = 64))]
@@ -125,6 +129,7 @@ pub enum StepKind {
     Properties,
     BuildIndex,
     SetPartitionReplicas,
+    ResumePartitioning,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -147,6 +152,7 @@ impl StepSource {
             _ if step == change => StepKind::WholeChange,
             Change::BuildIndex(_) => StepKind::BuildIndex,
             Change::SetPartitionReplicas(_) => StepKind::SetPartitionReplicas,
+            Change::ResumePartitioning => StepKind::ResumePartitioning,
             Change::Properties { set, unset } => {
                 properties.extend(set.keys().chain(unset).cloned());
                 StepKind::Properties
@@ -161,6 +167,7 @@ impl StepSource {
     pub fn resolve(&self, changes: &[Change]) -> Option<Change> {
         Some(match (self.kind, changes.get(self.change)?.clone()) {
             (StepKind::WholeChange, change) => change,
+            (StepKind::ResumePartitioning, _) => Change::ResumePartitioning,
             (StepKind::BuildIndex, Change::AddIndex(index)) => Change::BuildIndex(index.name),
             (StepKind::SetPartitionReplicas, Change::SetReplicas(count)) => {
                 Change::SetPartitionReplicas(count)

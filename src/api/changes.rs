@@ -7,12 +7,13 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
-    alter_job::{AlterJob, ChangeSpec},
+    alter_job::{AlterJob, ChangeSpec, PartitionChange, Recovery},
     annotation, parts,
     table::{ColumnSpec, Table},
 };
 use crate::schema::{
-    Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Index, Invalid, PartitionDefinition,
+    Bounds, Buckets, Change, Column, ColumnDefault, Dialect, Index, Invalid, Partition,
+    PartitionDefinition, Rollup,
 };
 
 impl AlterJob {
@@ -21,6 +22,10 @@ impl AlterJob {
         let mut changes = Vec::new();
         for (index, spec) in self.spec.changes.iter().enumerate() {
             let invalid = |problem| Invalid::new(format!("spec.changes[{index}]"), problem);
+            if let Some(recovery) = &spec.recover {
+                changes.extend(recoveries(recovery, self.spec.changes.len()).map_err(invalid)?);
+                continue;
+            }
             match (change(spec, dialect).map_err(invalid)?, changes.last_mut()) {
                 // An unset straight after a change to properties joins that change. Flink's
                 // computed columns are stored in properties, and Flink could not open the table
@@ -36,6 +41,20 @@ impl AlterJob {
             }
         }
         Ok(changes)
+    }
+}
+
+fn recoveries(spec: &Recovery, changes_in_job: usize) -> Result<Vec<Change>, String> {
+    let of_partition = |partition: &Partition| {
+        let drop = spec.replace.then(|| Change::DropPartition(partition.name.clone()));
+        drop.into_iter().chain([Change::RecoverPartition(partition.clone())])
+    };
+    match (spec.table_id, spec.partitions.is_empty()) {
+        (None, false) => Ok(spec.partitions.iter().flat_map(of_partition).collect()),
+        (Some(id), true) if changes_in_job == 1 && !spec.replace => {
+            Ok(vec![Change::RecoverTable(id)])
+        }
+        _ => Err("give either partitions, or a tableId with nothing else in the job".into()),
     }
 }
 
@@ -55,6 +74,15 @@ fn change(spec: &ChangeSpec, dialect: &dyn Dialect) -> Result<Change, String> {
         ChangeSpec { drop_column: Some(named), .. } => Change::DropColumn(named.name),
         ChangeSpec { rename_column: Some(rename), .. } => Change::RenameColumn(rename),
         ChangeSpec { modify_column: Some(spec), .. } => Change::ModifyColumn(column(&spec)?),
+        ChangeSpec { order_columns: Some(names), .. } => Change::OrderColumns(names),
+        ChangeSpec {
+            modify_partitions: Some(PartitionChange { names, replicas, properties }),
+            ..
+        } => Change::ModifyPartitions {
+            names,
+            replicas,
+            properties: parts::properties(&properties)?,
+        },
         ChangeSpec { set_comment: Some(text), .. } => Change::SetComment(text),
         ChangeSpec { set_buckets: Some(buckets), .. } => Change::SetBuckets(buckets.into()),
         ChangeSpec { set_replicas: Some(count), .. } => Change::SetReplicas(count),
@@ -136,29 +164,49 @@ fn spec(change: &Change, dialect: &dyn Dialect) -> Value {
         Change::DropPartition(name) => json!({"dropPartition": {"name": name}}),
         Change::AddIndex(index) => json!({"addIndex": index_spec(index)}),
         Change::DropIndex(name) => json!({"dropIndex": {"name": name}}),
-        Change::AddRollup(rollup) => {
-            json!({"addRollup": {"name": rollup.name, "columns": rollup.columns}})
+        Change::AddRollup(rollup) => json!({"addRollup": rollup_spec(rollup)}),
+        Change::OrderColumns(names) => json!({"orderColumns": names}),
+        Change::ModifyPartitions { names, replicas, properties } => {
+            json!({"modifyPartitions": {"names": names, "replicas": replicas, "properties": properties}})
         }
+        Change::RecoverPartition(partition) => json!({"recover": {"partitions": [partition]}}),
         Change::DropRollup(name) => json!({"dropRollup": {"name": name}}),
         Change::Rename(name) => json!({"rename": {"name": name}}),
         // No Table's spec asks for these.
-        Change::BuildIndex(_) | Change::Truncate(_) => json!({}),
+        Change::BuildIndex(_)
+        | Change::ResumePartitioning
+        | Change::Truncate(_)
+        | Change::RecoverTable(_) => json!({}),
     }
 }
 
-pub fn partition_spec(PartitionDefinition { name, bounds, .. }: &PartitionDefinition) -> Value {
+pub fn partition_spec(partition: &PartitionDefinition) -> Value {
     let tuple = |values: &Vec<String>| match &values[..] {
-        [only] => json!(only),
-        all => json!(all),
+        [only] if only != Bounds::NULL => json!(only),
+        all => json!(Vec::from_iter(all.iter().map(|it| (it != Bounds::NULL).then_some(it)))),
     };
-    match bounds {
-        Bounds::Unstated => json!({"name": name}),
+    let (from, to, rows) = match &partition.bounds {
+        Bounds::Unstated => (None, None, None),
         Bounds::Range { from, to } => {
-            let to = if to.is_empty() { json!(parts::OPEN_END) } else { tuple(to) };
-            json!({"name": name, "from": tuple(from), "to": to})
+            let to = if to.is_empty() { json!(Bounds::MAX) } else { tuple(to) };
+            (Some(tuple(from)), Some(to), None)
         }
-        Bounds::List(rows) => json!({"name": name, "in": Vec::from_iter(rows.iter().map(tuple))}),
-    }
+        Bounds::List(rows) => (None, None, Some(Vec::from_iter(rows.iter().map(tuple)))),
+    };
+    json!({
+        "name": partition.name,
+        "from": from,
+        "to": to,
+        "in": rows,
+        "default": rows.is_some_and(|rows| rows.is_empty()).then_some(true),
+        "buckets": partition.buckets,
+        "replicas": partition.replicas,
+        "properties": partition.properties,
+    })
+}
+
+pub fn rollup_spec(Rollup { name, columns, key }: &Rollup) -> Value {
+    json!({"name": name, "columns": columns, "key": key})
 }
 
 pub fn index_spec(index: &Index) -> Value {
@@ -186,6 +234,7 @@ pub fn column_spec(column: &Column, dialect: &dyn Dialect) -> Value {
             ColumnDefault::Function(function) => json!({"function": function}),
         }),
         "onUpdate": column.on_update,
+        "generatedAs": column.generated_as,
     })
 }
 

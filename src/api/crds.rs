@@ -55,10 +55,17 @@ fn tidy(schema: &mut Value) {
         }
     }
     for (keyword, inner) in schema {
-        match (keyword.as_str(), inner) {
+        match (keyword.as_str(), &mut *inner) {
             ("properties", Value::Object(fields)) => fields.values_mut().for_each(tidy),
             ("items" | "additionalProperties", inner) => tidy(inner),
             _ => {}
+        }
+        // The only such list holds a partition's values, among which null stands for NULL.
+        if keyword == "items"
+            && let Value::Object(items) = inner
+            && items.contains_key("x-kubernetes-preserve-unknown-fields")
+        {
+            items.insert("nullable".into(), json!(true));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::{
     parts,
     scalar::BucketsSpec,
-    table::{ColumnSpec, PartitionKind, Partitioning, Table, TableSpec},
+    table::{ColumnSpec, PartitionKind, PartitionSpec, Partitioning, Table, TableSpec, TimeUnit},
 };
 use crate::schema::{
     AutoPartitioning, ComputedColumn, Declaration, Definition, Dialect, Feature, Invalid, KeyModel,
@@ -27,6 +27,7 @@ impl Table {
                 key: key.clone(),
                 cluster_key: spec.cluster_key.0.clone(),
                 bucket_key: spec.bucket_key.0.clone(),
+                is_random: spec.random_buckets,
                 buckets: spec.buckets.clone().map(Into::into),
                 replicas: spec.replicas,
                 properties: parts::properties(&spec.properties)
@@ -91,6 +92,9 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
         (Feature::FirstNumber, "columns[].autoIncrementStart", any_column(|c| c.auto_increment_start.is_some())),
         (Feature::OnUpdate, "columns[].onUpdate", any_column(|c| c.on_update.is_some())),
         (Feature::ComputedColumn, "columns[].expression", any_column(|c| c.expression.is_some())),
+        (Feature::GeneratedColumn, "columns[].generatedAs", any_column(|c| c.generated_as.is_some())),
+        (Feature::RandomBuckets, "randomBuckets", spec.random_buckets),
+        (Feature::PartitionStorage, "partitioning.partitions", partitioning(|p| p.partitions.iter().any(has_own_storage))),
         (Feature::Watermark, "watermark", spec.watermark.is_some()),
         (Feature::RangePartitions, "partitioning", partitioning(|p| has_ranges(p) == Some(true))),
         (Feature::PartitionOnWrite, "partitioning.auto.onWrite", partitioning(on_write)),
@@ -105,14 +109,21 @@ fn check_features(spec: &TableSpec, dialect: &dyn Dialect) -> Result<(), Invalid
     Ok(())
 }
 
+fn has_own_storage(spec: &PartitionSpec) -> bool {
+    spec.default || spec.buckets.or(spec.replicas).is_some() || !spec.properties.is_empty()
+}
+
 /// Whether the partitions are ranges, going by `type` or else by their bounds. Returns `None` if
 /// neither tells.
 fn has_ranges(spec: &Partitioning) -> Option<bool> {
     let by_bounds = spec.partitions.iter().find_map(|partition| {
         let is_range = partition.from.is_some() || partition.to.is_some();
-        (is_range || !partition.values.is_empty()).then_some(is_range)
+        (is_range || partition.default || !partition.values.is_empty()).then_some(is_range)
     });
-    spec.kind.map(|kind| kind == PartitionKind::Range).or(by_bounds)
+    spec.kind
+        .map(|kind| kind == PartitionKind::Range)
+        .or(by_bounds)
+        .or((!spec.series.is_empty()).then_some(true))
 }
 
 fn check_names(spec: &TableSpec) -> Result<(), Invalid> {
@@ -193,11 +204,7 @@ fn add_column(
 
 fn add_partitioning(declared: &mut Declaration, spec: &Partitioning) -> Result<(), Invalid> {
     let table = &mut declared.definition;
-    let unit = spec
-        .auto
-        .as_ref()
-        .and_then(|auto| auto.unit)
-        .map(|unit| format!("{unit:?}").to_uppercase());
+    let unit = spec.auto.as_ref().and_then(|auto| auto.unit).map(TimeUnit::word);
     let on_write = spec.auto.as_ref().is_some_and(|auto| auto.on_write);
     table.partition_key = spec.columns.clone();
     table.partition_scheme = PartitionScheme {
@@ -220,6 +227,11 @@ fn add_partitioning(declared: &mut Declaration, spec: &Partitioning) -> Result<(
             table.partitions.push(parts::partition(partition).map_err(invalid)?);
         }
     }
+    let field = "spec.partitioning.series";
+    let of_series = spec.partitions_of_series().map_err(|problem| Invalid::new(field, problem))?;
+    unique(field, of_series.iter().map(|partition| &partition.name))?;
+    // A partition without a start begins where the one before it ends, so it must come later.
+    table.partitions.splice(..0, of_series);
     Ok(())
 }
 

@@ -23,9 +23,9 @@ mod table;
 mod table_status;
 
 pub use access::{Grant, matches};
-pub use alter_job::{AlterJob, MAX_CHANGES};
+pub use alter_job::{AlterJob, MAX_CHANGES, MAX_PARTITIONS_IN_CHANGE};
 pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepSource, StepState};
-pub use changes::{column_spec, index_spec, partition_spec, remove_blanks};
+pub use changes::{column_spec, index_spec, partition_spec, remove_blanks, rollup_spec};
 pub use conditions::{ConditionType, Conditions};
 pub use crds::crds;
 pub use engine::{DorisSpec, Endpoint, Engine, FlussSpec, Restarts, Timing};

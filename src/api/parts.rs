@@ -11,8 +11,6 @@ use crate::schema::{
     Aggregate, Bounds, Column, ColumnDefault, Dialect, Index, PartitionDefinition, Rollup,
 };
 
-/// This value in a partition's `to` means that the range has no upper bound.
-pub const OPEN_END: &str = "MAXVALUE";
 const MAX_PROPERTY_KEY: usize = 256;
 
 pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String> {
@@ -51,6 +49,7 @@ pub fn column(spec: &ColumnSpec, dialect: &dyn Dialect) -> Result<Column, String
         first_number: spec.auto_increment_start.filter(|first| *first != 1),
         default,
         on_update: spec.on_update.as_ref().map(normalize_call),
+        generated_as: spec.generated_as.clone(),
     })
 }
 
@@ -60,18 +59,28 @@ pub fn partition(spec: &PartitionSpec) -> Result<PartitionDefinition, String> {
     let has_values = !spec.values.is_empty();
     let bounds = if has_range && has_values {
         return Err("has both a range and values".into());
+    } else if spec.default && (has_range || has_values) {
+        return Err("is the default partition, and so takes no range and no values".into());
     } else if has_range {
         let mut to = end(&spec.to)?;
-        if to == [OPEN_END] {
+        if to.iter().all(|value| value == Bounds::MAX) {
             to.clear();
         }
         Bounds::Range { from: end(&spec.from)?, to }
-    } else if has_values {
+    } else if has_values || spec.default {
         Bounds::List(spec.values.iter().map(Tuple::texts).collect::<Result<_, _>>()?)
     } else {
         Bounds::Unstated
     };
-    Ok(PartitionDefinition { name: spec.name.clone(), bounds, ..PartitionDefinition::default() })
+    Ok(PartitionDefinition {
+        name: spec.name.clone(),
+        bounds,
+        id: None,
+        is_initial: false,
+        buckets: spec.buckets,
+        replicas: spec.replicas,
+        properties: properties(&spec.properties)?,
+    })
 }
 
 pub fn index(spec: &IndexSpec) -> Result<Index, String> {
@@ -85,7 +94,11 @@ pub fn index(spec: &IndexSpec) -> Result<Index, String> {
 }
 
 pub fn rollup(spec: &RollupSpec) -> Result<Rollup, String> {
-    Ok(Rollup { name: spec.name.clone(), columns: some_columns(&spec.columns)? })
+    let key = spec.key.0.clone();
+    if !spec.columns.starts_with(&key) {
+        return Err("its columns must begin with its key".into());
+    }
+    Ok(Rollup { name: spec.name.clone(), columns: some_columns(&spec.columns)?, key })
 }
 
 pub fn properties(values: &BTreeMap<String, Scalar>) -> Result<BTreeMap<String, String>, String> {

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::schema::{Buckets, Invalid};
+use crate::schema::{Bounds, Buckets, Invalid};
 
 /// A string, an integer or a boolean.
 ///
@@ -73,16 +73,21 @@ impl Scalar {
 
 impl Tuple {
     pub fn texts(&self) -> Result<Vec<String>, &'static str> {
-        match &self.0 {
-            Value::Array(values) => values.iter().map(text).collect(),
-            value => Ok(vec![text(value)?]),
-        }
+        let bound = |value: &Value| match value {
+            Value::Null => Ok(Bounds::NULL.into()),
+            _ if *value == Bounds::NULL => Err("cannot be the NUL character"),
+            _ => text(value),
+        };
+        self.values().iter().map(bound).collect()
     }
 
-    /// Returns the values that arrived as anything but a string, each with its index.
+    fn values(&self) -> &[Value] {
+        self.0.as_array().map_or(std::slice::from_ref(&self.0), Vec::as_slice)
+    }
+
+    /// Returns the values that arrived as a boolean or a number, each with its index.
     pub fn unquoted(&self) -> impl Iterator<Item = (usize, &Value)> {
-        let values = self.0.as_array().map_or(std::slice::from_ref(&self.0), Vec::as_slice);
-        values.iter().enumerate().filter(|(_, value)| !value.is_string())
+        self.values().iter().enumerate().filter(|(_, value)| !value.is_string() && !value.is_null())
     }
 }
 

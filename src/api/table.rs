@@ -1,6 +1,6 @@
 //! The Table resource, which declares one table in an Engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use super::{
     table_status::TableStatus,
 };
 use crate::{
-    schema::{Part, Parts, TablePath},
+    schema::{Part, PartitionDefinition, Parts, TablePath, series, series::Series},
     status::{Reason, StatusMessage},
 };
 
@@ -99,6 +99,9 @@ pub struct TableSpec {
     /// The columns that choose a row's bucket. Defaults to the engine's choice.
     #[serde(default)]
     pub bucket_key: ColumnList,
+    /// Doris: sends each row to any bucket. That is the default for a table that merges no rows.
+    #[serde(default)]
+    pub random_buckets: bool,
     /// Buckets in the table, or in each partition. Doris also takes Auto.
     pub buckets: Option<BucketsSpec>,
     /// Copies of each bucket. Defaults to the engine's setting.
@@ -205,6 +208,9 @@ pub struct ColumnSpec {
     /// Doris: the function that sets the column when its row changes.
     #[schemars(length(min = 1, max = 64))]
     pub on_update: Option<String>,
+    /// Doris: the expression by which the column is worked out from others, and stored.
+    #[schemars(length(min = 1, max = 4096))]
+    pub generated_as: Option<String>,
     /// Fluss: the expression of a column that Flink computes.
     #[schemars(length(min = 1, max = 4096))]
     pub expression: Option<String>,
@@ -240,6 +246,26 @@ pub struct Partitioning {
     #[serde(default)]
     #[schemars(length(max = 10_000))]
     pub partitions: Vec<PartitionSpec>,
+    /// Doris: series of range partitions that must exist. An entry of partitions overrides the one with its name.
+    #[serde(default)]
+    #[schemars(length(max = 32))]
+    pub series: Vec<SeriesSpec>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct SeriesSpec {
+    /// Where the first partition starts.
+    pub from: Scalar,
+    /// Where the last partition ends, exclusive.
+    pub to: Scalar,
+    /// How many numbers or units one partition spans. Defaults to 1.
+    #[schemars(range(min = 1))]
+    pub interval: Option<u32>,
+    /// Hour, Day, Week, Month or Year. Without it, the bounds are numbers.
+    pub unit: Option<TimeUnit>,
+    /// What each partition's name begins with. Defaults to p_.
+    #[schemars(length(min = 1, max = 32))]
+    pub prefix: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -251,7 +277,7 @@ pub enum PartitionKind {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AutoPartitions {
-    /// The time that one partition spans. Defaults to Day. Fluss has no Week.
+    /// The time that one partition spans. Defaults to Day. Fluss has no Week, and only onWrite has Second and Minute.
     pub unit: Option<TimeUnit>,
     /// The partition column that holds the time, if there are several.
     #[schemars(length(min = 1, max = 256))]
@@ -272,6 +298,8 @@ pub struct AutoPartitions {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub enum TimeUnit {
+    Second,
+    Minute,
     Hour,
     Day,
     Week,
@@ -289,10 +317,23 @@ pub struct PartitionSpec {
     pub from: Option<Tuple>,
     /// Doris: where a range ends, exclusive, or MAXVALUE.
     pub to: Option<Tuple>,
-    /// The values of a list partition. With several columns, each is a list.
+    /// The values of a list partition. With several columns, each is a list. On Doris a value may be null.
     #[serde(default, rename = "in")]
     #[schemars(length(max = 1024))]
     pub values: Vec<Tuple>,
+    /// Doris: whether this list partition takes the values that no other has.
+    #[serde(default)]
+    pub default: bool,
+    /// Doris: the partition's own number of buckets.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub buckets: Option<u32>,
+    /// Doris: the partition's own number of replicas.
+    #[schemars(range(min = 1, max = 32_767))]
+    pub replicas: Option<u32>,
+    /// Doris: the partition's own properties, such as storage_medium.
+    #[serde(default)]
+    #[schemars(extend("maxProperties" = 16))]
+    pub properties: BTreeMap<String, Scalar>,
     /// Whether the partition must not exist. Dropping it waits for approval.
     #[serde(default)]
     pub absent: bool,
@@ -341,9 +382,41 @@ pub struct RollupSpec {
     #[serde(default)]
     #[schemars(length(max = 4096), inner(length(min = 1, max = 256)))]
     pub columns: Vec<String>,
+    /// The leading columns by which the rollup of a table with a duplicateKey is sorted.
+    #[serde(default)]
+    pub key: ColumnList,
     /// Whether the rollup must not exist.
     #[serde(default)]
     pub absent: bool,
+}
+
+impl TimeUnit {
+    pub fn word(self) -> String {
+        format!("{self:?}").to_uppercase()
+    }
+}
+
+impl Partitioning {
+    /// Returns the partitions that the series stand for, but for those that are also listed.
+    pub fn partitions_of_series(&self) -> Result<Vec<PartitionDefinition>, String> {
+        let mut all = Vec::new();
+        for SeriesSpec { from, to, interval, unit, prefix } in &self.series {
+            let series = Series {
+                from: from.text()?,
+                to: to.text()?,
+                step: interval.unwrap_or(1),
+                unit: unit.map(TimeUnit::word),
+                prefix: prefix.clone().unwrap_or(series::PREFIX.into()),
+            };
+            let room = series::MAX_PARTITIONS.saturating_sub(self.partitions.len() + all.len());
+            all.extend(series.partitions(room)?);
+        }
+        if !all.is_empty() {
+            let listed: HashSet<&String> = self.partitions.iter().map(|it| &it.name).collect();
+            all.retain(|partition| !listed.contains(&partition.name));
+        }
+        Ok(all)
+    }
 }
 
 impl Table {
@@ -374,7 +447,9 @@ impl Table {
 
     pub fn named_partitions(&self) -> Parts {
         let partitions = self.spec.partitioning.iter().flat_map(|it| &it.partitions);
-        partitions.map(|it| Part::Partition(it.name.clone())).collect()
+        let series = self.spec.partitioning.iter().flat_map(Partitioning::partitions_of_series);
+        let names = partitions.map(|it| it.name.clone()).chain(series.flatten().map(|it| it.name));
+        names.map(Part::Partition).collect()
     }
 
     pub fn engine_namespace(&self) -> &str {

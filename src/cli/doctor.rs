@@ -77,7 +77,8 @@ struct Doctor<'a> {
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let (target, cluster) = options.target.open().await?;
-    let unseen = unseen(&target.driver).await?;
+    let mut unseen = unseen(&target.driver).await?;
+    unseen.extend(target.cluster.unchecked.map(String::from));
     let mut doctor = Doctor::new(&options, &target);
     let mut report = doctor.scan_until_settled(None).await?;
     if options.fix && !report.remedies.is_empty() {

@@ -136,8 +136,7 @@ async fn from_engine(options: &Options) -> anyhow::Result<Outcome> {
         let live = live.ok_or("it has just been dropped")?;
         let name = namer.name(path, marked_name(&live));
         let heading = Heading { name: &name, namespace, engine_ref: &engine_ref };
-        let imported =
-            import::import(&heading, path, &live, (target.driver.dialect(), &admission))?;
+        let imported = import::import(&heading, path, &live, (&*target.dialect, &admission))?;
         for what in &imported.left_out {
             screen::warn(format!("{path}: left out {what}"));
         }

@@ -15,6 +15,7 @@ mod run;
 mod screen;
 mod status;
 mod target;
+mod undo;
 mod validate;
 mod wait;
 
@@ -77,6 +78,11 @@ It exits with 0 if nothing would change, 1 if something would, and 2 on an error
     #[command(after_help = "Example:
   tablekeeper cancel table/orders")]
     Cancel(jobs::Job),
+    /// Bring back what a job has dropped or truncated on Doris, or a dropped table
+    #[command(after_help = "Examples:
+  tablekeeper undo reload-january
+  tablekeeper undo table/orders")]
+    Undo(undo::Options),
     /// Wait until a Table is Ready, a job has finished, or Fluss is safe to restart
     #[command(after_help = "Examples:
   tablekeeper wait orders --timeout 5m
@@ -168,6 +174,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Status(options) => status::run(options).await,
         Command::Approve(options) => jobs::approve(options).await,
         Command::Cancel(options) => jobs::cancel(options).await,
+        Command::Undo(options) => undo::run(options).await,
         Command::Wait(options) => wait::run(options).await,
         Command::Doctor(options) => doctor::run(options).await,
         Command::Release(options) => release::run(options).await,

@@ -15,6 +15,7 @@ use crate::{
     engine::Driver,
     liveness::Liveness,
     net::{Certificates, Credentials, Secrets, Sockets},
+    schema::Dialect,
     status::text,
 };
 
@@ -64,6 +65,7 @@ pub struct Target {
     pub engine: Engine,
     pub driver: Driver,
     pub cluster: engine::Cluster,
+    pub dialect: Arc<dyn Dialect>,
 }
 
 fn address(text: &str) -> Result<String, &'static str> {
@@ -175,7 +177,7 @@ impl Target {
             SCAN_INTERVAL,
             &Liveness::default(),
         );
-        Ok(Self { cluster: driver.reach().await?, engine, driver })
+        Ok(Self { cluster: driver.reach().await?, dialect: driver.dialect().await, engine, driver })
     }
 }
 

@@ -50,6 +50,7 @@ pub fn run(mut options: Options) -> anyhow::Result<Exit> {
         })?;
     }
     manifests.require_any()?;
+    manifests.refuse_rivals();
     let engines = EngineKinds::new(&manifests, options.dialect);
     let mut problems = manifests.problems.clone();
     check_engines(&manifests, &mut problems);

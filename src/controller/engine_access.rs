@@ -18,6 +18,7 @@ const CLOCKS_AGREE_WITHIN: SignedDuration = SignedDuration::from_secs(10);
 
 pub struct EngineAccess {
     connection: Arc<EngineConnection>,
+    dialect: Arc<dyn Dialect>,
     /// This is what the Table writes as its owner marker when it adopts a table.
     pub owner: Owner,
     pub grant: Grant,
@@ -71,6 +72,7 @@ impl EngineAccess {
         let forget_until = forget_until.filter(|until| *until <= clock.now() + CLOCKS_AGREE_WITHIN);
         let uid = table.metadata.uid.clone().unwrap_or_default();
         Ok(Self {
+            dialect: connection.driver.dialect().await,
             connection,
             owner: Owner {
                 written_for: None,
@@ -92,7 +94,7 @@ impl EngineAccess {
         &self.connection.driver
     }
 
-    pub fn dialect(&self) -> &'static dyn Dialect {
-        self.driver().dialect()
+    pub fn dialect(&self) -> &dyn Dialect {
+        &*self.dialect
     }
 }

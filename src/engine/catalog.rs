@@ -1,6 +1,6 @@
 //! The calls that every engine has: reading, creating, changing and dropping tables.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use tokio::time::Instant;
@@ -20,7 +20,14 @@ use crate::{
 /// the caller saw. [`EngineError::may_be_sent`] says whether a failed change may yet take effect.
 #[async_trait]
 pub trait Catalog: Send + Sync {
-    fn dialect(&self) -> &'static dyn Dialect;
+    /// Returns the rules of the engine's release, or of any release while it has not answered yet.
+    async fn dialect(&self) -> Arc<dyn Dialect>;
+
+    /// Returns the name of the table at `path` as the engine spells it, which may be in another
+    /// letter case.
+    async fn stored_name(&self, path: &TablePath) -> Result<String> {
+        Ok(path.table.clone())
+    }
 
     /// Reads the engine's version and its live servers.
     async fn cluster(&self) -> Result<Cluster>;
@@ -73,6 +80,10 @@ pub struct Cluster {
     pub servers: BTreeMap<ServerId, String>,
     /// Why this release of the engine may be sent no repair, if that is so.
     pub repair_disabled_reason: Option<StatusMessage>,
+    /// What the Engine's user has no right to check, and which right it would take.
+    pub unchecked: Option<&'static str>,
+    /// Whether that includes the list of servers, which is then empty.
+    pub hides_servers: bool,
 }
 
 /// What a cluster lacks for a new table.

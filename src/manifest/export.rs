@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    api::{column_spec, index_spec, partition_spec, remove_blanks},
+    api::{column_spec, index_spec, partition_spec, remove_blanks, rollup_spec},
     schema::{Buckets, Column, Declaration, Definition, Dialect, KeyModel},
 };
 
@@ -25,7 +25,7 @@ pub fn spec(declared: &Declaration, dialect: &dyn Dialect) -> Value {
         columns.insert(computed.position.min(columns.len()), spec);
     }
     let key = |model| (table.model == model).then_some(&table.key);
-    let rollups = table.rollups.iter().map(|it| json!({"name": it.name, "columns": it.columns}));
+    let rollups = table.rollups.iter().map(rollup_spec);
     let mut spec = json!({
         "comment": table.comment.as_ref().filter(|text| !text.is_empty()),
         "columns": columns,
@@ -34,6 +34,7 @@ pub fn spec(declared: &Declaration, dialect: &dyn Dialect) -> Value {
         "aggregateKey": key(KeyModel::Aggregate),
         "clusterKey": table.cluster_key,
         "bucketKey": table.bucket_key,
+        "randomBuckets": table.is_random.then_some(true),
         "buckets": table.buckets.map(|buckets| match buckets {
             Buckets::Count(count) => json!(count),
             Buckets::Auto => json!("Auto"),

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// These fields of a column are left out first, before the whole column is.
-const DETAILS: [&str; 4] = ["comment", "default", "onUpdate", "aggregate"];
+const DETAILS: [&str; 5] = ["comment", "default", "generatedAs", "onUpdate", "aggregate"];
 
 /// This says why [`take_secrets`] has left a property out.
 pub const SECRET: &str = "it may be a secret";

@@ -19,7 +19,10 @@ pub fn check(schema: &Value, node: Node<'_>, field: &str, errors: &mut FieldErro
         Content::List => {
             let schema = schema.get("items").unwrap_or(schema);
             for (index, node) in node.children().enumerate() {
-                check(schema, node, &item(field, index), errors);
+                // Among a partition's values, this spelling alone is taken to mean NULL.
+                if node.plain_text() != Some("null") {
+                    check(schema, node, &item(field, index), errors);
+                }
             }
         }
         Content::Mapping => check_mapping(schema, node, field, errors),

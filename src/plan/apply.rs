@@ -1,6 +1,8 @@
 //! Works out what a table's definition would be after a change, without calling an engine.
 
-use crate::schema::{Change, Column, Definition, Dialect, Rename};
+use std::collections::HashMap;
+
+use crate::schema::{Change, Column, Definition, Dialect, PartitionDefinition, Rename};
 
 /// Applies `change` to `table`, and returns whether it did anything. A change that does nothing has
 /// been made already. That is how a job finds its place after a crash, and why a job that is
@@ -25,18 +27,28 @@ pub fn apply(
             let modified = column.over(live);
             replace(live, modified)
         }
+        Change::OrderColumns(names) => order_columns(table, names)?,
         Change::Properties { set, unset } => {
             let is_made = set.iter().all(|(key, value)| dialect.has_property(table, key, value))
                 && unset.iter().all(|key| dialect.lacks_property(table, key));
             table.properties.extend(set.clone());
             table.properties.retain(|key, _| !unset.contains(key));
+            if let Some(partition) = only_partition(table) {
+                partition.properties.retain(|key, _| !set.contains_key(key));
+            }
             !is_made
         }
         Change::SetComment(text) => {
             replace(&mut table.comment, Some(text.clone()).filter(|text| !text.is_empty()))
         }
         Change::SetBuckets(buckets) => replace(&mut table.buckets, Some(*buckets)),
-        Change::SetReplicas(count) => replace(&mut table.replicas, Some(*count)),
+        Change::SetReplicas(count) => {
+            let has_changed = replace(&mut table.replicas, Some(*count));
+            if let Some(partition) = only_partition(table).filter(|_| has_changed) {
+                partition.replicas = Some(*count);
+            }
+            has_changed
+        }
         Change::SetPartitionReplicas(count) => {
             let mut has_changed = false;
             for partition in &mut table.partitions {
@@ -50,6 +62,25 @@ pub fn apply(
                 .map(|live| partition.bounds.describe(&live.bounds));
             add(&mut table.partitions, partition, same, change)?
         }
+        Change::ModifyPartitions { names, replicas, properties } => {
+            let mut has_changed = false;
+            for name in names {
+                let live = table.partitions.iter_mut().find(|live| live.name == *name);
+                let live = live.ok_or_else(|| missing("partition", name))?;
+                has_changed |= replicas.is_some() && replace(&mut live.replicas, *replicas);
+                for (key, value) in properties {
+                    let old = live.properties.insert(key.clone(), value.clone());
+                    has_changed |= old.is_none_or(|old| !dialect.same_value(key, &old, value));
+                }
+            }
+            has_changed
+        }
+        Change::ResumePartitioning => dialect.has_schedule(table),
+        Change::RecoverPartition(partition) => {
+            let same = table.partition(&partition.name).map(|live| live.id == Some(partition.id));
+            add(&mut table.partitions, &partition.clone().into(), same, change)?
+        }
+        Change::RecoverTable(_) => return Err("the table exists, and cannot be recovered".into()),
         Change::DropPartition(name) => remove(&mut table.partitions, |p| p.name == *name),
         Change::AddIndex(index) => {
             require_columns(table, &index.columns)?;
@@ -58,12 +89,12 @@ pub fn apply(
         }
         Change::BuildIndex(name) => {
             table.index(name).ok_or_else(|| missing("index", name))?;
-            true
+            dialect.can_build(name, table)
         }
         Change::DropIndex(name) => remove(&mut table.indexes, |index| index.name == *name),
         Change::AddRollup(rollup) => {
             require_columns(table, &rollup.columns)?;
-            let same = table.rollup(&rollup.name).map(|live| live == rollup);
+            let same = table.rollup(&rollup.name).map(|live| rollup.describes(live));
             add(&mut table.rollups, rollup, same, change)?
         }
         Change::DropRollup(name) => {
@@ -73,6 +104,11 @@ pub fn apply(
         Change::Truncate(names) => truncate(table, names)?,
         Change::Rename(name) => replace(&mut table.name, name.clone()),
     })
+}
+
+/// Returns the partition of a table without a partition key. It follows a change of its table.
+fn only_partition(table: &mut Definition) -> Option<&mut PartitionDefinition> {
+    if table.is_partitioned() { None } else { table.partitions.first_mut() }
 }
 
 /// Refuses to drop a column whose name differs from a live one only in case. Doris ignores the case
@@ -107,6 +143,17 @@ fn add_column(
     let column = Column { nullable_by_default: false, ..column.clone() };
     table.columns.insert(place.map_or(table.columns.len(), |place| place + 1), column);
     Ok(true)
+}
+
+fn order_columns(table: &mut Definition, names: &[String]) -> Result<bool, String> {
+    let places: HashMap<&String, usize> = names.iter().zip(0..).collect();
+    let is_named = |column: &Column| places.contains_key(&column.name);
+    if names.len() != table.columns.len() || !table.columns.iter().all(is_named) {
+        return Err("an order must name each of the table's columns once".into());
+    }
+    let is_made = table.columns.iter().map(|column| &column.name).eq(names);
+    table.columns.sort_by_key(|column| places.get(&column.name));
+    Ok(!is_made)
 }
 
 fn rename_column(

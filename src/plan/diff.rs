@@ -11,7 +11,7 @@ use crate::{
     guard::Guard,
     schema::{
         Change, Column, Declaration, Definition, Dialect, Feature, Invalid, KeyModel, LiveTable,
-        Part, PartitionDefinition, Past, Rename,
+        Part, PartitionDefinition, Past, Rename, generated,
     },
     status::text,
 };
@@ -23,6 +23,8 @@ pub struct Diff {
     pub impossible: Vec<String>,
     /// These are the differences that are only reported, and that a person should look at.
     pub drift: Vec<String>,
+    /// This is the drift in the order of the columns, if there is any.
+    pub other_order: Option<String>,
     /// These are the partitions and labels that the spec does not name. Writers add those in the
     /// course of their work, so they are no drift.
     pub extras: Vec<String>,
@@ -49,18 +51,18 @@ pub fn compare(
     planner.columns();
     planner.properties();
     planner.drop_columns();
+    planner.order_columns();
     planner.settings();
     planner.partitions();
     planner.add_indexes_and_rollups();
     planner.rename_table();
-    let Planner { mut diff, live: renamed, .. } = planner;
-    let mut order = order::difference(declared, &renamed, dialect);
+    let mut diff = planner.diff;
     if !diff.changes.is_empty() {
         diff.invalid = dialect.vet(&spec, live).err();
     } else if !spec.computed_columns.is_empty() {
-        order = order::difference_with_computed(&spec, live, dialect);
+        diff.other_order = order::difference_with_computed(&spec, live, dialect);
     }
-    diff.drift.extend(order);
+    diff.drift.extend(diff.other_order.clone());
     diff
 }
 
@@ -79,8 +81,13 @@ pub fn remember_and_compare(
     } else {
         past.record_expressions(declared, live, dialect);
     }
+    past.record_generated(&declared.definition, live);
     let current = without_expired(declared, &live.definition, past, dialect, now);
-    compare(&current, &live.definition, past, dialect)
+    let diff = compare(&current, &live.definition, past, dialect);
+    let can_reorder = dialect.refusal(Feature::Reordering).is_none();
+    let has_same_order = !declared.definition.columns.is_empty() && diff.other_order.is_none();
+    past.ordered = can_reorder && management != Management::Observe && has_same_order;
+    diff
 }
 
 /// Returns the declaration without the partitions that are gone because the table's retention has
@@ -196,6 +203,9 @@ impl Planner<'_> {
                 impossible.push(format!("the {name} is {actual:?}, not {wanted:?}"));
             }
         }
+        if wanted.is_random && !live.bucket_key.is_empty() {
+            impossible.push(format!("its buckets are not random, but go by {:?}", live.bucket_key));
+        }
         let scheme = &wanted.partition_scheme;
         let actual = &live.partition_scheme;
         let has_other_kind = scheme.has_ranges.zip(actual.has_ranges).is_some_and(|(a, b)| a != b);
@@ -212,7 +222,7 @@ impl Planner<'_> {
         for live in self.live.rollups.clone() {
             let name = live.name.clone();
             match wanted.rollup(&name) {
-                Some(rollup) if *rollup == live => {}
+                Some(rollup) if rollup.describes(&live) => {}
                 None if !absent.rollups.contains(&name) => self.undeclared("rollup", &name),
                 _ => self.plan_and_assume(Change::DropRollup(name)),
             }
@@ -230,6 +240,8 @@ impl Planner<'_> {
                 None if absent.indexes.contains(&name) => {
                     self.plan_and_assume(Change::DropIndex(name))
                 }
+                // An index goes with its column.
+                None if live.columns.iter().any(|it| absent.columns.contains(it)) => {}
                 None => self.undeclared("index", &name),
             }
         }
@@ -308,9 +320,46 @@ impl Planner<'_> {
             self.diff.drift.push(format!("column {name:?} is nullable"));
             target.data_type.nullable = true;
         }
+        if let Some(expression) = target.generated_as.take() {
+            self.generated_column(&expression, actual);
+        }
         if target.over(actual) != *actual {
             self.plan(Change::ModifyColumn(target));
         }
+    }
+
+    /// The engine rewords an expression, so an edit of one is told by what the spec said before.
+    fn generated_column(&mut self, wanted: &str, Column { name, generated_as, .. }: &Column) {
+        let Some(actual) = generated_as else {
+            return self.diff.impossible.push(format!("column {name:?} is not generated"));
+        };
+        let difference = format!("column {name:?} is generated as {actual}");
+        match self.past.generated.get(name) {
+            _ if generated::is_same(wanted, actual) => {}
+            Some(first) if !generated::is_same(wanted, first) => {
+                self.diff.impossible.push(difference)
+            }
+            None if !generated::resembles(wanted, actual) => self.diff.drift.push(difference),
+            _ => {}
+        }
+    }
+
+    /// A table that has never had the spec's order keeps its own, since its writers may rely on it.
+    fn order_columns(&mut self) {
+        let difference = order::difference(self.declared, &self.live, self.dialect);
+        if difference.is_none() || !self.past.ordered {
+            self.diff.other_order = difference;
+            return;
+        }
+        let mut table = self.live.clone();
+        let moves_others =
+            |it: &&Change| matches!(it, Change::AddColumn { .. } | Change::DropColumn(_));
+        for change in self.diff.changes.iter().filter(moves_others) {
+            // A change that cannot be made is reported when the steps are planned.
+            apply::apply(&mut table, change, self.dialect).ok();
+        }
+        let names = order::corrected(&self.declared.definition, &table, self.dialect);
+        self.plan(Change::OrderColumns(names));
     }
 
     fn drop_columns(&mut self) {
@@ -334,6 +383,13 @@ impl Planner<'_> {
             }
         }
         set.retain(|key, value| !dialect.has_property(&self.live, key, value));
+        set.retain(|key, _| {
+            let why = dialect.why_unreported(key, &self.live);
+            self.diff
+                .drift
+                .extend(why.map(|why| format!("property {key:?} has no effect, since {why}")));
+            why.is_none()
+        });
         let mut unset = absent.properties.clone();
         unset.retain(|key| !dialect.lacks_property(&self.live, key));
         for key in self.live.properties.clone().keys() {
@@ -366,6 +422,9 @@ impl Planner<'_> {
         self.diff.changes.extend(comment.map(Change::SetComment));
         self.diff.changes.extend(buckets.map(Change::SetBuckets));
         self.diff.changes.extend(replicas.map(Change::SetReplicas));
+        let mut staying = live.clone();
+        staying.partitions.retain(|it| !self.declared.absent.partitions.contains(&it.name));
+        self.diff.changes.extend(self.dialect.partition_changes(wanted, &staying));
     }
 
     fn partitions(&mut self) {
@@ -388,6 +447,11 @@ impl Planner<'_> {
                     self.diff.vanished.push(part)
                 }
                 None => self.diff.changes.push(Change::AddPartition(partition.clone())),
+                Some(PartitionDefinition { name, buckets: Some(count), .. })
+                    if partition.buckets.is_some_and(|wanted| wanted != *count) =>
+                {
+                    self.diff.impossible.push(format!("partition {name:?} has {count} buckets"))
+                }
                 Some(actual) if partition.bounds.describe(&actual.bounds) => {}
                 Some(_) => self
                     .diff

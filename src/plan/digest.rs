@@ -57,6 +57,11 @@ fn tagged(tag: &str, value: &impl Encode) -> String {
     format!("{tag}({})", value.encode())
 }
 
+/// Encodes a field that a record has gained, so that the text stays as it was without the field.
+fn if_present(is_present: bool, value: &impl Encode) -> String {
+    if is_present { format!(" {}", value.encode()) } else { String::new() }
+}
+
 fn record(tag: &str, fields: &[(&str, &dyn Encode)]) -> String {
     let fields = fields.iter().map(|(name, value)| format!("{name}: {}", value.encode()));
     format!("{tag} {{ {} }}", fields.collect::<Vec<_>>().join(", "))
@@ -145,9 +150,18 @@ impl Encode for Change {
             Self::AddIndex(index) => tagged("AddIndex", index),
             Self::BuildIndex(name) => tagged("BuildIndex", name),
             Self::DropIndex(name) => tagged("DropIndex", name),
-            Self::AddRollup(Rollup { name, columns }) => {
-                format!("AddRollup({})", record("Rollup", &[("name", name), ("columns", columns)]))
+            Self::AddRollup(Rollup { name, columns, key }) => {
+                let rollup = record("Rollup", &[("name", name), ("columns", columns)]);
+                format!("AddRollup({rollup}{})", if_present(!key.is_empty(), key))
             }
+            Self::OrderColumns(names) => tagged("OrderColumns", names),
+            Self::ModifyPartitions { names, replicas, properties } => record(
+                "ModifyPartitions",
+                &[("names", names), ("replicas", replicas), ("properties", properties)],
+            ),
+            Self::ResumePartitioning => "ResumePartitioning".into(),
+            Self::RecoverPartition(partition) => tagged("RecoverPartition", &partition.id),
+            Self::RecoverTable(id) => format!("RecoverTable({id})"),
             Self::DropRollup(name) => tagged("DropRollup", name),
             Self::Truncate(partitions) => tagged("Truncate", partitions),
             Self::Rename(name) => tagged("Rename", name),
@@ -244,7 +258,7 @@ impl Encode for PartitionDefinition {
                 ("buckets", &self.buckets),
                 ("replicas", &self.replicas),
             ],
-        )
+        ) + &if_present(!self.properties.is_empty(), &self.properties)
     }
 }
 

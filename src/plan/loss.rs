@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 
-use super::digest::digest;
+use super::{digest::digest, recovery};
 use crate::{
     api::{Table, TableStatus, Vanished, annotation},
     schema::{Dialect, Origin, Part, Parts, TableId},
@@ -47,11 +47,13 @@ pub fn of_parts(table: &Table, parts: &[Part], dialect: &dyn Dialect) -> StatusM
         Some(Part::Column(_)) => Reason::ColumnVanished,
         _ => Reason::PartitionVanished,
     };
+    let advice = recovery::offer(table, parts)
+        .map_or_else(|| dialect.recovery_advice(&path, parts.first()), |offer| offer.advice());
     reason.because(format!(
         "table {path} no longer has {}, and an empty one would hide the loss; {}; to go on \
          without it, take it out of the spec, or to have it made anew, annotate the Table with {}={}",
         text::list(parts),
-        dialect.recovery_advice(&path, parts.first()),
+        advice,
         annotation::FORGET,
         token(&status, parts.iter().cloned().collect()),
     ))
@@ -96,6 +98,9 @@ pub fn release_table(table: &mut Table) {
     status.past.expired = Parts::default();
     status.past.computed.clear();
     status.past.watermark = false;
+    status.past.generated.clear();
+    status.past.ordered = false;
+    status.past.dropped.clear();
     if let Some(digest) = approval {
         status.past.spend(&digest, None);
     }

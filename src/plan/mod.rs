@@ -17,5 +17,6 @@ mod order;
 pub mod ownership;
 pub mod preview;
 pub mod record;
+mod recovery;
 pub mod statements;
 pub mod step;

@@ -1,6 +1,6 @@
 //! Decides the next operation for a Table, or the reason why there is none.
 
-use super::{diff::Diff, digest, loss, statements};
+use super::{diff::Diff, digest, loss, recovery, statements};
 use crate::{
     api::{DeletionPolicy, Grant, MAX_CHANGES, Management, Table, annotation, require_quotes},
     schema::{Change, Column, Declaration, Definition, Dialect, LiveTable, Owner, SchemaState},
@@ -176,6 +176,10 @@ fn busy(why: &str) -> Plan<'static> {
 /// Plans for a table that the Table already owns or observes.
 fn converge<'a>(situation: &Situation<'_>, held: OwnedTable<'a>) -> Plan<'a> {
     if !held.diff.vanished.is_empty() {
+        let offer = recovery::offer(situation.table, &held.diff.vanished);
+        if let Some(offer) = offer.filter(|offer| offer.is_accepted_by(situation.table)) {
+            return Plan::Alter(job_name(situation.table, &offer.changes), offer.changes);
+        }
         let why = loss::of_parts(situation.table, &held.diff.vanished, situation.dialect);
         return Plan::Done(Outcome::Stalled(why));
     }

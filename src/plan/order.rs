@@ -20,6 +20,19 @@ pub fn difference(
     first_difference(wanted.collect(), live.columns.iter().map(|column| &column.name).collect())
 }
 
+/// Returns all of the `live` columns, with the declared ones in the spec's order. The others keep
+/// their places.
+pub fn corrected(wanted: &Definition, live: &Definition, dialect: &dyn Dialect) -> Vec<String> {
+    let present: HashSet<&String> = live.columns.iter().map(|column| &column.name).collect();
+    let in_order = of(wanted, dialect).into_iter().map(|column| &column.name);
+    let in_order = Vec::from_iter(in_order.filter(|name| present.contains(name)));
+    let declared: HashSet<&String> = in_order.iter().copied().collect();
+    let mut next = in_order.into_iter();
+    let fill =
+        |name| declared.contains(name).then(|| next.next()).flatten().unwrap_or(name).clone();
+    live.columns.iter().map(|column| &column.name).map(fill).collect()
+}
+
 pub fn difference_with_computed(
     spec: &Declaration,
     live: &Definition,

@@ -150,17 +150,12 @@ fn creation(Situation { table, dialect, .. }: &Situation<'_>, declared: &Declara
         Err(why) => return Preview::refusal(why),
     };
     let mut steps = vec![statement];
-    // On Fluss, the partitions of a new table are calls of their own.
     let empty = Definition { partitions: Vec::new(), ..definition.clone() };
-    if dialect
-        .creation(&table.path(), &empty)
-        .is_ok_and(|it| steps.iter().any(|step| step.statement == it))
-    {
-        let additions = definition.partitions.iter().cloned().map(Change::AddPartition);
-        let effects = additions.filter_map(|it| dialect.assess(&table.path(), &it, &empty).ok());
-        steps.extend(
-            effects.map(|it| Statement { statement: it.statement, ..Statement::default() }),
-        );
+    let later = definition.partitions.iter().skip(dialect.partitions_at_creation(&definition));
+    for addition in later.cloned().map(Change::AddPartition) {
+        let effect = dialect.assess(&table.path(), &addition, &empty);
+        steps
+            .extend(effect.map(|it| Statement { statement: it.statement, ..Statement::default() }));
     }
     let stored = definition.columns.iter().map(|new| format!("+ {}", column(new, *dialect)));
     let diff =
@@ -274,6 +269,20 @@ fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<Strin
             from_to(live.replicas.map(|old| old.to_string()), new.to_string())
         }
         Change::Rename(new) => from_to(Some(live.name.clone()), new.clone()),
+        Change::OrderColumns(names) => format!("~ {subject}: {}", names.join(", ")),
+        Change::ModifyPartitions { names, replicas, properties } => {
+            let replicas = replicas.map(|count| format!("replicas = {count}"));
+            let settings = properties.iter().map(|(key, value)| format!("{key} = {value:?}"));
+            format!(
+                "~ {}: {}",
+                text::named("partition", names),
+                text::list(settings.chain(replicas))
+            )
+        }
+        Change::RecoverPartition(_) | Change::RecoverTable(_) => {
+            format!("+ {subject}, with its rows")
+        }
+        Change::ResumePartitioning => return Vec::new(),
         Change::AddPartition(_)
         | Change::AddIndex(_)
         | Change::BuildIndex(_)
@@ -291,6 +300,7 @@ fn lines(change: &Change, live: &Definition, dialect: &dyn Dialect) -> Vec<Strin
 fn column(column: &Column, dialect: &dyn Dialect) -> String {
     let words = [
         Some(format!("column {:?} {}", column.name, dialect.spell(&column.data_type.kind))),
+        column.generated_as.as_ref().map(|expression| format!("AS ({expression})")),
         (!column.data_type.nullable).then(|| "NOT NULL".into()),
         column.aggregate.as_ref().map(|aggregate| aggregate.function.to_uppercase()),
         column.default.as_ref().map(|default| match default {

@@ -80,13 +80,15 @@ fn make(table: &Table, identity: Identity, seen: &Parts) -> TableRecord {
         path: table.current_path(),
         identity,
         unseen: named.without(seen),
-        // The renames, types and expressions are left out. They can be large, only a revert needs them, and
-        // losing them destroys no data.
+        // The renames, types, expressions and the order are left out. They can be large, only a later
+        // edit needs them, and losing them destroys no data.
         past: Past {
             renames: Vec::new(),
             types: Default::default(),
             computed: Vec::new(),
             watermark: false,
+            generated: Default::default(),
+            ordered: false,
             seen: seen.without(&named),
             ..past
         },

@@ -1,14 +1,14 @@
 //! Turns a list of changes into statements, and refuses the whole list if one of them cannot be
 //! made.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem};
 
 use super::{apply::apply, diff, digest::digest};
 use crate::{
-    api::{MAX_CHANGES, StepSource},
+    api::{MAX_CHANGES, MAX_PARTITIONS_IN_CHANGE, StepSource},
     schema::{
-        Change, Declaration, Definition, Dialect, Effect, LiveTable, PartitionId, Past, TablePath,
-        View,
+        Change, Declaration, Definition, Dialect, Effect, LiveTable, Partition, PartitionId, Past,
+        TablePath, Undo, View,
     },
     status::text,
 };
@@ -33,6 +33,7 @@ pub struct PlannedStep {
     pub effect: Option<Effect>,
     pub subject: String,
     pub partition_ids: Vec<PartitionId>,
+    pub recoverable: Vec<Partition>,
 }
 
 /// Splits the changes into steps of one statement each.
@@ -63,13 +64,15 @@ pub fn plan(
     let mut table = live.definition.clone();
     let mut lines = Vec::new();
     let mut losses = String::new();
+    // The engine recovers a partition only into a table whose files have the same layout.
+    let mut last_rewrite = None;
     for (source, step) in steps {
         let subject = text::list(step.subjects());
         let path = TablePath { database: database.into(), table: table.name.clone() };
         // Everything that depends on the table before the step is read first, so that the table
         // need not be copied for each step.
         let assessed = dialect.assess(&path, &step, &table);
-        let partition_ids = step.partitions_losing_rows(&table);
+        let emptied = step.emptied_partitions(&table);
         let loss = loss(&step, &table, &live.schema_version, dialect);
         let broken = View::list(live.views.iter().filter(|view| view.is_broken_by(&step, &table)));
         let mut effect = None;
@@ -80,7 +83,7 @@ pub fn plan(
             if matches!(step, Change::DropIndex(_) | Change::DropRollup(_))
                 && added.contains(&subject)
             {
-                assessed = assessed.losing(REPLACED);
+                assessed = assessed.losing(REPLACED).undone_by(Undo::Revert);
             }
             if assessed.is_destructive {
                 losses += &loss;
@@ -89,12 +92,51 @@ pub fn plan(
                 losses += &format!("break {views} by {}\n", assessed.statement);
                 assessed = assessed.breaking(&views);
             }
+            if changes_layout(&step, &assessed) {
+                last_rewrite = Some(lines.len());
+            }
             effect = Some(assessed);
         }
-        lines.push(PlannedStep { source, effect, subject, partition_ids });
+        let partition_ids = emptied.iter().map(|partition| partition.id).collect();
+        lines.push(PlannedStep { source, effect, subject, partition_ids, recoverable: emptied });
+    }
+    for (index, line) in lines.iter_mut().enumerate() {
+        line.settle_undo(last_rewrite > Some(index));
     }
     let digest = (!losses.is_empty()).then(|| digest(&format!("table {}\n{losses}", live.id)));
     Ok(StatementPlan { lines, digest, result: table })
+}
+
+fn changes_layout(step: &Change, effect: &Effect) -> bool {
+    match step {
+        Change::DropRollup(_) => true,
+        Change::BuildIndex(_) => false,
+        _ => effect.rewrites,
+    }
+}
+
+impl PlannedStep {
+    /// Says in the step's note whether its loss can be undone, and keeps as `recoverable` only what
+    /// can be.
+    fn settle_undo(&mut self, is_rewritten_later: bool) {
+        let partitions = mem::take(&mut self.recoverable);
+        let Some(effect) = self.effect.as_mut().filter(|it| it.is_destructive) else { return };
+        let verdict = match effect.undo {
+            Some(Undo::Revert) => return,
+            Some(Undo::Recover(_)) if is_rewritten_later => {
+                "this cannot be undone, since a later step rewrites the table".into()
+            }
+            Some(Undo::Recover(time)) if partitions.len() <= MAX_PARTITIONS_IN_CHANGE => {
+                self.recoverable = partitions;
+                let time = time.map_or("by default a day".into(), text::duration);
+                format!(
+                    "tablekeeper undo can bring them back for {time}, or until the table is next rewritten"
+                )
+            }
+            _ => "this cannot be undone".into(),
+        };
+        effect.note = Some(format!("{}; {verdict}", effect.note.take().unwrap_or_default()));
+    }
 }
 
 /// Does what [`plan()`] does, for the changes of a whole edit, but leaves out the new partitions
@@ -147,6 +189,11 @@ fn loss(step: &Change, table: &Definition, schema: &str, dialect: &dyn Dialect) 
         Change::SetReplicas(count) | Change::SetPartitionReplicas(count) => {
             format!("setReplicas {} {count}\n", table.replicas.unwrap_or_default())
         }
+        Change::ModifyPartitions { replicas, properties, .. } => {
+            let values =
+                String::from_iter(properties.iter().map(|(key, new)| format!(" {key} {new}")));
+            format!("{} {}{values}\n", step.subjects().concat(), replicas.unwrap_or_default())
+        }
         other => format!("{schema} {}\n", other.subjects().concat()),
     }
 }
@@ -176,6 +223,7 @@ pub fn contradiction(
             | Change::DropIndex(_)
             | Change::DropRollup(_),
         ) => "mark it absent: true in the Table",
+        Some(Change::RecoverPartition(_)) => "name it without absent: true in the Table",
         Some(Change::RenameColumn(_)) => "give it the new name and a previousName in the Table",
         Some(Change::Rename(_)) => "set spec.name in the Table",
         _ => "make the change in the Table",

@@ -170,6 +170,7 @@ pub fn is_made(
     let present = change.partitions_losing_rows(table);
     let left = approved.iter().filter(|id| present.binary_search(id).is_ok()).count();
     match change {
+        Change::ResumePartitioning => Ok(dialect.has_schedule(table)),
         Change::DropPartition(_) if !approved.is_empty() => Ok(left == 0),
         Change::Truncate(_)
             if left == 0 && !approved.is_empty() && step.state != StepState::Pending =>

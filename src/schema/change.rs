@@ -1,10 +1,10 @@
 //! Changes to a table, and the jobs that an engine runs for them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     definition::{Buckets, Column, Definition, Index, PartitionDefinition, Rename, Rollup},
-    ids::PartitionId,
+    ids::{Partition, PartitionId, TableId},
     parts::Part,
 };
 
@@ -20,6 +20,8 @@ pub enum Change {
     RenameColumn(Rename),
     /// Whatever the column does not state stays as it is.
     ModifyColumn(Column),
+    /// The columns are put in this order. It names them all.
+    OrderColumns(Vec<String>),
     Properties {
         set: BTreeMap<String, String>,
         unset: Vec<String>,
@@ -30,7 +32,18 @@ pub enum Change {
     /// This step of [`Self::SetReplicas`] changes the partitions that already exist.
     SetPartitionReplicas(u32),
     AddPartition(PartitionDefinition),
+    ModifyPartitions {
+        names: Vec<String>,
+        replicas: Option<u32>,
+        properties: BTreeMap<String, String>,
+    },
     DropPartition(String),
+    /// This step follows one for which the engine's making of partitions was paused. It resumes
+    /// that, in case a crash has left it off.
+    ResumePartitioning,
+    /// Brings a partition back from the engine's recycle bin.
+    RecoverPartition(Partition),
+    RecoverTable(TableId),
     AddIndex(Index),
     /// This step of [`Self::AddIndex`] indexes the rows that already exist.
     BuildIndex(String),
@@ -47,11 +60,21 @@ pub enum Change {
 pub struct Effect {
     pub statement: String,
     pub is_destructive: bool,
+    /// This says how the loss can be undone, if it can.
+    pub undo: Option<Undo>,
     pub breaks_views: bool,
     /// Whether the engine reads and writes every row for the statement.
     pub rewrites: bool,
     /// This says what the statement loses, or how much of the table it affects.
     pub note: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undo {
+    /// The engine makes again what was lost, if the change is reverted.
+    Revert,
+    /// The partitions can be recovered. This says for how long, if that is known.
+    Recover(Option<Duration>),
 }
 
 /// Work that goes on in the engine after its statement has returned.
@@ -83,22 +106,29 @@ impl Change {
     pub fn added_part(&self) -> Option<Part> {
         match self {
             Self::AddColumn { column, .. } => Some(Part::Column(column.name.clone())),
-            Self::AddPartition(partition) => Some(Part::Partition(partition.name.clone())),
+            Self::AddPartition(PartitionDefinition { name, .. })
+            | Self::RecoverPartition(Partition { name, .. }) => Some(Part::Partition(name.clone())),
             _ => None,
         }
     }
 
-    /// Returns the sorted ids of the partitions of `table` whose rows this change removes.
-    pub fn partitions_losing_rows(&self, table: &Definition) -> Vec<PartitionId> {
+    /// Returns the partitions of `table` whose rows this change removes, in the order of their ids.
+    pub fn emptied_partitions(&self, table: &Definition) -> Vec<Partition> {
         let loses_rows = |name: &String| match self {
             Self::DropPartition(dropped) => dropped == name,
             Self::Truncate(names) => names.is_empty() || names.contains(name),
             _ => false,
         };
         let partitions = table.partitions.iter().filter(|it| loses_rows(&it.name));
-        let mut ids: Vec<_> = partitions.filter_map(|it| it.id).collect();
-        ids.sort();
-        ids
+        let identify =
+            |it: &PartitionDefinition| Some(Partition { id: it.id?, name: it.name.clone() });
+        let mut emptied: Vec<_> = partitions.filter_map(identify).collect();
+        emptied.sort();
+        emptied
+    }
+
+    pub fn partitions_losing_rows(&self, table: &Definition) -> Vec<PartitionId> {
+        self.emptied_partitions(table).into_iter().map(|partition| partition.id).collect()
     }
 
     /// Names the parts of the table that the change concerns, such as `column "note"`.
@@ -108,9 +138,18 @@ impl Change {
             Self::DropColumn(name) | Self::RenameColumn(Rename { from: name, .. }) => {
                 ("column", name)
             }
-            Self::AddPartition(PartitionDefinition { name, .. }) | Self::DropPartition(name) => {
-                ("partition", name)
+            Self::AddPartition(PartitionDefinition { name, .. })
+            | Self::RecoverPartition(Partition { name, .. })
+            | Self::DropPartition(name) => ("partition", name),
+            Self::ModifyPartitions { names, .. } => {
+                return names
+                    .iter()
+                    .map(|name| format!("the storage of partition {name:?}"))
+                    .collect();
             }
+            Self::OrderColumns(_) => return vec!["the order of the columns".into()],
+            Self::ResumePartitioning => return vec!["the dynamic partitions".into()],
+            Self::RecoverTable(_) => return vec!["the table".into()],
             Self::AddIndex(Index { name, .. }) | Self::BuildIndex(name) | Self::DropIndex(name) => {
                 ("index", name)
             }
@@ -144,6 +183,10 @@ impl Effect {
             Some(loss) => self.losing(loss),
             None => self,
         }
+    }
+
+    pub fn undone_by(self, undo: Undo) -> Self {
+        Self { undo: Some(undo), ..self }
     }
 
     pub fn breaking(self, views: &str) -> Self {

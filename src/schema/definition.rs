@@ -21,6 +21,8 @@ pub struct Definition {
     pub key: Vec<String>,
     pub cluster_key: Vec<String>,
     pub bucket_key: Vec<String>,
+    /// Whether a row goes to any bucket, although the table has a key to place it by.
+    pub is_random: bool,
     pub partition_key: Vec<String>,
     pub partition_scheme: PartitionScheme,
     /// Doris gives a table without a partition key one partition, named after the table.
@@ -29,7 +31,7 @@ pub struct Definition {
     pub replicas: Option<u32>,
     pub indexes: Vec<Index>,
     pub rollups: Vec<Rollup>,
-    /// For each rollup of a live table that has a WHERE clause, this holds the text of all its
+    /// For each rollup of a live table that has a WHERE clause or an expression, this holds the text of all its
     /// expressions.
     pub filtered_views: BTreeMap<String, String>,
     pub properties: BTreeMap<String, String>,
@@ -63,6 +65,8 @@ pub struct Column {
     pub first_number: Option<u64>,
     pub default: Option<ColumnDefault>,
     pub on_update: Option<String>,
+    /// The engine works out the column's value by this expression, and stores it.
+    pub generated_as: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,10 +96,14 @@ pub struct PartitionScheme {
 pub struct PartitionDefinition {
     pub name: String,
     pub bounds: Bounds,
-    /// The id, the buckets and the replicas are known only for a live partition.
+    /// Only a live partition has an id.
     pub id: Option<PartitionId>,
+    /// Whether a live partition is known to have been listed when its table was created.
+    pub is_initial: bool,
+    /// A declared partition has these only where it does not follow its table.
     pub buckets: Option<u32>,
     pub replicas: Option<u32>,
+    pub properties: BTreeMap<String, String>,
 }
 
 /// The values that belong in a partition. Each `Vec<String>` has one value for each partition
@@ -105,10 +113,8 @@ pub enum Bounds {
     #[default]
     Unstated,
     /// An empty `from` or `to` means that the range is open at that end.
-    Range {
-        from: Vec<String>,
-        to: Vec<String>,
-    },
+    Range { from: Vec<String>, to: Vec<String> },
+    /// A list without rows takes the values that no other partition has.
     List(Vec<Vec<String>>),
 }
 
@@ -126,6 +132,8 @@ pub struct Index {
 pub struct Rollup {
     pub name: String,
     pub columns: Vec<String>,
+    /// These leading columns are the rollup's sort key.
+    pub key: Vec<String>,
 }
 
 /// A Table's spec after validation: what must exist, and what must not.
@@ -230,7 +238,7 @@ impl Definition {
         [key, cluster_key, bucket_key, partition_key]
             .into_iter()
             .chain(indexes.iter_mut().map(|index| &mut index.columns))
-            .chain(rollups.iter_mut().map(|rollup| &mut rollup.columns))
+            .chain(rollups.iter_mut().flat_map(|rollup| [&mut rollup.columns, &mut rollup.key]))
     }
 }
 
@@ -261,6 +269,7 @@ impl Column {
             first_number: None,
             default: None,
             on_update: None,
+            generated_as: None,
         }
     }
 
@@ -290,6 +299,7 @@ impl Column {
                 .or(live.default.as_ref())
                 .cloned(),
             on_update: self.on_update.clone().or(live.on_update.clone()),
+            generated_as: live.generated_as.clone().or(self.generated_as.clone()),
         }
     }
 }
@@ -301,6 +311,11 @@ impl From<Partition> for PartitionDefinition {
 }
 
 impl Bounds {
+    /// This value stands for NULL. No spec can hold it as text.
+    pub const NULL: &str = "\0";
+    /// As the end of a range, this value is above all others.
+    pub const MAX: &str = "MAXVALUE";
+
     /// Whether `live` agrees with as much as these bounds state.
     pub fn describe(&self, live: &Self) -> bool {
         let same =
@@ -319,19 +334,48 @@ impl Bounds {
 }
 
 impl Index {
-    /// Whether `live` is the index that this one declares. Extra properties are ignored, since the
-    /// engine adds its own. So is the comment, which is not worth a rebuild.
+    /// Whether `live` is the index that this one declares. It may have more properties, since the
+    /// engine adds its own, but none that changes what the index finds. The comment is not worth a
+    /// rebuild, and is ignored.
     pub fn describes(&self, live: &Self) -> bool {
+        const CHOICES: [&str; 9] = [
+            "analyzer",
+            "char_filter_pattern",
+            "char_filter_type",
+            "field_pattern",
+            "ignore_above",
+            "normalizer",
+            "parser",
+            "parser_mode",
+            "stopwords",
+        ];
         let has = |(key, value): (&String, &String)| {
             live.properties.get(key).is_some_and(|actual| actual.eq_ignore_ascii_case(value))
         };
-        self.columns == live.columns && self.kind == live.kind && self.properties.iter().all(has)
+        let is_chosen = |(key, value): (&String, &String)| match (key.as_str(), value.as_str()) {
+            ("parser", "none") => false,
+            ("lower_case" | "support_phrase", "false") => true,
+            (key, _) => CHOICES.contains(&key),
+        };
+        let mut extras = live.properties.iter().filter(|it| !self.properties.contains_key(it.0));
+        self.columns == live.columns
+            && self.kind == live.kind
+            && self.properties.iter().all(has)
+            && !extras.any(is_chosen)
+    }
+}
+
+impl Rollup {
+    /// Whether `live` agrees with as much as this rollup states.
+    pub fn describes(&self, live: &Self) -> bool {
+        self.columns == live.columns && (self.key.is_empty() || self.key == live.key)
     }
 }
 
 /// Whether two spellings stand for the same number, boolean or time.
 fn same_literal(a: &str, b: &str) -> bool {
     fn plain(text: &str) -> &str {
+        let text = text.strip_suffix("+00:00").unwrap_or(text);
         let has_fraction =
             text.rsplit_once('.').is_some_and(|(_, rest)| rest.parse::<u64>().is_ok());
         let text =

@@ -6,9 +6,8 @@ use super::{
     change::{Change, Effect},
     data_type::{DataType, TypeKind},
     definition::{Declaration, Definition, PartitionDefinition},
-    ids::TablePath,
+    ids::{TableId, TablePath},
     invalid::Invalid,
-    ledger::DeletionTarget,
     parts::Part,
     statement::TableStatement,
     successor::{Instruction, Succession},
@@ -64,6 +63,11 @@ pub trait Dialect: Send + Sync {
     /// Returns the statement that creates `table`, without its owner marker.
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String>;
 
+    /// Returns how many of the table's partitions that statement makes. The rest are added later.
+    fn partitions_at_creation(&self, _table: &Definition) -> usize {
+        0
+    }
+
     /// Returns what a reviewer should know before `table` is created.
     fn cautions(&self, _table: &Definition) -> Vec<String> {
         Vec::new()
@@ -71,6 +75,11 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the engine puts the key's columns first, wherever the spec has them.
     fn puts_key_first(&self) -> bool;
+
+    /// Whether the engine takes these two for the name of one table.
+    fn is_same_name(&self, a: &str, b: &str) -> bool {
+        a == b
+    }
 
     /// Whether two spellings of a property's value mean the same.
     fn same_value(&self, key: &str, a: &str, b: &str) -> bool;
@@ -81,6 +90,11 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the engine sets this property unasked.
     fn is_implicit(&self, key: &str) -> bool;
+
+    /// Returns why the `live` table does not show the property whatever its value, if that is so.
+    fn why_unreported(&self, _key: &str, _live: &Definition) -> Option<&'static str> {
+        None
+    }
 
     /// Whether the engine only stores the property for its clients, and never reads it.
     fn is_label(&self, _key: &str) -> bool {
@@ -97,6 +111,21 @@ pub trait Dialect: Send + Sync {
 
     /// Whether the engine itself makes this table's partitions.
     fn manages_partitions(&self, table: &Definition) -> bool;
+
+    /// Whether it makes them by a schedule that must be paused while one is added or dropped.
+    fn has_schedule(&self, _table: &Definition) -> bool {
+        false
+    }
+
+    /// Returns the changes that give the `live` partitions their declared replicas and storage.
+    fn partition_changes(&self, _declared: &Definition, _live: &Definition) -> Vec<Change> {
+        Vec::new()
+    }
+
+    /// Whether the engine can build the table's index of that name for the rows that exist.
+    fn can_build(&self, _index: &str, _table: &Definition) -> bool {
+        true
+    }
 
     /// Returns the properties that make the engine drop old partitions, each with the value that
     /// means "never".
@@ -122,7 +151,7 @@ pub trait Dialect: Send + Sync {
     fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction>;
 
     /// Tells a person how to undo a drop, if there is a way.
-    fn recovery(&self, target: &DeletionTarget) -> Option<String>;
+    fn recovery(&self, path: &TablePath, id: TableId) -> Option<String>;
 
     /// Tells a person how to get back a part that someone else has removed, or the whole table if
     /// `part` is `None`.
@@ -153,6 +182,10 @@ pub enum Feature {
     FirstNumber,
     OnUpdate,
     Narrowing,
+    Reordering,
+    GeneratedColumn,
+    RandomBuckets,
+    PartitionStorage,
     ComputedColumn,
     Watermark,
     RangePartitions,

@@ -6,6 +6,7 @@ mod change;
 mod data_type;
 mod definition;
 mod dialect;
+pub mod generated;
 mod ids;
 mod invalid;
 mod ledger;
@@ -14,11 +15,12 @@ mod origin;
 mod owner;
 mod parts;
 mod past;
+pub mod series;
 mod statement;
 mod successor;
 mod view;
 
-pub use change::{Change, Effect, EngineJob, EngineJobState};
+pub use change::{Change, Effect, EngineJob, EngineJobState, Undo};
 pub use data_type::{DataType, Field, TypeKind};
 pub use definition::{
     Aggregate, AutoPartitioning, Bounds, Buckets, Column, ColumnDefault, ComputedColumn,
@@ -33,7 +35,7 @@ pub use live::{LiveTable, SchemaState};
 pub use origin::Origin;
 pub use owner::{DEFAULT_INSTALLATION, Marker, Owner};
 pub use parts::{Part, Parts};
-pub use past::Past;
+pub use past::{Dropped, Past};
 pub use statement::TableStatement;
 pub use successor::{Instruction, Succession};
 pub use view::View;

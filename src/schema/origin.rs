@@ -19,6 +19,9 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// This stands for the id of a cluster that does not show it to the Engine's user.
+    pub const HIDDEN_CLUSTER: i64 = 0;
+
     pub fn created(millisecond: i64) -> Self {
         Self { created_at: Timestamp::from_millisecond(millisecond).ok(), cluster_id: None }
     }
@@ -30,6 +33,7 @@ impl Origin {
     /// Whether two tables with the same id are proven to be different. An unknown origin proves
     /// nothing.
     pub fn contradicts(&self, other: &Self) -> bool {
-        !self.is_unknown() && !other.is_unknown() && self != other
+        let tells = |it: &Self| !it.is_unknown() && it.cluster_id != Some(Self::HIDDEN_CLUSTER);
+        tells(self) && tells(other) && self != other
     }
 }

@@ -11,6 +11,8 @@ use super::{
     data_type::TypeKind,
     definition::{ComputedColumn, Declaration, Definition, Rename},
     dialect::{Dialect, Feature},
+    generated,
+    ids::Partition,
     live::LiveTable,
     parts::{Part, Parts},
 };
@@ -20,6 +22,7 @@ const MAX_TYPES: usize = 8;
 /// A Table remembers this many parts that have gone and that the spec no longer names. That is
 /// enough for ten years of dropping one partition a day.
 const MAX_GONE: usize = 4096;
+const MAX_DROPPED: usize = 128;
 const MAX_SPENT: usize = 64;
 const MAX_DIGEST_LENGTH: usize = 64;
 
@@ -46,6 +49,17 @@ pub struct Past {
     /// Whether Tablekeeper has added the watermark. If so, it is removed when it leaves the spec.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub watermark: bool,
+    /// The expression that the spec first gave for each generated column.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 4096))]
+    pub generated: BTreeMap<String, String>,
+    /// Whether the table has had its columns in the spec's order. If so, it is kept in that order.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ordered: bool,
+    /// The partitions that jobs have dropped, and that the engine may be able to recover.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_DROPPED))]
+    pub dropped: Vec<Dropped>,
     /// The declared columns and partitions that the table has had, as eight hex digits each.
     #[serde(skip_serializing_if = "Parts::is_empty")]
     #[schemars(with = "String", length(max = 262_144))]
@@ -67,6 +81,15 @@ pub struct Past {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_SPENT))]
     pub spent: Vec<Spent>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Dropped {
+    #[serde(flatten)]
+    pub partition: Partition,
+    /// The digest with which the drop was approved.
+    #[schemars(length(max = MAX_DIGEST_LENGTH))]
+    pub digest: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -97,6 +120,7 @@ impl Past {
         }
         self.record_parts(declared, live, dialect);
         self.forget_settled_renames(declared, live);
+        self.dropped.retain(|dropped| live.partition(&dropped.partition.name).is_none());
         let is_in_force = |(key, never): &&(&str, &str)| {
             declared.definition.properties.contains_key(*key)
                 || (self.retention.iter().any(|it| it == key)
@@ -142,6 +166,26 @@ impl Past {
             (declared, None) => declared.is_some(),
             (declared, Some(_)) => self.watermark || (is_creation && declared.is_some()),
         };
+    }
+
+    /// Notes the spec's words for each generated column that is known to have that expression.
+    pub fn record_generated(&mut self, declared: &Definition, live: &LiveTable) {
+        let is_creation = live.marker.writer().is_some_and(|owner| owner.created);
+        let stored = |name: &str| live.definition.column(name)?.generated_as.as_ref();
+        self.generated.retain(|name, _| stored(name).is_some());
+        for column in &declared.columns {
+            if let Some(wanted) = &column.generated_as
+                && let Some(actual) = stored(&column.name)
+                && (is_creation || generated::resembles(wanted, actual))
+            {
+                self.generated.entry(column.name.clone()).or_insert(wanted.clone());
+            }
+        }
+    }
+
+    pub fn record_drop(&mut self, partition: Partition, digest: String) {
+        self.dropped.retain(|earlier| earlier.partition.name != partition.name);
+        remember(&mut self.dropped, Dropped { partition, digest }, MAX_DROPPED);
     }
 
     /// Returns the declaration with the Table's own expressions that have left the spec as absent.

@@ -16,9 +16,9 @@ fn a_bad_spec_stalls_in_one_sentence_and_a_fix_recovers() {
         (with_column("note", "UUID"), "InvalidSpec", r#"Fluss has no type "UUID""#),
         (with_column("__offset", "BIGINT"), "InvalidSpec", "Fluss reserves this name"),
         (property("bucket.num", "4"), "InvalidSpec", "use spec.buckets"),
-        (property("table.no-such-thing", "1"), "EngineRefused", "table.no-such-thing"),
-        (property("table.log.ttl", "soon"), "EngineRefused", "table.log.ttl"),
-        (property("table.merge-engine", "versioned"), "EngineRefused", "ver-column"),
+        (property("table.no-such-thing", "1"), "InvalidSpec", "table.no-such-thing"),
+        (property("table.log.ttl", "soon"), "InvalidSpec", "table.log.ttl"),
+        (property("table.merge-engine", "versioned"), "InvalidSpec", "table.merge-engine"),
         (json!({"buckets": 999_999}), "EngineRefused", "999999"),
     ];
     for (number, (changes, reason, cause)) in cases.into_iter().enumerate() {

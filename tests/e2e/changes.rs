@@ -37,7 +37,7 @@ fn a_column_added_by_an_edit_is_written_and_read_and_stays_after_a_revert() {
 }
 
 #[test]
-fn properties_are_set_and_unset_and_a_refusal_fails_the_job() {
+fn properties_are_set_and_unset_and_a_lake_needs_a_cluster_that_has_one() {
     let scene = Scene::managed();
     let orders = scene.table("orders", json!({"properties": {"team": "a", "old": "x"}}));
     orders.wait_ready();
@@ -53,7 +53,7 @@ fn properties_are_set_and_unset_and_a_refusal_fails_the_job() {
 
     // This cluster has no lake.
     orders.edit(json!({"properties": {"table.datalake.enabled": true}}));
-    assert_says(orders.wait_for("Stalled", "JobFailed"), "Fluss refused AlterTable");
+    assert_says(orders.wait_for("Stalled", "SpecDiffers"), "the cluster had no lake");
 }
 
 #[test]
@@ -127,7 +127,8 @@ fn a_job_waits_while_leaders_are_pending_and_can_be_cancelled_there() {
     scene.start_repairing();
     second.wait_phase("Finished");
     assert_eq!(scene.client().table("orders").columns[2..], ["second STRING"]);
-    assert_eq!(orders.wait_ready()["status"]["state"], "Normal");
+    orders
+        .wait("is normal again", |table| table.is("Ready") && table["status"]["state"] == "Normal");
 }
 
 #[test]

@@ -60,10 +60,11 @@ fn a_partition_is_dropped_only_with_approval_and_proven_gone() {
 
     // The approval is still there, and does not cover a new partition of that name.
     scene.client().write_to("orders", Some("us"), 0..30, Acks::All);
-    orders.wait_for("Stalled", "PlanRepeats");
-    scene.kubernetes().jobs()[0].delete();
     orders.wait_for("Reconciling", "AwaitingApproval");
-    assert_ne!(orders.get()["status"]["digest"], digest);
+    let again = orders.get()["status"]["digest"].as_str().unwrap().to_owned();
+    assert_ne!(again, digest);
+    orders.annotate("approve", again);
+    testbed::until("it is dropped again", || scene.client().table("orders").partitions == ["eu"]);
 }
 
 #[test]

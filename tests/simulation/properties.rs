@@ -46,7 +46,7 @@ fn any_type(rng: &mut Rng, is_doris: bool, depth: u8) -> String {
 
 #[test]
 fn a_type_prints_and_parses_back_and_so_does_any_damaged_one_that_is_accepted() {
-    let dialects: [(&dyn Dialect, bool); 2] = [(&DorisDialect, true), (&FlussDialect, false)];
+    let dialects: [(&dyn Dialect, bool); 2] = [(&DorisDialect::ANY, true), (&FlussDialect, false)];
     for (seed, (dialect, is_doris)) in noise::rounds(2000).flat_map(|n| dialects.map(|it| (n, it)))
     {
         let rng = &mut Rng::with_seed(seed);
@@ -208,7 +208,10 @@ fn any_text_is_read_back_from_doris_as_it_was_written_or_else_refused_by_field()
         for name in ["a", "new"] {
             spec["name"] = name.into();
             if let Err(why) = harness.settle(name, &spec).await {
-                assert!(why.starts_with("spec.") || why.contains("Doris says"), "{why}");
+                // Only CREATE takes a comment with both kinds of quote.
+                let is_for_create = name == "a" && place < 2 && why.contains(r#"keep " and '"#);
+                let is_named = why.starts_with("spec.") || why.contains("Doris says");
+                assert!(is_named || is_for_create, "{why}");
                 harness.world().count("(refused)");
                 continue;
             }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -44,7 +45,8 @@ pub fn find(paths: &[PathBuf], endings: &[&str]) -> anyhow::Result<Vec<PathBuf>>
 
 /// Returns the files at any depth, without hidden files and folders.
 fn find_in_folder(folder: &Path, endings: &[&str]) -> anyhow::Result<Vec<PathBuf>> {
-    let walk = WalkDir::new(folder).sort_by_file_name().into_iter();
+    let walk =
+        WalkDir::new(folder).sort_by_key(|entry| with_even_numbers(entry.file_name())).into_iter();
     let visible = walk.filter_entry(|entry| {
         entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.')
     });
@@ -56,6 +58,17 @@ fn find_in_folder(folder: &Path, endings: &[&str]) -> anyhow::Result<Vec<PathBuf
         }
     }
     Ok(files)
+}
+
+/// Pads each number in a name, so that the migration `V10` is sorted after `V2`.
+fn with_even_numbers(name: &OsStr) -> String {
+    let name = Vec::from_iter(name.to_string_lossy().chars());
+    let runs =
+        name.chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit()).map(String::from_iter);
+    runs.map(|run| {
+        if run.starts_with(|c: char| c.is_ascii_digit()) { format!("{run:0>20}") } else { run }
+    })
+    .collect()
 }
 
 /// Returns the name that messages give to `file`.

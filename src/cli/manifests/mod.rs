@@ -7,10 +7,11 @@ mod problem;
 mod scripts;
 mod source;
 
-use std::{mem, path::PathBuf};
+use std::{collections::HashMap, mem, path::PathBuf};
 
 use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
+use kube::ResourceExt;
 
 use self::load::Loader;
 pub use self::{
@@ -21,9 +22,10 @@ pub use self::{
 };
 use super::screen;
 use crate::{
-    api::API_VERSION,
+    api::{API_VERSION, Management},
+    controller::engine_key,
     engine::{doris::DorisDialect, fluss::FlussDialect},
-    schema::Dialect,
+    schema::{Dialect, Invalid},
     status::text,
 };
 
@@ -51,7 +53,7 @@ impl EngineKind {
     pub fn dialect(self) -> &'static dyn Dialect {
         match self {
             Self::Fluss => &FlussDialect,
-            Self::Doris => &DorisDialect,
+            Self::Doris => &DorisDialect::ANY,
         }
     }
 
@@ -100,10 +102,28 @@ impl Manifests {
         scripts::read(&mem::take(&mut self.scripts), setting, self)
     }
 
+    /// Adds a problem for each Table that would own the same table as an earlier one.
+    pub fn refuse_rivals(&mut self) {
+        let mut owners = HashMap::new();
+        for Manifest { resource: table, source } in &self.tables {
+            if table.spec.management != Management::Observe
+                && let Some(first) =
+                    owners.insert((engine_key(table), table.path()), table.name_any())
+            {
+                let problem = format!(
+                    "Table {first} names table {} too, and only one can own it",
+                    table.path()
+                );
+                self.problems.add([source.invalid(&Invalid::new("spec.name", problem))]);
+            }
+        }
+    }
+
     pub fn require_any(&self) -> anyhow::Result<()> {
         if self.problems.is_empty() && self.count() == 0 {
             bail!(
-                "found no Engine, Table or AlterJob of {API_VERSION}, and no table in an .sql file"
+                "found no Engine, Table or AlterJob of {API_VERSION}, and no table in an .sql file; \
+                 SQL is read only from files whose names end so"
             );
         }
         Ok(())

@@ -31,6 +31,9 @@ const PART_BYTES: usize = 1024;
 /// `plan` copies the text of a statement into its own, and those into its output.
 const TEXT_COPIES: usize = 8;
 
+/// In a migration for goose, dbmate or sql-migrate, the rest of the file undoes what came before.
+const DOWN_SECTIONS: [&str; 3] = ["\n-- +goose Down", "\n-- migrate:down", "\n-- +migrate Down"];
+
 /// What the statements do not say about their Tables.
 pub struct Setting<'a> {
     pub dialect: &'a dyn Dialect,
@@ -51,6 +54,8 @@ struct Created {
 struct Catalog {
     /// A table is `None` if a statement has changed it, so that its CREATE TABLE is not all of it.
     tables: BTreeMap<TablePath, Option<Created>>,
+    /// The place of a change to each table that no statement has created so far.
+    changed_early: BTreeMap<TablePath, String>,
     /// Each statement that was skipped, with its first place and how often it came.
     skipped: Vec<(String, String, usize)>,
     budget: Budget,
@@ -68,7 +73,11 @@ pub fn read(
         let name = files::name(path);
         let context = || format!("cannot read {name}");
         match manifest::decode(&files::read(path).with_context(context)?) {
-            Ok(text) => {
+            Ok(mut text) => {
+                if let Some(start) = DOWN_SECTIONS.iter().find_map(|marker| text.find(marker)) {
+                    screen::warn(format!("{name}: skipped the part that undoes the migration"));
+                    text.truncate(start);
+                }
                 let file = Arc::new(SqlFile::new(name.clone(), text));
                 catalog.run(&mut session, &file, &mut manifests.problems).with_context(context)?;
             }
@@ -155,11 +164,17 @@ impl Catalog {
                 self.tables.insert(path, None);
                 return Err(SqlError::new(start, problem));
             }
-            Statement::Alter(path) => format!("a change to table {path}"),
-            Statement::Drop(path) => match self.tables.remove(&path) {
-                Some(_) => format!("table {path}, since this statement drops it"),
-                None => "DROP TABLE".into(),
-            },
+            Statement::Alter(path) => {
+                self.changed_early.entry(path.clone()).or_insert_with(|| file.place(start));
+                format!("a change to table {path}")
+            }
+            Statement::Drop(path) => {
+                self.changed_early.remove(&path);
+                match self.tables.remove(&path) {
+                    Some(_) => format!("table {path}, since this statement drops it"),
+                    None => "DROP TABLE".into(),
+                }
+            }
             Statement::Other(what) => what,
         };
         self.skip(skipped, || file.place(start));
@@ -167,6 +182,12 @@ impl Catalog {
     }
 
     fn add(&mut self, path: TablePath, created: Created, start: usize) -> Result<usize, SqlError> {
+        if let Some(place) = self.changed_early.get(&path) {
+            let problem = format!(
+                "table {path} is also changed at {place}; put the change into this statement"
+            );
+            return Err(SqlError::new(start, problem));
+        }
         let bytes = memory(&created.table);
         let is_new = !self.tables.contains_key(&path);
         let Some(first) = self.tables.insert(path.clone(), is_new.then_some(created)) else {

@@ -13,10 +13,10 @@ use crate::{
     controller::{engine_key, runtime::Key},
     plan::{
         preview,
-        preview::{Action, Preview},
+        preview::{Action, Preview, Statement},
         statements,
     },
-    schema::{Change, Dialect, LiveTable, View},
+    schema::{Change, Definition, Dialect, Effect, LiveTable, View},
 };
 
 /// Returns `None` if the job has already started in the cluster, or is invalid.
@@ -35,13 +35,13 @@ pub async fn plan(
     let table_key = Key { name: job.spec.table_ref.name.clone(), ..key };
     let declared =
         all.tables.iter().map(|it| &it.resource).find(|it| Key::of(&it.metadata) == table_key);
-    let table = match (declared, &planner.cluster) {
+    let mut table = match (declared, &planner.cluster) {
         (Some(table), _) => planner::as_applied(table, planner.stored(table).await?.as_ref()),
         (None, Some(cluster)) => cluster.get(&table_key).await?,
         (None, None) => bail!("the Table of AlterJob {} is not among the files", job.name_any()),
     };
     let target = planner.target(&engine_key(&table)).await?;
-    let dialect = target.driver.dialect();
+    let dialect = &*target.dialect;
     let changes = match job.changes(dialect) {
         Ok(changes) => changes,
         Err(invalid) => {
@@ -49,8 +49,19 @@ pub async fn plan(
             return Ok(None);
         }
     };
-    let preview = match planner::read(&target, &table).await?.0 {
+    let preview = match planner::read(&target, &mut table).await?.0 {
         _ if job.spec.cancel => Preview::default(),
+        live if let [recovery @ Change::RecoverTable(id)] = &changes[..] => match live {
+            Some(live) if live.id == *id => Preview::default(),
+            Some(live) => Preview::refusal(format!("table {} has the name now", live.id)),
+            None => match dialect.assess(&table.current_path(), recovery, &Definition::default()) {
+                Ok(Effect { statement, .. }) => {
+                    let steps = vec![Statement { statement, ..Statement::default() }];
+                    Preview { action: Action::Change, steps, ..Preview::default() }
+                }
+                Err(why) => Preview::refusal(why),
+            },
+        },
         None => Preview {
             action: Action::Change,
             notes: vec!["it runs once its table exists".into()],

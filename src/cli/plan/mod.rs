@@ -2,6 +2,7 @@
 
 mod entry;
 mod jobs;
+mod left_behind;
 mod planner;
 mod removals;
 mod render;
@@ -74,6 +75,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     }
     let mut planner = Planner::connect(&options.address, &options.cluster).await?;
     complete(&mut manifests, &mut planner, &options).await?;
+    manifests.refuse_rivals();
     refuse(&manifests.problems)?;
     if !may_be_empty {
         manifests.require_any()?;
@@ -124,7 +126,7 @@ async fn complete(
             (None, _) => Default::default(),
         };
         let target = planner.target(&key).await?;
-        let dialect = target.driver.dialect();
+        let dialect = &*target.dialect;
         let is_expected =
             options.dialect.is_none_or(|kind| kind.dialect().syntax() == dialect.syntax());
         ensure!(is_expected, "the engine is not of the kind that --dialect names");

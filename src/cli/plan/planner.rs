@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::{Value, json};
 
 use crate::{
     api::{Engine, Grant, Table},
@@ -148,12 +149,40 @@ pub fn as_applied(table: &Table, stored: Option<&Table>) -> Table {
     table
 }
 
+/// Gives `table` the fields that its `manifest` lacks and that an apply would leave in place, since
+/// someone has set them in another way, as by `kubectl patch`. Returns their names.
+pub fn keep_others_fields(table: &mut Table, manifest: &Value, stored: &Table) -> Vec<String> {
+    let managers = stored.managed_fields().iter().filter_map(|entry| entry.fields_v1.as_ref());
+    let owned = managers.filter_map(|fields| fields.0.get("f:spec")?.as_object());
+    let of_others =
+        owned.filter(|fields| !fields.contains_key("f:database")).flat_map(|it| it.keys());
+    let mut spec = json!(table.spec);
+    let stored = json!(stored.spec);
+    let mut kept = Vec::new();
+    for name in of_others.filter_map(|field| field.strip_prefix("f:")) {
+        if manifest.pointer(&format!("/spec/{name}")).is_none()
+            && spec.get(name) != stored.get(name)
+        {
+            json_patch::merge(&mut spec, &json!({name: stored.get(name)}));
+            kept.push(name.to_owned());
+        }
+    }
+    if !kept.is_empty()
+        && let Ok(spec) = serde_json::from_value(spec)
+    {
+        table.spec = spec;
+    }
+    kept
+}
+
 /// Reads the live table. A busy table is returned as if it were idle, so that it can be planned
 /// for, together with a note that the change must wait.
 pub async fn read(
     target: &Target,
-    table: &Table,
+    table: &mut Table,
 ) -> anyhow::Result<(Option<LiveTable>, Option<String>)> {
+    let name = target.driver.stored_name(&table.current_path()).await?;
+    table.status.get_or_insert_default().table_name = Some(name);
     let mut live = target.driver.describe(&table.current_path()).await?;
     let state = live.as_mut().map(|live| std::mem::replace(&mut live.state, SchemaState::Normal));
     let busy = state.filter(|state| *state != SchemaState::Normal);

@@ -95,11 +95,14 @@ async fn deletion(
     }
     let views = View::list(&target.driver.views_of(&path).await?);
     let broken = views.as_ref().map(|views| format!("; it breaks {views}")).unwrap_or_default();
+    let undo = target.dialect.recovery(&path, live.id).unwrap_or("this cannot be undone".into());
     let drop = Statement {
         statement: format!("DROP TABLE {}", path.quoted()),
         loses_data: true,
         breaks_views: views.is_some(),
-        note: Some(format!("the table goes with all its rows, and no approval is asked{broken}")),
+        note: Some(format!(
+            "the table goes with all its rows, and no approval is asked{broken}; {undo}"
+        )),
         ..Statement::default()
     };
     Ok(Preview { diff: vec![format!("- table {path}")], steps: vec![drop], ..Preview::default() })

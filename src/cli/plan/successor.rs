@@ -3,11 +3,15 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
+use super::left_behind;
 use crate::{
     api::Table,
     cli::{manifests::Manifest, target::Target},
     manifest::write,
-    schema::{Declaration, Definition, Instruction, LiveTable, Succession, TablePath},
+    schema::{
+        Change, Column, Declaration, Definition, Instruction, LiveTable, Succession, TablePath,
+        View,
+    },
     status::text,
 };
 
@@ -19,7 +23,7 @@ pub async fn route(
     live: &LiveTable,
     target: &Target,
 ) -> anyhow::Result<Vec<Instruction>> {
-    let dialect = target.driver.dialect();
+    let dialect = &*target.dialect;
     if declared.definition.columns.is_empty()
         || dialect.vet(declared, &Definition::default()).is_err()
     {
@@ -35,9 +39,35 @@ pub async fn route(
             new_path.table = next_version(&new_path.table, '_');
         }
     }
+    let mut advice = String::from("Take this edit back, and apply a successor beside this Table.");
+    let left_behind =
+        left_behind::list(&dialect.align(declared.clone(), &live.definition), live, dialect);
+    if !left_behind.is_empty() {
+        advice += &format!(
+            " First add what you still need of the old table's {}.",
+            left_behind.join(", ")
+        );
+    }
+    let mut views = target.driver.views_of(&old_path).await?;
+    let is_gone = |column: &&Column| {
+        declared.definition.columns.iter().all(|it| !it.name.eq_ignore_ascii_case(&column.name))
+    };
+    let drops = Vec::from_iter(
+        live.definition
+            .columns
+            .iter()
+            .filter(is_gone)
+            .map(|it| Change::DropColumn(it.name.clone())),
+    );
+    views.retain(|view| {
+        view.is_materialized || drops.iter().any(|drop| view.is_broken_by(drop, &live.definition))
+    });
+    if let Some(views) = View::list(&views) {
+        advice += &format!(" The switch breaks {views}.");
+    }
     let first = Instruction {
         manifest: Some(write::by_hand(&successor(manifest.source.manifest(), &name, &new_path))),
-        ..Instruction::new("Take this edit back, and apply a successor beside this Table.", None)
+        ..Instruction::new(advice, None)
     };
     let succession = Succession {
         old_path: &old_path,

@@ -31,6 +31,9 @@ pub async fn plan(
 ) -> anyhow::Result<Option<Entry>> {
     let stored = planner.stored(&manifest.resource).await?;
     let mut table = planner::as_applied(&manifest.resource, stored.as_ref());
+    let kept = stored.as_ref().map_or(Vec::new(), |stored| {
+        planner::keep_others_fields(&mut table, &manifest.source.manifest(), stored)
+    });
     let previous = stored.clone().or_else(|| planner.in_base(&table).cloned());
     let mut entry = Entry::of_table(&table);
     let is_moved = |old: &Table| {
@@ -41,7 +44,7 @@ pub async fn plan(
         return Ok(Some(Entry { preview: Preview::refusal(why), ..entry }));
     }
     let target = planner.target(&engine_key(&table)).await?;
-    let declared = match table.declaration(target.driver.dialect()) {
+    let declared = match table.declaration(&*target.dialect) {
         Ok(declared) => declared,
         Err(invalid) => {
             planner.problems.add([manifest.source.invalid(&invalid)]);
@@ -51,7 +54,7 @@ pub async fn plan(
     if let (None, Some(base)) = (&planner.cluster, &previous) {
         assume_past(&mut table, base, &target).await?;
     }
-    let (mut live, busy) = planner::read(&target, &table).await?;
+    let (mut live, busy) = planner::read(&target, &mut table).await?;
     let grant = planner.grant(&table, &target);
     let mut preview = by_the_operator(&table, &declared, live.as_ref(), &target, grant);
     if let Some(found) = live.as_mut().filter(|_| preview.puts_views_at_risk) {
@@ -85,6 +88,12 @@ pub async fn plan(
     if is_heir && preview.digest.take().is_some() {
         preview.notes.push("it needs approval, and has its digest only once it is applied".into());
     }
+    if !kept.is_empty() {
+        preview.notes.push(format!(
+            "the Table keeps its {}, which was set outside this file; to change that, set it in the file",
+            text::list(kept)
+        ));
+    }
     if preview.action != Action::Refuse {
         settings::add_policies(
             &mut preview,
@@ -113,7 +122,7 @@ fn by_the_operator(
     let situation = Situation {
         table,
         me: &planner::owner(table, live),
-        dialect: target.driver.dialect(),
+        dialect: &*target.dialect,
         grant,
         suspension: None,
         repair_disabled_reason: None,
@@ -128,7 +137,7 @@ fn by_the_operator(
 /// Gives a Table the status that the operator would have from its `base` version. That stands in
 /// for Kubernetes, so that a rename or a removal is planned as the operator would make it.
 async fn assume_past(table: &mut Table, base: &Table, target: &Target) -> anyhow::Result<()> {
-    let dialect = target.driver.dialect();
+    let dialect = &*target.dialect;
     if let Ok(declared) = base.declaration(dialect)
         && let Some(live) = target.driver.describe(&base.path()).await?
     {
@@ -161,7 +170,11 @@ async fn shortage(
     let wanted = &declared.definition;
     let servers = target.cluster.servers.len();
     let is_new = |count: &u32| live.is_none_or(|live| live.definition.replicas != Some(*count));
-    if let Some(count) = wanted.replicas.filter(is_new).filter(|count| *count as usize > servers) {
+    if target.cluster.hides_servers {
+        return Ok(None);
+    } else if let Some(count) =
+        wanted.replicas.filter(is_new).filter(|count| *count as usize > servers)
+    {
         let servers = text::count(servers, "live server");
         return Ok(Some(Shortage::Certain(format!(
             "it asks for {count} replicas, and the cluster has {servers}"

@@ -190,5 +190,8 @@ async fn readiness(
         (Err(why), None) => format!("; leaders are checked but not repaired: {why}"),
         (Ok(()), None) => String::new(),
     };
-    Outcome::Ready(Reason::Connected.because(format!("connected to {}{caveat}", cluster.version)))
+    let unchecked = cluster.unchecked.map(|what| format!("; not checked are {what}"));
+    let message =
+        format!("connected to {}{caveat}{}", cluster.version, unchecked.unwrap_or_default());
+    Outcome::Ready(Reason::Connected.because(message))
 }

@@ -40,7 +40,8 @@ pub async fn report(
     status.conditions.set_outcome(outcome, generation, now);
     status.repair = Some(repair);
     status.version = view.cluster.map(|cluster| cluster.version.clone()).or(status.version.take());
-    status.server_count = view.cluster.map(|cluster| cluster.servers.len());
+    status.server_count =
+        view.cluster.filter(|it| !it.hides_servers).map(|cluster| cluster.servers.len());
     let servers = view.cluster.iter().flat_map(|cluster| &cluster.servers);
     status.servers =
         servers.map(|(id, address)| Server { id: *id, address: text::one_line(address) }).collect();

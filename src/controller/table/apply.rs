@@ -118,7 +118,7 @@ async fn create(
     declared: &Declaration,
     carry: &mut Carry,
 ) -> Result<Progress, Stop> {
-    let path = table.path();
+    let path = TablePath { table: declared.definition.name.clone(), ..table.path() };
     // The other Table may be about to go, as in a rename, and its loss must not go with it.
     if let Some(lost) = namesakes::loser_of(context, table, &path) {
         let status = table.status();

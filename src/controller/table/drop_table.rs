@@ -202,8 +202,11 @@ async fn send(
 ) -> Result<Applied, Stop> {
     let applied = engine.driver().drop(target, &engine.owner).await?;
     if applied == Applied::Done {
-        let recovery =
-            engine.dialect().recovery(target).map(|how| format!("; {how}")).unwrap_or_default();
+        let recovery = engine
+            .dialect()
+            .recovery(&target.path, target.table_id)
+            .map(|how| format!("; {how}"))
+            .unwrap_or_default();
         table.announce(&Reason::Dropped.because(format!("dropped {target}{recovery}"))).await;
     }
     Ok(applied)

@@ -25,7 +25,10 @@ pub async fn observe<'a>(
     was_just_created: bool,
 ) -> Result<Observation<'a>> {
     let driver = engine.driver();
-    follow_rename(table, driver).await?;
+    follow_rename(table, engine).await?;
+    if subscription.is_none() || table.status().table_id.is_none() {
+        follow_spelling(table, driver).await?;
+    }
     let path = table.current_path();
     subscription.take_if(|it| !driver.subscriptions().covers(it, &path));
     let observation = read(table, driver, &path, subscription.is_some(), was_just_created).await;
@@ -48,13 +51,27 @@ pub async fn observe<'a>(
 }
 
 /// Finds the table under the name in the spec, whoever gave it that name.
-async fn follow_rename(table: &mut Draft<'_, Table>, driver: &Driver) -> Result<()> {
+async fn follow_rename(table: &mut Draft<'_, Table>, engine: &EngineAccess) -> Result<()> {
     let wanted = table.path();
-    if table.current_path() != wanted
-        && let Some(live) = driver.describe(&wanted).await?
+    if !engine.dialect().is_same_name(&table.current_path().table, &wanted.table)
+        && let Some(live) = engine.driver().describe(&wanted).await?
         && crate::plan::ownership::is_recorded(table.status(), &live)
     {
         table.status().table_name = Some(wanted.table);
+    }
+    Ok(())
+}
+
+/// Where the engine ignores letter case, a table goes by its stored name, since lists show only that.
+async fn follow_spelling(table: &mut Draft<'_, Table>, driver: &Driver) -> Result<()> {
+    let status = table.status();
+    if status.table_id.is_none() {
+        status.table_name = None;
+    }
+    let path = table.current_path();
+    let name = driver.stored_name(&path).await?;
+    if name != path.table {
+        table.status().table_name = Some(name);
     }
     Ok(())
 }

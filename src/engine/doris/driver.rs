@@ -8,13 +8,14 @@ use super::{
     checks::Inspector,
     client::{
         backends, catalog,
-        catalog::{Described, Listed, TableRow},
-        ddl,
-        health::{TabletHealth, Tablets},
-        pool::Pool,
-        views,
+        catalog::{Listed, TableRow},
+        ddl, describe,
+        describe::Described,
+        health::{TabletHealth, Tablets, Unchecked},
+        pool::{Pool, is_denial},
+        views, without_admin,
     },
-    dialect::{DorisDialect, properties},
+    dialect::{DorisDialect, properties, release::NameCase},
     scan,
     scan::{Definitions, DorisScan, DorisSnapshot, Probed},
     stuck_state::{Resets, StuckTable},
@@ -74,7 +75,7 @@ impl Doris {
             self.probes.ask(path.clone(), probe_all).await.ok_or_else(EngineError::cut_short)??;
         let Some(Probed { listed, tablets }) = probed else { return Ok(None) };
         let described =
-            catalog::describe(&mut self.pool.session().await?, path, listed.clone()).await?;
+            describe::describe(&mut self.pool.session().await?, path, listed.clone()).await?;
         Ok(Some(self.with_health(path, described, &listed.1, tablets)))
     }
 
@@ -90,9 +91,10 @@ impl Doris {
             mem::drop(session);
             return self.observe(path).await;
         };
-        let described = catalog::describe(&mut session, path, listed.clone()).await?;
+        let described = describe::describe(&mut session, path, listed.clone()).await?;
         let entry = listed.1.with_indexes_of(&described.live.definition);
-        Ok(Some(self.with_health(path, described, &entry, Tablets::default())))
+        let tablets = Tablets { unchecked: Unchecked::of(&session), ..Tablets::default() };
+        Ok(Some(self.with_health(path, described, &entry, tablets)))
     }
 
     fn with_health(
@@ -102,8 +104,8 @@ impl Doris {
         entry: &TableRow,
         tablets: Tablets,
     ) -> (LiveTable, TabletHealth) {
-        let definition = self.definitions.record(path, Some(&described.show_create));
-        (described.live, TabletHealth::new(tablets, entry, Some(definition)))
+        self.definitions.record(path, described.revision);
+        (described.live, TabletHealth::new(tablets, entry, Some(described.revision)))
     }
 
     /// Returns a report of the whole cluster, and the stuck tables that the caller may reset. If
@@ -114,8 +116,13 @@ impl Doris {
         scope: &RepairScope<'_>,
         patience: Duration,
     ) -> Result<(ClusterReport, Vec<StuckTable>)> {
+        let listing = snapshot.listing?;
+        if !snapshot.is_by_admin {
+            let tables = listing.inventory().tables.len();
+            return Ok((ClusterReport { tables, ..ClusterReport::default() }, Vec::new()));
+        }
         let mut inspector = self.inspector.lock().await;
-        inspector.inspect(&self.pool, &self.resets, &snapshot.listing?, scope, patience).await
+        inspector.inspect(&self.pool, &self.resets, &listing, scope, patience).await
     }
 
     /// Resets a stuck table's state, after a last check. Returns the message for an Event.
@@ -126,21 +133,35 @@ impl Doris {
 
 #[async_trait]
 impl Catalog for Doris {
-    fn dialect(&self) -> &'static dyn Dialect {
-        &DorisDialect
+    async fn dialect(&self) -> Arc<dyn Dialect> {
+        Arc::new(DorisDialect(self.pool.release().await))
+    }
+
+    async fn stored_name(&self, path: &TablePath) -> Result<String> {
+        let release = self.pool.release().await;
+        if release.name_case == NameCase::Lower {
+            return Ok(path.table.to_lowercase());
+        } else if release.name_case == NameCase::Exact || !self.exists(path).await? {
+            return Ok(path.table.clone());
+        }
+        catalog::stored_name(&mut self.pool.session().await?, path).await
     }
 
     async fn cluster(&self) -> Result<Cluster> {
         let mut session = self.pool.session().await?;
-        // Nothing works without the privilege for this statement. It is tried here, so that the
-        // Engine reports its lack.
+        // Nothing works without this read. It is tried here, so that the Engine reports its failure.
         catalog::databases(&mut session).await?;
-        let alive = backends::all(&mut session).await?.into_iter().filter(|it| it.is_alive);
-        let servers = alive.map(|backend| (backend.id, backend.address)).collect();
+        let backends = match backends::all(&mut session).await {
+            Err(error) if is_denial(&error) => None,
+            listed => Some(listed?),
+        };
+        let alive = backends.iter().flatten().filter(|it| it.is_alive);
         Ok(Cluster {
             version: session.capabilities().version,
-            servers,
+            servers: alive.map(|backend| (backend.id, backend.address.clone())).collect(),
             repair_disabled_reason: None,
+            unchecked: (!session.is_admin()).then_some(without_admin::UNCHECKED),
+            hides_servers: backends.is_none(),
         })
     }
 
@@ -163,7 +184,7 @@ impl Catalog for Doris {
             .await
             .ok_or_else(EngineError::cut_short)??;
         let Some(listed) = listed else { return Ok(None) };
-        Ok(Some(catalog::describe(&mut self.pool.session().await?, path, listed).await?.live))
+        Ok(Some(describe::describe(&mut self.pool.session().await?, path, listed).await?.live))
     }
 
     async fn views_of(&self, path: &TablePath) -> Result<Vec<View>> {
@@ -174,6 +195,7 @@ impl Catalog for Doris {
         const REPLICAS_UNLESS_SET: usize = 3;
         let alive = cluster.servers.len();
         Ok(match (table.replicas, properties::replicas(&table.properties)) {
+            _ if self.pool.release().await.is_cloud => None,
             (None, None) if alive < REPLICAS_UNLESS_SET => Some(Shortage::Possible(format!(
                 "replicas is not set, and Doris's default of {REPLICAS_UNLESS_SET} needs more than the {alive} live backends"
             ))),

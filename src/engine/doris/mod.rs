@@ -6,7 +6,7 @@
 
 mod checks;
 pub mod client;
-mod dialect;
+pub mod dialect;
 mod driver;
 pub mod job_waits;
 mod scan;

@@ -14,13 +14,14 @@ use tokio::time::Instant;
 use super::client::{
     catalog,
     catalog::{Listed, Listing, TableRow},
-    health::{TabletHealth, Tablets, UnhealthyTablets},
+    describe,
+    health::{TabletHealth, Tablets, Unchecked, UnhealthyTablets},
     pool::{Pool, Session},
 };
 use crate::{
     engine::{
         error::{EngineError, Result},
-        scanner::{Extent, Fingerprint, Scan, Subscriptions},
+        scanner::{Extent, Scan, Subscriptions},
     },
     schema::TablePath,
 };
@@ -40,9 +41,10 @@ pub struct DorisScan {
 pub struct DorisSnapshot {
     pub began: Instant,
     pub listing: Result<Listing>,
+    pub is_by_admin: bool,
 }
 
-/// The hash of each table's SHOW CREATE TABLE, and when that was read.
+/// The hash of each table's definition, and when that was read.
 #[derive(Default)]
 pub struct Definitions(Mutex<HashMap<TablePath, (Instant, u64)>>);
 
@@ -78,8 +80,13 @@ impl Scan for DorisScan {
         if extent != Extent::Cluster {
             return None;
         }
-        let listing = async { catalog::list(&mut self.pool.session().await?).await };
-        Some(DorisSnapshot { began, listing: listing.await })
+        let mut session = self.pool.session().await;
+        let is_by_admin = session.as_ref().is_ok_and(Session::is_admin);
+        let listing = match &mut session {
+            Ok(session) => catalog::list(session).await,
+            Err(error) => Err(error.clone()),
+        };
+        Some(DorisSnapshot { began, listing, is_by_admin })
     }
 }
 
@@ -124,6 +131,9 @@ async fn count_tablets(
     database: i64,
     paths: &[&TablePath],
 ) -> Result<Vec<Result<Tablets>>> {
+    if let unchecked @ Some(_) = Unchecked::of(session) {
+        return Ok(vec![Ok(Tablets { unchecked, ..Tablets::default() }); paths.len()]);
+    }
     let unhealthy = UnhealthyTablets::read(session, database).await?;
     let owners = unhealthy.owners(session, paths.len()).await?;
     let mut counts = Vec::new();
@@ -143,12 +153,9 @@ impl Definitions {
         self.0.lock().get(path).map(|(_, hash)| *hash)
     }
 
-    /// Records a definition that has just been read, or `None` if the read failed. Returns its
-    /// hash.
-    pub fn record(&self, path: &TablePath, show_create: Option<&str>) -> u64 {
-        let hash = Fingerprint::of(show_create, false).digest;
-        self.0.lock().insert(path.clone(), (Instant::now(), hash));
-        hash
+    /// Records the revision of a table that has just been read, or 0 if the read failed.
+    pub fn record(&self, path: &TablePath, revision: u64) {
+        self.0.lock().insert(path.clone(), (Instant::now(), revision));
     }
 
     async fn refresh(&self, pool: &Pool, paths: &[TablePath]) {
@@ -159,7 +166,7 @@ impl Definitions {
             }
             // A failed read counts as a change too. It wakes the Table, whose reconcile says what
             // is wrong.
-            self.record(path, catalog::show_create(&mut session, path).await.ok().as_deref());
+            self.record(path, describe::revision(&mut session, path).await.unwrap_or_default());
         }
     }
 

@@ -135,8 +135,8 @@ fn require_same_table(
 
 #[async_trait]
 impl Catalog for Fluss {
-    fn dialect(&self) -> &'static dyn Dialect {
-        &FlussDialect
+    async fn dialect(&self) -> Arc<dyn Dialect> {
+        Arc::new(FlussDialect)
     }
 
     async fn cluster(&self) -> Result<Cluster> {

@@ -12,12 +12,12 @@ use crate::{
 /// Returns the manifest's spec, and what was left out, once `edit` has changed the furnished table.
 fn imported(edit: impl FnOnce(&mut Definition)) -> (Value, Vec<String>) {
     static ADMISSION: LazyLock<Admission> = LazyLock::new(Admission::new);
-    let mut live = created(&furnished(json!({})), &DorisDialect);
+    let mut live = created(&furnished(json!({})), &DorisDialect::ANY);
     edit(&mut live.definition);
     let heading = Heading { name: "t", namespace: None, engine_ref: &json!({"name": "e"}) };
     let path = TablePath { database: "shop".into(), table: live.definition.name.clone() };
     let Imported { mut manifest, left_out } =
-        import(&heading, &path, &live, (&DorisDialect, &ADMISSION)).unwrap();
+        import(&heading, &path, &live, (&DorisDialect::ANY, &ADMISSION)).unwrap();
     let what = |line: String| line.split(':').next().unwrap().into();
     (manifest["spec"].take(), left_out.into_iter().map(what).collect())
 }
@@ -31,7 +31,7 @@ fn a_name_is_written_only_where_it_differs() {
 
 #[test]
 fn the_smallest_part_that_would_be_refused_is_left_out_and_named() {
-    let unquotable = || Some("'\"".to_owned());
+    let unquotable = || Some("a\\b".to_owned());
     let left_out = |edit: &dyn Fn(&mut Definition)| imported(edit).1;
     assert_eq!(
         left_out(&|it| it.columns[2].comment = unquotable()),

@@ -39,19 +39,12 @@ fn a_table_is_in_the_catalog_and_the_database_that_the_script_has_chosen() {
 #[test]
 fn no_clause_that_a_table_cannot_hold_is_dropped() {
     for (rest, cause) in [
-        ("(a INT, b INT AS (a + 1))", "generated column"),
         ("LIKE d.u WITH ROLLUP", "another table"),
-        ("(a INT) PARTITION BY LIST (a) (PARTITION p VALUES IN (NULL))", "NULL"),
-        (
-            "(a INT) PARTITION BY LIST (a) (PARTITION p VALUES IN (1) ('a' = 'b'))",
-            "of one partition",
-        ),
-        ("(a INT) UNIQUE KEY (a) DISTRIBUTED BY RANDOM", "random distribution"),
         ("(a INT) DISTRIBUTED BY RANDOM TTL 7", r#"at "TTL 7""#),
         ("(a INT) COMMENT 'open", "never closed"),
         ("AS SELECT 1", "from a query"),
     ] {
-        let read = read(&DorisDialect, &format!("CREATE TABLE d.t {rest}")).concat();
+        let read = read(&DorisDialect::ANY, &format!("CREATE TABLE d.t {rest}")).concat();
         assert!(read.starts_with("at ") && read.contains(cause), "{rest}: {read}");
     }
 }
@@ -76,7 +69,7 @@ fn a_damaged_script_gives_tables_or_errors_that_lie_within_it() {
     for seed in noise::rounds(4000) {
         let dice = &mut fastrand::Rng::with_seed(seed);
         let (dialect, scripts): (&dyn Dialect, _) =
-            if dice.bool() { (&FlussDialect, &flink) } else { (&DorisDialect, &doris) };
+            if dice.bool() { (&FlussDialect, &flink) } else { (&DorisDialect::ANY, &doris) };
         let script = dice.choice(scripts).unwrap();
         let text = noise::garbled(dice, script);
         for read in Session::new(dialect, Some("d".into())).read(&text) {

@@ -7,11 +7,11 @@ use crate::{
 };
 
 fn table() -> Definition {
-    created(&furnished(json!({})), &DorisDialect).definition
+    created(&furnished(json!({})), &DorisDialect::ANY).definition
 }
 
 fn make(table: &mut Definition, change: &Value) -> Result<bool, String> {
-    apply(table, &changes(json!([change]), &DorisDialect)[0], &DorisDialect)
+    apply(table, &changes(json!([change]), &DorisDialect::ANY)[0], &DorisDialect::ANY)
 }
 
 fn after(change: Value) -> Definition {
@@ -48,7 +48,10 @@ fn a_change_does_something_the_first_time_and_nothing_the_second() {
     }
     let mut table = table();
     let step = Change::SetPartitionReplicas(3);
-    assert_eq!([(); 2].map(|()| apply(&mut table, &step, &DorisDialect)), [Ok(true), Ok(false)]);
+    assert_eq!(
+        [(); 2].map(|()| apply(&mut table, &step, &DorisDialect::ANY)),
+        [Ok(true), Ok(false)]
+    );
 }
 
 #[test]

@@ -82,7 +82,7 @@ fn any_doris_spec(rng: &mut fastrand::Rng) -> Value {
         "partitioning": {"columns": ["id"], "partitions": pick(rng, &partitions)},
         "indexes": pick(rng, &[json!([]), json!([{"name": "i", "columns": ["n"]}]), json!([{"name": "i", "columns": [name["name"]]}])]),
         "rollups": pick(rng, &[json!([]), json!([{"name": "r", "columns": [name["name"], "id"]}])]),
-        "properties": pick(rng, &[json!({}), json!({"store_row_column": true}), json!({"store_row_column": "FALSE"})]),
+        "properties": pick(rng, &[json!({}), json!({"disable_auto_compaction": true}), json!({"disable_auto_compaction": "FALSE"})]),
     })
 }
 
@@ -90,7 +90,7 @@ fn any_doris_spec(rng: &mut fastrand::Rng) -> Value {
 fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
     for seed in 0..300 {
         let rng = &mut fastrand::Rng::with_seed(seed);
-        let mut subject = Subject::created(&any_doris_spec(rng), &DorisDialect);
+        let mut subject = Subject::created(&any_doris_spec(rng), &DorisDialect::ANY);
         for _ in 0..5 {
             let spec = any_doris_spec(rng);
             let loses =
@@ -109,7 +109,7 @@ fn after_any_plan_the_next_is_empty_and_no_revert_loses_a_row() {
 #[test]
 fn narrowing_is_planned_only_for_a_type_that_the_spec_never_had() {
     let price = |kind: &str| json!({"columns": [{"name": "id", "type": "INT"}, {"name": "p", "type": kind}]});
-    let mut subject = Subject::created(&price("DECIMAL(10,2)"), &DorisDialect);
+    let mut subject = Subject::created(&price("DECIMAL(10,2)"), &DorisDialect::ANY);
     assert_eq!(subject.converge(&price("DECIMAL(14,2)")).digest, None);
     assert_eq!(subject.converge(&price("DECIMAL(10,2)")).lines, []);
     assert!(subject.converge(&price("DECIMAL(12,2)")).digest.is_some());
@@ -121,11 +121,11 @@ fn a_digest_is_fixed_and_covers_what_is_lost() {
         "columns": [{"name": "id", "type": "INT"}, {"name": "n", "type": "INT"}],
         "partitioning": {"columns": ["id"], "partitions": [{"name": "eu", "to": 1}]},
     });
-    let live = Subject::created(&spec, &DorisDialect).live;
+    let live = Subject::created(&spec, &DorisDialect::ANY).live;
     let digest = |change: &Change, edit: fn(&mut LiveTable)| {
         let mut live = live.clone();
         edit(&mut live);
-        statements::plan(std::slice::from_ref(change), "shop", &live, &DorisDialect)
+        statements::plan(std::slice::from_ref(change), "shop", &live, &DorisDialect::ANY)
             .unwrap()
             .digest
             .unwrap()
@@ -214,7 +214,8 @@ fn a_renamed_column_takes_its_properties_with_it() {
         let properties = json!({"function_column.sequence_col": column["name"]});
         json!({"columns": [{"name": "id", "type": "INT"}, column], "primaryKey": ["id"], "properties": properties})
     };
-    let mut subject = Subject::created(&spec(json!({"name": "v", "type": "INT"})), &DorisDialect);
+    let mut subject =
+        Subject::created(&spec(json!({"name": "v", "type": "INT"})), &DorisDialect::ANY);
     let plan = subject.converge(&spec(json!({"name": "w", "type": "INT", "previousName": "v"})));
     assert_eq!(plan.lines.len(), 1);
 }
@@ -226,11 +227,11 @@ fn retention_that_the_spec_stops_naming_is_lifted_and_auto_buckets_stay() {
         json!({"columns": [{"name": "day", "type": "DATE"}], "bucketKey": ["day"], "buckets": buckets, "partitioning": partitioning})
     };
     let mut subject =
-        Subject::created(&spec(json!({"retention": 7}), json!("Auto")), &DorisDialect);
+        Subject::created(&spec(json!({"retention": 7}), json!("Auto")), &DorisDialect::ANY);
     let diff = subject.diff(&spec(json!({}), json!(4)));
     assert!(subjects(&diff).contains(&r#"property "dynamic_partition.start""#.into()));
     let refusal =
-        statements::plan(&diff.changes, "shop", &subject.live, &DorisDialect).unwrap_err();
+        statements::plan(&diff.changes, "shop", &subject.live, &DorisDialect::ANY).unwrap_err();
     assert!(refusal.contains("between a number of buckets and Auto"), "{refusal}");
 
     let endless = spec(json!({}), json!("Auto"));
@@ -249,7 +250,7 @@ fn an_old_name_is_taken_back_only_by_a_revert() {
     let named = |name: &str, kind: &str| with_columns(json!([{"name": name, "type": kind}]));
     let renamed = with_columns(json!([{"name": "old", "previousName": "a", "type": "INT"}]));
     let next = |specs: &[Value]| {
-        let mut subject = Subject::created(&named("a", "INT"), &DorisDialect);
+        let mut subject = Subject::created(&named("a", "INT"), &DorisDialect::ANY);
         subject.converge(&renamed);
         let last = specs.iter().map(|spec| subject.converge(spec)).last().unwrap();
         last.lines[0].effect.clone().unwrap().statement
@@ -262,8 +263,10 @@ fn an_old_name_is_taken_back_only_by_a_revert() {
 #[test]
 fn a_column_that_has_gone_is_not_added_again_under_any_spelling() {
     let spec = with_columns(json!([{"name": "Note", "type": "INT"}]));
-    let mut subject =
-        Subject::created(&with_columns(json!([{"name": "note", "type": "INT"}])), &DorisDialect);
+    let mut subject = Subject::created(
+        &with_columns(json!([{"name": "note", "type": "INT"}])),
+        &DorisDialect::ANY,
+    );
     assert_eq!(subject.diff(&spec), Diff::default());
     subject.live.definition.columns.pop();
     let renamed = with_columns(json!([{"name": "memo", "previousName": "Note", "type": "INT"}]));
@@ -278,7 +281,7 @@ fn a_column_that_has_gone_is_not_added_again_under_any_spelling() {
 
 /// Compares the furnished table with its own spec after these changes.
 fn diff_to(changes: Value) -> Diff {
-    Subject::created(&furnished(json!({})), &DorisDialect).diff(&furnished(changes))
+    Subject::created(&furnished(json!({})), &DorisDialect::ANY).diff(&furnished(changes))
 }
 
 fn subjects(diff: &Diff) -> Vec<String> {
@@ -369,7 +372,7 @@ fn a_layout_that_no_change_can_give_is_named() {
     }
     let clustered =
         |key| json!({"columns": ints(&["id", "n", "m"]), "primaryKey": ["id"], "clusterKey": key});
-    let mut subject = Subject::created(&clustered(json!(["n"])), &DorisDialect);
+    let mut subject = Subject::created(&clustered(json!(["n"])), &DorisDialect::ANY);
     assert_eq!(subject.diff(&clustered(json!([]))).impossible, [""; 0]);
     assert_eq!(
         subject.diff(&clustered(json!(["m"]))).impossible,
@@ -378,7 +381,10 @@ fn a_layout_that_no_change_can_give_is_named() {
     let by = |auto: Value| json!({"columns": [{"name": "d", "type": "DATE"}], "partitioning": {"columns": ["d"], "auto": auto}});
     let daily = by(json!({"onWrite": true, "unit": "Day"}));
     for live in [by(json!({"onWrite": true, "unit": "Month"})), by(json!({"unit": "Day"}))] {
-        assert_eq!(Subject::created(&live, &DorisDialect).diff(&daily).impossible, [other_way]);
+        assert_eq!(
+            Subject::created(&live, &DorisDialect::ANY).diff(&daily).impossible,
+            [other_way]
+        );
     }
 }
 
@@ -387,7 +393,7 @@ fn a_spec_without_columns_is_held_only_to_what_it_names() {
     let live = json!({"columns": ints(&["id", "n"]), "primaryKey": ["id"], "partitioning": {"columns": ["id"]}});
     let impossible = |spec| {
         let spec = merged(json!({"management": "Adopt"}), &spec);
-        Subject::created(&live, &DorisDialect).diff(&spec).impossible.len()
+        Subject::created(&live, &DorisDialect::ANY).diff(&spec).impossible.len()
     };
     assert_eq!(impossible(json!({})), 0);
     assert_eq!(impossible(json!({"primaryKey": ["id"]})), 0);
@@ -403,7 +409,7 @@ fn a_spec_without_columns_is_held_only_to_what_it_names() {
 #[test]
 fn a_column_that_another_client_widened_is_only_reported() {
     let with = |n: Value| json!({"columns": [{"name": "id", "type": "INT"}, merged(json!({"name": "n"}), &n)]});
-    let mut subject = Subject::created(&with(json!({"type": "BIGINT"})), &DorisDialect);
+    let mut subject = Subject::created(&with(json!({"type": "BIGINT"})), &DorisDialect::ANY);
     let diff = subject.diff(&with(json!({"type": "INT", "nullable": false})));
     assert_eq!(
         diff.drift,
@@ -415,7 +421,7 @@ fn a_column_that_another_client_widened_is_only_reported() {
 
 #[test]
 fn a_previous_name_is_not_taken_from_a_column_that_the_spec_still_names() {
-    let mut subject = Subject::created(&json!({"columns": ints(&["id", "a"])}), &DorisDialect);
+    let mut subject = Subject::created(&json!({"columns": ints(&["id", "a"])}), &DorisDialect::ANY);
     subject.converge(&json!({"columns": [{"name": "id", "type": "INT"}, {"name": "b", "type": "INT", "previousName": "a"}]}));
     let reverted = subject.diff(&json!({"columns": ints(&["id", "a"])}));
     assert!(matches!(reverted.changes[..], [Change::RenameColumn(_)]));
@@ -428,7 +434,7 @@ fn a_rename_that_overtakes_another_finds_the_first_name() {
     let named = |name, previous: Value| {
         with_columns(json!([{"name": name, "previousName": previous, "type": "INT"}]))
     };
-    let mut subject = Subject::created(&named("a", Value::Null), &DorisDialect);
+    let mut subject = Subject::created(&named("a", Value::Null), &DorisDialect::ANY);
     subject.diff(&named("b", json!("a")));
     let rename = Rename { from: "a".into(), to: "c".into() };
     assert_eq!(subject.diff(&named("c", json!("b"))).changes, [Change::RenameColumn(rename)]);

@@ -55,7 +55,7 @@ fn every_change() -> Vec<Change> {
         partition(Bounds::Range { from: Vec::new(), to: columns.clone() }),
         partition(Bounds::List(vec![columns.clone(), columns.clone()])),
         Change::DropPartition(name()),
-        Change::AddRollup(Rollup { name: name(), columns: columns.clone() }),
+        Change::AddRollup(Rollup { key: Vec::new(), name: name(), columns: columns.clone() }),
         Change::Truncate(columns.clone()),
         Change::AddIndex(Index {
             name: name(),

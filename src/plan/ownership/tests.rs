@@ -8,7 +8,7 @@ use crate::{
 
 /// Returns table 7 with this owner marker.
 fn marked(marker: Marker) -> LiveTable {
-    LiveTable { marker, ..created(&furnished(json!({})), &DorisDialect) }
+    LiveTable { marker, ..created(&furnished(json!({})), &DorisDialect::ANY) }
 }
 
 fn ours() -> LiveTable {
@@ -20,7 +20,7 @@ fn theirs() -> LiveTable {
 }
 
 fn judged(table: Value, live: Option<LiveTable>) -> String {
-    match judge(&resource(&table), &me(), live.as_ref(), &DorisDialect) {
+    match judge(&resource(&table), &me(), live.as_ref(), &DorisDialect::ANY) {
         Ownership::Blocked(outcome) => outcome.message().reason.to_string(),
         other => format!("{other:?}"),
     }

@@ -8,22 +8,28 @@ use crate::{
 };
 
 fn live() -> LiveTable {
-    created(&furnished(json!({})), &DorisDialect)
+    created(&furnished(json!({})), &DorisDialect::ANY)
 }
 
 fn of_spec(changes: Value, live: Option<LiveTable>) -> Preview {
     let table = table(&furnished(changes));
     let me = me();
     of_table(
-        &situation(&table, &me, &DorisDialect),
-        &table.declaration(&DorisDialect).unwrap(),
+        &situation(&table, &me, &DorisDialect::ANY),
+        &table.declaration(&DorisDialect::ANY).unwrap(),
         live.as_ref(),
         Timestamp::UNIX_EPOCH,
     )
 }
 
 fn of_job(job: Value) -> Preview {
-    of_changes(&changes(job, &DorisDialect), "shop", &live(), &Past::default(), &DorisDialect)
+    of_changes(
+        &changes(job, &DorisDialect::ANY),
+        "shop",
+        &live(),
+        &Past::default(),
+        &DorisDialect::ANY,
+    )
 }
 
 #[test]

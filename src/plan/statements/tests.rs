@@ -7,11 +7,11 @@ use crate::{
 };
 
 fn live() -> LiveTable {
-    created(&furnished(json!({})), &DorisDialect)
+    created(&furnished(json!({})), &DorisDialect::ANY)
 }
 
 fn statement_plan(job: &Value) -> StatementPlan {
-    plan(&changes(job.clone(), &DorisDialect), "shop", &live(), &DorisDialect).unwrap()
+    plan(&changes(job.clone(), &DorisDialect::ANY), "shop", &live(), &DorisDialect::ANY).unwrap()
 }
 
 #[test]
@@ -31,7 +31,12 @@ fn a_line_names_the_partitions_whose_rows_it_removes() {
 #[test]
 fn each_kind_of_loss_has_its_fixed_text() {
     let text = |change| {
-        loss(&changes(json!([change]), &DorisDialect)[0], &live().definition, "9", &DorisDialect)
+        loss(
+            &changes(json!([change]), &DorisDialect::ANY)[0],
+            &live().definition,
+            "9",
+            &DorisDialect::ANY,
+        )
     };
     assert_eq!(text(json!({"dropPartition": {"name": "b"}})), "dropPartition 2 b\n");
     assert_eq!(text(json!({"truncate": {"partitions": ["a", "b"]}})), "truncate 1,2 a,b\n");
@@ -48,11 +53,11 @@ fn each_kind_of_loss_has_its_fixed_text() {
 fn a_job_that_its_table_would_undo_is_told_which_edit_to_make() {
     let advice = |change, spec| {
         let job = json!([change]);
-        let declared = table(&furnished(spec)).declaration(&DorisDialect).unwrap();
-        let changes = changes(job.clone(), &DorisDialect);
+        let declared = table(&furnished(spec)).declaration(&DorisDialect::ANY).unwrap();
+        let changes = changes(job.clone(), &DorisDialect::ANY);
         let before = live().definition;
         let after = statement_plan(&job).result;
-        contradiction(&changes, (&before, &after), &declared, &Past::default(), &DorisDialect)
+        contradiction(&changes, (&before, &after), &declared, &Past::default(), &DorisDialect::ANY)
     };
     for (change, edit) in [
         (json!({"dropIndex": {"name": "i"}}), "mark it absent"),

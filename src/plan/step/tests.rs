@@ -176,14 +176,14 @@ fn without_a_reply_a_statement_is_sent_again_only_once_it_cannot_have_run() {
 
 #[test]
 fn a_loss_of_rows_is_judged_by_the_ids_that_were_approved() {
-    let table = created(&furnished(json!({})), &DorisDialect).definition;
+    let table = created(&furnished(json!({})), &DorisDialect::ANY).definition;
     let made = |change: &Change, ids: &[i64], state| {
         let step = JobStep {
             partition_ids: ids.iter().copied().map(PartitionId).collect(),
             state,
             ..JobStep::default()
         };
-        is_made(&step, change, &table, &DorisDialect).ok()
+        is_made(&step, change, &table, &DorisDialect::ANY).ok()
     };
     let drop = Change::DropPartition("a".into());
     let truncate = Change::Truncate(Vec::new());

@@ -74,3 +74,55 @@ fn a_statement_is_planned_as_an_edit_of_the_table_that_owns_its_table() {
         ["ALTER TABLE `shop`.`orders` ADD COLUMN `coupon` INT NULL AFTER `total`"]
     );
 }
+
+#[test]
+fn migrations_are_read_in_their_order_and_without_what_undoes_them() {
+    let shell = Shell::new();
+    let import = || shell.run("import -f db --dialect fluss --database d");
+    shell.write("db/V2_t.sql", "CREATE TABLE t (old INT);\n-- +goose Down\nDROP TABLE t;");
+    shell.write(
+        "db/V10_t.sql",
+        "DROP TABLE t; CREATE TABLE t (new INT);\n-- +goose Down\nDROP TABLE t;",
+    );
+    assert_says(import().exits(0).out, "name: new");
+    shell.write("db/V1_u.sql", "ALTER TABLE u ADD late INT;");
+    shell.write("db/V3_u.sql", "CREATE TABLE u (id INT);");
+    assert_says(import().exits(1).err, "table d.u is also changed at db/V1_u.sql:1:1");
+}
+
+#[test]
+fn what_doris_would_refuse_is_found_offline() {
+    for (columns, rest, cause) in [
+        ("k STRING", "UNIQUE KEY (k) DISTRIBUTED BY HASH (k)", "use VARCHAR"),
+        ("k INT, v INT DEFAULT 'abc'", "", "does not fit INT"),
+        ("k INT, v DATETIME(3) DEFAULT CURRENT_TIMESTAMP(6)", "", "does not fit DATETIME(3)"),
+        ("k INT AUTO_INCREMENT", "", "needs a BIGINT"),
+        ("k INT, INDEX i (k) USING NGRAM_BF", "", "it is for text"),
+        ("k INT, v INT", "UNIQUE KEY (k) DISTRIBUTED BY HASH (v)", "must be in the table's key"),
+        ("k INT", "PROPERTIES ('compresion' = 'zstd')", "did you mean compression?"),
+        ("k INT", "PROPERTIES ('bloom_filter_columns' = 'nope')", "no column \"nope\""),
+        (
+            "k DATE",
+            "PARTITION BY RANGE (k) (PARTITION a VALUES LESS THAN ('2026-02-30'))",
+            "calendar has no",
+        ),
+        (
+            "k INT",
+            "PARTITION BY RANGE (k) (PARTITION a VALUES [(1), (5)), PARTITION b VALUES [(4), (9)))",
+            "same values as partition \"a\"",
+        ),
+    ] {
+        let shell = Shell::new();
+        shell.write("a.sql", format!("CREATE TABLE d.t ({columns}) {rest}"));
+        assert_says(shell.run("validate -f a.sql --dialect doris").exits(1).out, cause);
+    }
+}
+
+#[test]
+fn two_tables_cannot_own_one_table() {
+    let table =
+        |name| super::manifest("Table", name, crate::scene::table(json!({"name": "orders"})));
+    let ran =
+        Shell::new().feed("validate --dialect fluss -f -", format!("{}{}", table("a"), table("b")));
+    assert_says(ran.exits(1).out, "Table a names table shop.orders too");
+}

@@ -3,8 +3,8 @@
 use serde_json::json;
 use testbed::{Doris, Interference, free_port};
 
-use super::Warehouse;
-use crate::scene::assert_says;
+use super::{Warehouse, columns};
+use crate::scene::{asked_for, assert_says};
 
 #[test]
 fn a_dead_frontend_is_passed_over_and_a_wrong_login_is_retried() {
@@ -100,4 +100,69 @@ fn a_reply_without_end_is_cut_off_and_its_connection_closed() {
     flood.wait_for_hits(1);
     drop(flood);
     orders.wait_ready();
+}
+
+#[test]
+fn a_failover_is_waited_out() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.orders();
+    let refusal = "errCode = 2, detailMessage = The statement has been forwarded to master FE(127.0.0.1) \
+                   and failed to execute because Master FE is not ready. You may need to check FE's status";
+    let failover = warehouse.doris.fault("MODIFY COLUMN", 0, Interference::Refuse(refusal));
+    orders.edit(json!({"columns": columns(json!([{"name": "n", "type": "BIGINT"}]))}));
+    failover.wait_for_hits(2);
+    drop(failover);
+    orders.wait_ready();
+    assert_eq!((warehouse.ran("MODIFY COLUMN"), warehouse.kubernetes().jobs().len()), (1, 1));
+}
+
+#[test]
+fn without_admin_a_table_is_created_changed_and_dropped_by_its_id() {
+    let warehouse = Warehouse::new();
+    warehouse.doris.sql("DROP USER IF EXISTS shopkeeper");
+    warehouse.doris.sql("CREATE USER shopkeeper IDENTIFIED BY 'example'");
+    warehouse.doris.sql("GRANT SELECT_PRIV, LOAD_PRIV, ALTER_PRIV, CREATE_PRIV, DROP_PRIV ON internal.shop.* TO shopkeeper");
+    warehouse
+        .kubernetes()
+        .apply_secret("doris", json!({"username": "shopkeeper", "password": "example"}));
+    warehouse.engine.wait_saying("Ready", "that needs ADMIN_PRIV");
+
+    let orders = warehouse.table("orders", json!({"deletionPolicy": "Drop"}));
+    let ready = orders.wait_ready();
+    assert_eq!(Some(ready.table_id()), warehouse.doris.table_id("orders"));
+    assert_says(ready.condition("ReplicasInSync").message, "needs ADMIN_PRIV");
+    orders.edit(json!({"columns": columns(json!([{"name": "n", "type": "BIGINT"}, {"name": "note", "absent": true}]))}));
+    orders.annotate(
+        "approve",
+        asked_for(&orders.wait_for("Reconciling", "AwaitingApproval"), "approve"),
+    );
+    orders.wait_ready();
+    assert_eq!(warehouse.cells("DESC shop.orders", "Type"), ["date", "bigint", "bigint"]);
+
+    // A copy has the name and the marker, and only its id tells it from the original.
+    let copy = warehouse.show_create("orders").replace("TABLE `orders`", "TABLE shop.copy");
+    warehouse.doris.sql(&copy);
+    warehouse.doris.sql("ALTER TABLE shop.orders REPLACE WITH TABLE copy");
+    orders.wait_for("Stalled", "TableReplaced");
+    orders.delete();
+    orders.wait_gone();
+    assert_eq!(warehouse.ran("DROP TABLE"), 0);
+
+    let other = warehouse.table("other", json!({"deletionPolicy": "Drop"}));
+    other.wait_ready();
+    other.delete();
+    other.wait_gone();
+    assert_eq!(warehouse.doris.table_id("other"), None);
+    warehouse.doris.sql("DROP USER shopkeeper");
+}
+
+#[test]
+fn a_partition_that_someone_has_given_fewer_replicas_gets_them_back() {
+    let warehouse = Warehouse::new();
+    warehouse.orders();
+    warehouse
+        .doris
+        .sql(r#"ALTER TABLE shop.orders MODIFY PARTITION old SET ("replication_num" = "1")"#);
+    let counts = || warehouse.cells("SHOW PARTITIONS FROM shop.orders", "ReplicationNum");
+    testbed::until("every partition has three", || counts() == ["3", "3"]);
 }

@@ -176,7 +176,7 @@ fn a_cancelled_job_is_not_made_again_until_it_is_deleted() {
     let warehouse = Warehouse::for_faults();
     let orders = warehouse.orders();
     let held = warehouse.doris.hold_jobs();
-    let edit = json!([{"name": "extra", "type": "INT"}, {"name": "n", "type": "BIGINT"}, {"name": "z", "type": "INT"}]);
+    let edit = json!([{"name": "note", "type": "VARCHAR(64)"}, {"name": "n", "type": "BIGINT"}, {"name": "z", "type": "INT"}]);
     orders.edit(json!({"columns": columns(edit)}));
     orders.wait("has a job", |table| table["status"]["activeJob"].is_string());
     let job = warehouse.kubernetes().jobs().remove(0);

@@ -10,6 +10,7 @@ mod jobs;
 mod losses;
 mod orphans;
 mod successors;
+mod undo;
 mod views;
 
 use std::ops::Deref;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[test]
-fn a_column_is_added_where_it_stands_and_another_order_is_only_shown() {
+fn a_column_is_added_where_it_stands_and_a_new_order_is_made() {
     let warehouse = Warehouse::new();
     let orders = warehouse.orders();
     let mut wanted = columns(json!([{"name": "last", "type": "INT"}])).as_array().unwrap().clone();
@@ -24,10 +24,59 @@ fn a_column_is_added_where_it_stands_and_another_order_is_only_shown() {
 
     wanted.swap(5, 6);
     orders.edit(json!({"columns": wanted}));
+    assert!(!orders.wait_ready().is("Drifted"));
+    assert_eq!(order("orders")[5..], ["last", "n"]);
+}
+
+#[test]
+fn a_table_that_never_had_the_order_of_its_spec_only_shows_that() {
+    let warehouse = Warehouse::new();
+    warehouse.create_orders();
+    let mut wanted = columns(json!([])).as_array().unwrap().clone();
+    wanted.swap(2, 3);
+    let orders = warehouse.table("orders", json!({"columns": wanted}));
     assert_says(
         orders.wait_ready().condition("Drifted").message,
-        r#"column "last" comes after "n""#,
+        r#"column "n" comes after "note""#,
     );
+}
+
+#[test]
+fn the_route_names_what_a_successor_would_lack_and_the_views_that_it_breaks() {
+    let warehouse = Warehouse::new();
+    let index = json!([{"name": "i", "columns": ["n"]}]);
+    let with_default = columns(json!([{"name": "n", "type": "INT", "default": {"value": 7}}]));
+    let spec = json!({"columns": with_default, "indexes": index, "properties": {"disable_auto_compaction": true}});
+    warehouse.table("orders", spec).wait_ready();
+    warehouse.doris.sql("CREATE VIEW shop.notes AS SELECT id, note FROM shop.orders");
+    let renamed = columns(json!([{"name": "text", "previousName": "note", "type": "VARCHAR(32)"}]));
+    let file =
+        manifest("Table", "orders", table(json!({"columns": renamed, "bucketKey": ["day"]})));
+    let plan = Shell::on(&warehouse).feed("plan -f -", file.to_string()).exits(2).out;
+    for part in [
+        r#"property "disable_auto_compaction", index "i""#,
+        r#"of column "n""#,
+        "breaks view shop.notes",
+    ] {
+        assert_says(&plan, part);
+    }
+}
+
+#[test]
+fn a_plan_keeps_a_policy_that_an_apply_would_not_take_away() {
+    let warehouse = Warehouse::new();
+    let file = manifest("Table", "orders", table(json!({}))).to_string();
+    warehouse.kubernetes().try_apply(&file).unwrap();
+    let patch = r#"{"spec": {"deletionPolicy": "Drop"}}"#;
+    warehouse.kubernetes().kubectl(&["patch", "table", "orders", "--type=merge", "-p", patch]);
+    let orders = warehouse.kubernetes().resource("Table", "default", "orders");
+    orders.wait_ready();
+    assert_says(
+        Shell::on(&warehouse).feed("plan -f -", &file).exits(0).out,
+        "keeps its deletionPolicy",
+    );
+    warehouse.kubernetes().try_apply(&file).unwrap();
+    assert_eq!(orders.get()["spec"]["deletionPolicy"], "Drop");
 }
 
 #[test]

@@ -80,7 +80,7 @@ scenarios! {
         (&[68..=68], CLUSTER_WIDE),
     ];
     truncate_and_rename "06-truncate-rename" &[
-        (&[16..=17, 23..=23, 25..=25], "RECOVER PARTITION, and its effect, are not modelled"),
+        (&[16..=17, 23..=23, 25..=25], "RECOVER PARTITION without an id, and its effect, are not modelled"),
     ];
     operator_alter "07-operator-alter" &[];
     operator_create "07-operator-create" &[];
@@ -88,6 +88,7 @@ scenarios! {
     operator_jobs "07-operator-jobs" &[];
     stuck_partitions "08-stuck-partitions" &[];
     waiting_jobs "08-waiting-jobs" &[];
+    settings_and_recovery "09-settings-and-recovery" &[];
 }
 
 fn path(name: &str) -> String {

@@ -7,6 +7,7 @@
 mod lock;
 mod lookup;
 mod outcome;
+mod recover;
 mod run;
 mod send;
 mod start;

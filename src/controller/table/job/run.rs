@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::{
     lock, lookup,
     outcome::{JobOutcome, JobStop},
-    start, status,
+    recover, start, status,
     step::{EarlierRead, Steps},
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     },
     metrics::METRICS,
     plan::{jobs::TableJobs, record, step::is_repeatable},
-    schema::Invalid,
+    schema::{Change, Invalid},
     status::{Outcome, Reason, StatusMessage, text},
 };
 
@@ -203,13 +203,19 @@ impl Turn<'_> {
         {
             return Ok(JobOutcome::end(Phase::Cancelled, why.clone()));
         }
-        start::bind(job, table)?;
+        start::require_management(job, table)?;
+        if !job.recovers_table() {
+            start::bind(job, table)?;
+        }
         let engine = self.engine.map_err(Outcome::clone)?;
         // A stale store could have a job run again that another operator has finished.
         if !self.is_new {
             job.confirm_current(Duration::ZERO).await?;
         }
         let changes = &job.changes(engine.dialect())?;
+        if let [Change::RecoverTable(id)] = changes[..] {
+            return recover::table(job, table, engine, id).await;
+        }
         let mut read = None;
         if stop.is_none() {
             read =

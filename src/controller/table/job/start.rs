@@ -8,6 +8,7 @@ use super::{
     lock, lookup,
     lookup::JobTable,
     outcome::{JobOutcome, JobStop},
+    recover,
 };
 use crate::{
     api::{AlterJob, JobStep, Management, Phase, StepState, Table, annotation, require_quotes},
@@ -18,8 +19,7 @@ use crate::{
     status::{Outcome, Reason, text},
 };
 
-/// Ties the job to the table that its Table holds now.
-pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop> {
+pub fn require_management(job: &Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop> {
     if table.spec.management == Management::Observe && !job.stored().is_in_flight() {
         return Err(JobStop::fail(
             Reason::Impossible,
@@ -27,6 +27,11 @@ pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop>
              apply the job again",
         ));
     }
+    Ok(())
+}
+
+/// Ties the job to the table that its Table holds now.
+pub fn bind(job: &mut Draft<'_, AlterJob>, table: &Table) -> Result<(), JobStop> {
     let status = job.status();
     if let Some(held) = &table.status
         && status.table_id.is_none()
@@ -77,6 +82,7 @@ pub async fn start(
         found.live.views = engine.driver().views_of(&found.path).await?;
     }
     plan_steps(job, table, engine, changes, &found)?;
+    recover::require_in_recycle_bin(engine, changes, &found.live).await?;
     require_consent(job, table, engine, &found.live)?;
     job.status().started_at = Some(job.clock().now());
     Ok(Some(found))
@@ -156,7 +162,9 @@ fn require_consent(
     }
 }
 
-fn job_step(PlannedStep { source, effect, subject, partition_ids }: PlannedStep) -> JobStep {
+fn job_step(
+    PlannedStep { source, effect, subject, partition_ids, recoverable }: PlannedStep,
+) -> JobStep {
     let step = JobStep { source: Some(source), ..JobStep::default() };
     let Some(effect) = effect else {
         let note = Some(text::one_line(&format!("{subject} needs no change")));
@@ -169,6 +177,7 @@ fn job_step(PlannedStep { source, effect, subject, partition_ids }: PlannedStep)
         rewrites: effect.rewrites,
         note: effect.note.as_deref().map(text::one_line),
         partition_ids,
+        recoverable,
         ..step
     }
 }

@@ -86,6 +86,9 @@ impl Steps<'_> {
             }
             let state = self.run_step(job, table, change, &mut read).await?;
             status::edit_step(job, |step| step.state = state);
+            if state == StepState::Done && matches!(change, Change::DropPartition(_)) {
+                remember_drop(job, table, index);
+            }
             // The job may go on for a long time before its Table next compares the table.
             if let Some(part) = change.added_part() {
                 let past = &mut table.status().past;
@@ -119,9 +122,9 @@ impl Steps<'_> {
         let mut has_cancelled = false;
         for _ in 0..MAX_ACTIONS {
             let Some(step) = job.status().current().map(|(_, step)| step.clone()) else { break };
-            // An index that was added must also be built, whatever has been edited since.
+            // A change that was begun must be completed, whatever has been edited since.
             if step.state == StepState::Pending
-                && !matches!(change, Change::BuildIndex(_))
+                && !matches!(change, Change::BuildIndex(_) | Change::ResumePartitioning)
                 && let Some(why) = lookup::superseded(job, table)
             {
                 return Err(JobOutcome::end(Phase::Cancelled, why).into());
@@ -323,8 +326,8 @@ impl Steps<'_> {
         let Driver::Doris(doris) = self.engine.driver() else { return None };
         match change {
             AddColumn { .. } | DropColumn(_) | AddIndex(_) | DropIndex(_) => {}
-            AddRollup(_) | DropRollup(_) => {}
-            ModifyColumn(_) if step.rewrites => {}
+            AddRollup(_) | DropRollup(_) | OrderColumns(_) => {}
+            ModifyColumn(_) | Properties { .. } if step.rewrites => {}
             _ => return None,
         }
         job_waits::read_temporary_partitions(&doris.pool, path).await.ok()?
@@ -401,6 +404,16 @@ impl Steps<'_> {
         } else {
             Phase::Running
         }
+    }
+}
+
+fn remember_drop(job: &mut Draft<'_, AlterJob>, table: &mut Draft<'_, Table>, step: usize) {
+    let status = job.status();
+    for partition in status.steps.get(step).into_iter().flat_map(|step| &step.recoverable) {
+        table
+            .status()
+            .past
+            .record_drop(partition.clone(), status.digest.clone().unwrap_or_default());
     }
 }
 

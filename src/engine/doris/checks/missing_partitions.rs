@@ -15,7 +15,7 @@ use crate::{
             client::{
                 catalog,
                 catalog::{Database, TableRow},
-                partitions,
+                describe, partitions,
                 partitions::Scheduling,
                 pool::refused,
             },
@@ -143,7 +143,7 @@ impl Judged {
 
 async fn read_coverage(round: &mut Round<'_>, path: &TablePath) -> Result<Coverage> {
     let created = catalog::show_create(&mut round.session, path).await?;
-    let (table, _) = catalog::parse(path, &created)?;
+    let (table, _) = describe::parse(path, &created)?;
     let column = table.partition_key.first().map_or("", String::as_str);
     schedule::coverage(&table, show_create::type_of(&created, column), round.now()).map_err(refused)
 }

@@ -1,22 +1,21 @@
-//! Reads tables from Doris's catalog. A table's state comes from the master, and only SHOW PROC
+//! Finds tables in Doris's catalog. A table's state comes from the master, and only SHOW PROC
 //! gives it.
 
 use std::collections::BTreeMap;
 
-use super::pool::{Session, refused};
+use super::{
+    pool::{Session, refused},
+    without_admin,
+    without_admin::Entry,
+};
 use crate::{
     engine::{
         catalog::Inventory,
-        doris::dialect::{marker, properties, quote, show_create, types},
+        doris::dialect::quote,
         error::{EngineError, ErrorKind, Result},
     },
     net::Row,
-    schema::{
-        Aggregate, Buckets, Column, ColumnDefault, DataType, Definition, Index, KeyModel,
-        LiveTable, Marker, Origin, PartitionDefinition, PartitionId, Rollup, SchemaState, TableId,
-        TablePath, TypeKind,
-    },
-    status::text,
+    schema::{Definition, SchemaState, TableId, TablePath},
 };
 
 /// The kind of a table that Doris stores itself.
@@ -34,14 +33,11 @@ pub struct TableRow {
     partition_count: String,
 }
 
-/// A table as it was read, with the text from which most of it was parsed.
-pub struct Described {
-    pub live: LiveTable,
-    pub show_create: String,
-}
-
 /// Returns the id of each database, by name.
 pub async fn databases(session: &mut Session<'_>) -> Result<BTreeMap<String, i64>> {
+    if !session.is_admin() {
+        return without_admin::databases(session).await;
+    }
     let database = |row: &Row| {
         Ok((row.text("DbName").trim_start_matches("default_cluster:").into(), row.number("DbId")?))
     };
@@ -53,6 +49,22 @@ pub async fn tables(
     session: &mut Session<'_>,
     database: i64,
 ) -> Result<BTreeMap<String, TableRow>> {
+    if !session.is_admin() {
+        let row = |Entry { name, id, state }| {
+            let kind = if state.is_some() { STORED } else { "VIEW" }.into();
+            (
+                name,
+                TableRow {
+                    id,
+                    state,
+                    kind,
+                    index_count: String::new(),
+                    partition_count: String::new(),
+                },
+            )
+        };
+        return Ok(without_admin::tables(session, database).await?.into_iter().map(row).collect());
+    }
     let mut tables = BTreeMap::new();
     for row in session.read(&format!(r#"SHOW PROC "/dbs/{database}""#)).await? {
         let is_stored = row.text("Type") == STORED;
@@ -169,12 +181,24 @@ pub async fn find_all(
         Some((_, Err(why))) => Err(why.clone()),
         None => Ok(None),
     };
-    Ok(paths.iter().map(find).collect())
+    let mut found: Vec<_> = paths.iter().map(find).collect();
+    // A list leaves out what the user may not see, so only Doris's own word shows a table to be absent.
+    for (result, path) in found.iter_mut().zip(paths) {
+        if matches!(result, Ok(None)) && !session.is_admin() {
+            let exists = exists(session, path).await;
+            *result =
+                exists.and_then(|it| if it { Err(EngineError::table_changed()) } else { Ok(None) });
+        }
+    }
+    Ok(found)
 }
 
 /// Finds a table that was created a moment ago, without listing its database. Such a table is in
-/// state NORMAL. Returns `None` if it has no partition, since only a partition leads to its id.
+/// state NORMAL. Returns `None` without ADMIN, or if it has no partition, since only a partition leads to its id.
 pub async fn find_created(session: &mut Session<'_>, path: &TablePath) -> Result<Option<Listed>> {
+    if !session.is_admin() {
+        return Ok(None);
+    }
     let name = quote::table(path).map_err(refused)?;
     let partitions = session.read(&format!("SHOW PARTITIONS FROM {name}")).await?;
     let Some(first) = partitions.first() else { return Ok(None) };
@@ -208,6 +232,9 @@ pub async fn database_of(
     path: &TablePath,
     id: TableId,
 ) -> Result<Option<i64>> {
+    if !session.is_admin() {
+        return without_admin::database_of(session, path, id).await;
+    }
     let rows = session.read(&format!("SHOW TABLE {id}")).await?;
     let has_name = |row: &&Row| {
         row.text("DbName").trim_start_matches("default_cluster:") == path.database
@@ -237,36 +264,6 @@ pub fn was_dropped(error: &EngineError) -> bool {
         || phrases.iter().any(|it| error.says(it))
 }
 
-/// Returns the id and schema version of the table's base index. The read goes by table id, so it
-/// also shows that the table with that id still has the name in `path`.
-pub async fn schema_version(
-    session: &mut Session<'_>,
-    path: &TablePath,
-    database: i64,
-    id: TableId,
-) -> Result<String> {
-    let schemas =
-        session.read(&format!(r#"SHOW PROC "/dbs/{database}/{id}/index_schema""#)).await?;
-    let base = schemas.iter().find(|row| row.text("IndexName") == path.table);
-    let base = base.ok_or_else(EngineError::table_changed)?;
-    Ok(format!("{}:{}", base.text("IndexId"), base.text("SchemaVersion")))
-}
-
-/// Reads what SHOW CREATE TABLE has: the keys, the properties, the comment and the owner marker.
-pub fn parse(path: &TablePath, created: &str) -> Result<(Definition, Marker)> {
-    let mut table = show_create::parse(created).ok_or_else(|| {
-        ErrorKind::Failed.because(format!(
-            "SHOW CREATE TABLE of {path} has a form that this release of Tablekeeper \
-             cannot read; please report it"
-        ))
-    })?;
-    let comment = table.comment.take().unwrap_or_default();
-    table.name.clone_from(&path.table);
-    table.comment = marker::without_marker(&comment);
-    table.replicas = properties::replicas(&table.properties);
-    Ok((table, marker::read(&comment, path)))
-}
-
 pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<String> {
     let rows = session
         .read(&format!("SHOW CREATE TABLE {}", quote::table(path).map_err(refused)?))
@@ -274,147 +271,12 @@ pub async fn show_create(session: &mut Session<'_>, path: &TablePath) -> Result<
     Ok(rows.first().map_or("", |row| row.text("Create Table")).into())
 }
 
-/// Reads the table's whole definition, which takes several statements. The state was read before
-/// them, so a table that is reported NORMAL has every change of a job that has ended.
-pub async fn describe(
-    session: &mut Session<'_>,
-    path: &TablePath,
-    (database, TableRow { id, state, .. }): Listed,
-) -> Result<Described> {
-    let state = state.ok_or_else(|| {
-        refused(format!(
-            "{path} is a view, or another table that Doris does not store; choose another name"
-        ))
-    })?;
-    let name = quote::table(path).map_err(refused)?;
-    let created = show_create(session, path).await?;
-    let (mut table, marker) = parse(path, &created)?;
-    let columns = session.read(&format!("SHOW FULL COLUMNS FROM {name}")).await?;
-    table.columns = columns.iter().map(|row| column(row, table.model, &created)).collect();
-    table.indexes =
-        session.read(&format!("SHOW INDEX FROM {name}")).await?.iter().map(index).collect();
-    (table.rollups, table.filtered_views) =
-        rollups(&session.read(&format!("DESC {name} ALL")).await?);
-    table.partitions = partitions(session, path, &table).await?;
-    let schema_version = schema_version(session, path, database, id).await?;
-
-    let mut unmodelled = show_create::unmodelled(&created, &table);
-    let has_own_counts = |partition: &&PartitionDefinition| {
-        let has_own_buckets = table.buckets != Some(Buckets::Auto)
-            && partition.buckets.is_some_and(|count| Some(Buckets::Count(count)) != table.buckets);
-        partition.replicas != table.replicas || has_own_buckets
+/// Returns the table's name as it is stored, where that may be in another letter case.
+pub async fn stored_name(session: &mut Session<'_>, path: &TablePath) -> Result<String> {
+    let release = session.release();
+    let Some(database) = databases(session).await?.remove(&path.database) else {
+        return Ok(path.table.clone());
     };
-    let odd: Vec<&String> =
-        table.partitions.iter().filter(has_own_counts).map(|it| &it.name).collect();
-    if !odd.is_empty() {
-        unmodelled
-            .push(format!("the own bucket or replica count of {}", text::named("partition", odd)));
-    }
-    let cluster_id = session.capabilities().cluster_id;
-    let live = LiveTable {
-        id,
-        origin: Origin { cluster_id, created_at: None },
-        definition: table,
-        marker,
-        state,
-        schema_version,
-        in_lake: false,
-        unmodelled,
-        views: Vec::new(),
-    };
-    Ok(Described { live, show_create: created })
-}
-
-fn column(row: &Row, model: KeyModel, created: &str) -> Column {
-    let name = row.text("Field");
-    let kind = types::parse(row.text("Type")).map_or(TypeKind::Unknown, |parsed| parsed.kind);
-    let with_schema = types::is_variant(&kind).then(|| show_create::full_type(created, name));
-    let kind = with_schema.flatten().unwrap_or(kind);
-    let extras = show_create::extras(created, name);
-    // Doris reports a default for such types as BITMAP, although none was declared.
-    let default_text = if types::is_never_null(&kind) { None } else { row.get("Default") };
-    let default = default_text.map(|text| {
-        let is_function = !kind.is_text() && text.to_uppercase().starts_with("CURRENT_");
-        if is_function {
-            ColumnDefault::Function(text.to_uppercase())
-        } else {
-            ColumnDefault::Value(text.into())
-        }
-    });
-    // A merge-on-read table shows REPLACE on columns that were declared without it.
-    let function = row.text("Extra").split(',').next().filter(|word| {
-        model == KeyModel::Aggregate && !["", "NONE", "BLOOM_FILTER"].contains(word)
-    });
-    Column {
-        comment: row.nonempty("Comment"),
-        aggregate: function
-            .map(|name| Aggregate { function: name.to_lowercase(), parameters: BTreeMap::new() }),
-        auto_increment: extras.auto_increment,
-        first_number: extras.first_number,
-        default,
-        on_update: extras.on_update,
-        ..Column::new(
-            name.into(),
-            DataType { kind, nullable: row.text("Null").eq_ignore_ascii_case("yes") },
-        )
-    }
-}
-
-fn index(row: &Row) -> Index {
-    Index {
-        name: row.text("Key_name").into(),
-        columns: row.text("Column_name").split(',').map(String::from).collect(),
-        kind: row.text("Index_type").into(),
-        properties: show_create::pairs(row.text("Properties")),
-        comment: row.nonempty("Comment"),
-    }
-}
-
-/// Reads the rollups from the rows of DESC ALL, and the text of each that has a WHERE clause. Only
-/// the first row of an index has its name, and the base index comes first.
-fn rollups(rows: &[Row]) -> (Vec<Rollup>, BTreeMap<String, String>) {
-    let rows: Vec<&Row> = rows.iter().filter(|row| !row.text("Field").is_empty()).collect();
-    let mut rollups = Vec::new();
-    let mut filtered = BTreeMap::new();
-    for rows in rows.chunk_by(|_, next| next.text("IndexName").is_empty()).skip(1) {
-        let name = rows.first().map_or("", |row| row.text("IndexName")).to_owned();
-        if name.starts_with("__doris_shadow_") {
-            continue;
-        }
-        if rows.iter().any(|row| !row.text("WhereClause").is_empty()) {
-            let cells = rows
-                .iter()
-                .flat_map(|row| ["Field", "DefineExpr", "WhereClause"].map(|it| row.text(it)));
-            filtered.insert(name.clone(), cells.collect::<Vec<_>>().join(" "));
-        }
-        rollups.push(Rollup {
-            name,
-            columns: rows.iter().map(|row| row.text("Field").into()).collect(),
-        });
-    }
-    (rollups, filtered)
-}
-
-/// Reads the partitions with their ids and counts. Their bounds are taken from `table`, which has
-/// them from SHOW CREATE TABLE.
-pub async fn partitions(
-    session: &mut Session<'_>,
-    path: &TablePath,
-    table: &Definition,
-) -> Result<Vec<PartitionDefinition>> {
-    let name = quote::table(path).map_err(refused)?;
-    let rows = session.read(&format!("SHOW PARTITIONS FROM {name}")).await?;
-    let bounds: BTreeMap<&str, _> =
-        table.partitions.iter().map(|p| (p.name.as_str(), &p.bounds)).collect();
-    let partition = |row: &Row| {
-        let name = row.text("PartitionName");
-        Ok(PartitionDefinition {
-            name: name.into(),
-            bounds: bounds.get(name).copied().cloned().unwrap_or_default(),
-            id: Some(PartitionId(row.number("PartitionId")?)),
-            buckets: row.text("Buckets").parse().ok(),
-            replicas: row.text("ReplicationNum").parse().ok(),
-        })
-    };
-    rows.iter().map(partition).collect()
+    let mut names = tables(session, database).await?.into_keys();
+    Ok(names.find(|name| release.is_same_name(name, &path.table)).unwrap_or(path.table.clone()))
 }

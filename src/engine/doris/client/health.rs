@@ -26,6 +26,21 @@ pub struct Tablets {
     pub first: Vec<i64>,
     /// The backends that are down, and have a replica of an unhealthy tablet.
     pub dead_backends: Vec<Backend>,
+    pub unchecked: Option<Unchecked>,
+}
+
+/// Why a table's tablets are not looked at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unchecked {
+    WithoutAdmin,
+    InCloudMode,
+}
+
+impl Unchecked {
+    pub fn of(session: &Session<'_>) -> Option<Self> {
+        let in_cloud_mode = session.release().is_cloud.then_some(Self::InCloudMode);
+        in_cloud_mode.or((!session.is_admin()).then_some(Self::WithoutAdmin))
+    }
 }
 
 impl Tablets {
@@ -82,7 +97,7 @@ fn of_tablets(table: &Definition, tablets: &Tablets) -> Health {
     let of_total = |count, fault| {
         format!("{count} of {} {fault}{}", text::count(total, "tablet"), tablets.cause_and_cure())
     };
-    Health {
+    let health = Health {
         buckets: BucketCount { total, active: total.saturating_sub(without_majority) },
         leaders: None,
         pending: Vec::new(),
@@ -101,7 +116,20 @@ fn of_tablets(table: &Definition, tablets: &Tablets) -> Health {
         },
         findings: Vec::new(),
         awaits_restart: false,
-    }
+    };
+    let in_sync = match tablets.unchecked {
+        None => return health,
+        Some(Unchecked::InCloudMode) => {
+            (Some(true), Reason::InSync.because("cloud mode has no replicas"))
+        }
+        Some(Unchecked::WithoutAdmin) => (
+            None,
+            Reason::NotAuthorized
+                .because("a check of its tablets needs ADMIN_PRIV ON *.*.* for the Engine's user"),
+        ),
+    };
+    let message = format!("the table is as declared; {}", in_sync.1.message);
+    Health { outcome: Outcome::Ready(Reason::Serving.because(message)), in_sync, ..health }
 }
 
 /// The ids of a database's tablets that Doris lists as in need of repair.
@@ -187,6 +215,7 @@ impl UnhealthyTablets {
             without_majority: worst_first.iter().filter(|(has_majority, _)| !has_majority).count(),
             first: worst_first.iter().map(|(_, id)| *id).take(text::MAX_LISTED).collect(),
             dead_backends: dead.cloned().collect(),
+            unchecked: None,
         })
     }
 }
@@ -235,7 +264,7 @@ mod tests {
 
     #[test]
     fn tablets_need_a_majority_to_be_ready_and_all_replicas_to_be_in_sync() {
-        let mut table = created(&furnished(json!({})), &DorisDialect).definition;
+        let mut table = created(&furnished(json!({})), &DorisDialect::ANY).definition;
         table.partitions.iter_mut().for_each(|partition| partition.buckets = Some(3));
         let with = |unhealthy, without_majority| {
             let Health { buckets, outcome, in_sync, .. } =

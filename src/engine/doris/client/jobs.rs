@@ -97,6 +97,7 @@ impl List {
             AddColumn { .. }
             | DropColumn(_)
             | ModifyColumn(_)
+            | OrderColumns(_)
             | AddIndex(_)
             | DropIndex(_)
             | Properties { .. } => Some(Self::Column),

@@ -1,26 +1,28 @@
 //! A pool of sessions with whichever frontend can reach the master.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout},
 };
 
+use super::{
+    capabilities::{ALL_CONNECTIONS, Capabilities, SETTINGS, VARIABLES},
+    errors,
+};
 use crate::{
     api::DorisSpec,
     engine::{
-        doris::dialect::schedule,
+        doris::dialect::release::Release,
         error::{EngineError, ErrorKind, Result, count_call},
     },
     net::{Certificates, Network, Row, Secrets, Sql, SqlError, SqlTarget},
+    schema::Origin,
     status::text,
 };
-
-/// The words by which Doris refuses to change a table that has temporary partitions.
-pub const TEMPORARY_PARTITIONS: &str = "there are temp partitions";
 
 const SESSIONS: usize = 16;
 /// A change can hold its session for minutes. The other sessions are kept for reads and cancels.
@@ -31,6 +33,9 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const READ_DEADLINE: Duration = Duration::from_secs(20);
 /// ADD ROLLUP may wait three minutes for a backend before it returns.
 const CHANGE_DEADLINE: Duration = Duration::from_secs(240);
+
+/// Settings and rights can change under an open connection, so they are read again after this long.
+const CAPABILITIES_LAST: Duration = Duration::from_secs(60);
 
 pub struct Pool {
     spec: DorisSpec,
@@ -49,22 +54,16 @@ struct State {
     /// The last failure to connect, and until when it is remembered. It is remembered for as long
     /// as it took, so that many callers wait for only one timeout.
     failure: Option<(EngineError, Instant)>,
+    /// What a frontend has last said about its release.
+    release: Option<Release>,
 }
 
 struct Connection {
     address: String,
     sql: Box<dyn Sql>,
     capabilities: Capabilities,
-}
-
-/// What a frontend says about itself when a connection to it is opened.
-#[derive(Clone, Debug, Default)]
-pub struct Capabilities {
-    pub version: String,
-    /// The cluster id tells a table from one with the same id in another cluster.
-    pub cluster_id: Option<i64>,
-    /// The time zone in which the connection is shown times, unless it is not known here.
-    time_zone: Option<TimeZone>,
+    /// When the capabilities were read.
+    asked: Instant,
 }
 
 /// A connection on loan from the pool. When it is handed out, its frontend has caught up with every
@@ -74,6 +73,7 @@ pub struct Session<'a> {
     /// The connection is taken out for each statement, so that one whose statement failed midway or
     /// was abandoned is not used again.
     connection: Option<Connection>,
+    is_reusable: bool,
     _permits: Vec<SemaphorePermit<'a>>,
 }
 
@@ -87,6 +87,14 @@ impl Pool {
             changes: Semaphore::new(CHANGES_AT_ONCE),
             state: Mutex::default(),
         }
+    }
+
+    /// Connects if no frontend has answered yet. If none does, the caller's next call says why.
+    pub async fn release(&self) -> Release {
+        if self.state.lock().release.is_none() {
+            self.session().await.ok();
+        }
+        self.state.lock().release.unwrap_or_default()
     }
 
     /// Returns a session for reads, cancels and resets. Slow changes never take all of these.
@@ -105,15 +113,17 @@ impl Pool {
     ) -> Result<Session<'a>> {
         permits.push(acquire(&self.sessions, CHANGE_DEADLINE).await?);
         let connection = self.state.lock().idle.pop();
-        let mut session = Session { pool: self, connection, _permits: permits };
+        let mut session = Session { pool: self, connection, is_reusable: true, _permits: permits };
         // SYNC brings the frontend up to date. If it fails, the other idle connections are
         // distrusted too.
         if session.connection.is_some() && session.send("SYNC", CONNECT_DEADLINE).await.is_err() {
             session.connection = None;
             self.state.lock().idle.clear();
         }
-        if session.connection.is_none() {
-            session.connect().await?;
+        match session.connection.as_ref().map(|it| it.asked.elapsed()) {
+            None => session.connect().await?,
+            Some(age) if age > CAPABILITIES_LAST => session.read_capabilities().await?,
+            Some(_) => {}
         }
         Ok(session)
     }
@@ -134,6 +144,15 @@ impl Session<'_> {
         self.connection.as_ref().map(|it| it.capabilities.clone()).unwrap_or_default()
     }
 
+    pub fn is_admin(&self) -> bool {
+        // A broken connection fails its next statement, whichever that is.
+        self.connection.as_ref().is_none_or(|it| it.capabilities.is_admin)
+    }
+
+    pub fn release(&self) -> Release {
+        self.connection.as_ref().map(|it| it.capabilities.release).unwrap_or_default()
+    }
+
     /// Reads a time that Doris has printed. Returns `None` for NULL, and if the connection's time
     /// zone is not known.
     pub fn time(&self, text: &str) -> Option<Timestamp> {
@@ -152,7 +171,20 @@ impl Session<'_> {
 
     /// Sends a change. A failure says whether it may take effect all the same.
     pub async fn run(&mut self, statement: &str) -> Result<()> {
-        self.send(statement, CHANGE_DEADLINE).await.map(|_| ()).map_err(EngineError::of_change)
+        match self.send(statement, CHANGE_DEADLINE).await {
+            Ok(_) => Ok(()),
+            Err(error) if error.says(errors::NO_LONGER_MASTER) => Err(error),
+            Err(error) if error.says("WAITING_STABLE") && !self.is_admin() => Err(error.kind.because(format!(
+                "{error}; if no job holds the table, its state must be reset, which needs ADMIN_PRIV ON *.*.*"
+            ))),
+            Err(error) => Err(error.of_change()),
+        }
+    }
+
+    /// Sends a statement that changes the session itself. Its connection is then not used again.
+    pub async fn prepare(&mut self, statement: &str) -> Result<()> {
+        self.is_reusable = false;
+        self.read(statement).await.map(|_| ())
     }
 
     /// Connects again if a reply has broken the connection.
@@ -167,6 +199,9 @@ impl Session<'_> {
             within(&connection.address, verb(statement), deadline, connection.sql.query(statement))
                 .await;
         let is_broken = reply.as_ref().is_err_and(|error| !error.is_answer());
+        // The user may have lost a right that the connection's capabilities still show.
+        self.is_reusable &=
+            !(connection.capabilities.is_admin && reply.as_ref().is_err_and(is_denial));
         self.connection = if is_broken { None } else { Some(connection) };
         reply
     }
@@ -213,36 +248,54 @@ impl Session<'_> {
             address: address.into(),
             sql,
             capabilities: Capabilities::default(),
+            asked: Instant::now(),
         });
         // Only the master knows that a table is WAITING_STABLE.
         self.send("SET forward_to_master = true", CONNECT_DEADLINE).await?;
         self.send("SYNC", CONNECT_DEADLINE).await?;
         // SHOW TABLET wants a current database, though any will do.
         self.send("USE information_schema", CONNECT_DEADLINE).await?;
-        let capabilities = self.read_capabilities().await?;
+        self.read_capabilities().await
+    }
+
+    async fn read_capabilities(&mut self) -> Result<()> {
+        let mut values = BTreeMap::new();
+        let value = |rows: Vec<Row>| rows.first().map(|row| row.text("Value").to_owned());
+        for name in VARIABLES {
+            let rows = self.read(&format!(r#"SHOW VARIABLES LIKE "{name}""#)).await?;
+            values.extend(value(rows).map(|value| (name, value)));
+        }
+        if values.get(ALL_CONNECTIONS).is_some_and(|value| value != "true") {
+            self.read(&format!("SET {ALL_CONNECTIONS} = true")).await?;
+        }
+        let mut is_admin = true;
+        for name in SETTINGS {
+            match self.read(&format!(r#"SHOW FRONTEND CONFIG LIKE "{name}""#)).await {
+                Err(error) if is_denial(&error) => is_admin = false,
+                rows => values.extend(value(rows?).map(|value| (name, value))),
+            }
+        }
+        let cluster_id = match self.read("SHOW FRONTENDS").await {
+            Err(error) if is_denial(&error) => Some(Origin::HIDDEN_CLUSTER),
+            rows => rows?.first().map(|row| row.number("ClusterId")).transpose()?,
+        };
+        let capabilities = Capabilities::new(&values, cluster_id, is_admin);
+        self.pool.state.lock().release = Some(capabilities.release);
         if let Some(connection) = &mut self.connection {
             connection.capabilities = capabilities;
+            connection.asked = Instant::now();
         }
         Ok(())
     }
+}
 
-    async fn read_capabilities(&mut self) -> Result<Capabilities> {
-        let version = self.read(r#"SHOW VARIABLES LIKE "version_comment""#).await?;
-        let version = version.first().map_or("", |row| row.text("Value"));
-        let version = version.rsplit_once("doris-").map_or(version, |(_, number)| number);
-        let frontends = self.read("SHOW FRONTENDS").await?;
-        let zone = self.read(r#"SHOW VARIABLES LIKE "time_zone""#).await?;
-        Ok(Capabilities {
-            time_zone: zone.first().and_then(|row| schedule::time_zone(row.text("Value"))),
-            version: format!("Doris {version:.200}"),
-            cluster_id: frontends.first().map(|row| row.number("ClusterId")).transpose()?,
-        })
-    }
+pub fn is_denial(error: &EngineError) -> bool {
+    error.kind == ErrorKind::NotAuthorized
 }
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.pool.state.lock().idle.extend(self.connection.take());
+        self.pool.state.lock().idle.extend(self.connection.take().filter(|_| self.is_reusable));
     }
 }
 
@@ -256,7 +309,7 @@ async fn within<T>(
     let started = Instant::now();
     let reply = match timeout(deadline, call).await {
         Ok(Ok(reply)) => Ok(reply),
-        Ok(Err(SqlError::Server { code, message })) => Err(refusal(code, &message)),
+        Ok(Err(SqlError::Server { code, message })) => Err(errors::sort(code, &message)),
         Ok(Err(SqlError::Connection(why))) => {
             Err(ErrorKind::Unreachable.because(format!("cannot use {address}: {why}")))
         }
@@ -277,64 +330,7 @@ pub fn refused(why: String) -> EngineError {
 fn verb(statement: &str) -> &'static str {
     let verbs = [
         "SHOW", "DESC", "SYNC", "SET", "CREATE", "ALTER", "BUILD", "CANCEL", "TRUNCATE", "DROP",
-        "ADMIN",
+        "ADMIN", "RECOVER", "SELECT",
     ];
     verbs.into_iter().find(|verb| statement.starts_with(verb)).unwrap_or("Other")
-}
-
-/// Doris gives nearly every error the same code, so they are told apart by their words.
-fn refusal(code: u16, message: &str) -> EngineError {
-    const BAD_LOGIN: u16 = 1045;
-    const KINDS: [(ErrorKind, &[&str]); 5] = [
-        (ErrorKind::NotAuthorized, &["Access denied", "command denied to user"]),
-        (
-            ErrorKind::Unreachable,
-            &[
-                "Failed to get master client",
-                "ForwardToMasterException",
-                "Node catalog is not ready",
-            ],
-        ),
-        (
-            ErrorKind::TooFewServers,
-            &["less than the number of available backends", "Failed to find enough backend"],
-        ),
-        (
-            ErrorKind::TableBusy,
-            &[
-                "is not NORMAL",
-                "cannot be dropped. please cancel",
-                "in the COMMITTED state",
-                "has few healthy replica",
-                "has build index job",
-                TEMPORARY_PARTITIONS,
-            ],
-        ),
-        (
-            ErrorKind::Failed,
-            &["Failed to create partition", "Reach limit of connections", "get lock timeout"],
-        ),
-    ];
-    let sentence = message.rsplit("detailMessage = ").next().unwrap_or(message).trim();
-    let known =
-        KINDS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase)));
-    let kind = match known {
-        _ if code == BAD_LOGIN => ErrorKind::AuthenticationFailed,
-        Some((kind, _)) => *kind,
-        None => ErrorKind::Refused,
-    };
-    let sentence = sentence.lines().next().unwrap_or_default();
-    // The user's name comes from a Secret, so it must not appear in a status.
-    let is_of_user = matches!(kind, ErrorKind::AuthenticationFailed | ErrorKind::NotAuthorized);
-    let anonymous = match sentence.split_once("user '") {
-        Some((start, _)) if is_of_user => Some(format!("{start}this user")),
-        _ => None,
-    };
-    let cure = match kind {
-        ErrorKind::AuthenticationFailed => "; correct the Secret that the Engine names",
-        ErrorKind::NotAuthorized => "; grant the Engine's user ADMIN_PRIV ON *.*.*",
-        ErrorKind::TooFewServers => "; start the backends that are down, or ask for fewer replicas",
-        _ => "",
-    };
-    kind.because(format!("Doris says: {:.800}{cure}", anonymous.as_deref().unwrap_or(sentence)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{properties, quote, quote::Quoted, types};
+use super::{expression, properties, quote, quote::Quoted, release::Release, storage, types};
 use crate::schema::{
     Bounds, Buckets, Column, ColumnDefault, Definition, Index, KeyModel, PartitionDefinition,
     Rollup, TablePath, TypeKind,
@@ -20,7 +20,7 @@ pub const AGGREGATES: [&str; 9] = [
     "GENERIC",
 ];
 
-pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
+pub fn statement(path: &TablePath, table: &Definition, release: &Release) -> Quoted {
     if table.columns.is_empty() {
         return Err("a table needs at least one column".into());
     }
@@ -39,7 +39,11 @@ pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
         clauses.push(format!("{model} KEY {}", quote::names(&table.key)?));
     }
     if !table.cluster_key.is_empty() {
-        clauses.push(format!("CLUSTER BY {}", quote::names(&table.cluster_key)?));
+        clauses.push(format!(
+            "{} {}",
+            release.cluster_key_clause(),
+            quote::names(&table.cluster_key)?
+        ));
     }
     clauses.extend(comment(&table.comment)?);
     if table.is_partitioned() {
@@ -47,10 +51,11 @@ pub fn statement(path: &TablePath, table: &Definition) -> Quoted {
     }
     // Rows with the same key must meet in one bucket to be merged. A duplicate table merges
     // nothing, so its rows can go anywhere.
-    let by_key = table.bucket_key.is_empty() && table.model != KeyModel::Duplicate;
+    let by_key =
+        table.bucket_key.is_empty() && !table.is_random && table.model != KeyModel::Duplicate;
     clauses.push(distribution(if by_key { &table.key } else { &table.bucket_key }, table.buckets)?);
     if !table.rollups.is_empty() {
-        clauses.push(format!("ROLLUP {}", quote::list(&table.rollups, rollup)?));
+        clauses.push(format!("ROLLUP {}", quote::list(&table.rollups, |it| rollup(it, table))?));
     }
     let mut given = properties::completed(&table.properties, &BTreeMap::new());
     given.extend(
@@ -77,6 +82,9 @@ pub fn column(column: &Column, says_key: bool) -> Quoted {
             return Err("Doris's aggregates take no parameters".into());
         }
         words.push(quote::one_of(&AGGREGATES, "aggregate", &aggregate.function)?);
+    }
+    if let Some(text) = &column.generated_as {
+        words.push(format!("AS ({})", expression::checked(text)?));
     }
     let is_nullable = column.data_type.nullable && !types::is_never_null(&column.data_type.kind);
     words.push(if is_nullable { "NULL" } else { "NOT NULL" }.into());
@@ -123,30 +131,61 @@ pub fn index(index: &Index) -> Quoted {
     Ok(words.join(" "))
 }
 
-pub fn rollup(rollup: &Rollup) -> Quoted {
-    Ok(format!("{} {}", quote::name(&rollup.name)?, quote::names(&rollup.columns)?))
+pub fn rollup(rollup: &Rollup, table: &Definition) -> Quoted {
+    let key = match (&rollup.key[..], table.model) {
+        ([], _) => String::new(),
+        (key, KeyModel::Duplicate) => format!(" DUPLICATE KEY {}", quote::names(key)?),
+        _ => return Err("a rollup has a key of its own only in a table that merges no rows".into()),
+    };
+    Ok(format!("{} {}{key}", quote::name(&rollup.name)?, quote::names(&rollup.columns)?))
+}
+
+/// CREATE TABLE cannot give a partition its own number of buckets. So it ends before the first such
+/// partition, since the start of a later one may depend on that.
+pub fn partitions_at_creation(table: &Definition) -> usize {
+    let has_own = |it: &PartitionDefinition| {
+        it.buckets.is_some_and(|count| table.buckets != Some(Buckets::Count(count)))
+    };
+    table.partitions.iter().position(has_own).unwrap_or(table.partitions.len())
+}
+
+/// Writes the list of properties that gives a partition these replicas and properties.
+pub fn partition_settings(replicas: Option<u32>, given: &BTreeMap<String, String>) -> Quoted {
+    storage::check(replicas, given)?;
+    let mut given = given.clone();
+    given.extend(replicas.map(|count| (properties::REPLICATION_NUM.into(), count.to_string())));
+    quote::properties(&given)
 }
 
 pub fn partition(partition: &PartitionDefinition) -> Quoted {
-    let row = |values: &Vec<String>| match &values[..] {
-        [] => Ok("(MAXVALUE)".into()),
+    let is_range = matches!(partition.bounds, Bounds::Range { .. });
+    let value = |value: &String| match value.as_str() {
+        Bounds::NULL => Ok("NULL".into()),
+        Bounds::MAX if is_range => Ok(Bounds::MAX.into()),
         // Doris prints dates between apostrophes and later parses that text, which an apostrophe in
         // a value would break.
-        _ if values.iter().any(|value| value.contains('\'')) => {
-            Err("Doris cannot keep ' here".into())
-        }
-        _ => quote::list(values, |value| quote::value(value)),
+        _ if value.contains('\'') => Err("Doris cannot keep ' here".into()),
+        _ => quote::value(value),
+    };
+    let row = |values: &Vec<String>| match &values[..] {
+        [] => Ok("(MAXVALUE)".into()),
+        _ => quote::list(values, value),
     };
     let values = match &partition.bounds {
         Bounds::Unstated => return Err("Doris needs its range or its values".into()),
-        Bounds::Range { from, to } if from.is_empty() => format!("LESS THAN {}", row(to)?),
-        Bounds::Range { from, to } => format!("[{}, {})", row(from)?, row(to)?),
+        Bounds::Range { from, to } if from.is_empty() => format!(" VALUES LESS THAN {}", row(to)?),
+        Bounds::Range { from, to } => format!(" VALUES [{}, {})", row(from)?, row(to)?),
         Bounds::List(rows) if rows.iter().any(Vec::is_empty) => {
             return Err("has an empty row".into());
         }
-        Bounds::List(rows) => format!("IN {}", quote::list(rows, row)?),
+        Bounds::List(rows) if rows.is_empty() => String::new(),
+        Bounds::List(rows) => format!(" VALUES IN {}", quote::list(rows, row)?),
     };
-    Ok(format!("PARTITION {} VALUES {values}", quote::name(&partition.name)?))
+    let settings = match partition_settings(partition.replicas, &partition.properties)?.as_str() {
+        "()" => String::new(),
+        settings => format!(" {settings}"),
+    };
+    Ok(format!("PARTITION {}{values}{settings}", quote::name(&partition.name)?))
 }
 
 fn partitioning(table: &Definition) -> Quoted {
@@ -165,7 +204,8 @@ fn partitioning(table: &Definition) -> Quoted {
     let has_ranges = scheme.has_ranges.unwrap_or(!table.partition_key.iter().any(is_text));
     let auto = if scheme.on_write { "AUTO " } else { "" };
     let kind = if has_ranges { "RANGE" } else { "LIST" };
-    Ok(format!("{auto}PARTITION BY {kind} {key} {}", quote::list(&table.partitions, partition)?))
+    let partitions = table.partitions.iter().take(partitions_at_creation(table));
+    Ok(format!("{auto}PARTITION BY {kind} {key} {}", quote::list(partitions, partition)?))
 }
 
 pub fn distribution(key: &[String], buckets: Option<Buckets>) -> Quoted {
@@ -178,5 +218,5 @@ pub fn distribution(key: &[String], buckets: Option<Buckets>) -> Quoted {
 }
 
 fn comment(text: &Option<String>) -> Result<Option<String>, String> {
-    text.as_deref().map(|text| Ok(format!("COMMENT {}", quote::prose(text)?))).transpose()
+    text.as_deref().map(|text| Ok(format!("COMMENT {}", quote::new_comment(text)?))).transpose()
 }

@@ -2,30 +2,27 @@
 
 use super::{
     properties,
-    properties::{ALLOCATION, DYNAMIC, RETENTION_COUNT, START},
-    types,
+    properties::{
+        ALLOCATION, DYNAMIC, DYNAMIC_ALLOCATION, INDEX_FORMAT, LIGHT_CHANGE, RETENTION_COUNT, START,
+    },
+    release::Release,
+    storage, types,
 };
 use crate::schema::{AutoPartitioning, Buckets, Declaration, Definition, Dialect, KeyModel};
 
-/// The properties that a stock frontend gives a new table, beyond [`properties::default_value`].
-const STOCK: [(&str, &str); 10] = [
+/// A stock frontend gives a new table these properties, although they are no defaults.
+const STOCK: [(&str, &str); 4] = [
     ("dynamic_partition.prefix", "p"),
-    ("dynamic_partition.start_day_of_month", "1"),
-    ("dynamic_partition.start_day_of_week", "1"),
-    ("dynamic_partition.storage_medium", "hdd"),
     ("enable_unique_key_merge_on_write", "true"),
-    ("inverted_index_storage_format", "V3"),
-    ("light_schema_change", "true"),
-    ("row_store_page_size", "16384"),
+    (LIGHT_CHANGE, "true"),
     ("storage_format", "V2"),
-    ("storage_medium", "hdd"),
 ];
 
 /// The highest `retention` and `precreate` that a Table takes.
 const MOST_KEPT: u32 = 1_000_000;
 const MOST_AHEAD: u32 = 10_000;
 
-pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
+pub fn to_declaration(live: &Definition, dialect: &dyn Dialect, release: &Release) -> Declaration {
     let mut table = live.clone();
     for column in &mut table.columns {
         column.nullable_by_default =
@@ -34,8 +31,10 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     if table.model != KeyModel::Duplicate && table.bucket_key == table.key {
         table.bucket_key.clear();
     }
-    if !table.is_partitioned() || dialect.manages_partitions(live) {
-        table.partitions.clear();
+    table.is_random = live.bucket_key.is_empty() && live.model != KeyModel::Duplicate;
+    table.partitions = storage::to_declare(live);
+    if table.model != KeyModel::Duplicate {
+        table.rollups.iter_mut().for_each(|rollup| rollup.key.clear());
     }
     let is_dynamic = properties::is_dynamic(&live.properties);
     let has_binlog = dialect.has_property(live, "binlog.enable", "true");
@@ -46,9 +45,12 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
     table.properties.retain(|key, value| {
         let is_needed = match key.as_str() {
             ALLOCATION => has_tags,
-            "dynamic_partition.replication_allocation" => {
-                is_dynamic && live.properties.get(ALLOCATION) != Some(value)
+            DYNAMIC_ALLOCATION => {
+                is_dynamic && live.properties.get(ALLOCATION).is_some_and(|it| it != value)
             }
+            INDEX_FORMAT => !value.eq_ignore_ascii_case(release.default_index_format()),
+            properties::ROW_STORE => !live.properties.contains_key(properties::ROW_STORE_COLUMNS),
+            "storage_vault_id" => false,
             "dynamic_partition.buckets" => match live.buckets {
                 Some(Buckets::Count(count)) => is_dynamic && count.to_string() != *value,
                 _ => false,
@@ -58,8 +60,13 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
         };
         let is_stock =
             STOCK.iter().any(|(known, stock)| known == key && stock.eq_ignore_ascii_case(value));
-        is_needed && !is_stock && !dialect.lacks_property(live, key)
+        // Doris holds to a medium only if it was given, so this one counts even with its default.
+        let is_given = key == "dynamic_partition.storage_medium";
+        is_needed && !is_stock && (is_given || !dialect.lacks_property(live, key))
     });
+    if !live.properties.contains_key(LIGHT_CHANGE) {
+        table.properties.insert(LIGHT_CHANGE.into(), "false".into());
+    }
     Declaration {
         auto_partitioning: take_auto(&mut table),
         definition: table,

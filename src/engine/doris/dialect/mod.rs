@@ -1,34 +1,48 @@
-//! What Doris accepts in a table. Rules that Doris enforces with a clear sentence are left to it.
+//! What Doris accepts in a table, and how that differs from one cluster to another.
 
 pub mod alter;
+mod bounds;
+mod conversion;
 pub mod create;
+mod expression;
 mod import;
+pub mod known_properties;
 pub mod marker;
+mod obstacles;
 pub mod properties;
 pub mod quote;
-mod read;
+pub mod read;
+pub mod release;
 mod retention;
 pub mod schedule;
 pub mod show_create;
+pub mod storage;
 mod successor;
 pub mod types;
 mod variant;
+mod vet;
 pub mod views;
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
+use self::release::{NameCase, Release};
 use crate::{
     schema::{
-        Bounds, Buckets, Change, DataType, Declaration, Definition, DeletionTarget, Dialect,
-        Effect, Feature, Instruction, Invalid, Part, PartitionDefinition, Rollup, Succession,
-        TablePath, TableStatement, TypeKind, imply,
+        Buckets, Change, DataType, Declaration, Definition, Dialect, Effect, Feature, Instruction,
+        Invalid, Part, PartitionDefinition, Rollup, Succession, TableId, TablePath, TableStatement,
+        TypeKind, imply,
     },
     sql::{Cursor, Parsed, Syntax},
+    status::text,
 };
 
-pub struct DorisDialect;
+pub struct DorisDialect(pub Release);
+
+impl DorisDialect {
+    pub const ANY: Self = Self(Release::ANY);
+}
 
 impl Dialect for DorisDialect {
     fn parse_type(&self, spelling: &str) -> Result<DataType, String> {
@@ -72,6 +86,16 @@ impl Dialect for DorisDialect {
             }
         }
         let table = &mut declared.definition;
+        bounds::sort(&mut table.partitions);
+        if self.0.name_case == NameCase::Lower {
+            table.name = table.name.to_lowercase();
+        }
+        if table.properties.get(properties::ROW_STORE_COLUMNS).is_some_and(|it| !it.is_empty()) {
+            table.properties.insert(properties::ROW_STORE.into(), "true".into());
+        }
+        if table.is_random && !table.bucket_key.is_empty() {
+            return Err(Invalid::new("spec.randomBuckets", "give either this or bucketKey"));
+        }
         if table.replicas.is_some() && table.properties.contains_key(properties::ALLOCATION) {
             return Err(Invalid::property(
                 properties::ALLOCATION,
@@ -88,6 +112,11 @@ impl Dialect for DorisDialect {
         Ok(declared)
     }
 
+    fn vet(&self, declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
+        let is_new = live.columns.is_empty() && !declared.definition.columns.is_empty();
+        if is_new { vet::new_table(&declared.definition, &self.0) } else { Ok(()) }
+    }
+
     /// Adjusts the declaration where Doris would only seem to differ from it. Doris ignores the
     /// letter case of column names, fills in the schema of a VARIANT, and adds a new primary key column to every rollup.
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
@@ -102,16 +131,16 @@ impl Dialect for DorisDialect {
         declared.definition.column_lists().flatten().for_each(respell);
         declared.absent.columns.iter_mut().for_each(respell);
         declared.renames.iter_mut().map(|rename| &mut rename.from).for_each(respell);
-        for column in declared
-            .definition
-            .columns
-            .iter_mut()
-            .filter(|it| types::is_variant(&it.data_type.kind))
-        {
-            let actual = live.column(&column.name).map(|it| &it.data_type.kind);
-            if let Some(actual) =
-                actual.filter(|it| types::is_described_variant(&column.data_type.kind, it))
-            {
+        if self.0.is_same_name(&declared.definition.name, &live.name) {
+            declared.definition.name.clone_from(&live.name);
+        }
+        storage::align(&mut declared.definition, live);
+        let kinds: HashMap<&String, &TypeKind> =
+            live.columns.iter().map(|it| (&it.name, &it.data_type.kind)).collect();
+        for column in &mut declared.definition.columns {
+            let Some(actual) = kinds.get(&column.name) else { continue };
+            types::inherit_comments(&mut column.data_type.kind, actual);
+            if types::is_described_variant(&column.data_type.kind, actual) {
                 column.data_type.kind.clone_from(actual);
             }
         }
@@ -122,18 +151,26 @@ impl Dialect for DorisDialect {
                 actual.columns.iter().filter(|it| !is_added(it)).eq(&rollup.columns)
             };
             if let Some(actual) = live.rollup(&rollup.name).filter(is_same) {
-                rollup.clone_from(actual);
+                rollup.columns.clone_from(&actual.columns);
             }
         }
         declared
     }
 
     fn to_declaration(&self, live: &Definition) -> Declaration {
-        import::to_declaration(live, self)
+        import::to_declaration(live, self, &self.0)
     }
 
     fn creation(&self, path: &TablePath, table: &Definition) -> Result<String, String> {
-        create::statement(path, table)
+        create::statement(path, table, &self.0)
+    }
+
+    fn partitions_at_creation(&self, table: &Definition) -> usize {
+        create::partitions_at_creation(table)
+    }
+
+    fn is_same_name(&self, a: &str, b: &str) -> bool {
+        self.0.is_same_name(a, b)
     }
 
     fn puts_key_first(&self) -> bool {
@@ -145,7 +182,14 @@ impl Dialect for DorisDialect {
     }
 
     fn default_value(&self, key: &str) -> Option<&'static str> {
-        properties::default_value(key)
+        match key {
+            properties::COMPRESSION => Some(self.0.default_compression()),
+            _ => known_properties::default_value(key),
+        }
+    }
+
+    fn why_unreported(&self, key: &str, live: &Definition) -> Option<&'static str> {
+        properties::why_unreported(key, &live.properties)
     }
 
     fn is_implicit(&self, key: &str) -> bool {
@@ -158,6 +202,18 @@ impl Dialect for DorisDialect {
 
     fn manages_partitions(&self, table: &Definition) -> bool {
         table.partition_scheme.on_write || properties::is_dynamic(&table.properties)
+    }
+
+    fn has_schedule(&self, table: &Definition) -> bool {
+        properties::is_dynamic(&table.properties)
+    }
+
+    fn partition_changes(&self, declared: &Definition, live: &Definition) -> Vec<Change> {
+        storage::changes(declared, live)
+    }
+
+    fn can_build(&self, index: &str, table: &Definition) -> bool {
+        !self.0.is_cloud && table.index(index).is_some_and(|it| !types::is_on_variant(it, table))
     }
 
     fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
@@ -186,18 +242,18 @@ impl Dialect for DorisDialect {
         if let Change::SetComment(text) = step {
             check_comment(text)?;
         }
-        alter::effect(path, step, table)
+        alter::effect(path, step, table, &self.0)
     }
 
     fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction> {
         successor::instructions(succession)
     }
 
-    fn recovery(&self, target: &DeletionTarget) -> Option<String> {
-        let table = quote::table(&target.path).ok()?;
-        let id = target.table_id;
+    fn recovery(&self, path: &TablePath, id: TableId) -> Option<String> {
+        let table = quote::table(path).ok()?;
+        let time = self.0.recycle_time.map_or("by default a day".into(), text::duration);
         Some(format!(
-            "it stays in the recycle bin, by default for a day; to undo, run RECOVER TABLE {table} {id}"
+            "it stays in the recycle bin for {time}; to undo, run RECOVER TABLE {table} {id}"
         ))
     }
 
@@ -205,7 +261,7 @@ impl Dialect for DorisDialect {
         let table = quote::table(path).unwrap_or_default();
         match part {
             None => format!(
-                "if it was dropped, run RECOVER TABLE {table}, or RECOVER DATABASE if its database was; \
+                "if it was dropped, run tablekeeper undo on this Table or RECOVER TABLE {table}, or RECOVER DATABASE if its database was; \
                  if it was renamed, set spec.name"
             ),
             Some(Part::Partition(name)) => {
@@ -223,7 +279,7 @@ fn check_comment(text: &str) -> Result<(), String> {
     if text.contains(marker::OPENING) {
         return Err("the owner marker is written by Tablekeeper".into());
     }
-    quote::prose(text).map(|_| ())
+    quote::new_comment(text).map(|_| ())
 }
 
 /// Checks that all of the table's text can go into a statement, and will read back as it was
@@ -243,14 +299,14 @@ fn check_text(table: &Definition) -> Result<(), Invalid> {
     }
     for partition in &table.partitions {
         create::partition(partition)
-            .and_then(|_| check_bounds(&partition.bounds, table))
+            .and_then(|_| bounds::check_form(&partition.bounds, table))
             .map_err(|problem| Invalid::partition(&partition.name, problem))?;
     }
     for index in &table.indexes {
         create::index(index).map_err(|problem| Invalid::item("indexes", &index.name, problem))?;
     }
     for rollup in &table.rollups {
-        create::rollup(rollup)
+        create::rollup(rollup, table)
             .map_err(|problem| Invalid::item("rollups", &rollup.name, problem))?;
     }
     for (key, value) in &table.properties {
@@ -258,34 +314,6 @@ fn check_text(table: &Definition) -> Result<(), Invalid> {
             return Err(Invalid::property(key, problem));
         }
         quote::properties([(key, value)]).map_err(|problem| Invalid::property(key, problem))?;
-    }
-    Ok(())
-}
-
-/// Requires each bound in the form in which Doris reports it. Doris takes many spellings of a
-/// number or a time, and any other would read back as a difference.
-fn check_bounds(bounds: &Bounds, table: &Definition) -> Result<(), String> {
-    let rows = match bounds {
-        Bounds::Unstated => Vec::new(),
-        Bounds::Range { from, to } => vec![from, to],
-        Bounds::List(rows) => rows.iter().collect(),
-    };
-    for (value, name) in rows.into_iter().flat_map(|row| row.iter().zip(&table.partition_key)) {
-        let shape =
-            value.split('.').next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "0");
-        let (is_plain, form) = match table.column(name).map(|column| &column.data_type.kind) {
-            Some(TypeKind::Date) => (shape == "0000-00-00", "2026-01-31"),
-            Some(TypeKind::Timestamp(_)) => {
-                (["0000-00-00", "0000-00-00 00:00:00"].contains(&&*shape), "2026-01-31 12:00:00")
-            }
-            Some(kind) if TypeKind::LargeInt.holds(kind) => {
-                (value.parse::<i128>().is_ok_and(|n| n.to_string() == *value), "42")
-            }
-            _ => continue,
-        };
-        if !is_plain {
-            return Err(format!("write {value:?} in the form {form}"));
-        }
     }
     Ok(())
 }
@@ -306,6 +334,10 @@ fn add_auto_partitioning(
         return invalid("partitions by time need exactly one partition column");
     } else if scheme.on_write && (auto.precreate.is_some() || auto.time_zone.is_some()) {
         return invalid("precreate and timeZone do not go with onWrite");
+    } else if !scheme.on_write
+        && auto.unit.as_deref().is_some_and(|it| ["SECOND", "MINUTE", "QUARTER"].contains(&it))
+    {
+        return invalid("this unit needs onWrite");
     }
     let count = |count: Option<u32>| count.map(|count| count.to_string());
     let implied = if scheme.on_write {
@@ -320,5 +352,5 @@ fn add_auto_partitioning(
         ]
     };
     let mut given = implied.into_iter().filter_map(|(key, value)| Some((key, value?)));
-    given.try_for_each(|(key, value)| imply(&DorisDialect, table, (key, &value), field))
+    given.try_for_each(|(key, value)| imply(&DorisDialect::ANY, table, (key, &value), field))
 }

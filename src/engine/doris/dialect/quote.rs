@@ -1,7 +1,7 @@
 //! Quotes a user's text for a statement. No such text may get into a statement in any other way.
 //!
 //! Doris runs every statement in a query, and reads escapes differently from clause to clause.
-//! So nothing is escaped: text goes between quotes that it does not contain, or is refused.
+//! So text goes between quotes that it does not contain, or is refused. Only [`new_comment`] escapes.
 
 use crate::{schema::TablePath, status::text};
 
@@ -29,6 +29,16 @@ pub fn table(path: &TablePath) -> Quoted {
 /// Quotes a comment or a default, which may contain quotes of one kind.
 pub fn prose(text: &str) -> Quoted {
     between(&['"', '\''], text)
+}
+
+/// Quotes the comment of something that is being created, where Doris reads `\"` as a quote. The
+/// session must not have NO_BACKSLASH_ESCAPES.
+pub fn new_comment(text: &str) -> Quoted {
+    prose(text).or_else(|_| {
+        let pieces: Vec<String> = text.split('"').map(value).collect::<Result<_, _>>()?;
+        let pieces = Vec::from_iter(pieces.iter().map(|piece| piece.trim_matches('"')));
+        Ok(format!(r#""{}""#, pieces.join(r#"\""#)))
+    })
 }
 
 /// Quotes text that is read back from SHOW CREATE TABLE, which does not escape it.
@@ -68,6 +78,8 @@ mod tests {
         for text in [r#"'""#, r"a\", "a\n", "\0"] {
             assert!(prose(text).is_err(), "{text:?}");
         }
+        assert_eq!(new_comment(r#"'"; --"#).unwrap(), r#""'\"; --""#);
+        assert!(new_comment(r#"'\"; --"#).is_err());
         assert!(value("\"").is_err() && name("a`b").is_err());
     }
 }

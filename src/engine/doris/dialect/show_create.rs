@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{read, types};
+use super::{expression, properties, read, types};
 use crate::{
     schema::{Bounds, Definition, PartitionDefinition, TableStatement, TypeKind},
     sql::{Cursor, Syntax},
@@ -19,7 +19,7 @@ fn clause(text: &str) -> Cursor<'_> {
 /// Parses everything but the columns, indexes and rollups, which are read with other statements.
 pub fn parse(text: &str) -> Option<Definition> {
     let (_, rest) = text.split_once("\n) ENGINE=")?;
-    let (rest, properties) = rest.rsplit_once("\nPROPERTIES (\n")?;
+    let (rest, settings) = rest.rsplit_once("\nPROPERTIES (\n")?;
     let (rest, distribution) = rest.rsplit_once("\nDISTRIBUTED BY ")?;
     // A list of partitions ends with a parenthesis, and a comment with a quote. So if the text ends
     // with a quote, any PARTITION BY in it is part of the comment.
@@ -37,15 +37,23 @@ pub fn parse(text: &str) -> Option<Definition> {
     read::partitions::scheme(&mut clause(partitioning), &mut table).ok()?;
     table.partitions = partitioning.lines().filter_map(partition).collect();
     read::distribution(&mut clause(distribution), &mut table).ok()?;
-    table.properties = properties.lines().flat_map(pairs).collect();
+    table.properties = settings.lines().flat_map(pairs).collect();
+    // Doris prints the columns of a row store in place of its switch.
+    if table.properties.contains_key(properties::ROW_STORE_COLUMNS) {
+        table.properties.insert(properties::ROW_STORE.into(), "true".into());
+    }
+    // Release 2.1 prints a precision here that it would not take.
+    if let Some(kind) = table.properties.get_mut(properties::SEQUENCE_TYPE) {
+        *kind = kind.trim_end_matches("(0)").into();
+    }
     Some(table)
 }
 
-/// Bounds that a Table cannot hold, such as NULL, are left unstated.
+/// Bounds that cannot be read are left unstated.
 fn partition(line: &str) -> Option<PartitionDefinition> {
     let rest = line.trim_start_matches('(').strip_prefix("PARTITION ")?;
     // The name is printed without quotes, although it may have a hyphen.
-    let (name, bounds) = rest.split_at(rest.find(" VALUES ")?);
+    let (name, bounds) = rest.split_at(rest.find([' ', ',', '(', ')'])?);
     Some(PartitionDefinition {
         name: name.trim_matches('`').into(),
         bounds: read::partitions::bounds(&mut clause(bounds)).unwrap_or_default(),
@@ -69,6 +77,7 @@ pub struct Extras {
     pub auto_increment: bool,
     pub first_number: Option<u64>,
     pub on_update: Option<String>,
+    pub generated_as: Option<String>,
 }
 
 /// Returns the text from where a column's type begins.
@@ -96,13 +105,20 @@ pub fn unmodelled(text: &str, table: &Definition) -> Vec<String> {
     let mut parts = Vec::new();
     for line in text.lines().filter(|line| line.contains(" AS (")) {
         let name = line.split('`').nth(1).filter(|name| table.column(name).is_some());
-        if let Some(name) = name.filter(|name| keywords(text, name).contains(" AS (")) {
+        if let Some(name) = name.filter(|name| {
+            keywords(text, name).contains(" AS (") && generation(text, name).is_none()
+        }) {
             parts.push(format!("the expression that generates column {name:?}"));
         }
     }
     let unstated = text.lines().filter_map(partition).filter(|it| it.bounds == Bounds::Unstated);
     parts.extend(unstated.map(|it| format!("the values of partition {:?}", it.name)));
     parts
+}
+
+fn generation(text: &str, column: &str) -> Option<String> {
+    let start = keywords(text, column).find(" AS (")? + " AS ".len();
+    expression::read(&mut clause(after_name(text, column).get(start..)?)).ok()
 }
 
 pub fn extras(text: &str, column: &str) -> Extras {
@@ -117,6 +133,7 @@ pub fn extras(text: &str, column: &str) -> Extras {
             .and_then(|(digits, _)| digits.parse().ok())
             .filter(|it| *it != 1),
         on_update: on_update.map(String::from),
+        generated_as: generation(text, column),
     }
 }
 

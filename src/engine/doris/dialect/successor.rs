@@ -25,7 +25,7 @@ pub fn instructions(succession: &Succession<'_>) -> Vec<Instruction> {
             Some(swap),
         ),
         Instruction::new(
-            "Apply this edit without suspend, and start the loads. With deletionPolicy: Drop, the Table first asks for an annotation.",
+            "Apply this edit with suspend: false, and start the loads. With deletionPolicy: Drop, the Table first asks for an annotation.",
             None,
         ),
         Instruction::new(

@@ -3,8 +3,8 @@
 use super::variant::Variant;
 use crate::{
     engine::type_syntax::{check_depth, decimal, nullability},
-    schema::{DataType, Field, TypeKind},
-    sql::{Cursor, Parsed, SqlError, Syntax},
+    schema::{DataType, Definition, Field, Index, TypeKind},
+    sql::{Cursor, Parsed, SqlError, Syntax, Token},
 };
 
 const LONGEST_VARCHAR: u32 = 65_533;
@@ -55,7 +55,7 @@ fn kind(text: &mut Cursor<'_>, depth: usize) -> Parsed<TypeKind> {
             Ok(TypeKind::Map(key.into(), inner(text, depth)?.into()))
         })?,
         "STRUCT" => TypeKind::Row(angled(text, |text| text.separated(|text| field(text, depth)))?),
-        "AGG_STATE" => angled(text, |text| aggregate_state(text, depth))?,
+        "AGG_STATE" => angled(text, |text| aggregate_state(text, depth, true))?,
         _ => return Err(SqlError::new(start, format!("Doris has no type {word:?}"))),
     })
 }
@@ -96,16 +96,29 @@ fn field(text: &mut Cursor<'_>, depth: usize) -> Parsed<Field> {
     let name = plain_name(text, "a field's name")?;
     text.expect(':')?;
     let data_type = inner(text, depth)?;
-    text.refuse("COMMENT", "a Table cannot hold a comment on a STRUCT's field")?;
-    Ok(Field { name, data_type, comment: None })
+    if !text.keywords("COMMENT") {
+        return Ok(Field { name, data_type, comment: None });
+    }
+    // Doris prints the comment between apostrophes, and escapes nothing.
+    let is_plain = |text: &str| !text.contains(|c: char| c == '\'' || c == '\\' || c.is_control());
+    let comment = text.read("a comment without ' and \\", |token| match token {
+        Token::Quoted('\'' | '"', comment) if is_plain(comment) => Some(comment.to_owned()),
+        _ => None,
+    })?;
+    Ok(Field { name, data_type, comment: Some(comment).filter(|text| !text.is_empty()) })
 }
 
-fn aggregate_state(text: &mut Cursor<'_>, depth: usize) -> Parsed<TypeKind> {
+fn aggregate_state(
+    text: &mut Cursor<'_>,
+    depth: usize,
+    is_bare_nullable: bool,
+) -> Parsed<TypeKind> {
     let function = plain_name(text, "a function's name")?;
     text.expect('(')?;
     let arguments = text.separated(|text| {
         let kind = spell(&kind(text, depth + 1)?);
-        Ok(if nullability(text) { kind } else { format!("{kind} NOT NULL") })
+        let is_nullable = (is_bare_nullable || text.sees("NULL")) & nullability(text);
+        Ok(if is_nullable { kind } else { format!("{kind} NOT NULL") })
     })?;
     text.expect(')')?;
     Ok(TypeKind::Other(format!("AGG_STATE<{function}({})>", arguments.join(", "))))
@@ -120,8 +133,10 @@ pub fn spell(kind: &TypeKind) -> String {
         TypeKind::Array(element) => format!("ARRAY<{}>", spell(&element.kind)),
         TypeKind::Map(key, value) => format!("MAP<{}, {}>", spell(&key.kind), spell(&value.kind)),
         TypeKind::Row(fields) => {
-            let field =
-                |field: &Field| format!("`{}`: {}", field.name, spell(&field.data_type.kind));
+            let field = |Field { name, data_type, comment }: &Field| {
+                let comment = comment.as_ref().map(|text| format!(" COMMENT '{text}'"));
+                format!("`{name}`: {}{}", spell(&data_type.kind), comment.unwrap_or_default())
+            };
             format!("STRUCT<{}>", fields.iter().map(field).collect::<Vec<_>>().join(", "))
         }
         other => other.to_string(),
@@ -149,40 +164,51 @@ pub fn is_never_null(kind: &TypeKind) -> bool {
     matches!(kind, TypeKind::Other(name) if names.iter().any(|known| name.starts_with(known)))
 }
 
-/// What a change of type does to a column's values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Conversion {
-    Exact,
-    Lossy,
-    Refused,
+pub fn is_on_variant(index: &Index, table: &Definition) -> bool {
+    index
+        .columns
+        .iter()
+        .filter_map(|name| table.column(name))
+        .any(|it| is_variant(&it.data_type.kind))
 }
 
-/// Judges a change of type. A pair that is not listed here is left for Doris to judge, and counts
-/// as lossy.
-pub fn conversion(from: &TypeKind, to: &TypeKind) -> Conversion {
-    use TypeKind::*;
-    let is_integer = |kind: &TypeKind| LargeInt.holds(kind);
-    match (from, to) {
-        _ if from == to => Conversion::Exact,
-        (Array(from), Array(to)) if from.kind.is_text() && to.holds(from) => Conversion::Exact,
-        (Array(from), Array(to)) if !from.kind.is_nested() && !to.kind.is_nested() => {
-            Conversion::Refused
+/// Gives the fields of a STRUCT the comments that they have in `live`, unless they have their own.
+pub fn inherit_comments(declared: &mut TypeKind, live: &TypeKind) {
+    match (declared, live) {
+        (TypeKind::Array(declared), TypeKind::Array(live))
+        | (TypeKind::Map(_, declared), TypeKind::Map(_, live)) => {
+            inherit_comments(&mut declared.kind, &live.kind)
         }
-        _ if to.holds(from) => Conversion::Exact,
-        (TinyInt | SmallInt | Int, Double) => Conversion::Exact,
-        (_, VarChar(_) | String) if is_integer(from) => Conversion::Exact,
-        (Char(_) | VarChar(_) | String, Char(_) | VarChar(_))
-        | (Double, Float)
-        | (Decimal { .. }, Float | Double)
-        | (Boolean, _)
-        | (Date, String) => Conversion::Refused,
-        _ if is_integer(from) && (is_integer(to) || matches!(to, Decimal { .. } | Date)) => {
-            Conversion::Refused
+        (TypeKind::Row(declared), TypeKind::Row(live)) => {
+            for (field, live) in declared.iter_mut().zip(live) {
+                field.comment = field.comment.take().or(live.comment.clone());
+                inherit_comments(&mut field.data_type.kind, &live.data_type.kind);
+            }
         }
-        _ if is_variant(from) && is_variant(to) => Conversion::Refused,
-        _ if from.is_nested() || to.is_nested() => Conversion::Refused,
-        _ => Conversion::Lossy,
+        _ => {}
     }
+}
+
+/// Whether a type in Doris's internal spelling has a date, a time or a decimal of the kinds that a
+/// new table no longer gets.
+pub fn is_of_first_version(internal: &str) -> bool {
+    let mut text = Cursor::new(internal, Syntax::Doris, "type");
+    while text.peek() != Token::End && !text.sees("agg_state") {
+        let is_old = text.one_of(&["date", "datetime", "decimal", "decimalv2"]).is_some();
+        if text.take() != Token::Symbol(':') && is_old {
+            return true;
+        }
+    }
+    false
+}
+
+/// Reads a type as release 2.1 prints it. In an AGG_STATE there, an argument is NOT NULL unless it
+/// says otherwise, and a DECIMAL has the name of an older type.
+pub fn parse_from_2_1(spelling: &str) -> Result<DataType, String> {
+    let Some(call) = spelling.strip_prefix("agg_state") else { return parse(spelling) };
+    let call = call.replace("decimalv2", "decimal");
+    let read = |text: &mut Cursor<'_>| angled(text, |text| aggregate_state(text, 0, false));
+    Ok(DataType { kind: Cursor::new(&call, Syntax::Doris, "type").whole(read)?, nullable: true })
 }
 
 #[cfg(test)]
@@ -242,23 +268,6 @@ mod tests {
             &"ARRAY<".repeat(9999),
         ] {
             assert!(parse(text).is_err(), "{text:.40}");
-        }
-    }
-
-    #[test]
-    fn a_conversion_is_exact_only_if_every_value_survives() {
-        for (from, to, expected) in [
-            ("INT", "LARGEINT", Conversion::Exact),
-            ("DATE", "DATETIME", Conversion::Exact),
-            ("STRUCT<a:INT>", "STRUCT<a:INT,b:INT>", Conversion::Exact),
-            ("BIGINT", "DOUBLE", Conversion::Lossy),
-            ("DECIMAL(10,2)", "DECIMAL(10,4)", Conversion::Lossy),
-            ("DATETIME(6)", "DATETIME(3)", Conversion::Lossy),
-            ("VARCHAR(8)", "INT", Conversion::Lossy),
-            ("BIGINT", "INT", Conversion::Refused),
-            ("ARRAY<INT>", "ARRAY<BIGINT>", Conversion::Refused),
-        ] {
-            assert_eq!(conversion(&of(from), &of(to)), expected, "{from} to {to}");
         }
     }
 }

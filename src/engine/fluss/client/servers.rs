@@ -63,6 +63,8 @@ impl Servers {
         let advertised = self.advertised.lock();
         let servers = advertised.tablets.iter().map(|(id, tablet)| (*id, tablet.address.clone()));
         Ok(Cluster {
+            unchecked: None,
+            hides_servers: false,
             version: capabilities.version.into(),
             servers: servers.collect(),
             repair_disabled_reason: capabilities.require_repairs().err().map(Into::into),

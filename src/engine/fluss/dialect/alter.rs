@@ -34,6 +34,15 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
         {
             cannot("give a column a default")
         }
+        Change::AddColumn { column, .. } if column.generated_as.is_some() => {
+            cannot("store a generated column")
+        }
+        Change::AddPartition(partition)
+            if partition.buckets.or(partition.replicas).is_some()
+                || !partition.properties.is_empty() =>
+        {
+            cannot("give one partition its own settings")
+        }
         Change::AddColumn { column, .. } => {
             validate::check_column(column, table)?;
             Ok(alter(format!("ADD {}", write::column(column))))
@@ -72,7 +81,13 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition) -> Result<Eff
         Change::DropColumn(_) => cannot("drop a column"),
         Change::RenameColumn(_) => cannot("rename a column"),
         Change::ModifyColumn(_) => cannot("change a column"),
-        Change::SetComment(_)
+        Change::RecoverPartition(_) | Change::RecoverTable(_) => {
+            cannot("bring back what was dropped")
+        }
+        Change::OrderColumns(_)
+        | Change::ModifyPartitions { .. }
+        | Change::ResumePartitioning
+        | Change::SetComment(_)
         | Change::SetBuckets(_)
         | Change::SetReplicas(_)
         | Change::SetPartitionReplicas(_) => cannot("change it"),

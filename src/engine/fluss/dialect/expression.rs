@@ -59,6 +59,8 @@ pub enum Value {
     Like(String),
     ProcessingTime,
     Interval,
+    /// It is a number, or Flink refuses it.
+    Number,
     Unknown,
 }
 
@@ -122,9 +124,12 @@ impl Parser<'_, '_> {
         let mut value = self.operand()?;
         loop {
             if self.sql.symbol('+') || self.sql.symbol('-') {
-                if self.operand()? != Value::Interval || value == Value::ProcessingTime {
-                    value = Value::Unknown;
-                }
+                value = match (value, self.operand()?) {
+                    (Value::ProcessingTime, _) => Value::Unknown,
+                    (value, Value::Interval) => value,
+                    (Value::Like(_), Value::Number) => Value::Number,
+                    _ => Value::Unknown,
+                };
             } else if self.rest_of_operation()? {
                 value = Value::Unknown;
             } else {
@@ -204,7 +209,10 @@ impl Parser<'_, '_> {
         let first = ahead.take();
         let has_string = matches!(ahead.peek(), Token::Quoted('\'', _));
         match first {
-            Token::Number(_) => {}
+            Token::Number(_) => {
+                *self.sql = ahead;
+                return Ok(Value::Number);
+            }
             Token::Quoted('\'', _) => {
                 *self.sql = ahead;
                 return Ok(Value::Typed(TypeKind::String));
@@ -278,6 +286,9 @@ impl Parser<'_, '_> {
         let whole = count.trim_start_matches(['-', '+']).split('.').next().unwrap_or_default();
         let digits = whole.parse::<u32>().map(|whole| whole.to_string().len());
         match digits {
+            Ok(_) if count.contains('.') && !unit.0.starts_with("SECOND") => {
+                Err(SqlError::new(start, "only a count of seconds can have a fraction"))
+            }
             Ok(digits) if digits <= unit.1 => Ok(Value::Interval),
             Ok(digits) => Err(SqlError::new(
                 start,
@@ -319,6 +330,11 @@ impl Parser<'_, '_> {
 
     fn arguments(&mut self, function: &str) -> Parsed<Value> {
         match function {
+            "AVG" | "COUNT" | "MAX" | "MIN" | "SUM" => {
+                return Err(self
+                    .sql
+                    .error(format!("{function} is for many rows, and this sees only one")));
+            }
             "CAST" | "TRY_CAST" => {
                 self.expression()?;
                 self.sql.require("AS")?;

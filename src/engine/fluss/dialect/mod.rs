@@ -26,8 +26,8 @@ use self::{
 };
 use crate::{
     schema::{
-        AutoPartitioning, Change, DataType, Declaration, Definition, DeletionTarget, Dialect,
-        Effect, Feature, Instruction, Invalid, Part, PartitionDefinition, Succession, TablePath,
+        AutoPartitioning, Change, DataType, Declaration, Definition, Dialect, Effect, Feature,
+        Instruction, Invalid, Part, PartitionDefinition, Succession, TableId, TablePath,
         TableStatement, TypeKind, imply,
     },
     sql::{Cursor, Parsed, Syntax},
@@ -77,6 +77,10 @@ impl Dialect for FlussDialect {
             Feature::NullableKey => "a column in the primary key cannot be nullable",
             Feature::GrowingKey => "Fluss cannot change a key",
             Feature::Narrowing => "Fluss cannot change a column",
+            Feature::Reordering => "Fluss cannot move a column",
+            Feature::GeneratedColumn => "Fluss stores no generated column; use expression",
+            Feature::RandomBuckets => "on Fluss, leave out bucketKey instead",
+            Feature::PartitionStorage => "on Fluss a partition has only a name and values",
             Feature::ComputedColumn | Feature::Watermark => return None,
             Feature::RangePartitions => "Fluss has no range partitions",
             Feature::PartitionOnWrite => {
@@ -170,7 +174,7 @@ impl Dialect for FlussDialect {
         successor::instructions(succession)
     }
 
-    fn recovery(&self, _: &DeletionTarget) -> Option<String> {
+    fn recovery(&self, _: &TablePath, _: TableId) -> Option<String> {
         None
     }
 

@@ -9,6 +9,8 @@ use crate::{
     status::text,
 };
 
+/// Fluss only stores this property, but Flink cannot read a table that has a wrong one.
+pub const STARTUP_MODE: &str = "scan.startup.mode";
 const VERSION_COLUMN: &str = "table.merge-engine.versioned.ver-column";
 
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ const KNOWN: &[(&str, Takes)] = &[
     ("datalake.freshness", Takes::Duration),
     ("delete.behavior", Takes::OneOf(&["ALLOW", "IGNORE", "DISABLE"])),
     ("kv.format", Takes::OneOf(&["COMPACTED", "INDEXED"])),
-    ("kv.format-version", Takes::Count(1, INT)),
+    ("kv.format-version", Takes::Count(1, 2)),
     ("log.arrow.compression.type", Takes::OneOf(&["NONE", "LZ4_FRAME", "ZSTD"])),
     ("log.arrow.compression.zstd.level", Takes::Count(1, 22)),
     ("log.format", Takes::OneOf(&["ARROW", "INDEXED", "COMPACTED"])),
@@ -63,6 +65,9 @@ fn takes(short_key: &str) -> Option<Takes> {
 
 /// Checks a property that is about to be set.
 pub fn check(key: &str, value: &str) -> Result<(), String> {
+    if key == STARTUP_MODE {
+        return check_value(Takes::OneOf(&["full", "earliest", "latest", "timestamp"]), value);
+    }
     let Some(short_key) = key.strip_prefix(STORAGE_PREFIX) else {
         let lower = key.to_lowercase();
         let meant = lower.strip_prefix(STORAGE_PREFIX).unwrap_or(&lower);
@@ -78,6 +83,10 @@ pub fn check(key: &str, value: &str) -> Result<(), String> {
         let guess = nearest.map(|known| format!("; did you mean table.{known}?"));
         return Err(format!("Fluss has no such property{}", guess.unwrap_or_default()));
     };
+    check_value(takes, value)
+}
+
+fn check_value(takes: Takes, value: &str) -> Result<(), String> {
     let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(value));
     let wanted = match takes {
         Takes::Boolean if !is_one_of(&["true", "false"]) => "true or false".into(),

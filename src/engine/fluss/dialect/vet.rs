@@ -5,6 +5,7 @@ use super::{
     expression,
     expression::{Expression, Value},
     flink, properties,
+    properties::STARTUP_MODE,
 };
 use crate::{
     schema::{Column, ComputedColumn, Declaration, Definition, Invalid, TypeKind, Watermark},
@@ -20,6 +21,17 @@ pub fn vet(declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
         if live.properties.get(key) != Some(value) {
             properties::check(key, value).map_err(|problem| Invalid::property(key, problem))?;
         }
+    }
+    let has = |key: &str| table.properties.get(key).or(live.properties.get(key));
+    let is_new_mode = table.properties.get(STARTUP_MODE) != live.properties.get(STARTUP_MODE);
+    if is_new_mode
+        && has(STARTUP_MODE).is_some_and(|mode| mode.eq_ignore_ascii_case("timestamp"))
+        && has("scan.startup.timestamp").is_none()
+    {
+        return Err(Invalid::property(
+            STARTUP_MODE,
+            "timestamp needs the property scan.startup.timestamp",
+        ));
     }
     if live.columns.is_empty() && !table.columns.is_empty() {
         properties::check_together(table)?;
@@ -126,6 +138,9 @@ impl Scope<'_> {
         } else if self.live.column(&column.name).is_some() {
             return Err("the table has a stored column of this name".into());
         }
+        if column.expression.trim().eq_ignore_ascii_case("NULL") {
+            return Err("NULL has no type; write CAST(NULL AS STRING) or the like".into());
+        }
         let Expression { columns, .. } = expression::parse(&column.expression)?;
         let is_unknown =
             |name: &&String| self.knows_columns() && self.stored_column(name).is_none();
@@ -164,6 +179,11 @@ impl Scope<'_> {
                     return Err(format!(
                         "{subject} is {kind}, and Flink needs TIMESTAMP(3) or TIMESTAMP_LTZ(3), or \
                          one with fewer digits; a computed column can convert it"
+                    ));
+                }
+                Value::Number => {
+                    return Err(format!(
+                        "{subject} is no time; write a span as INTERVAL '5' SECOND"
                     ));
                 }
                 Value::ProcessingTime => {

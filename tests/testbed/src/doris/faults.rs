@@ -68,7 +68,7 @@ struct Rule {
 impl Statement {
     pub(super) fn is_change(&self) -> bool {
         let verb = self.text.split_whitespace().next().unwrap_or_default().to_uppercase();
-        self.succeeded && !["SHOW", "DESC", "SET", "SYNC", "USE"].contains(&verb.as_str())
+        self.succeeded && !["SHOW", "DESC", "SELECT", "SET", "SYNC", "USE"].contains(&verb.as_str())
     }
 }
 

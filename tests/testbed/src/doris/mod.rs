@@ -221,7 +221,7 @@ impl Doris {
         self.board.statements()
     }
 
-    /// The proxied statements that succeeded and are not SHOW, DESC, SET, SYNC or USE.
+    /// The proxied statements that succeeded and are not SHOW, DESC, SELECT, SET, SYNC or USE.
     pub fn changes(&self) -> Vec<String> {
         let statements = self.statements().into_iter();
         statements.filter(Statement::is_change).map(|statement| statement.text).collect()

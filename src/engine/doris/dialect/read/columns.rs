@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, f64::consts};
 
 use super::{
-    super::{create::AGGREGATES, types},
+    super::{create::AGGREGATES, expression, types},
     literals,
 };
 use crate::{
@@ -40,10 +40,9 @@ fn column(sql: &mut Cursor<'_>) -> Parsed<Column> {
     // The word KEY adds nothing to the key that Doris takes from the table's own clause.
     sql.keywords("KEY");
     loop {
-        for words in ["AS", "GENERATED ALWAYS"] {
-            sql.refuse(words, "a Table cannot hold a generated column")?;
-        }
-        if let Some(function) = sql.one_of(&AGGREGATES) {
+        if sql.one_of(&["AS", "GENERATED ALWAYS AS"]).is_some() {
+            column.generated_as = Some(expression::read(sql)?);
+        } else if let Some(function) = sql.one_of(&AGGREGATES) {
             let function = function.to_lowercase();
             column.aggregate = Some(Aggregate { function, parameters: BTreeMap::new() });
         } else if let Some(words) = sql.one_of(&["NULL", "NOT NULL"]) {

@@ -2,7 +2,10 @@
 //!
 //! A backslash that is not resolved here stays in the text, and the Table's own rules then refuse it.
 
-use crate::sql::{Cursor, Parsed, Token};
+use crate::{
+    schema::Bounds,
+    sql::{Cursor, Parsed, Token},
+};
 
 /// Reads a string as Doris does for a default or a partition's value: with its escapes left in.
 pub fn raw<'a>(sql: &mut Cursor<'a>, what: &str) -> Parsed<&'a str> {
@@ -56,7 +59,10 @@ fn property_text(sql: &mut Cursor<'_>, what: &str) -> Parsed<String> {
 
 /// Reads one of a partition's values.
 pub fn bound(sql: &mut Cursor<'_>) -> Parsed<String> {
-    sql.refuse("NULL", "a Table cannot hold NULL as a partition's value")?;
-    sql.refuse("MAXVALUE", "a Table holds MAXVALUE only as the whole end of a range")?;
+    if sql.keywords("NULL") {
+        return Ok(Bounds::NULL.into());
+    } else if sql.keywords(Bounds::MAX) {
+        return Ok(Bounds::MAX.into());
+    }
     value(sql, "a partition's value")
 }

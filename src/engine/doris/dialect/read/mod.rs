@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use super::marker;
 use crate::{
     schema::{Buckets, Definition, KeyModel, Rollup, TableStatement},
-    sql::{Cursor, Parsed, SqlError, Token},
+    sql::{Cursor, Parsed, Token},
 };
 
 pub fn table(sql: &mut Cursor<'_>) -> Parsed<TableStatement> {
@@ -99,8 +99,7 @@ pub fn distribution(sql: &mut Cursor<'_>, table: &mut Definition) -> Parsed<()> 
 
 /// Reads the clause DISTRIBUTED BY, or gives the table what Doris does without it.
 fn placement(sql: &mut Cursor<'_>, statement: &mut TableStatement) -> Parsed<()> {
-    let start = sql.offset();
-    statement.place_field("bucketKey", start);
+    statement.place_field("bucketKey", sql.offset());
     let table = &mut statement.declared.definition;
     if sql.keywords("DISTRIBUTED BY") {
         distribution(sql, table)?;
@@ -109,23 +108,20 @@ fn placement(sql: &mut Cursor<'_>, statement: &mut TableStatement) -> Parsed<()>
     } else {
         return Ok(());
     }
-    if table.bucket_key.is_empty() && table.model != KeyModel::Duplicate {
-        let problem = "a Table cannot hold a random distribution of a table that merges rows; \
-                       use DISTRIBUTED BY HASH";
-        return Err(SqlError::new(start, problem));
-    }
+    table.is_random = table.bucket_key.is_empty() && table.model != KeyModel::Duplicate;
     Ok(())
 }
 
 fn rollup(sql: &mut Cursor<'_>) -> Parsed<Rollup> {
-    let rollup = Rollup { name: sql.name("a rollup's name")?, columns: sql.column_names()? };
-    sql.refuse("DUPLICATE", "a Table cannot hold a rollup's own key")?;
+    let name = sql.name("a rollup's name")?;
+    let columns = sql.column_names()?;
+    let key = if sql.keywords("DUPLICATE KEY") { sql.column_names()? } else { Vec::new() };
     sql.refuse("PROPERTIES", "a Table cannot hold a rollup's properties")?;
-    Ok(rollup)
+    Ok(Rollup { name, columns, key })
 }
 
 /// Doris ignores the letter case of a column's name, and a Table does not.
-fn respell_columns(table: &mut Definition) {
+pub fn respell_columns(table: &mut Definition) {
     let spellings: HashMap<String, String> =
         table.columns.iter().map(|it| (it.name.to_lowercase(), it.name.clone())).collect();
     for name in table.column_lists().flatten() {

@@ -1,19 +1,20 @@
 //! Reads the clause PARTITION BY of a Doris table.
 
-use jiff::civil::DateTime;
+use jiff::{Timestamp, civil::DateTime};
 
 use super::{
+    super::{bounds::UTC, properties::REPLICATION_NUM},
     batch::{self, Batch},
     literals,
 };
 use crate::{
-    schema::{Bounds, Definition, PartitionDefinition, PartitionScheme, TableStatement, TypeKind},
+    schema::{
+        Bounds, Definition, PartitionDefinition, PartitionScheme, TableStatement, TypeKind, series,
+    },
     sql::{Cursor, Parsed, SqlError, Token},
 };
 
-/// A Table gives this value of `to` for a range without an end.
-const OPEN_END: &str = "MAXVALUE";
-const UNITS: [&str; 6] = ["HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR"];
+const UNITS: [&str; 8] = ["SECOND", "MINUTE", "HOUR", "DAY", "WEEK", "MONTH", "QUARTER", "YEAR"];
 
 /// Reads the clause, if there is one. It returns the batches, each with the number of partitions
 /// before it, since their names depend on properties that come later.
@@ -50,9 +51,6 @@ pub fn partitioning(
             partitions.push(partition.clone());
             statement.place_item("partitioning.partitions", &partition.name, start);
         }
-        if sql.peek() == Token::Symbol('(') {
-            return Err(sql.error("a Table cannot hold properties of one partition"));
-        }
         Ok(())
     })?;
     sql.expect(')').map(|()| batches)
@@ -88,14 +86,33 @@ fn partition(sql: &mut Cursor<'_>) -> Parsed<PartitionDefinition> {
     sql.require("PARTITION")?;
     sql.keywords("IF NOT EXISTS");
     let name = sql.name("a partition's name")?;
-    Ok(PartitionDefinition { name, bounds: bounds(sql)?, ..PartitionDefinition::default() })
+    let mut partition = PartitionDefinition { name, bounds: bounds(sql)?, ..Default::default() };
+    let given =
+        if sql.peek() == Token::Symbol('(') { literals::properties(sql)? } else { Vec::new() };
+    for (at, key, value) in given {
+        if key == REPLICATION_NUM {
+            let count =
+                value.parse().map_err(|_| SqlError::new(at, format!("{key} must be a number")));
+            partition.replicas = Some(count?);
+        } else {
+            partition.properties.insert(key, value);
+        }
+    }
+    Ok(partition)
+}
+
+/// Whether a list of properties comes next, which a list of values could be taken for.
+fn sees_properties(mut sql: Cursor<'_>) -> bool {
+    sql.symbol('(') && sql.take() != Token::End && sql.symbol('=')
 }
 
 /// Reads what follows a partition's name.
 pub fn bounds(sql: &mut Cursor<'_>) -> Parsed<Bounds> {
     if sql.keywords("VALUES LESS THAN") {
         Ok(Bounds::Range { from: Vec::new(), to: upper_bound(sql)? })
-    } else if sql.keywords("VALUES IN") || sql.peek() == Token::Symbol('(') {
+    } else if sql.keywords("VALUES IN")
+        || (sql.peek() == Token::Symbol('(') && !sees_properties(*sql))
+    {
         Ok(Bounds::List(rows(sql)?))
     } else if sql.keywords("VALUES") {
         sql.expect('[')?;
@@ -104,14 +121,14 @@ pub fn bounds(sql: &mut Cursor<'_>) -> Parsed<Bounds> {
         let to = upper_bound(sql)?;
         sql.expect(')').map(|()| Bounds::Range { from, to })
     } else {
-        Err(sql.error("a Table cannot hold a default partition"))
+        Ok(Bounds::List(Vec::new()))
     }
 }
 
 /// Returns no values for a range without an end.
 fn upper_bound(sql: &mut Cursor<'_>) -> Parsed<Vec<String>> {
     let mut ahead = *sql;
-    if ahead.keywords(OPEN_END) || ahead.list(|sql| sql.require(OPEN_END)).is_ok() {
+    if ahead.keywords(Bounds::MAX) || ahead.list(|sql| sql.require(Bounds::MAX)).is_ok() {
         *sql = ahead;
         return Ok(Vec::new());
     }
@@ -153,12 +170,17 @@ pub fn finish(statement: &mut TableStatement, batches: Vec<(usize, Batch)>) -> P
 }
 
 fn plain_form(value: &str, kind: &TypeKind) -> Option<String> {
-    let time = |format| Some(batch::time(value)?.strftime(format).to_string());
+    let time = |format| Some(series::time(value)?.strftime(format).to_string());
     let is_midnight = |time: DateTime| time == time.start_of_day();
     match kind {
-        TypeKind::Date if batch::time(value).is_some_and(is_midnight) => time("%Y-%m-%d"),
+        TypeKind::Date if series::time(value).is_some_and(is_midnight) => time("%Y-%m-%d"),
         TypeKind::Timestamp(_) if value.len() != "2026-01-31".len() || !value.contains('-') => {
             time("%Y-%m-%d %H:%M:%S")
+        }
+        TypeKind::TimestampLtz(_) => {
+            let (time, offset) = value.split_at_checked(value.len().checked_sub(UTC.len())?)?;
+            let moment: Timestamp = format!("{}{offset}", time.trim()).parse().ok()?;
+            Some(format!("{}{UTC}", moment.strftime("%Y-%m-%d %H:%M:%S%.f")))
         }
         _ if TypeKind::LargeInt.holds(kind) => Some(value.parse::<i128>().ok()?.to_string()),
         _ => None,

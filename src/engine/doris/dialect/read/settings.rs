@@ -39,7 +39,7 @@ fn take_replicas(statement: &mut TableStatement) -> Parsed<()> {
     let table = &mut statement.declared.definition;
     if let Some(count) = dynamic_replicas {
         let key = format!("{DYNAMIC_PREFIX}{ALLOCATION}");
-        table.properties.entry(key).or_insert(format!("tag.location.default: {count}"));
+        table.properties.entry(key).or_insert(properties::allocation(count));
     }
     // Doris takes the number, if it is given beside an allocation.
     if replicas.is_some() {

@@ -237,6 +237,24 @@ impl Database {
         Ok(())
     }
 
+    pub fn recover_partition(&mut self, table: &str, name: &str, id: i64) -> Outcome {
+        let holder = self.table(table)?;
+        require!(
+            holder.partition(name).is_none(),
+            "partition[{name}] already exist in table[{table}]"
+        );
+        let found = self.bin.iter().position(|entry| {
+            entry.table.id == holder.id
+                && entry.partition.as_ref().is_some_and(|it| it.name == name && it.id == id)
+        });
+        let at = found.ok_or(format!(
+            "No partition named '{name}' or partition id '{id}' in table {table}"
+        ))?;
+        let partition = self.bin.remove(at).partition.expect("a partition");
+        self.table_mut(table)?.insert_partition(partition);
+        Ok(())
+    }
+
     /// Only the first table's state is checked, so a live job can end up under another name.
     pub fn replace(&mut self, name: &str, with: &str, swap: bool, site: &Site) -> Outcome {
         let (old, new) = (self.position(name)?, self.position(with)?);

@@ -123,6 +123,9 @@ impl Cluster {
             Action::Drop { if_present: true, .. } if !exists => {}
             Action::Drop { force, .. } => database.drop_table(name, force, site)?,
             Action::Recover { id, rename } => database.recover(name, id, rename)?,
+            Action::RecoverPartition(partition, id) => {
+                database.recover_partition(name, &partition, id)?
+            }
             Action::Truncate { partitions, force } => {
                 database.edit(name, site, |edit| edit.truncate(partitions, force))?;
             }

@@ -184,11 +184,22 @@ impl Table {
         let name = name.into();
         let tablets = BTreeMap::new();
         let changed = site.now;
-        let partition =
-            Partition { id, name, bounds, buckets, replication, backends, tablets, changed };
+        self.insert_partition(Partition {
+            id,
+            name,
+            bounds,
+            buckets,
+            replication,
+            backends,
+            tablets,
+            changed,
+        });
+        Ok(())
+    }
+
+    pub fn insert_partition(&mut self, partition: Partition) {
         self.partitions.push(partition);
         self.partitions.sort_by_key(|partition| order(partition.bounds.start()));
-        Ok(())
     }
 
     fn fit_range(&self, bounds: &Bounds) -> Outcome<Bounds> {

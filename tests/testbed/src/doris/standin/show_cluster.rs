@@ -35,6 +35,39 @@ impl Cluster {
                 "Variable_name Value Default_Value Changed",
                 [row!["time_zone", "Etc/UTC", "Etc/UTC", 0]],
             ),
+            Show::NameCase => result(
+                "Variable_name Value Default_Value Changed",
+                [row!["lower_case_table_names", 0, 0, 0]],
+            ),
+            Show::NoSuchVariable => result("Variable_name Value Default_Value Changed", []),
+            Show::Setting([name, value, kind, is_master_only]) => result(
+                "Key Value Type IsMutable MasterOnly Comment",
+                [row![name, value, kind, true, is_master_only, ""]],
+            ),
+            Show::FullTables(database) => {
+                let tables = self.databases[self.database(&database)?].tables.iter();
+                let seen = tables.filter(|table| user.may_see(&database, &table.name));
+                let header = format!(
+                    "Tables_in_{database} Table_type Storage_format Inverted_index_storage_format"
+                );
+                result(&header, seen.map(|table| row![table.name, "BASE TABLE", "V2", "V3"]))
+            }
+            Show::Ids { with_tables, database_id, database, table_id } => {
+                let found = self.all_tables().filter(|(d, t)| {
+                    user.may_see(&d.name, &t.name)
+                        && database_id.is_none_or(|id| id == d.id)
+                        && database.as_ref().is_none_or(|name| *name == d.name)
+                        && table_id.is_none_or(|id| id == t.id)
+                });
+                if with_tables {
+                    result(
+                        "DATABASE_NAME DATABASE_ID TABLE_NAME TABLE_ID",
+                        found.map(|(d, t)| row![d.name, d.id, t.name, t.id]),
+                    )
+                } else {
+                    result("DATABASE_NAME DATABASE_ID", found.map(|(d, _)| row![d.name, d.id]))
+                }
+            }
             Show::DynamicTables(database) => {
                 dynamic::list(&self.databases[self.database(&database)?])
             }

@@ -78,6 +78,7 @@ impl User {
             Statement::Table(name, action) => self.judge(name, action),
             Statement::Show(
                 Show::RecycleBin(_)
+                | Show::Setting(_)
                 | Show::TableById(_)
                 | Show::PartitionById(_)
                 | Show::TabletById(_),
@@ -119,7 +120,9 @@ impl User {
         };
         let denied = |command| denied_on(command, format!("{database}: {table}"));
         match action {
-            Action::Create(_) | Action::Recover { .. } => (has(CREATE), needs("CREATE")),
+            Action::Create(_) | Action::Recover { .. } | Action::RecoverPartition(..) => {
+                (has(CREATE), needs("CREATE"))
+            }
             Action::Drop { .. } => (has(DROP), needs("DROP")),
             Action::Truncate { .. } => (has(LOAD), needs("LOAD")),
             Action::Cancel(JobList::Column | JobList::Rollup, _) => {

@@ -61,6 +61,18 @@ pub enum Statement {
 pub enum Show {
     Version,
     TimeZone,
+    NameCase,
+    NoSuchVariable,
+    /// The setting's name, value and type, and whether only the master has it.
+    Setting([&'static str; 4]),
+    FullTables(String),
+    /// A SELECT from `metadata_name_ids`, with its conditions.
+    Ids {
+        with_tables: bool,
+        database_id: Option<i64>,
+        database: Option<String>,
+        table_id: Option<i64>,
+    },
     CreateView(Name),
     DynamicTables(String),
     Backends,
@@ -103,6 +115,7 @@ pub enum Action {
     Create(Box<Definition>),
     Drop { if_present: bool, force: bool },
     Recover { id: Option<i64>, rename: Option<String> },
+    RecoverPartition(String, i64),
     Truncate { partitions: Option<Vec<String>>, force: bool },
     Alter(Vec<Clause>, Timeout),
     Replace { with: String, swap: bool },

@@ -24,6 +24,8 @@ fn statement(t: &mut Tokens) -> Parsed<Statement> {
         ["SYNC", "SET forward_to_master = true", "SET NAMES utf8mb4", "USE information_schema"];
     Ok(if t.eat_any(&settings).is_some() {
         Statement::Nothing
+    } else if t.eat("SELECT DATABASE_NAME , DATABASE_ID") {
+        Statement::Show(ids(t)?)
     } else if t.eat("SELECT") {
         Statement::Select(t.several(selected)?)
     } else if t.eat("SHOW") {
@@ -66,6 +68,10 @@ fn on_table(t: &mut Tokens) -> Parsed<Statement> {
         let name = t.name()?;
         let id = t.number().ok();
         (name, Action::Recover { id, rename: t.after("AS", Tokens::identifier)? })
+    } else if t.eat("RECOVER PARTITION") {
+        let (partition, id) = (t.identifier()?, t.number()?);
+        t.expect("FROM")?;
+        (t.name()?, Action::RecoverPartition(partition, id))
     } else if t.eat("TRUNCATE TABLE") {
         let name = t.name()?;
         let partitions = t.after("PARTITION", Tokens::identifiers)?;
@@ -106,6 +112,18 @@ fn on_table(t: &mut Tokens) -> Parsed<Statement> {
     Ok(Statement::Table(name, action))
 }
 
+fn ids(t: &mut Tokens) -> Parsed<Show> {
+    let with_tables = t.eat(", TABLE_NAME , TABLE_ID");
+    t.expect("FROM information_schema . metadata_name_ids WHERE CATALOG_NAME =")?;
+    t.string()?;
+    Ok(Show::Ids {
+        with_tables,
+        database_id: t.after("AND DATABASE_ID =", Tokens::number)?,
+        database: t.after("AND DATABASE_NAME =", Tokens::string)?,
+        table_id: t.after("AND TABLE_ID =", Tokens::number)?,
+    })
+}
+
 fn selected(t: &mut Tokens) -> Parsed<(String, &'static str)> {
     let known = [
         ("1", "1"),
@@ -138,8 +156,25 @@ fn show(t: &mut Tokens) -> Parsed<Statement> {
         match &*t.string()? {
             "version_comment" => Show::Version,
             "time_zone" => Show::TimeZone,
+            "lower_case_table_names" => Show::NameCase,
+            "show_all_fe_connection" => Show::NoSuchVariable,
             _ => return t.give_up(),
         }
+    } else if t.eat("FRONTEND CONFIG LIKE") {
+        match &*t.string()? {
+            "default_compression_type" => {
+                Show::Setting(["default_compression_type", "ZSTD", "String", "false"])
+            }
+            "inverted_index_storage_format" => {
+                Show::Setting(["inverted_index_storage_format", "V3", "String", "true"])
+            }
+            "catalog_trash_expire_second" => {
+                Show::Setting(["catalog_trash_expire_second", "86400", "long", "true"])
+            }
+            _ => return t.give_up(),
+        }
+    } else if t.eat("FULL TABLES FROM") {
+        Show::FullTables(t.identifier()?)
     } else if t.eat("DYNAMIC PARTITION TABLES FROM") {
         Show::DynamicTables(t.identifier()?)
     } else if t.eat("CREATE VIEW") {

@@ -207,15 +207,18 @@ pub fn contradiction(
     past: &Past,
     dialect: &dyn Dialect,
 ) -> Option<String> {
-    let differences = |table| {
-        let diff = diff::compare(declared, table, past, dialect);
+    let [old, new] = [before, after].map(|table| diff::compare(declared, table, past, dialect));
+    // What the spec itself asks for cannot contradict it, whatever else follows from it.
+    if changes.iter().all(|change| old.changes.contains(change)) {
+        return None;
+    }
+    let differences = |diff: diff::Diff| {
         let subjects = diff.changes.iter().flat_map(Change::subjects);
         let vanished = diff.vanished.iter().map(ToString::to_string);
         subjects.chain(vanished).chain(diff.impossible).collect::<Vec<_>>()
     };
-    let old = differences(before);
-    let new = differences(after);
-    let subject = new.into_iter().find(|subject| !old.contains(subject))?;
+    let old = differences(old);
+    let subject = differences(new).into_iter().find(|subject| !old.contains(subject))?;
     let edit = match changes.iter().find(|change| change.subjects().contains(&subject)) {
         Some(
             Change::DropColumn(_)

@@ -80,16 +80,12 @@ fn on_fluss_it_shows_changes_drift_and_refusals_and_sends_nothing() {
     let edit = json!({"columns": columns, "properties": {"team": "b", "api.token": "new"}});
     shell.write(
         "a.yaml",
-        [
-            table("orders", edit.clone()),
-            table("clicks", json!({})),
-            table("rival", json!({"name": "orders"})),
-        ]
-        .join("\n---\n"),
+        [table("orders", edit.clone()), table("clicks", json!({}))].join("\n---\n"),
     );
-    assert_snapshot("plan-fluss.txt", &shell.run("plan -f a.yaml").exits(2).out);
+    assert_snapshot("plan-fluss.txt", &shell.run("plan -f a.yaml").exits(1).out);
     assert_says(shell.run("plan -f a.yaml -o markdown").out, "````diff");
     let refusal = |name, changes| shell.feed("plan -f -", table(name, changes)).exits(2).out;
+    assert_says(refusal("rival", json!({"name": "orders"})), "belongs to Table default/orders");
     assert_snapshot("plan-successor.txt", &refusal("orders", json!({"buckets": 4})));
     let in_the_middle = json!([columns[0], columns[2], columns[1]]);
     assert_says(refusal("orders", json!({"columns": in_the_middle})), "move it to the end");

@@ -44,7 +44,7 @@ fn what_doris_cannot_keep_or_refuses_stalls_until_it_is_fixed() {
         (json!({"comment": "[tablekeeper.dev/owner 1]"}), "InvalidSpec", "owner marker"),
         (json!({"name": "a`b"}), "InvalidSpec", "spec.name"),
         (
-            column(json!({"name": "x", "type": "INT", "comment": "'\""})),
+            column(json!({"name": "x", "type": "STRING", "default": {"value": "'\""}})),
             "InvalidSpec",
             "spec.columns[x]",
         ),

@@ -198,8 +198,8 @@ fn nor_by_a_user_from_whom_jobs_are_hidden() {
     warehouse
         .kubernetes()
         .apply_secret("doris", json!({"username": "tablekeeper_test", "password": "secret"}));
-    orders.wait_for("Reconciling", "NotAuthorized");
-    warehouse.assert_stays_waiting("SHOW PROC");
+    orders.wait("says what is not checked", |it| it.to_string().contains("needs ADMIN_PRIV"));
+    warehouse.assert_stays_waiting("metadata_name_ids");
     assert!(warehouse.doris.statements().iter().all(|sent| !sent.text.contains(RESET)));
     warehouse.doris.sql("DROP USER IF EXISTS tablekeeper_test");
 }

@@ -78,11 +78,11 @@ impl User {
             Statement::Table(name, action) => self.judge(name, action),
             Statement::Show(
                 Show::RecycleBin(_)
-                | Show::Setting(_)
                 | Show::TableById(_)
                 | Show::PartitionById(_)
                 | Show::TabletById(_),
             ) => (self.is_admin(), needs("Admin_priv")),
+            Statement::Show(Show::Setting(_)) => (self.is_admin(), needs("ADMIN")),
             Statement::Show(
                 Show::ProcDatabases
                 | Show::ProcTables(_)

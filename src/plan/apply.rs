@@ -78,7 +78,9 @@ pub fn apply(
         Change::ResumePartitioning => dialect.has_schedule(table),
         Change::RecoverPartition(partition) => {
             let same = table.partition(&partition.name).map(|live| live.id == Some(partition.id));
-            add(&mut table.partitions, &partition.clone().into(), same, change)?
+            add(&mut table.partitions, &partition.clone().into(), same, change).map_err(|why| {
+                format!("{why}; to drop it first, give the job recover.replace: true")
+            })?
         }
         Change::RecoverTable(_) => return Err("the table exists, and cannot be recovered".into()),
         Change::DropPartition(name) => remove(&mut table.partitions, |p| p.name == *name),

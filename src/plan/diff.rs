@@ -1,7 +1,10 @@
 //! Compares a live table with its spec, and lists the changes that make it match, in an order in
 //! which they can run. Whatever the spec does not name is reported as drift, and is left alone.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
 
 use jiff::Timestamp;
 
@@ -53,8 +56,10 @@ pub fn compare(
     planner.drop_columns();
     planner.order_columns();
     planner.settings();
-    planner.partitions();
+    // A partition that is dropped before a rewrite could not be recovered.
     planner.add_indexes_and_rollups();
+    planner.partitions();
+    dialect.reorder(&mut planner.diff.changes, live);
     planner.rename_table();
     let mut diff = planner.diff;
     if !diff.changes.is_empty() {
@@ -83,15 +88,16 @@ pub fn remember_and_compare(
     }
     past.record_generated(&declared.definition, live);
     let current = without_expired(declared, &live.definition, past, dialect, now);
-    let diff = compare(&current, &live.definition, past, dialect);
+    let mut diff = compare(&current, &live.definition, past, dialect);
+    diff.drift.extend(never_made(&declared.definition, &current.definition, past));
     let can_reorder = dialect.refusal(Feature::Reordering).is_none();
     let has_same_order = !declared.definition.columns.is_empty() && diff.other_order.is_none();
     past.ordered = can_reorder && management != Management::Observe && has_same_order;
     diff
 }
 
-/// Returns the declaration without the partitions that are gone because the table's retention has
-/// expired them. They are remembered in `past`, since a longer retention does not bring them back.
+/// Returns the declaration without what has run out by `now`. A partition that the table had until
+/// its retention expired it is remembered in `past`, since a longer retention does not bring it back.
 pub fn without_expired(
     declared: &Declaration,
     live: &Definition,
@@ -101,16 +107,33 @@ pub fn without_expired(
 ) -> Declaration {
     let present: HashSet<&String> = live.partitions.iter().map(|it| &it.name).collect();
     let part = |partition: &PartitionDefinition| Part::Partition(partition.name.clone());
+    let edited = LazyCell::new(|| {
+        let mut edited = live.clone();
+        edited.properties.extend(declared.definition.properties.clone());
+        edited
+    });
     let has_expired = |it: &mut PartitionDefinition| {
-        !present.contains(&it.name)
-            && (past.expired.has(&part(it)) || dialect.has_expired(it, live, now))
+        let exists = present.contains(&it.name);
+        dialect.allow_for_time(it, exists, now);
+        let keeper = || if past.seen.has(&part(it)) { live } else { &*edited };
+        !exists && (past.expired.has(&part(it)) || dialect.has_expired(it, keeper(), now))
     };
-    let mut declared = declared.clone();
-    let expired =
-        declared.definition.partitions.extract_if(.., has_expired).map(|it| part(&it)).collect();
-    past.expired = expired;
+    let mut current = declared.clone();
+    let expired = current.definition.partitions.extract_if(.., has_expired).map(|it| part(&it));
+    past.expired = expired.filter(|it| past.seen.has(it) || past.expired.has(it)).collect();
     past.seen = past.seen.without(&past.expired);
-    declared
+    current
+}
+
+/// Describes the declared partitions that the table has never had, and is not going to get.
+fn never_made(declared: &Definition, current: &Definition, past: &Past) -> Option<String> {
+    let wanted: HashSet<&String> = current.partitions.iter().map(|it| &it.name).collect();
+    let names = declared.partitions.iter().map(|it| &it.name).filter(|it| !wanted.contains(it));
+    let names =
+        Vec::from_iter(names.filter(|it| !past.expired.has(&Part::Partition((*it).clone()))));
+    (!names.is_empty()).then(|| {
+        format!("the table's retention is too short for {}", text::named("partition", names))
+    })
 }
 
 struct Planner<'a> {
@@ -365,7 +388,11 @@ impl Planner<'_> {
     fn drop_columns(&mut self) {
         let present =
             self.declared.absent.columns.iter().filter(|name| self.live.column(name).is_some());
-        self.diff.changes.extend(present.cloned().map(Change::DropColumn));
+        // A generated column goes before those that it is worked out from.
+        let mut present = Vec::from_iter(present.cloned());
+        present
+            .sort_by_key(|name| self.live.column(name).is_some_and(|it| it.generated_as.is_none()));
+        self.diff.changes.extend(present.into_iter().map(Change::DropColumn));
     }
 
     /// The drift names properties but never their values, since people keep credentials in

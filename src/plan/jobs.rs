@@ -95,11 +95,13 @@ impl TableJobs {
     /// Decides what to do about the job `name`, which the Table's plan calls for.
     pub fn decide(&self, table: &Table, name: &str, now: Timestamp) -> JobDecision {
         // Any job for this generation that failed or was cancelled stops the Table. One that got
-        // halfway leaves a shorter plan with another name, and that must not be tried either.
+        // halfway leaves a shorter plan with another name, and that must not be tried either. A
+        // recovery is no part of that plan.
         let gave_up = |job: &&AlterJob| {
             job.made_from(table)
                 .is_some_and(|generation| Some(generation) == table.metadata.generation)
                 && matches!(job.phase(), Phase::Failed | Phase::Cancelled)
+                && job.spec.changes.iter().all(|change| change.recover.is_none())
         };
         let Some(job) = self.0.iter().find(gave_up).or(self.named(name)) else {
             return JobDecision::Create;

@@ -177,6 +177,12 @@ fn busy(why: &str) -> Plan<'static> {
 fn converge<'a>(situation: &Situation<'_>, held: OwnedTable<'a>) -> Plan<'a> {
     if !held.diff.vanished.is_empty() {
         let offer = recovery::offer(situation.table, &held.diff.vanished);
+        // A partition that is to go may hold the range of the one that is to come back.
+        let is_drop = |change: &&Change| matches!(change, Change::DropPartition(_));
+        let changes = Vec::from_iter(held.diff.changes.iter().filter(is_drop).cloned());
+        if offer.is_some() && !changes.is_empty() {
+            return alter(situation, OwnedTable { diff: Diff { changes, ..held.diff }, ..held });
+        }
         if let Some(offer) = offer.filter(|offer| offer.is_accepted_by(situation.table)) {
             return Plan::Alter(job_name(situation.table, &offer.changes), offer.changes);
         }

@@ -92,7 +92,7 @@ pub fn plan(
                 losses += &format!("break {views} by {}\n", assessed.statement);
                 assessed = assessed.breaking(&views);
             }
-            if changes_layout(&step, &assessed) {
+            if changes_layout(&step, assessed.rewrites) {
                 last_rewrite = Some(lines.len());
             }
             effect = Some(assessed);
@@ -107,11 +107,12 @@ pub fn plan(
     Ok(StatementPlan { lines, digest, result: table })
 }
 
-fn changes_layout(step: &Change, effect: &Effect) -> bool {
+/// Whether the step keeps the partitions that were dropped before it from being recovered.
+pub fn changes_layout(step: &Change, rewrites: bool) -> bool {
     match step {
         Change::DropRollup(_) => true,
         Change::BuildIndex(_) => false,
-        _ => effect.rewrites,
+        _ => rewrites,
     }
 }
 

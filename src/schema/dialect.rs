@@ -122,6 +122,13 @@ pub trait Dialect: Send + Sync {
         Vec::new()
     }
 
+    /// Takes out of a declared partition the settings that have run out by `now`.
+    fn allow_for_time(&self, _partition: &mut PartitionDefinition, _exists: bool, _now: Timestamp) {
+    }
+
+    /// Moves the changes that the engine takes only before or only after others of the same edit.
+    fn reorder(&self, _changes: &mut Vec<Change>, _table: &Definition) {}
+
     /// Whether the engine can build the table's index of that name for the rows that exist.
     fn can_build(&self, _index: &str, _table: &Definition) -> bool {
         true

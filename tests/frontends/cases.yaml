@@ -120,10 +120,7 @@ a partition has its own buckets and storage:
             - {name: c, to: "2028-01-01", properties: {storage_medium: ssd}}
             - {name: a, to: "2026-01-01"}
             - {name: b, to: "2027-01-01", buckets: 3}
-      # Master gives a partition that is added its table's medium, whatever the statement says.
-      plan:
-        master: [PARTITION `a`, BUCKETS 3, ADD PARTITION `c`, MODIFY PARTITION (`c`)]
-        2.1.8: [PARTITION `a`, BUCKETS 3, ADD PARTITION `c`]
+      plan: [PARTITION `a`, BUCKETS 3, ADD PARTITION `c`]
     - spec: {partitioning: {partitions: [{name: b, to: "2027-01-01", buckets: 2}]}}
       refused: has 3 buckets
     - spec: {partitioning: {partitions: [{name: a, to: "2026-01-01", properties: {storage_medium: ssd}}]}}
@@ -299,3 +296,40 @@ rights on the database are enough:
     - truncateAndUndo: a
     - spec: {indexes: [{name: i, columns: [n]}], rollups: [{name: r, columns: [n, id]}]}
       roundTrip: true
+
+a partition has its own settings from the start, and a cooldown until it has passed:
+  steps:
+    - spec:
+        replicas: 3
+        partitioning: {columns: [day], partitions: [{name: a, to: "2026-01-01"}]}
+    - spec:
+        partitioning:
+          partitions:
+            - {name: a, to: "2026-01-01", properties: {storage_cooldown_time: "2099-01-01 00:00:00"}}
+            - {name: b, to: "2027-01-01", replicas: 1, properties: {storage_medium: SSD, storage_cooldown_time: "2098-01-01 00:00:00"}}
+            - {name: c, to: "2028-01-01", properties: {storage_medium: SSD, storage_cooldown_time: "1960-01-01 00:00:00"}}
+      plan: [MODIFY PARTITION (`a`), ADD PARTITION `b`, ADD PARTITION `c`]
+      shows:
+        SHOW PARTITIONS FROM t WHERE PartitionName = "a": "2099-01-01"
+        SHOW PARTITIONS FROM t WHERE PartitionName = "b": "2098-01-01"
+
+an edit's steps come in an order that Doris takes:
+  steps:
+    - spec: {}
+    - spec: {replicas: 3, properties: {min_load_replica_num: "2"}}
+      plan: [replication_num, min_load_replica_num]
+
+more of what Doris would refuse is refused beforehand:
+  steps:
+    - spec:
+        duplicateKey: [id, day, n, note]
+        partitioning: {columns: [note], partitions: [{name: eu, in: [de]}]}
+        properties: {store_row_column: "true", colocate_with: refusing}
+    - spec: {partitioning: {partitions: [{name: eu, in: [de]}, {name: others, default: true}]}}
+      refused: default partition only for
+    - spec: {buckets: 2}
+      refused: colocation group sets its buckets
+    - spec: {rollups: [{name: r, columns: [id, n]}]}
+      refused: cannot have rollups
+    - spec: {indexes: [{name: a, columns: [n], type: INVERTED}, {name: b, columns: [n], type: INVERTED}]}
+      refused: index "a" is the same

@@ -246,7 +246,7 @@ fn drifted(drift: &[String]) -> (Option<bool>, StatusMessage) {
         (
             Some(true),
             Reason::Undeclared.because(format!(
-                "{}; add that to the spec, or undo it in the engine",
+                "{}; make the spec say what the table has, or change the table by hand",
                 text::list(drift)
             )),
         )

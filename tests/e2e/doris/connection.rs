@@ -166,3 +166,17 @@ fn a_partition_that_someone_has_given_fewer_replicas_gets_them_back() {
     let counts = || warehouse.cells("SHOW PARTITIONS FROM shop.orders", "ReplicationNum");
     testbed::until("every partition has three", || counts() == ["3", "3"]);
 }
+
+#[test]
+fn more_replicas_wait_for_a_backend_that_is_down_but_not_for_one_that_does_not_exist() {
+    let warehouse = Warehouse::for_faults();
+    let orders = warehouse.table("orders", json!({"replicas": 1}));
+    orders.wait_ready();
+    let down = warehouse.doris.stop_backend();
+    orders.edit(json!({"replicas": 3}));
+    warehouse.wait_for_more("replication_num", 2);
+    drop(down);
+    orders.wait_ready();
+    orders.edit(json!({"replicas": 4}));
+    assert_says(orders.wait_for("Stalled", "JobFailed"), "ask for fewer replicas");
+}

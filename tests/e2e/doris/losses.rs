@@ -93,18 +93,18 @@ fn the_revert_of_a_drop_and_its_tidying_makes_no_empty_column() {
 }
 
 #[test]
-fn a_declared_partition_that_retention_has_expired_holds_nothing_up() {
+fn a_partition_that_is_too_old_holds_nothing_up_and_is_made_once_it_can_be_kept() {
     let warehouse = Warehouse::new();
     let orders = warehouse.table("orders", keeping(json!(7)));
     orders.wait_ready();
     let old = json!([{"name": "old", "from": "2020-01-01", "to": "2020-02-01"}]);
     orders.edit(json!({"comment": "later", "partitioning": {"partitions": old}}));
     orders.wait_ready();
-    for longer in [json!(9999), Value::Null] {
-        orders.edit(json!({"partitioning": {"auto": {"retention": longer}}}));
-        orders.wait_ready();
-    }
+    assert_says(orders.wait_for("Drifted", "Undeclared"), "too short for partition old");
     assert_eq!((warehouse.ran("MODIFY COMMENT"), warehouse.ran("ADD PARTITION")), (1, 0));
+    orders.edit(json!({"partitioning": {"auto": {"retention": 9999}}}));
+    orders.wait_ready();
+    assert_eq!(warehouse.ran("ADD PARTITION"), 1);
 }
 
 #[test]

@@ -106,6 +106,41 @@ fn undo_of_a_truncate_waits_for_approval_and_drops_nothing_for_rows_that_are_gon
 }
 
 #[test]
+fn an_undo_that_a_rewrite_has_made_impossible_leaves_the_present_partition_in_place() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.orders();
+    let changes = json!([{"truncate": {"partitions": ["old"]}}]);
+    let spec = json!({"tableRef": {"name": "orders"}, "changes": changes});
+    let approve = |job: &Resource| {
+        job.edit(json!({"approve": job.wait_phase("AwaitingApproval")["status"]["digest"]}))
+    };
+    let truncate = warehouse.apply("AlterJob", "empty", &spec);
+    approve(&truncate);
+    truncate.wait_phase("Finished");
+    orders.edit(json!({"rollups": [{"name": "by_id", "columns": ["id"]}]}));
+    orders.wait_ready();
+    let ids = warehouse.partition_ids();
+
+    let undo = undo(&warehouse, "empty");
+    approve(&undo);
+    assert_says(undo.wait_phase("Failed").condition("Ready").message, "has been put back");
+    assert_eq!(warehouse.partition_ids(), ids);
+    orders.wait_ready();
+}
+
+#[test]
+fn no_recovery_is_offered_after_a_rewrite() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.orders();
+    drop_old(&orders);
+    orders.edit(json!({"rollups": [{"name": "by_id", "columns": ["id"]}]}));
+    orders.wait_ready();
+    orders.edit(with_old(json!({"name": "old", "to": "2026-01-01"})));
+    let message = orders.wait_for("Stalled", "PartitionVanished");
+    assert!(!message.contains("approve="), "{message}");
+}
+
+#[test]
 fn undo_brings_back_a_table_that_someone_dropped_or_that_went_with_its_resource() {
     let warehouse = Warehouse::new();
     let orders = warehouse.table("orders", json!({"deletionPolicy": "Drop"}));

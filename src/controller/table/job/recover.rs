@@ -1,11 +1,15 @@
 //! The parts of a job that bring something back from the engine's recycle bin.
 
-use super::outcome::{JobOutcome, JobStop};
+use super::{
+    lookup::JobTable,
+    outcome::{JobOutcome, JobStop},
+    send::Sending,
+};
 use crate::{
     api::{AlterJob, JobStep, Phase, StepState, Table},
     controller::{engine_access::EngineAccess, runtime::Draft},
-    engine::{Driver, ErrorKind, doris::client::recycle_bin},
-    schema::{Change, Definition, LiveTable, TableId},
+    engine::{Driver, EngineError, ErrorKind, doris::client::recycle_bin},
+    schema::{Change, Definition, LiveTable, Partition, TableId},
     status::{Reason, text},
 };
 
@@ -27,6 +31,33 @@ pub async fn require_in_recycle_bin(
         }
     }
     Ok(())
+}
+
+/// Puts back the partition that the job has dropped for one that Doris then refuses to recover, as
+/// it does after a rewrite of the table. Returns the `refusal` with what was done about it.
+pub async fn put_back_replaced(
+    sending: &Sending<'_>,
+    steps: &[JobStep],
+    refusal: EngineError,
+) -> Result<EngineError, EngineError> {
+    let Change::RecoverPartition(Partition { name, .. }) = sending.change else {
+        return Ok(refusal);
+    };
+    let drop = Change::DropPartition(name.clone());
+    let has_dropped_it =
+        |(change, step): &(&Change, &JobStep)| **change == drop && step.state == StepState::Done;
+    let dropped = sending.steps.iter().zip(steps).rfind(has_dropped_it);
+    let Some(id) = dropped.and_then(|(_, step)| step.partition_ids.first().copied()) else {
+        return Ok(refusal);
+    };
+    let JobTable { path, live } = sending.found;
+    let back = Change::RecoverPartition(Partition { name: name.clone(), id });
+    let outcome = match sending.engine.driver().alter(path, live, &back).await {
+        Ok(()) => "has been put back".into(),
+        Err(error) if error.kind == ErrorKind::Refused => format!("cannot be put back: {error}"),
+        Err(error) => return Err(error),
+    };
+    Ok(refusal.kind.because(format!("{refusal}; the partition that it was to replace {outcome}")))
 }
 
 /// Runs a job that recovers its table. The statement names the table by its id, so a repeat does no

@@ -6,14 +6,14 @@ use super::{
     lock,
     lookup::JobTable,
     outcome::{JobOutcome, JobStop},
-    status,
+    recover, status,
 };
 use crate::{
     api::{AlterJob, JobStep, MAX_LEDGER_ENTRIES, Phase, StepState, Table},
     controller::{engine_access::EngineAccess, runtime::Draft},
     engine::{
         Driver, ErrorKind, RecentRead, Result,
-        doris::client::jobs as doris_jobs,
+        doris::client::{backends, jobs as doris_jobs},
         fluss::{Fluss, client::ReplicaStatus, deletion, deletion::Preparation},
     },
     plan::{
@@ -69,12 +69,14 @@ impl Sending<'_> {
             return Ok(true);
         };
         match error.kind {
-            // A server may come back for a new partition, but too many replicas is a mistake.
-            ErrorKind::TooFewServers if !matches!(self.change, Change::AddPartition(_)) => {
+            ErrorKind::TooFewServers if !self.may_get_servers().await? => {
                 Err(JobOutcome::end(Phase::Failed, error.into()).into())
             }
             ErrorKind::Refused if self.is_made_anyway(&sent).await? => Ok(false),
-            ErrorKind::Refused => Err(JobOutcome::end(Phase::Failed, error.into()).into()),
+            ErrorKind::Refused => {
+                let error = recover::put_back_replaced(self, &job.status().steps, error).await?;
+                Err(JobOutcome::end(Phase::Failed, error.into()).into())
+            }
             _ if error.may_be_sent => Err(error.into()),
             _ => {
                 status::edit_step(job, |unsent| unsent.clone_from(self.step));
@@ -136,6 +138,14 @@ impl Sending<'_> {
             written.check()?;
         }
         Ok(())
+    }
+
+    /// Whether a server may come back. If none is down, the step asks for too many replicas.
+    async fn may_get_servers(&self) -> Result<bool> {
+        match self.engine.driver() {
+            Driver::Fluss(_) => Ok(true),
+            Driver::Doris(doris) => backends::may_be_down(&doris.pool).await,
+        }
     }
 
     /// Another client, or an earlier attempt, may have got there first.

@@ -25,6 +25,7 @@ use crate::{
         doris::{client::jobs as doris_jobs, job_waits, stuck_state::StateCheck},
         fluss::{client::ReplicaStatus, leaders::tracker},
     },
+    plan::statements,
     plan::{
         step as rules,
         step::{StepAction, StepFacts},
@@ -86,8 +87,8 @@ impl Steps<'_> {
             }
             let state = self.run_step(job, table, change, &mut read).await?;
             status::edit_step(job, |step| step.state = state);
-            if state == StepState::Done && matches!(change, Change::DropPartition(_)) {
-                remember_drop(job, table, index);
+            if state == StepState::Done {
+                remember_what_is_recoverable(job, table, change, index);
             }
             // The job may go on for a long time before its Table next compares the table.
             if let Some(part) = change.added_part() {
@@ -407,13 +408,21 @@ impl Steps<'_> {
     }
 }
 
-fn remember_drop(job: &mut Draft<'_, AlterJob>, table: &mut Draft<'_, Table>, step: usize) {
+fn remember_what_is_recoverable(
+    job: &mut Draft<'_, AlterJob>,
+    table: &mut Draft<'_, Table>,
+    change: &Change,
+    index: usize,
+) {
     let status = job.status();
-    for partition in status.steps.get(step).into_iter().flat_map(|step| &step.recoverable) {
-        table
-            .status()
-            .past
-            .record_drop(partition.clone(), status.digest.clone().unwrap_or_default());
+    let Some(step) = status.steps.get(index) else { return };
+    if statements::changes_layout(change, step.rewrites) {
+        table.status().past.dropped.clear();
+    } else if matches!(change, Change::DropPartition(_)) {
+        for partition in &step.recoverable {
+            let digest = status.digest.clone().unwrap_or_default();
+            table.status().past.record_drop(partition.clone(), digest);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-use super::pool::Session;
+use super::pool::{Pool, Session};
 use crate::{
     engine::{doris::dialect::quote, error::Result},
     schema::ServerId,
@@ -39,6 +39,12 @@ pub async fn dead(session: &mut Session<'_>) -> Result<Vec<Backend>> {
     backends.retain(|backend| !backend.is_alive);
     backends.sort();
     Ok(backends)
+}
+
+/// Whether a backend may be down. Only ADMIN can tell that none is.
+pub async fn may_be_down(pool: &Pool) -> Result<bool> {
+    let mut session = pool.session().await?;
+    Ok(!session.is_admin() || !dead(&mut session).await?.is_empty())
 }
 
 impl Backend {

@@ -23,7 +23,7 @@ const KINDS: [(ErrorKind, &[&str]); 5] = [
     ),
     (
         ErrorKind::TooFewServers,
-        &["less than the number of available backends", "Failed to find enough backend"],
+        &["less than the number of available backends", "Failed to find enough"],
     ),
     (
         ErrorKind::TableBusy,
@@ -32,6 +32,7 @@ const KINDS: [(ErrorKind, &[&str]); 5] = [
             "cannot be dropped. please cancel",
             "in the COMMITTED state",
             "has few healthy replica",
+            "Normal replica number of tablet",
             "has build index job",
             "has been built specified index",
             "during truncating table",

@@ -1,12 +1,13 @@
 //! Writes the statement for each change to a Doris table, and says what it would lose or rewrite.
 
+use std::collections::BTreeMap;
+
 use super::{
     conversion, conversion::Conversion, create, obstacles, properties, quote, release::Release,
     retention, types,
 };
 use crate::schema::{
-    Buckets, Change, Column, Definition, Effect, PartitionDefinition, Rename, TablePath, TypeKind,
-    Undo,
+    Change, Column, Definition, Effect, PartitionDefinition, Rename, TablePath, TypeKind, Undo,
 };
 
 type Assessed = Result<Effect, String>;
@@ -34,6 +35,27 @@ pub fn steps(change: Change, table: &Definition) -> Vec<Change> {
         Change::Properties { set, unset } => properties::statements(set, unset),
         other => vec![other],
     }
+}
+
+/// Moves the changes that Doris takes only before or only after others of the same edit.
+pub fn reorder(changes: &mut Vec<Change>, table: &Definition) {
+    let minimum = |text: Option<&String>| text.and_then(|it| it.parse::<i32>().ok());
+    let needs_new_replicas = |key: &String, value: &mut String| match key.as_str() {
+        properties::MIN_LOAD => minimum(Some(value)) > minimum(table.properties.get(key)),
+        key => key == properties::COLOCATION && !value.is_empty(),
+    };
+    let (mut first, mut last) = (BTreeMap::new(), BTreeMap::new());
+    changes.retain_mut(|change| {
+        let Change::Properties { set, unset } = change else { return true };
+        first.extend(set.remove_entry(properties::LIGHT_CHANGE));
+        last.extend(set.extract_if(.., needs_new_replicas));
+        !set.is_empty() || !unset.is_empty()
+    });
+    let change = |set: BTreeMap<String, String>| {
+        (!set.is_empty()).then_some(Change::Properties { set, unset: Vec::new() })
+    };
+    changes.splice(..0, change(first));
+    changes.extend(change(last));
 }
 
 /// Returns the statement for `step` with its consequences, or why Doris cannot take the step.
@@ -102,9 +124,7 @@ pub fn effect(path: &TablePath, step: &Change, table: &Definition, release: &Rel
             with_copies(effect, count, all_partitions().filter(|it| names.contains(&it.name)))
         }
         Change::AddPartition(partition) => {
-            let own = partition.buckets.map(|count| create::distribution(&table.bucket_key, Some(Buckets::Count(count))));
-            let buckets = own.transpose()?.map(|clause| format!(" {clause}")).unwrap_or_default();
-            alter(format!("ADD {}{buckets}", create::partition(partition)?))
+            alter(format!("ADD {}", create::added_partition(partition, table)?))
                 .perhaps_losing(retention::loss_by_adding(table))
         }
         Change::DropPartition(partition) => {

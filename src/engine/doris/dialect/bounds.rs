@@ -88,6 +88,10 @@ pub fn sort(partitions: &mut [PartitionDefinition]) {
 
 /// Refuses a partition that can hold no row.
 pub fn check_values(partition: &PartitionDefinition, table: &Definition) -> Result<(), String> {
+    let has_no_lowest = |name: &String| {
+        let kind = table.column(name).map(|column| &column.data_type.kind);
+        kind.is_some_and(|kind| kind.is_text() || *kind == TypeKind::Boolean)
+    };
     let rows = match &partition.bounds {
         Bounds::Unstated => Vec::new(),
         Bounds::Range { from, to }
@@ -96,6 +100,9 @@ pub fn check_values(partition: &PartitionDefinition, table: &Definition) -> Resu
             return Err("its range ends before it starts".into());
         }
         Bounds::Range { from, to } => vec![from, to],
+        Bounds::List(rows) if rows.is_empty() && table.partition_key.iter().any(has_no_lowest) => {
+            return Err("Doris has a default partition only for whole numbers and times".into());
+        }
         Bounds::List(rows) if rows.iter().any(|row| row.len() != table.partition_key.len()) => {
             return Err("needs one value for each partition column".into());
         }

@@ -152,12 +152,30 @@ pub fn partitions_at_creation(table: &Definition) -> usize {
 /// Writes the list of properties that gives a partition these replicas and properties.
 pub fn partition_settings(replicas: Option<u32>, given: &BTreeMap<String, String>) -> Quoted {
     storage::check(replicas, given)?;
-    let mut given = given.clone();
+    let mut given = storage::completed(given);
     given.extend(replicas.map(|count| (properties::REPLICATION_NUM.into(), count.to_string())));
     quote::properties(&given)
 }
 
 pub fn partition(partition: &PartitionDefinition) -> Quoted {
+    Ok(format!("{}{}", bounded(partition)?, own_settings(partition, "")?))
+}
+
+/// Writes a partition for ALTER TABLE. There, master ignores settings that lack the word PROPERTIES.
+pub fn added_partition(partition: &PartitionDefinition, table: &Definition) -> Quoted {
+    let buckets = match partition.buckets.map(Buckets::Count) {
+        None => String::new(),
+        own => format!(" {}", distribution(&table.bucket_key, own)?),
+    };
+    Ok(format!("{}{buckets}{}", bounded(partition)?, own_settings(partition, "PROPERTIES ")?))
+}
+
+fn own_settings(partition: &PartitionDefinition, keyword: &str) -> Quoted {
+    let settings = partition_settings(partition.replicas, &partition.properties)?;
+    Ok(if settings == "()" { String::new() } else { format!(" {keyword}{settings}") })
+}
+
+fn bounded(partition: &PartitionDefinition) -> Quoted {
     let is_range = matches!(partition.bounds, Bounds::Range { .. });
     let value = |value: &String| match value.as_str() {
         Bounds::NULL => Ok("NULL".into()),
@@ -181,11 +199,7 @@ pub fn partition(partition: &PartitionDefinition) -> Quoted {
         Bounds::List(rows) if rows.is_empty() => String::new(),
         Bounds::List(rows) => format!(" VALUES IN {}", quote::list(rows, row)?),
     };
-    let settings = match partition_settings(partition.replicas, &partition.properties)?.as_str() {
-        "()" => String::new(),
-        settings => format!(" {settings}"),
-    };
-    Ok(format!("PARTITION {}{values}{settings}", quote::name(&partition.name)?))
+    Ok(format!("PARTITION {}{values}", quote::name(&partition.name)?))
 }
 
 fn partitioning(table: &Definition) -> Quoted {

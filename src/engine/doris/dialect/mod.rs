@@ -212,6 +212,14 @@ impl Dialect for DorisDialect {
         storage::changes(declared, live)
     }
 
+    fn allow_for_time(&self, partition: &mut PartitionDefinition, exists: bool, now: Timestamp) {
+        storage::leave_out_past_cooldown(partition, exists, now);
+    }
+
+    fn reorder(&self, changes: &mut Vec<Change>, table: &Definition) {
+        alter::reorder(changes, table);
+    }
+
     fn can_build(&self, index: &str, table: &Definition) -> bool {
         !self.0.is_cloud && table.index(index).is_some_and(|it| !types::is_on_variant(it, table))
     }
@@ -266,7 +274,9 @@ impl Dialect for DorisDialect {
             ),
             Some(Part::Partition(name)) => {
                 let name = quote::name(name).unwrap_or_default();
-                format!("if it was dropped, run RECOVER PARTITION {name} FROM {table}")
+                format!(
+                    "if it was dropped and the table has not been rewritten since, run RECOVER PARTITION {name} FROM {table}"
+                )
             }
             Some(Part::Column(_)) => {
                 "if it was renamed, rename it back or put the new name in the spec".into()

@@ -5,6 +5,8 @@ use crate::schema::{Buckets, Change, Column, Definition, KeyModel, Rename, TypeK
 
 pub fn check(step: &Change, table: &Definition) -> Result<(), String> {
     let is_aggregate = table.model == KeyModel::Aggregate;
+    let is_colocated =
+        table.properties.get(properties::COLOCATION).is_some_and(|it| !it.is_empty());
     let has_tags = || properties::names_other_tags(&table.properties);
     let problem = match step {
         Change::AddColumn { column, is_key: false, .. }
@@ -37,7 +39,9 @@ pub fn check(step: &Change, table: &Definition) -> Result<(), String> {
         Change::DropColumn(name) if is_sequence(name, table) => {
             "Doris cannot drop the sequence column"
         }
-        Change::DropColumn(name) if view_using(name, table).is_some() => {
+        Change::DropColumn(name) | Change::RenameColumn(Rename { from: name, .. })
+            if view_using(name, table).is_some() =>
+        {
             "a materialized view uses it; drop that view first"
         }
         Change::DropColumn(name) if places_rows(name, table) => {
@@ -56,6 +60,12 @@ pub fn check(step: &Change, table: &Definition) -> Result<(), String> {
         {
             "a rollup needs every column of the primary key"
         }
+        Change::AddRollup(_)
+            if table.properties.get(properties::ROW_STORE).is_some_and(|on| on == "true") =>
+        {
+            "a table with a row store cannot have rollups"
+        }
+        Change::SetBuckets(_) if is_colocated => "the table's colocation group sets its buckets",
         Change::SetBuckets(wanted)
             if [Some(*wanted), table.buckets].contains(&Some(Buckets::Auto)) =>
         {
@@ -86,7 +96,7 @@ pub fn check(step: &Change, table: &Definition) -> Result<(), String> {
         {
             "its replicas are placed by tags; declare its property replication_allocation"
         }
-        _ if changes_replicas(step) && table.properties.contains_key("colocate_with") => {
+        _ if changes_replicas(step) && is_colocated => {
             "the table's colocation group sets its replicas; use ALTER COLOCATE GROUP"
         }
         Change::AddColumn { column, is_key, .. } => return vet::column(column, *is_key, table),
@@ -159,9 +169,11 @@ pub fn check_modification(
         (wanted.aggregate != live.aggregate, "its aggregate"),
         (wanted.default != live.default || wanted.on_update != live.on_update, "its default"),
     ];
+    let mut keys = table.rollups.iter().map(|rollup| &rollup.key).chain([&table.key]);
+    let is_in_key = keys.any(|key| key.contains(&live.name));
     match refusals.into_iter().find(|(is_refused, _)| *is_refused) {
         Some((_, what)) => Err(format!("Doris cannot change {what}")),
-        None if table.key.contains(&live.name) => vet::column(wanted, true, table),
+        None if is_in_key => vet::column(wanted, true, table),
         None => Ok(()),
     }
 }

@@ -17,6 +17,8 @@ pub const DYNAMIC_ALLOCATION: &str = "dynamic_partition.replication_allocation";
 pub const COMPRESSION: &str = "compression";
 pub const INDEX_FORMAT: &str = "inverted_index_storage_format";
 pub const LIGHT_CHANGE: &str = "light_schema_change";
+pub const COLOCATION: &str = "colocate_with";
+pub const MIN_LOAD: &str = "min_load_replica_num";
 pub const ROW_STORE: &str = "store_row_column";
 pub const ROW_STORE_COLUMNS: &str = "row_store_columns";
 pub const SEQUENCE_COLUMN: &str = "function_column.sequence_col";
@@ -113,7 +115,7 @@ pub fn same_value(key: &str, a: &str, b: &str) -> bool {
     // Doris rounds the size of a page up to whole blocks.
     let pages = |value: &str| value.parse().ok().map(|bytes: u64| bytes.div_ceil(4096));
     let names_something =
-        ["colocate_with", "storage_policy", ".prefix"].iter().any(|end| key.ends_with(end));
+        [COLOCATION, "storage_policy", ".prefix"].iter().any(|end| key.ends_with(end));
     match key {
         _ if key.ends_with("_page_size") => pages(a) == pages(b),
         SEQUENCE_TYPE => types::parse(a).is_ok_and(|a| Ok(a) == types::parse(b)),
@@ -227,6 +229,8 @@ fn check_change(key: &str, value: &str, live: &Properties) -> Result<(), String>
         Err(format!(
             "Doris takes it only when a table is created, but can add {SEQUENCE_TYPE} later"
         ))
+    } else if key == SEQUENCE_TYPE && !can_be_added {
+        Err("Doris cannot change or remove a table's sequence".into())
     } else if known_properties::is_fixed(key) && !can_be_added {
         Err("Doris takes it only when a table is created".into())
     } else if turns_row_store_off || (key == ROW_STORE_COLUMNS && value.is_empty()) {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
 use super::{
     properties,
     properties::{ALLOCATION, DYNAMIC_ALLOCATION, same_value},
@@ -33,7 +35,37 @@ pub fn check(replicas: Option<u32>, given: &Properties) -> Result<(), String> {
         None if replicas.is_some() && given.contains_key(ALLOCATION) => {
             Err(format!("give either replicas or {ALLOCATION}"))
         }
-        None => Ok(()),
+        None => given.get(COOLDOWN).map_or(Ok(()), |time| check_cooldown(time, given)),
+    }
+}
+
+fn check_cooldown(time: &str, given: &Properties) -> Result<(), String> {
+    if DateTime::strptime("%F %T", time).is_err() {
+        Err(format!("write {COOLDOWN} in the form 2026-01-31 12:00:00"))
+    } else if given.get(MEDIUM).is_some_and(|it| !it.eq_ignore_ascii_case("ssd")) {
+        Err(format!("{COOLDOWN} needs the {MEDIUM} SSD"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Doris ignores a cooldown time, unless the same statement names the medium SSD.
+pub fn completed(given: &Properties) -> Properties {
+    let mut all = given.clone();
+    if all.contains_key(COOLDOWN) {
+        all.entry(MEDIUM.into()).or_insert("SSD".into());
+    }
+    all
+}
+
+/// At its cooldown time a partition moves to HDD by itself, and Doris refuses that time from then
+/// on. The frontend's time zone is not known, so a partition that `exists` is left alone once the
+/// time has come anywhere, and a new one gets the settings until it has come everywhere.
+pub fn leave_out_past_cooldown(partition: &mut PartitionDefinition, exists: bool, now: Timestamp) {
+    let now = Offset::constant(if exists { 14 } else { -12 }).to_datetime(now);
+    let time = partition.properties.get(COOLDOWN).and_then(|it| it.parse::<DateTime>().ok());
+    if time.is_some_and(|time| time <= now) {
+        partition.properties.retain(|key, _| key != COOLDOWN && key != MEDIUM);
     }
 }
 
@@ -69,13 +101,12 @@ pub fn changes(declared: &Definition, live: &Definition) -> Vec<Change> {
         let (mut replicas, mut set) =
             wanted(partition, own.get(&partition.name).copied(), declared, live);
         replicas.take_if(|count| partition.replicas.is_none_or(|actual| actual == *count));
-        // At its cooldown time a partition moves to HDD by itself.
-        if set.remove(COOLDOWN).is_some() {
-            set.remove(MEDIUM);
-        }
+        let cooldown = set.get_key_value(COOLDOWN).map(|(key, time)| (key.clone(), time.clone()));
         set.retain(|key, value| {
             partition.properties.get(key).is_some_and(|actual| !same_value(key, actual, value))
         });
+        // A medium without a time would end the cooldown.
+        set.extend(cooldown.filter(|_| set.contains_key(MEDIUM)));
         if replicas.is_some() || !set.is_empty() {
             groups.entry((replicas, set)).or_default().push(partition.name.clone());
         }
@@ -161,11 +192,12 @@ fn is_by_write(partition: &PartitionDefinition, table: &Definition) -> bool {
 pub fn to_declare(live: &Definition) -> Vec<PartitionDefinition> {
     let declare = |partition: &PartitionDefinition| {
         let is_by_schedule = is_by_schedule(partition, live);
+        let is_on_hdd = partition.properties.get(MEDIUM).is_some_and(|it| it == "HDD");
         let inherits = |key: &str, value: &str| {
             let of_table = live.properties.get(key).map(String::as_str);
             match key {
                 "mutable" => value != "false",
-                COOLDOWN => value.starts_with("9999-"),
+                COOLDOWN => value.starts_with("9999-") || is_on_hdd,
                 "storage_policy" => value.is_empty() || of_table == Some(value),
                 _ => value.is_empty() || of_table.is_none_or(|it| same_value(key, it, value)),
             }

@@ -118,6 +118,14 @@ pub fn index(index: &Index, table: &Definition) -> Result<(), String> {
     let [name] = &index.columns[..] else {
         return Err("Doris indexes one column at a time".into());
     };
+    let is_twin = |other: &&Index| {
+        other.name != index.name
+            && (&other.columns, &other.kind) == (&index.columns, &index.kind)
+            && other.properties == index.properties
+    };
+    if let Some(twin) = table.indexes.iter().find(is_twin) {
+        return Err(format!("index {:?} is the same", twin.name));
+    }
     let parser = index.properties.get("parser").map_or("none", String::as_str);
     if !PARSERS.contains(&parser) {
         return Err(format!("Doris has no parser {parser:?}; it has {}", PARSERS.join(", ")));

@@ -250,6 +250,13 @@ impl Database {
         let at = found.ok_or(format!(
             "No partition named '{name}' or partition id '{id}' in table {table}"
         ))?;
+        let has_same_layouts = |it: &Partition| {
+            holder.partitions.iter().all(|other| other.tablets.keys().eq(it.tablets.keys()))
+        };
+        require!(
+            self.bin[at].partition.as_ref().is_some_and(has_same_layouts),
+            "table's index not equal with partition's index."
+        );
         let partition = self.bin.remove(at).partition.expect("a partition");
         self.table_mut(table)?.insert_partition(partition);
         Ok(())

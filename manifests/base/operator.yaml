@@ -153,7 +153,7 @@ spec:
                 description: An Apache Fluss cluster.
                 properties:
                   bootstrap:
-                    description: Client listeners of the coordinator or of tablet servers, as host:port.
+                    description: Client listeners of coordinators or of tablet servers, as host:port.
                     items:
                       maxLength: 300
                       pattern: ^([A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}$
@@ -170,11 +170,31 @@ spec:
                         minLength: 1
                         pattern: ^[^\s,/]+(,[^\s,/]+)*$
                         type: string
+                      credentialsSecret:
+                        description: A Secret in this namespace with the keys username and password, for a SASL login.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
                       root:
                         description: Fluss's zookeeper.path.root. Defaults to /fluss.
                         maxLength: 1024
                         pattern: ^(/[^\s/]+)+/?$
                         type: string
+                      tls:
+                        description: Turns on TLS.
+                        properties:
+                          secret:
+                            description: A Secret in this namespace with ca.crt and, for a client certificate, tls.crt and tls.key.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          serverName:
+                            description: The name in the server's certificate, if it is not the endpoint's host.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        type: object
                     required:
                     - connect
                     type: object
@@ -192,7 +212,7 @@ spec:
                 description: Lets Tablekeeper evict Fluss's pods in this namespace. The chart must permit it too.
                 properties:
                   coordinator:
-                    description: The coordinator's StatefulSet. Its pod is evicted when only a restart can clear a finding.
+                    description: The coordinators' StatefulSet. The leader's pod is evicted when only a restart can clear a finding. Its rollout comes before that of the tablet servers.
                     maxLength: 253
                     minLength: 1
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -299,7 +319,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               coordinatorEviction:
-                description: The last eviction of the coordinator.
+                description: The last eviction of a coordinator to clear a finding.
                 properties:
                   at:
                     description: When the eviction was requested.
@@ -481,7 +501,7 @@ spec:
                 maxItems: 256
                 type: array
               lastEviction:
-                description: The last eviction of a tablet server.
+                description: The last eviction in a rollout.
                 properties:
                   at:
                     description: When the eviction was requested.

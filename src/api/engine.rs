@@ -92,7 +92,8 @@ pub struct Restarts {
     /// one at a time, each once that is proven safe.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub tablet_servers: Option<String>,
-    /// The coordinator's StatefulSet. Its pod is evicted when only a restart can clear a finding.
+    /// The coordinators' StatefulSet. The leader's pod is evicted when only a restart can clear a
+    /// finding. Its rollout comes before that of the tablet servers.
     #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
     pub coordinator: Option<String>,
     /// The least time between two evictions of the coordinator. Defaults to 6h.
@@ -101,13 +102,14 @@ pub struct Restarts {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FlussSpec {
-    /// Client listeners of the coordinator or of tablet servers, as host:port.
+    /// Client listeners of coordinators or of tablet servers, as host:port.
     pub bootstrap: Addresses,
     /// The cluster's ZooKeeper, which is only read. Without it leaders are checked, not repaired.
     pub zookeeper: Option<ZooKeeperSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ZooKeeperSpec {
     /// host:port, or several with commas between them.
     #[schemars(length(min = 1, max = 4096), pattern(r"^[^\s,/]+(,[^\s,/]+)*$"))]
@@ -115,6 +117,11 @@ pub struct ZooKeeperSpec {
     /// Fluss's zookeeper.path.root. Defaults to /fluss.
     #[schemars(length(max = 1024), pattern(r"^(/[^\s/]+)+/?$"))]
     pub root: Option<String>,
+    /// A Secret in this namespace with the keys username and password, for a SASL login.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub credentials_secret: Option<String>,
+    /// Turns on TLS.
+    pub tls: Option<Tls>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

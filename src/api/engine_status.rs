@@ -51,10 +51,10 @@ pub struct EngineStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MAX_CHECK_LENGTH))]
     pub checked: Option<String>,
-    /// The last eviction of a tablet server.
+    /// The last eviction in a rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_eviction: Option<Eviction>,
-    /// The last eviction of the coordinator.
+    /// The last eviction of a coordinator to clear a finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coordinator_eviction: Option<Eviction>,
     /// Deletions taken over from Tables.

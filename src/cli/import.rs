@@ -122,7 +122,19 @@ fn from_sql(options: &Options, kind: EngineKind) -> anyhow::Result<Outcome> {
 
 async fn from_engine(options: &Options) -> anyhow::Result<Outcome> {
     let (target, _) = options.target.open().await?;
-    let inventory = target.driver.inventory().await?;
+    let mut inventory = target.driver.inventory().await?;
+    // A user with rights on single tables may describe them, and is shown none in a list.
+    for (database, table) in options.patterns.iter().filter_map(|it| it.split_once('.')) {
+        let path = TablePath { database: database.into(), table: table.into() };
+        let is_listed = inventory
+            .tables
+            .iter()
+            .chain(&inventory.unstored)
+            .any(|it| target.dialect.is_same_name(&it.table, table) && it.database == database);
+        if !is_listed && !path.to_string().contains('*') && target.driver.exists(&path).await? {
+            inventory.tables.push(path);
+        }
+    }
     let paths = choose(&inventory, &options.patterns)?;
     let described =
         stream::iter(&paths).map(|path| target.driver.describe(path)).buffered(TABLES_AT_ONCE);

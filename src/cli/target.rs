@@ -20,6 +20,7 @@ use crate::{
 };
 
 const PASSWORD: &str = "TABLEKEEPER_PASSWORD";
+const ZOOKEEPER_PASSWORD: &str = "TABLEKEEPER_ZOOKEEPER_PASSWORD";
 
 #[derive(Args)]
 #[command(next_help_heading = "An engine's address, for use without Kubernetes")]
@@ -30,6 +31,9 @@ pub struct AddressFlags {
     /// Fluss's ZooKeeper, and its root if that is not /fluss
     #[arg(long, value_name = "HOST:PORT[/ROOT]", requires = "fluss", conflicts_with = "doris")]
     zookeeper: Option<String>,
+    /// Who to log in to ZooKeeper as, with the password in TABLEKEEPER_ZOOKEEPER_PASSWORD
+    #[arg(long, value_name = "NAME", requires = "zookeeper")]
+    zookeeper_user: Option<String>,
     /// A Doris frontend's MySQL port
     #[arg(long, value_name = "HOST:PORT", value_parser = address, group = "address")]
     doris: Option<String>,
@@ -39,8 +43,8 @@ pub struct AddressFlags {
     /// Read the password from this file instead
     #[arg(long, value_name = "FILE", requires = "address")]
     password_file: Option<PathBuf>,
-    /// Use TLS to Doris, trusting the public authorities or those in this file
-    #[arg(long, value_name = "CA_FILE", requires = "doris", conflicts_with = "fluss", num_args = 0..=1, require_equals = true)]
+    /// Use TLS to Doris or to ZooKeeper, trusting the public authorities or those in this file
+    #[arg(long, value_name = "CA_FILE", requires = "address", num_args = 0..=1, require_equals = true)]
     tls: Option<Option<PathBuf>>,
 }
 
@@ -78,28 +82,37 @@ fn address(text: &str) -> Result<String, &'static str> {
 impl AddressFlags {
     /// Connects to the address in the flags. Returns `None` if no address was given.
     pub async fn open(&self) -> anyhow::Result<Option<Target>> {
+        let tls = self.tls.as_ref().map(|_| json!({}));
         let (name, spec) = match (&self.fluss, &self.doris) {
+            (Some(_), _) if tls.is_some() && self.zookeeper.is_none() => {
+                bail!("Fluss has no TLS, so --tls needs --zookeeper")
+            }
             (Some(address), _) => {
                 let zookeeper = self.zookeeper.as_deref().map(|given| {
                     let (connect, root) = given.split_at(given.find('/').unwrap_or(given.len()));
-                    json!({"connect": connect, "root": Some(root).filter(|root| !root.is_empty())})
+                    json!({"connect": connect, "root": Some(root).filter(|root| !root.is_empty()), "tls": tls})
                 });
                 ("fluss", json!({"bootstrap": [address], "zookeeper": zookeeper}))
             }
-            (_, Some(address)) => (
-                "doris",
-                json!({"endpoints": [address], "tls": self.tls.as_ref().map(|_| json!({}))}),
-            ),
+            (_, Some(address)) => ("doris", json!({"endpoints": [address], "tls": tls})),
             _ => return Ok(None),
         };
         let engine = Engine::new(name, serde_json::from_value(json!({name: spec}))?);
         let authority = self.tls.clone().flatten().map(read).transpose()?;
         let certificates =
             authority.map(|pem| Certificates { authority: Some(pem.into()), client: None });
-        Ok(Some(
-            Target::open(engine, Secrets { credentials: self.credentials()?, certificates })
-                .await?,
-        ))
+        let zookeeper_credentials = match self.zookeeper_user.clone() {
+            Some(username) => {
+                let password = env::var(ZOOKEEPER_PASSWORD).map_err(|_| {
+                    anyhow!("--zookeeper-user needs a password in {ZOOKEEPER_PASSWORD}")
+                })?;
+                Some(Credentials { username, password })
+            }
+            None => None,
+        };
+        let secrets =
+            Secrets { credentials: self.credentials()?, zookeeper_credentials, certificates };
+        Ok(Some(Target::open(engine, secrets).await?))
     }
 
     fn credentials(&self) -> anyhow::Result<Option<Credentials>> {

@@ -15,6 +15,11 @@ use super::{
 };
 use crate::{
     api::{AlterJob, Engine, Management, Table, require_quotes},
+    engine::{
+        doris::{DorisDialect, dialect::release::Version},
+        fluss,
+        fluss::FlussDialect,
+    },
     schema::{Definition, Dialect, Invalid},
     status::text,
 };
@@ -26,12 +31,16 @@ pub struct Options {
     /// Whose rules hold for SQL, and for a Table whose Engine is not among the files
     #[arg(long, value_name = "ENGINE")]
     dialect: Option<EngineKind>,
+    /// The release of that engine, such as 0.9 or 2.1.8 [default: what any release accepts]
+    #[arg(long, value_name = "VERSION", requires = "dialect")]
+    release: Option<String>,
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub fn run(mut options: Options) -> anyhow::Result<Exit> {
+    let dialects = Dialects::new(options.dialect.zip(options.release.as_deref()))?;
     let mut manifests = Manifests::read(&options.files.filenames)?;
     if !manifests.scripts.is_empty() {
         let kinds =
@@ -43,7 +52,7 @@ pub fn run(mut options: Options) -> anyhow::Result<Exit> {
             .context("to read SQL, pass --dialect fluss or --dialect doris")?;
         options.dialect = Some(kind);
         manifests.read_scripts(&Setting {
-            dialect: kind.dialect(),
+            dialect: dialects.of(kind),
             database: options.files.database,
             engine_ref: json!({"name": kind.name()}),
             namespace: None,
@@ -54,8 +63,8 @@ pub fn run(mut options: Options) -> anyhow::Result<Exit> {
     let engines = EngineKinds::new(&manifests, options.dialect);
     let mut problems = manifests.problems.clone();
     check_engines(&manifests, &mut problems);
-    check_tables(&manifests, &engines, &mut problems);
-    check_jobs(&manifests, &engines, &mut problems);
+    check_tables(&manifests, &engines, &dialects, &mut problems);
+    check_jobs(&manifests, &engines, &dialects, &mut problems);
     problems.sort();
     let report = json!({"valid": problems.is_empty(), "problems": *problems});
     screen::show(options.output, &report, |text| {
@@ -72,6 +81,37 @@ pub fn run(mut options: Options) -> anyhow::Result<Exit> {
     Ok(Exit::finding(!problems.is_empty()))
 }
 
+/// The rules of each engine, which for one of them may be those of a release.
+struct Dialects {
+    fluss: FlussDialect,
+    doris: DorisDialect,
+}
+
+impl Dialects {
+    fn new(release: Option<(EngineKind, &str)>) -> anyhow::Result<Self> {
+        let mut dialects = Self { fluss: FlussDialect::ANY, doris: DorisDialect::ANY };
+        match release {
+            Some((EngineKind::Fluss, version)) => {
+                let why = "--release must be a version of Fluss from 0.9 on, such as 1.0";
+                dialects.fluss.0 = Some(fluss::Release::parse(version).context(why)?);
+            }
+            Some((EngineKind::Doris, version)) => {
+                let why = "--release must be a version of Doris, such as 2.1.8";
+                dialects.doris.0.version = Some(Version::parse(version).context(why)?);
+            }
+            None => {}
+        }
+        Ok(dialects)
+    }
+
+    fn of(&self, kind: EngineKind) -> &dyn Dialect {
+        match kind {
+            EngineKind::Fluss => &self.fluss,
+            EngineKind::Doris => &self.doris,
+        }
+    }
+}
+
 fn check_engines(manifests: &Manifests, problems: &mut Problems) {
     for engine in &manifests.engines {
         let spec = &engine.resource.spec;
@@ -80,10 +120,15 @@ fn check_engines(manifests: &Manifests, problems: &mut Problems) {
     }
 }
 
-fn check_tables(manifests: &Manifests, engines: &EngineKinds, problems: &mut Problems) {
+fn check_tables(
+    manifests: &Manifests,
+    engines: &EngineKinds,
+    dialects: &Dialects,
+    problems: &mut Problems,
+) {
     for Manifest { resource: table, source } in &manifests.tables {
         let kind = if source.is_sql() { engines.fallback } else { engines.kind_for(table) };
-        problems.add(check_on(kind, source, |kind| check_table(table, kind.dialect())));
+        problems.add(check_on(kind, source, |kind| check_table(table, dialects.of(kind))));
     }
 }
 
@@ -100,7 +145,12 @@ pub fn check_table(table: &Table, dialect: &dyn Dialect) -> Result<(), Invalid> 
 }
 
 /// The jobs are checked table by table, so that a large Table with many jobs is worked out once.
-fn check_jobs(manifests: &Manifests, engines: &EngineKinds, problems: &mut Problems) {
+fn check_jobs(
+    manifests: &Manifests,
+    engines: &EngineKinds,
+    dialects: &Dialects,
+    problems: &mut Problems,
+) {
     let mut tables = HashMap::new();
     for Manifest { resource: table, .. } in &manifests.tables {
         tables.insert((table.namespace(), table.name_any()), table);
@@ -117,7 +167,7 @@ fn check_jobs(manifests: &Manifests, engines: &EngineKinds, problems: &mut Probl
         for Manifest { resource: job, source } in jobs {
             problems.add(check_on(kind, source, |kind| {
                 let definition = definitions.entry(kind).or_insert_with(|| definition(table, kind));
-                let changes = job.changes(kind.dialect())?;
+                let changes = job.changes(dialects.of(kind))?;
                 require_quotes(&job.unquoted(), Some(&changes), definition)?;
                 job.timeout()?;
                 Ok(())

@@ -15,16 +15,16 @@ use crate::{
 pub async fn read(client: &Client, engine: &Engine) -> Result<Secrets, StatusMessage> {
     let namespace = engine.namespace().unwrap_or_default();
     let mut secrets = Secrets::default();
+    let zookeeper = engine.spec.fluss.as_ref().and_then(|fluss| fluss.zookeeper.as_ref());
     if let Some(name) = &engine.spec.credentials_secret {
-        let keys = Keys::read(client, &namespace, name).await?;
-        secrets.credentials = Some(Credentials {
-            username: keys.text("username")?,
-            password: keys.text("password")?,
-        });
+        secrets.credentials = Some(Keys::read(client, &namespace, name).await?.login()?);
     }
-    if let Some(name) =
-        engine.spec.doris.as_ref().and_then(|doris| doris.tls.as_ref()?.secret.as_ref())
-    {
+    if let Some(name) = zookeeper.and_then(|it| it.credentials_secret.as_ref()) {
+        secrets.zookeeper_credentials = Some(Keys::read(client, &namespace, name).await?.login()?);
+    }
+    let of_doris = engine.spec.doris.as_ref().and_then(|doris| doris.tls.as_ref());
+    let tls = of_doris.or(zookeeper.and_then(|it| it.tls.as_ref()));
+    if let Some(name) = tls.and_then(|tls| tls.secret.as_ref()) {
         let keys = Keys::read(client, &namespace, name).await?;
         let client = match keys.get("tls.crt") {
             Some(chain) => Some((chain, keys.required("tls.key")?)),
@@ -50,6 +50,10 @@ impl Keys {
         let found = call(&format!("read {}", keys.secret), api.get_opt(name)).await?;
         let secret = found.ok_or_else(|| keys.unusable("does not exist; create it"))?;
         Ok(Self { data: secret.data.unwrap_or_default(), ..keys })
+    }
+
+    fn login(&self) -> Result<Credentials, StatusMessage> {
+        Ok(Credentials { username: self.text("username")?, password: self.text("password")? })
     }
 
     fn get(&self, key: &str) -> Option<Vec<u8>> {

@@ -63,9 +63,9 @@ impl Driver {
         liveness: &Liveness,
     ) -> Self {
         match endpoint {
-            Endpoint::Fluss(spec) => Self::Fluss(
-                Fluss::new(spec, secrets.credentials, network, scan_interval, liveness).into(),
-            ),
+            Endpoint::Fluss(spec) => {
+                Self::Fluss(Fluss::new(spec, secrets, network, scan_interval, liveness).into())
+            }
             Endpoint::Doris(spec) => {
                 Self::Doris(Doris::new(spec, secrets, network, scan_interval, liveness).into())
             }

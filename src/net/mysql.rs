@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use mysql_async::{ClientIdentity, Conn, Error, OptsBuilder, SslOpts, Value, prelude::Queryable};
 
-use super::network::{Row, Sql, SqlError, SqlTarget};
+use super::network::{Row, Sql, SqlError, Target};
 
 /// The most memory that one reply may fill. That is enough for some 100,000 tablets or 200,000
 /// tables.
@@ -16,7 +16,7 @@ const MOST_MEBIBYTES: usize = 128;
 pub struct Connection(Option<Conn>);
 
 pub async fn connect(
-    SqlTarget { address, credentials, tls }: SqlTarget<'_>,
+    Target { address, credentials, tls }: Target<'_>,
 ) -> Result<Connection, SqlError> {
     let (host, port) = address
         .rsplit_once(':')

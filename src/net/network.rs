@@ -16,15 +16,22 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub trait Network: Send + Sync {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Stream>>;
 
-    async fn zookeeper(&self, connect: &str) -> io::Result<Arc<dyn ZooKeeper>>;
+    /// Returns every address that a name stands for.
+    async fn resolve(&self, address: &str) -> Vec<String> {
+        vec![address.into()]
+    }
 
-    async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError>;
+    async fn zookeeper(&self, target: Target<'_>) -> io::Result<Arc<dyn ZooKeeper>>;
+
+    async fn mysql(&self, target: Target<'_>) -> Result<Box<dyn Sql>, SqlError>;
 }
 
 /// What an Engine's Secrets hold. These types lack `Debug`, so that they cannot be printed.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets {
     pub credentials: Option<Credentials>,
+    pub zookeeper_credentials: Option<Credentials>,
+    /// The certificates for Doris, or for Fluss's ZooKeeper.
     pub certificates: Option<Certificates>,
 }
 
@@ -43,8 +50,8 @@ pub struct Certificates {
     pub client: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-/// Where and how to open a MySQL connection.
-pub struct SqlTarget<'a> {
+/// Where and how to connect to Doris or to ZooKeeper.
+pub struct Target<'a> {
     pub address: &'a str,
     pub credentials: Option<&'a Credentials>,
     /// The certificates if TLS is used, and the name to verify if that is not the server's host.
@@ -95,6 +102,10 @@ pub struct NotANumber {
 /// A ZooKeeper session that can only read.
 #[async_trait]
 pub trait ZooKeeper: Send + Sync {
+    fn is_open(&self) -> bool {
+        true
+    }
+
     /// Catches up with the ensemble's leader, then reads all `paths` at one moment. A missing znode
     /// is `None`.
     async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<Node>>>;

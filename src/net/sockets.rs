@@ -1,19 +1,40 @@
-//! The real network: TCP, ZooKeeper's client and the MySQL protocol.
+//! The real network: TCP, and the protocols of ZooKeeper and MySQL.
 
 use std::{fmt::Display, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use jiff::Timestamp;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpStream, lookup_host};
-use zookeeper_client::MultiReadResult;
+use tokio::{
+    net::{TcpStream, lookup_host},
+    time::timeout,
+};
 
 use super::{
     mysql,
-    network::{Network, Node, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
+    network::{Network, Sql, SqlError, Stream, Target, ZooKeeper},
+    tls, zookeeper,
 };
 
+/// One of several ZooKeeper servers gets this long to open a session, before the next is tried.
+const NEXT_SERVER_AFTER: Duration = Duration::from_millis(1400);
+
 pub struct Sockets;
+
+impl Sockets {
+    async fn zookeeper_at(
+        &self,
+        address: &str,
+        target: &Target<'_>,
+    ) -> io::Result<zookeeper::Session> {
+        let mut stream = self.connect(address).await?;
+        if let Some((certificates, server_name)) = target.tls {
+            let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+            let name = server_name.unwrap_or(host.trim_matches(['[', ']']));
+            stream = tls::connect(stream, name, certificates).await?;
+        }
+        zookeeper::Session::open(stream, target.credentials).await
+    }
+}
 
 #[async_trait]
 impl Network for Sockets {
@@ -33,15 +54,29 @@ impl Network for Sockets {
         Ok(Box::new(stream))
     }
 
-    async fn zookeeper(&self, connect: &str) -> io::Result<Arc<dyn ZooKeeper>> {
-        let connector = zookeeper_client::Client::connector().with_fail_eagerly();
-        match connector.connect(connect).await {
-            Ok(session) => Ok(Arc::new(session)),
-            Err(error) => Err(io::Error::other(advise(connect, error).await)),
-        }
+    async fn resolve(&self, address: &str) -> Vec<String> {
+        lookup_host(address).await.into_iter().flatten().map(|it| it.to_string()).collect()
     }
 
-    async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+    async fn zookeeper(&self, target: Target<'_>) -> io::Result<Arc<dyn ZooKeeper>> {
+        let with_port = |server: &str| {
+            let has_port = server.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+            if has_port { server.to_owned() } else { format!("{server}:2181") }
+        };
+        let mut servers = Vec::from_iter(target.address.split(',').map(with_port));
+        fastrand::shuffle(&mut servers);
+        let last = servers.pop().unwrap_or_default();
+        for server in servers {
+            if let Ok(Ok(session)) =
+                timeout(NEXT_SERVER_AFTER, self.zookeeper_at(&server, &target)).await
+            {
+                return Ok(Arc::new(session));
+            }
+        }
+        Ok(Arc::new(self.zookeeper_at(&last, &target).await?))
+    }
+
+    async fn mysql(&self, target: Target<'_>) -> Result<Box<dyn Sql>, SqlError> {
         let address = target.address;
         match mysql::connect(target).await {
             Ok(connection) => Ok(Box::new(connection)),
@@ -64,33 +99,4 @@ async fn advise(addresses: &str, error: impl Display) -> String {
         }
     }
     error.to_string()
-}
-
-#[async_trait]
-impl ZooKeeper for zookeeper_client::Client {
-    async fn read(&self, paths: &[String]) -> io::Result<Vec<Option<Node>>> {
-        self.sync("/").await.map_err(io::Error::other)?;
-        let mut reader = self.new_multi_reader();
-        for path in paths {
-            reader.add_get_data(path).map_err(io::Error::other)?;
-        }
-        let node = |result| match result {
-            MultiReadResult::Data { data, stat } => {
-                let created_at =
-                    Timestamp::from_millisecond(stat.ctime).map_err(io::Error::other)?;
-                Ok(Some(Node { data, version: stat.mzxid, created_at }))
-            }
-            MultiReadResult::Error { err: zookeeper_client::Error::NoNode } => Ok(None),
-            MultiReadResult::Error { err } => Err(io::Error::other(err)),
-            _ => Err(io::Error::other("unexpected kind of reply")),
-        };
-        reader.commit().await.map_err(io::Error::other)?.into_iter().map(node).collect()
-    }
-
-    async fn children(&self, path: &str) -> io::Result<Vec<String>> {
-        match self.list_children(path).await {
-            Err(zookeeper_client::Error::NoNode) => Ok(Vec::new()),
-            listed => listed.map_err(io::Error::other),
-        }
-    }
 }

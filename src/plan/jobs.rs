@@ -149,6 +149,8 @@ pub fn table_outcome(job: &AlterJob) -> Outcome {
     let status = job.status.clone().unwrap_or_default();
     let ready = status.conditions.get(ConditionType::Ready);
     let says = ready.map_or("it is about to start", |ready| &ready.message);
+    let failures = [Reason::EngineError, Reason::TooFewServers].map(|reason| reason.to_string());
+    let is_failing = ready.is_some_and(|ready| failures.contains(&ready.reason.to_string()));
     let again = "edit the Table or delete the job to try again";
     match (job.phase(), &status.digest) {
         (Phase::Failed, _) => Outcome::Stalled(
@@ -167,7 +169,7 @@ pub fn table_outcome(job: &AlterJob) -> Outcome {
         _ if status.conditions.is_true(ConditionType::Stalled) => Outcome::Stalled(
             Reason::JobFailed.because(format!("AlterJob {name} cannot start: {says}")),
         ),
-        (Phase::WaitingStable, _) => {
+        (phase, _) if phase == Phase::WaitingStable || is_failing => {
             Outcome::Waiting(Reason::Altering.because(format!("AlterJob {name} waits: {says}")))
         }
         (phase, _) => {

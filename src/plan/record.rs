@@ -236,7 +236,7 @@ mod tests {
         assert_eq!(of_table(&edited), Some(written.clone()));
 
         let mut restored = with("new");
-        let live = created(&spec(&["a"]), &FlussDialect);
+        let live = created(&spec(&["a"]), &FlussDialect::ANY);
         recognize(&mut restored, &LiveTable { marker: Marker::None, ..live.clone() });
         assert_eq!(restored.status.as_ref().unwrap().table_id, Some(TableId::UNKNOWN));
         recognize(&mut restored, &live);

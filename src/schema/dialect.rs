@@ -160,6 +160,11 @@ pub trait Dialect: Send + Sync {
     /// Tells a person how to undo a drop, if there is a way.
     fn recovery(&self, path: &TablePath, id: TableId) -> Option<String>;
 
+    /// Says what outlasts a drop of the table, if anything does.
+    fn left_by_drop(&self, _table: &Definition) -> Option<String> {
+        None
+    }
+
     /// Tells a person how to get back a part that someone else has removed, or the whole table if
     /// `part` is `None`.
     fn recovery_advice(&self, path: &TablePath, part: Option<&Part>) -> String;

@@ -103,21 +103,21 @@ fn without_its_zookeeper_leaders_are_checked_but_not_repaired() {
     assert_eq!(scene.fluss().requests(When::operator().calls(Call::Notify)), []);
 }
 
-/// The servers are 0.9.1. Only their list of calls is that of a later release.
+/// Only the servers' list of calls is that of a later release.
 #[test]
 fn an_unknown_version_gets_ddl_and_probes_but_no_control_message() {
     let scene =
         Scene::with(json!({"fluss": {"bootstrap": [format!("127.0.0.1:{}", free_port())]}}));
     scene.fluss().pose_as_newer_release();
     scene.engine.edit(json!({"fluss": scene.fluss().spec()}));
-    assert_eq!(scene.engine.wait_ready()["status"]["version"], "Fluss >0.9");
+    scene.engine.wait_saying("Ready", "control messages that Tablekeeper does not know");
     let (orders, id) = scene.filled_orders(json!({"deletionPolicy": "Drop"}));
 
     let lose = |call| scene.fluss().fault(When::fluss().calls(call).on(1), Action::Lose);
     let _lost = [lose(Call::Notify), lose(Call::StopReplica)];
     scene.table("clicks", json!({})).wait_held("UnknownVersion");
     orders.delete();
-    orders.wait_saying("Ready", "repairs only Fluss 0.9");
+    orders.wait_saying("Ready", "or upgrade Tablekeeper");
     assert!(!scene.fluss().is_clean_of(id));
     for call in [Call::Notify, Call::Attach, Call::StopReplica, Call::EpochProbe] {
         assert_eq!(scene.fluss().requests(When::operator().calls(call)), []);

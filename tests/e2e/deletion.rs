@@ -1,7 +1,7 @@
 //! A dropped table's replicas are deleted, whatever is lost on the way.
 
 use serde_json::{Value, json};
-use testbed::{Action, Call, Fault, Node, Resource, When, until};
+use testbed::{Action, Call, Fault, Fluss, Node, Resource, When, until};
 
 use crate::{
     activation::notices,
@@ -45,7 +45,9 @@ fn a_lost_stop_replica_leaves_files_until_it_is_sent_again() {
     lost.wait_for_hits(2);
     orders.delete();
     assert_goes_with_its_files(&scene, &orders, id);
-    assert_says(orders.wait_event("StopReplicaResent"), "server 1 for 3 replicas");
+    // From Fluss 1.0, this drop waits behind the first, so no server hears of it.
+    let first = if Fluss::is_0_9() { "server 1 for 3 replicas" } else { "for 3 replicas" };
+    assert_says(orders.wait_event("StopReplicaResent"), first);
     assert!(scene.fluss().files(0, unmanaged).is_empty());
     assert!(scene.fluss().files(1, unmanaged).contains(&"log-0".into()));
 }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use testbed::{DATABASE, JavaClient, Product, Resource, TestEnv};
+use testbed::{DATABASE, Fluss, JavaClient, Product, Resource, TestEnv};
 
 pub const PRODUCT: Product = testbed::product!();
 
@@ -24,7 +24,17 @@ impl Scene {
     }
 
     pub fn with(changes: Value) -> Self {
-        Self::on(TestEnv::lease(PRODUCT), changes)
+        let bed = TestEnv::lease(PRODUCT);
+        if Fluss::is_secured() { Self::logged_in(bed, changes) } else { Self::on(bed, changes) }
+    }
+
+    /// The Engine logs in, as a user with the rights that the manual asks for.
+    pub fn logged_in(bed: TestEnv, changes: Value) -> Self {
+        bed.fluss().grant_documented_rights();
+        let login = login(&bed);
+        bed.start_operator();
+        let engine = bed.apply("Engine", "fluss", &merged(engine(&bed, login), changes));
+        Self { bed, engine }
     }
 
     pub fn on(bed: TestEnv, changes: Value) -> Self {
@@ -84,6 +94,14 @@ impl Deref for Scene {
 pub fn engine(bed: &TestEnv, changes: Value) -> Value {
     let timing = json!({"checkInterval": "500ms", "repairAfter": "3s"});
     merged(json!({"fluss": bed.fluss().spec(), "timing": timing}), changes)
+}
+
+/// Makes the Secret for [`Fluss::LOGIN`], and gives the part of an Engine's spec that uses it.
+pub fn login(bed: &TestEnv) -> Value {
+    let (username, password) = Fluss::LOGIN;
+    bed.kubernetes()
+        .apply_secret("fluss-login", json!({"username": username, "password": password}));
+    json!({"credentialsSecret": "fluss-login", "fluss": {"bootstrap": [bed.fluss().secure_address()]}})
 }
 
 /// A primary-key Table's spec with a replica of each bucket on every server.

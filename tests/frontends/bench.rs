@@ -9,7 +9,7 @@ use crate::{
     api::{AlterJob, Engine, JobStep},
     engine::{Driver, ErrorKind},
     manifest::{Admission, import},
-    net::{Credentials, Network, Secrets, Sql, SqlError, SqlTarget},
+    net::{Credentials, Network, Secrets, Sql, SqlError, Target},
     plan::{diff, fixtures, statements, step},
     schema::{Change, Definition, LiveTable, Past, SchemaState, TablePath},
 };
@@ -35,12 +35,12 @@ pub struct Converged {
 
 impl Bench {
     pub async fn open(network: Arc<dyn Network>, address: &str, user: Option<&str>) -> Self {
-        let other = network.mysql(SqlTarget { address, credentials: None, tls: None }).await;
+        let other = network.mysql(Target { address, credentials: None, tls: None }).await;
         let engine = json!({"metadata": {}, "spec": {"doris": {"endpoints": [address]}}});
         let endpoint = serde_json::from_value::<Engine>(engine).unwrap().spec.endpoint().unwrap();
         let credentials =
             user.map(|user| Credentials { username: user.into(), password: String::new() });
-        let secrets = Secrets { credentials, certificates: None };
+        let secrets = Secrets { credentials, ..Secrets::default() };
         let mut bench = Self {
             driver: Driver::open(
                 &endpoint,

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::net::{Network, Row, Sockets, Sql, SqlError, SqlTarget, Stream, ZooKeeper};
+use crate::net::{Network, Row, Sockets, Sql, SqlError, Stream, Target, ZooKeeper};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -81,11 +81,11 @@ impl Network for Tape {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    async fn zookeeper(&self, _: &str) -> io::Result<Arc<dyn ZooKeeper>> {
+    async fn zookeeper(&self, _: Target<'_>) -> io::Result<Arc<dyn ZooKeeper>> {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    async fn mysql(&self, target: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+    async fn mysql(&self, target: Target<'_>) -> Result<Box<dyn Sql>, SqlError> {
         let user = target.credentials.map_or("root", |login| &login.username).into();
         let real = if self.is_recording { Some(Sockets.mysql(target).await?) } else { None };
         Ok(Box::new(Connection { tape: self.clone(), user, real }))

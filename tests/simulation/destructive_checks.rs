@@ -42,18 +42,20 @@ impl World {
         key: i16,
         body: Bytes,
         sent: Sent,
-    ) -> Result<Vec<u8>, i32> {
+    ) -> Result<Vec<u8>, (i32, String)> {
+        let bare = |code| (code, String::new());
         match key {
             DropTableRequest::API_KEY => {
                 let DropTableRequest { path, ignore_if_missing } = Message::decode(body).unwrap();
                 if !ignore_if_missing {
-                    self.fluss.table(&path.table)?;
+                    self.fluss.table(&path.table).map_err(bare)?;
                 }
                 self.drop_fluss_table(&path.table, sent);
             }
             DropPartitionRequest::API_KEY => {
                 let DropPartitionRequest { path, spec, .. } = Message::decode(body).unwrap();
-                self.drop_fluss_partition(&path.table, &spec.values[0].value, sent)?;
+                self.drop_fluss_partition(&path.table, &spec.values[0].value, sent)
+                    .map_err(bare)?;
             }
             TableInfoRequest::API_KEY => {
                 self.note_read(&TableInfoRequest::decode(body.clone()).unwrap().path.table, sent);

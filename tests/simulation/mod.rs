@@ -35,6 +35,7 @@ mod guards;
 mod ill_engines;
 mod properties;
 mod races;
+mod releases;
 mod scale;
 mod scenarios;
 mod seeds;

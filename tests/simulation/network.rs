@@ -23,7 +23,7 @@ use super::{
 use crate::{
     engine::fluss::client::wire::messages::*,
     net,
-    net::{Network, Row, Sql, SqlError, SqlTarget, Stream, ZooKeeper},
+    net::{Network, Row, Sql, SqlError, Stream, Target, ZooKeeper},
 };
 
 #[async_trait]
@@ -46,11 +46,11 @@ impl Network for FaultyLink {
         Ok(Box::new(theirs))
     }
 
-    async fn zookeeper(&self, _: &str) -> io::Result<Arc<dyn ZooKeeper>> {
+    async fn zookeeper(&self, _: Target<'_>) -> io::Result<Arc<dyn ZooKeeper>> {
         Ok(Arc::new(self.clone()))
     }
 
-    async fn mysql(&self, _: SqlTarget<'_>) -> Result<Box<dyn Sql>, SqlError> {
+    async fn mysql(&self, _: Target<'_>) -> Result<Box<dyn Sql>, SqlError> {
         Ok(Box::new(Session { link: self.clone(), restarts: self.world.lock().doris_restarts }))
     }
 }
@@ -81,7 +81,9 @@ impl FaultyLink {
             };
             let (kind, body) = match self.carry(describe(node, key, &body), sent, deliver).await {
                 Ok(Some(Ok(body))) => (0, body),
-                Ok(Some(Err(code))) => (1, ErrorResponse { code, message: None }.encode_to_vec()),
+                Ok(Some(Err((code, text)))) => {
+                    (1, ErrorResponse { code, message: Some(text) }.encode_to_vec())
+                }
                 Err(Failure::Silent) => continue,
                 Ok(None) | Err(Failure::Broken) => break,
             };
@@ -120,7 +122,11 @@ fn describe(node: Node, key: i16, body: &Bytes) -> Call {
         }
         StopReplicaRequest::API_KEY => (
             StopReplicaRequest::NAME,
-            StopReplicaRequest::decode(body.clone()).unwrap().stops[0].leader_epoch >= 0,
+            StopReplicaRequest::decode(body.clone())
+                .unwrap()
+                .stops
+                .iter()
+                .any(|it| it.leader_epoch >= 0),
         ),
         TableInfoRequest::API_KEY => (TableInfoRequest::NAME, false),
         MetadataRequest::API_KEY => (MetadataRequest::NAME, false),

@@ -46,7 +46,8 @@ fn any_type(rng: &mut Rng, is_doris: bool, depth: u8) -> String {
 
 #[test]
 fn a_type_prints_and_parses_back_and_so_does_any_damaged_one_that_is_accepted() {
-    let dialects: [(&dyn Dialect, bool); 2] = [(&DorisDialect::ANY, true), (&FlussDialect, false)];
+    let dialects: [(&dyn Dialect, bool); 2] =
+        [(&DorisDialect::ANY, true), (&FlussDialect::ANY, false)];
     for (seed, (dialect, is_doris)) in noise::rounds(2000).flat_map(|n| dialects.map(|it| (n, it)))
     {
         let rng = &mut Rng::with_seed(seed);

@@ -25,6 +25,7 @@ pub fn begin(harness: &mut Harness) {
     let operators = {
         let mut world = harness.world();
         world.is_doris = world.rng.u8(..3) == 0;
+        world.fluss.is_1_0 = world.rng.bool();
         world.is_loaded = true;
         world.fault_rate = world.pick([0.0, 0.005, 0.02]);
         let timing = json!({"checkInterval": "10s", "holdDrop": "40s", "releaseAfter": "2m"});

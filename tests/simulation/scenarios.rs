@@ -111,6 +111,8 @@ pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
             let mut world = harness.world();
             world.is_doris =
                 matches!(scenario, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
+            // Each scenario meets the two releases in turn.
+            world.fluss.is_1_0 = (seed + seed / all(0).len() as u64) % 2 == 1;
             world.is_loaded = !matches!(
                 scenario,
                 LeaderSkippedOne | OldLeaderGoesOn(_) | Restart(_) | CutOffLeader(_)

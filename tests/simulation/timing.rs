@@ -77,7 +77,7 @@ fn a_recovery_of_eleven_minutes_is_waited_for_and_not_flooded() {
         let world = harness.world();
         let load = world.fluss.servers[1].load;
         assert_eq!((load.notify_resends, load.connections), (0, 2), "{load:?}");
-        assert_eq!(load.control_calls, 1, "{load:?}");
+        assert_eq!(load.control_calls, 2, "the question, and one sign of life: {load:?}");
         assert!(load.probes < 2 * RECOVERY as usize, "{load:?}");
         let versions =
             Vec::from_iter(world.store.log.iter().filter(|(_, it)| name(it) == "orders"));

@@ -52,7 +52,7 @@ pub enum EngineKind {
 impl EngineKind {
     pub fn dialect(self) -> &'static dyn Dialect {
         match self {
-            Self::Fluss => &FlussDialect,
+            Self::Fluss => &FlussDialect::ANY,
             Self::Doris => &DorisDialect::ANY,
         }
     }

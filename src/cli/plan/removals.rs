@@ -96,12 +96,14 @@ async fn deletion(
     let views = View::list(&target.driver.views_of(&path).await?);
     let broken = views.as_ref().map(|views| format!("; it breaks {views}")).unwrap_or_default();
     let undo = target.dialect.recovery(&path, live.id).unwrap_or("this cannot be undone".into());
+    let left = target.dialect.left_by_drop(&live.definition).map(|what| format!("; {what}"));
     let drop = Statement {
         statement: format!("DROP TABLE {}", path.quoted()),
         loses_data: true,
         breaks_views: views.is_some(),
         note: Some(format!(
-            "the table goes with all its rows, and no approval is asked{broken}; {undo}"
+            "the table goes with all its rows, and no approval is asked{broken}; {undo}{}",
+            left.unwrap_or_default()
         )),
         ..Statement::default()
     };

@@ -114,9 +114,18 @@ impl FindingsMemory {
 /// Says who restarts the coordinator, for the faults that only its restart clears.
 fn restart_advice(engine: &Engine, sources: &Sources<'_>) -> String {
     let own = engine.spec.restarts.as_ref().and_then(|restarts| restarts.coordinator.as_deref());
+    let set = own.unwrap_or("coordinator-server");
+    let leader = match sources.driver {
+        Some(Driver::Fluss(fluss)) => fluss.client.servers.advertised_coordinator(),
+        _ => None,
+    };
+    // Of several coordinators, only the leader's restart helps. Fluss's chart advertises pod names.
+    let ordinal = leader.and_then(|node| {
+        node.host.split('.').next()?.strip_prefix(set)?.strip_prefix('-')?.parse::<u16>().ok()
+    });
     let by_hand = format!(
-        "while all servers are up, restart the coordinator, as by kubectl delete pod {}-0 --namespace {}",
-        own.unwrap_or("coordinator-server"),
+        "while all servers are up, restart the coordinator, as by kubectl delete pod {set}-{} --namespace {}",
+        ordinal.unwrap_or(0),
         Key::of(&engine.metadata).namespace
     );
     match (own, sources.coordinator_held) {

@@ -63,6 +63,7 @@ impl Pods<'_> {
             Pod {
                 server: ordinal.into(),
                 uid: object.and_then(ResourceExt::uid),
+                ip: object.and_then(|pod| pod.status.as_ref()?.pod_ip.clone()),
                 is_outdated: object.is_some_and(|pod| {
                     pod.labels().get(REVISION) != status.update_revision.as_ref()
                 }),

@@ -17,6 +17,8 @@ use crate::{
         fluss::{
             ClusterSnapshot, Fluss,
             restart::{
+                coordinators,
+                coordinators::NextCoordinator,
                 recovery, rollout,
                 rollout::{LastEviction, NextPod, Pod},
             },
@@ -82,7 +84,7 @@ impl<'a> Restarter<'a> {
             engine.spec.restarts.clone().unwrap_or_default();
         let mut is_rolled_out = true;
         if let Some(name) = &tablet_servers {
-            let pending = obstacle(self.roll_out(engine, name).await)?;
+            let pending = obstacle(self.roll_out(engine, name, coordinator.as_deref()).await)?;
             is_rolled_out = pending.is_none();
             let message = pending.unwrap_or_else(|| {
                 Reason::PodsCurrent.because("every tablet server's pod is current and up")
@@ -117,6 +119,7 @@ impl<'a> Restarter<'a> {
         &mut self,
         engine: &mut Draft<'_, Engine>,
         name: &str,
+        coordinator: Option<&str>,
     ) -> Result<(), NotDone> {
         let set = self.pods(engine).of(name).await?;
         if !set.is_on_delete {
@@ -139,7 +142,13 @@ impl<'a> Restarter<'a> {
                 .map(|last| &*last.pod),
         };
         let alive = self.cluster.servers.keys().copied().collect();
-        let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine), last)?;
+        let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine), last);
+        // A server that is down comes back before all else, since no coordinator goes without it.
+        let is_for_down = matches!(next, Ok(NextPod::EvictDown(pod) | NextPod::EvictProven(pod)) if !alive.contains(&pod.server));
+        if let Some(name) = coordinator.filter(|_| !is_for_down) {
+            self.roll_out_coordinators(engine, name, last.claimed).await?;
+        }
+        let next = next?;
         let (pod, why) = match next {
             NextPod::Done => return Ok(()),
             NextPod::EvictDown(pod) => (pod, "it is outdated, and its server is already down"),
@@ -165,7 +174,51 @@ impl<'a> Restarter<'a> {
         Err(self.record_and_evict(engine, pod, proof, why).await?)
     }
 
-    /// Evicts the coordinator's pod, if that is safe. It always returns `Err`, with what the faults
+    /// Evicts the next outdated coordinator, and returns `Ok` once there is none. They go before the
+    /// tablet servers, since a server of Fluss 1.0.0 does not lead under an older coordinator.
+    async fn roll_out_coordinators(
+        &mut self,
+        engine: &mut Draft<'_, Engine>,
+        name: &str,
+        claimed: Option<&str>,
+    ) -> Result<(), NotDone> {
+        let set = self.pods(engine).of(name).await?;
+        if !set.pods.iter().any(|pod| pod.is_outdated) {
+            return Ok(());
+        } else if !set.is_on_delete {
+            let why = format!("the rollout of StatefulSet {name} comes first");
+            return Err(Reason::Restarting.because(why).into());
+        }
+        let next = coordinators::next_outdated(&set.pods, &self.leading_host())?;
+        let (NextCoordinator::Standby(pod) | NextCoordinator::Leader(pod)) = next;
+        require_repairs(engine, pod)?;
+        if set.pods.iter().any(|it| it != pod && claimed.is_some() && it.uid.as_deref() == claimed)
+        {
+            return Err(Reason::Restarting.because("an eviction may still be under way").into());
+        }
+        let (proof, why) = if next == NextCoordinator::Standby(pod) {
+            (None, "it is outdated, and only stands by")
+        } else {
+            self.scan.safety(engine).allows_coordinator().map_err(|why| {
+                Reason::RestartHeld
+                    .because(format!("pod {} is outdated, and waits: {why}", pod.name))
+            })?;
+            (
+                Some(self.fresh_scan(pod, None)?),
+                "it is outdated, and a scan has shown that restarting it is safe",
+            )
+        };
+        // This is a dry run, so that an eviction that would be refused is not recorded.
+        self.pods(engine).evict(pod, true).await?;
+        engine.status().last_eviction = Some(self.eviction(pod, None));
+        Err(self.record_and_evict(engine, pod, proof, why).await?)
+    }
+
+    fn leading_host(&self) -> String {
+        self.fluss.client.servers.advertised_coordinator().map(|it| it.host).unwrap_or_default()
+    }
+
+    /// Evicts the leading coordinator's pod, if that is safe. It always returns `Err`, with what the faults
     /// now wait for.
     async fn restart_coordinator(
         &mut self,
@@ -173,19 +226,15 @@ impl<'a> Restarter<'a> {
         name: &str,
     ) -> Result<(), NotDone> {
         let held = |why: String| NotDone::Because(Reason::RestartHeld.because(why));
-        let [pod] = &self.pods(engine).of(name).await?.pods[..] else {
-            return Err(held(format!("StatefulSet {name} does not have exactly one pod")));
-        };
-        if !pod.is_ready {
-            return Err(held(format!("pod {} is not ready", pod.name)));
-        }
+        let pods = self.pods(engine).of(name).await?.pods;
+        let pod = coordinators::leader(&pods, &self.leading_host())?;
         require_repairs(engine, pod)?;
         let interval = engine.spec.coordinator_interval().map_err(|why| held(why.to_string()))?;
         let leftovers = &self.scan.leftovers;
         let digest = digest::of_leftovers(leftovers.keys());
         if let Some(last) = engine.status().coordinator_eviction.clone() {
             let age = self.context.runtime.clock.elapsed_since(last.at);
-            let took_place = pod.uid.as_ref() != Some(&last.uid);
+            let took_place = pods.iter().all(|pod| pod.uid.as_ref() != Some(&last.uid));
             if took_place && last.cures.as_ref() == Some(&digest) {
                 return Err(held(
                     "one restart has not cleared it; read the coordinator's log".into(),

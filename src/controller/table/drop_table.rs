@@ -85,7 +85,7 @@ pub async fn drop_table(
         Replicas::Doris(..) => {
             let target = ledger::intend_without_replicas(&mut status.ledger, &path, live, now);
             write_ledger(table, &target).await?;
-            send(table, engine, &target).await.map(|_| Dropped::Again)
+            send(table, engine, &target, live).await.map(|_| Dropped::Again)
         }
     }
 }
@@ -173,7 +173,7 @@ async fn drop_on_fluss(
     // A server that has restarted since has closed its logs again, so the next round checks them
     // again.
     if !Guard::LogsOpenBeforeDrop.allows(logs_seen.is_recent())
-        || send(table, engine, &target).await? == Applied::Skipped
+        || send(table, engine, &target, live).await? == Applied::Skipped
     {
         return Ok(Dropped::Again);
     }
@@ -199,15 +199,15 @@ async fn send(
     table: &Draft<'_, Table>,
     engine: &EngineAccess,
     target: &DeletionTarget,
+    live: &LiveTable,
 ) -> Result<Applied, Stop> {
     let applied = engine.driver().drop(target, &engine.owner).await?;
     if applied == Applied::Done {
-        let recovery = engine
-            .dialect()
-            .recovery(&target.path, target.table_id)
-            .map(|how| format!("; {how}"))
-            .unwrap_or_default();
-        table.announce(&Reason::Dropped.because(format!("dropped {target}{recovery}"))).await;
+        let dialect = engine.dialect();
+        let recovery = dialect.recovery(&target.path, target.table_id);
+        let notes = recovery.into_iter().chain(dialect.left_by_drop(&live.definition));
+        let notes = String::from_iter(notes.map(|note| format!("; {note}")));
+        table.announce(&Reason::Dropped.because(format!("dropped {target}{notes}"))).await;
     }
     Ok(applied)
 }

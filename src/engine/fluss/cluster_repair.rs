@@ -12,11 +12,12 @@ use futures::future::join_all;
 
 use super::{
     checks::{
-        elections::Elections, half_created::HalfCreated, lost_rows::LostRows, outages::Outages,
-        partitions::MissingPartitions, tiering::Tiering,
+        disks::Disks, elections::Elections, half_created::HalfCreated, lost_rows::LostRows,
+        outages::Outages, partitions::MissingPartitions, tiering::Tiering,
     },
     client::FlussClient,
     deletion::{DeletionRepair, unrecorded::DroppedTables},
+    dialect::release::Release,
     leaders::{LeaderRepair, unowned::UnownedLeaders},
     restart::{recovery, safety::RestartSafety},
     round::{FlussReport, ScanRound},
@@ -33,6 +34,7 @@ use crate::{
 pub struct ClusterRepair {
     dropped_tables: DroppedTables,
     half_created: HalfCreated,
+    disks: Disks,
     elections: Elections,
     unowned_leaders: UnownedLeaders,
     outages: Outages,
@@ -62,6 +64,7 @@ impl ClusterRepair {
         report.common.tables = round.listing.tables.len();
         self.dropped_tables.repair(deletions, round, &mut report).await;
         // Causes come before their symptoms, which then get no finding of their own.
+        self.disks.check(fluss, round, &mut report).await;
         let causes = async {
             self.half_created.check(fluss, round, &mut report).await?;
             let dropped = self.dropped_tables.with_assigned_partitions(round);
@@ -102,6 +105,7 @@ async fn judge_safety(fluss: &FlussClient, round: &ScanRound<'_>, report: &mut F
             }
         }
     }
+    safety.is_ahead_of_coordinator = is_ahead_of_coordinator(fluss, round).await;
     // A server logs an error for each replica that it lacks, so servers are asked only when
     // nothing else stands in the way of a restart.
     let servers = round.cluster.servers.keys();
@@ -114,4 +118,17 @@ async fn judge_safety(fluss: &FlussClient, round: &ScanRound<'_>, report: &mut F
         };
         safety.absent.extend(join_all(servers.map(if_not_recovered)).await.into_iter().flatten());
     }
+}
+
+/// Whether a tablet server runs Fluss 1.0 under a coordinator of 0.9.
+async fn is_ahead_of_coordinator(fluss: &FlussClient, round: &ScanRound<'_>) -> bool {
+    let servers = &fluss.servers;
+    if !matches!(servers.release().await, Ok(Release::V0_9)) {
+        return false;
+    }
+    let is_ahead = async |server: &ServerId| {
+        let socket = servers.probe_socket(&*servers.tablet(*server).ok()?).await.ok()?;
+        Some(socket.capabilities.release > Release::V0_9)
+    };
+    join_all(round.cluster.servers.keys().map(is_ahead)).await.contains(&Some(true))
 }

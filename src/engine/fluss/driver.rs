@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{
     checks::half_created,
-    client::{FlussClient, ReplicaStatus, catalog, ddl, probe, settings},
+    client::{FlussClient, ReplicaStatus, catalog, create, ddl, probe, settings},
     cluster_repair::{ClusterRepair, RestartFacts},
     deletion::{DeletionRepair, assignments::registered_tables},
     dialect::{FlussDialect, names::IN_LAKE},
@@ -24,7 +24,7 @@ use crate::{
         scanner::Scanner,
     },
     liveness::Liveness,
-    net::{Credentials, Network},
+    net::{Network, Secrets},
     schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath},
 };
 
@@ -39,12 +39,12 @@ pub struct Fluss {
 impl Fluss {
     pub fn new(
         spec: &FlussSpec,
-        credentials: Option<Credentials>,
+        secrets: Secrets,
         network: Arc<dyn Network>,
         scan_interval: Duration,
         liveness: &Liveness,
     ) -> Self {
-        let client = Arc::new(FlussClient::new(spec, credentials, network));
+        let client = Arc::new(FlussClient::new(spec, secrets, network));
         Self {
             scanner: Scanner::start(FlussScan::new(client.clone()), scan_interval, liveness),
             leaders: LeaderRepair::new(client.clone()),
@@ -136,7 +136,7 @@ fn require_same_table(
 #[async_trait]
 impl Catalog for Fluss {
     async fn dialect(&self) -> Arc<dyn Dialect> {
-        Arc::new(FlussDialect)
+        Arc::new(FlussDialect(self.client.servers.release().await.ok()))
     }
 
     async fn cluster(&self) -> Result<Cluster> {
@@ -156,7 +156,7 @@ impl Catalog for Fluss {
     }
 
     async fn shortage(&self, table: &Definition, _: &Cluster) -> Result<Option<Shortage>> {
-        if !FlussDialect.has_property(table, IN_LAKE, "true") {
+        if !FlussDialect::ANY.has_property(table, IN_LAKE, "true") {
             return Ok(None);
         }
         let needs = format!("{IN_LAKE} needs the setting datalake.format on the cluster");
@@ -168,7 +168,7 @@ impl Catalog for Fluss {
     }
 
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
-        ddl::create(&self.client, path, table, owner).await
+        create::create(&self.client, path, table, owner).await
     }
 
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {

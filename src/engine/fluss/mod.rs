@@ -19,6 +19,6 @@ pub mod scan;
 mod snapshot;
 
 pub use cluster_repair::RestartFacts;
-pub use dialect::FlussDialect;
+pub use dialect::{FlussDialect, release::Release};
 pub use driver::Fluss;
 pub use snapshot::ClusterSnapshot;

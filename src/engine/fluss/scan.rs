@@ -118,6 +118,7 @@ async fn list(fluss: &FlussClient) -> Result<Listing> {
     let assignments = fluss.zookeeper.assignment_ids(&fluss.servers).await;
     if let Ok(ids) = &assignments {
         fluss.history.keep_only(ids);
+        fluss.bucket_counts.keep_only(ids);
     }
     Ok(Listing { tables: catalog::tables(&fluss.servers).await?, assignments })
 }

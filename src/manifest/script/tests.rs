@@ -33,7 +33,7 @@ fn a_table_is_in_the_catalog_and_the_database_that_the_script_has_chosen() {
         "alter shop.d",
         "drop shop.d",
     ];
-    assert_eq!(read(&FlussDialect, script), expected);
+    assert_eq!(read(&FlussDialect::ANY, script), expected);
 }
 
 #[test]
@@ -53,7 +53,10 @@ fn no_clause_that_a_table_cannot_hold_is_dropped() {
 fn nesting_has_a_limit() {
     for opening in ["(", "f(", "CASE WHEN ", "a[", "ARRAY[", "CAST("] {
         let script = format!("CREATE TABLE d.t (a INT, b AS {}", opening.repeat(50_000));
-        assert!(read(&FlussDialect, &script).concat().contains("nested more than 64"), "{opening}");
+        assert!(
+            read(&FlussDialect::ANY, &script).concat().contains("nested more than 64"),
+            "{opening}"
+        );
     }
 }
 
@@ -69,7 +72,7 @@ fn a_damaged_script_gives_tables_or_errors_that_lie_within_it() {
     for seed in noise::rounds(4000) {
         let dice = &mut fastrand::Rng::with_seed(seed);
         let (dialect, scripts): (&dyn Dialect, _) =
-            if dice.bool() { (&FlussDialect, &flink) } else { (&DorisDialect::ANY, &doris) };
+            if dice.bool() { (&FlussDialect::ANY, &flink) } else { (&DorisDialect::ANY, &doris) };
         let script = dice.choice(scripts).unwrap();
         let text = noise::garbled(dice, script);
         for read in Session::new(dialect, Some("d".into())).read(&text) {

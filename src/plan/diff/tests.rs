@@ -165,7 +165,7 @@ fn flink_can_open_the_table_after_any_change_to_its_computed_columns() {
             places.zip(stored).for_each(|(place, column)| *place = column);
             json!({"columns": columns})
         };
-        let mut subject = Subject::created(&spec(), &FlussDialect);
+        let mut subject = Subject::created(&spec(), &FlussDialect::ANY);
         for _ in 0..4 {
             let table = subject.converge(&spec()).result;
             let position =
@@ -191,13 +191,13 @@ fn an_expression_goes_with_the_spec_only_if_tablekeeper_added_it() {
         merged(spec(names), &json!({"watermark": {"column": "ours", "expression": "ours"}}))
     };
     let mut subject = Subject {
-        live: created(&spec(&["theirs"]), &FlussDialect),
+        live: created(&spec(&["theirs"]), &FlussDialect::ANY),
         past: Past::default(),
-        dialect: &FlussDialect,
+        dialect: &FlussDialect::ANY,
     };
     subject.live.marker = Marker::Owner(Owner { created: false, ..me() });
     subject.converge(&marked(&["theirs", "ours"]));
-    let left = FlussDialect.with_expressions(&subject.converge(&spec(&[])).result);
+    let left = FlussDialect::ANY.with_expressions(&subject.converge(&spec(&[])).result);
     assert_eq!(
         (left.column_names(), &left.watermark),
         (vec![&"ts".into(), &"theirs".into()], &None)

@@ -21,7 +21,7 @@ fn job(name: &str, phase: &str, generation: Option<i64>, status: Value) -> Alter
     let made = generation.map(|generation| {
         let mut table = table();
         table.metadata.generation = Some(generation);
-        table.job(name, &[], &crate::engine::fluss::FlussDialect)
+        table.job(name, &[], &crate::engine::fluss::FlussDialect::ANY)
     });
     let base =
         json!({"metadata": {"name": name}, "spec": {"tableRef": {"name": "t"}, "changes": []}});

@@ -32,7 +32,7 @@ impl Case {
 fn planned(changes: &[fn(&mut Case)]) -> String {
     let spec = json!({"columns": [{"name": "id", "type": "INT"}]});
     let mut case = Case {
-        live: created(&spec, &FlussDialect),
+        live: created(&spec, &FlussDialect::ANY),
         table: json!({"spec": spec}),
         is_held: true,
         is_unnoticed: false,
@@ -45,10 +45,10 @@ fn planned(changes: &[fn(&mut Case)]) -> String {
     let table = resource(&case.table);
     let me = me();
     let live = &case.live;
-    let declared = table.declaration(&FlussDialect).unwrap();
+    let declared = table.declaration(&FlussDialect::ANY).unwrap();
     let held = OwnedTable {
         live,
-        diff: diff::compare(&declared, &live.definition, &Past::default(), &FlussDialect),
+        diff: diff::compare(&declared, &live.definition, &Past::default(), &FlussDialect::ANY),
         health: Outcome::Ready(Reason::Serving.because("")),
         has_stale_marker: false,
         never_activated: case.is_unnoticed,
@@ -57,7 +57,7 @@ fn planned(changes: &[fn(&mut Case)]) -> String {
         grant: case.grant,
         suspension: case.suspension.as_ref(),
         repair_disabled_reason: case.disabled_reason.as_ref(),
-        ..fixtures::situation(&table, &me, &FlussDialect)
+        ..fixtures::situation(&table, &me, &FlussDialect::ANY)
     };
     let found = if case.is_held { Found::Held(held) } else { Found::Unowned(live, held.diff) };
     match plan(&situation, &declared, found) {

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use super::subjects::Subject;
 use crate::{
     engine::fluss::client::wire::{Peer, code::*, messages::*},
-    net::ZooKeeper,
+    net::{Target, ZooKeeper},
     simulation::{fluss::SERVERS, store::text},
 };
 
@@ -22,7 +22,9 @@ pub async fn all(subject: &mut impl Subject) {
     let spec = subject.spec();
     let network = subject.network();
     let coordinator = Peer::open(network, text(&spec["bootstrap"][0]), None).await.unwrap();
-    let zookeeper = network.zookeeper(text(&spec["zookeeper"]["connect"])).await.unwrap();
+    let address = text(&spec["zookeeper"]["connect"]);
+    let zookeeper = network.zookeeper(Target { address, credentials: None, tls: None });
+    let zookeeper = zookeeper.await.unwrap();
     let mut fluss = Client { subject, coordinator, zookeeper };
     fluss.the_catalog_refuses_with_these_codes().await;
     fluss.a_lost_notify_leader_and_isr_stays_lost_and_anyone_may_send_it().await;
@@ -255,6 +257,7 @@ impl<S: Subject> Client<'_, S> {
             replicas: servers(&assignment["buckets"]["0"]),
             isr: servers(&record["isr"]),
             bucket_epoch: number("bucket_epoch"),
+            ..Default::default()
         }
     }
 

@@ -18,6 +18,7 @@ pub struct Table {
     pub schema_id: i32,
     pub partitions: BTreeMap<String, i64>,
     pub has_been_led: bool,
+    pub bucket_count_epoch: i64,
 }
 
 pub const MARKER: &str = "tablekeeper.dev/owner";
@@ -72,11 +73,18 @@ impl Fluss {
         let is_whole = descriptor["partition_key"] == json!([]);
         let partitions = BTreeMap::new();
         let created_time = self.next_number();
-        let table =
-            Table { id, created_time, descriptor, schema_id: 1, partitions, has_been_led: false };
+        let table = Table {
+            id,
+            created_time,
+            descriptor,
+            schema_id: 1,
+            partitions,
+            has_been_led: false,
+            bucket_count_epoch: 0,
+        };
         self.tables.insert(name.into(), table);
         self.trace(format!("table {name} is created with id {id}"));
-        let is_noticed = self.tables_to_overlook == 0;
+        let is_noticed = self.tables_to_overlook == 0 || self.is_1_0;
         self.tables_to_overlook = self.tables_to_overlook.saturating_sub(1);
         self.overlooked.remove(&id);
         if is_whole {

@@ -14,13 +14,18 @@ use crate::{
 };
 
 const LATENCY: Duration = Duration::from_millis(2);
+const DROP_TIMEOUT: Duration = Duration::from_secs(200);
 
 impl Fluss {
     pub fn stop_coordinator(&mut self) {
         self.coordinator.is_down = true;
         self.coordinator.restarts += 1;
+        self.drops.clear();
         self.mail.retain(|_, mail| {
-            !matches!(mail, Mail::NotifyLeaderAndIsr(..) | Mail::StopReplica(..))
+            !matches!(
+                mail,
+                Mail::NotifyLeaderAndIsr(..) | Mail::StopReplica(..) | Mail::DropTimeout(_)
+            )
         });
     }
 
@@ -28,6 +33,7 @@ impl Fluss {
     /// assignment is left.
     pub fn start_coordinator(&mut self) {
         if std::mem::take(&mut self.coordinator.is_down) {
+            self.coordinator_epoch += i32::from(self.is_1_0);
             self.coordinator_started_at = Some(Instant::now());
             self.buckets.values_mut().for_each(|bucket| bucket.is_noticed = true);
             self.overlooked.clear();
@@ -83,6 +89,7 @@ impl Fluss {
                     replicas: bucket.replicas.clone(),
                     isr: record.isr.iter().copied().collect(),
                     bucket_epoch: record.bucket_epoch,
+                    ..NotifyEntry::default()
                 });
             }
         }
@@ -100,8 +107,33 @@ impl Fluss {
     ) -> Vec<BucketId> {
         let dropped = self.buckets.keys().copied().filter(|id| is_dropped(id) && self.is_live(*id));
         let dropped = Vec::from_iter(dropped);
-        self.send_stop_replica(&dropped);
+        if !self.is_1_0 {
+            self.send_stop_replica(&dropped);
+        } else if !dropped.is_empty() {
+            for id in &dropped {
+                let bucket = self.buckets.get_mut(id).unwrap();
+                bucket.owed = Some(bucket.replicas.iter().copied().collect());
+            }
+            self.drops.push_back(dropped.clone());
+            if self.drops.len() == 1 {
+                self.admit_drop();
+            }
+        }
         dropped
+    }
+
+    fn admit_drop(&mut self) {
+        let Some(mut dropped) = self.drops.front().cloned() else { return };
+        self.post(Instant::now() + DROP_TIMEOUT, Mail::DropTimeout(dropped.clone()));
+        dropped.retain(|id| self.buckets.get(id).is_some_and(|it| it.owed.is_some()));
+        self.send_stop_replica(&dropped);
+    }
+
+    pub(super) fn next_drop_after(&mut self, ended: &[BucketId]) {
+        if self.drops.pop_front_if(|first| first == ended).is_some() {
+            self.mail.retain(|_, mail| !matches!(mail, Mail::DropTimeout(_)));
+            self.admit_drop();
+        }
     }
 
     fn send_stop_replica(&mut self, dropped: &[BucketId]) {
@@ -123,6 +155,7 @@ impl Fluss {
     /// Deletes one server's replicas. An assignment is removed once every server has replied for
     /// all of it.
     pub(super) fn finish_deletion(&mut self, server: i32, buckets: &[BucketId]) {
+        self.server(server).coordinator_epoch = self.coordinator_epoch;
         for id in buckets {
             self.delete_replica(server, *id);
             let owed = self.buckets.get_mut(id).and_then(|bucket| bucket.owed.as_mut());
@@ -131,6 +164,10 @@ impl Fluss {
         let open = self.buckets.iter().filter(|(_, it)| it.owed != Some(BTreeSet::new()));
         let open: BTreeSet<AssignmentId> = open.map(|(id, _)| (*id).into()).collect();
         self.buckets.retain(|id, _| open.contains(&(*id).into()));
+        let is_over = |first: &Vec<BucketId>| !first.iter().any(|id| self.buckets.contains_key(id));
+        if let Some(first) = self.drops.front().cloned().filter(is_over) {
+            self.next_drop_after(&first);
+        }
     }
 
     /// Sends a control call. The calls to one server arrive in order.

@@ -1,4 +1,4 @@
-//! A Fluss 0.9 cluster of three servers, with logs, as a state machine.
+//! A Fluss cluster of three servers, with logs, as a state machine. It is of release 0.9 or 1.0.
 //!
 //! Fluss can lose rows by itself. Here it cannot: a replica that the coordinator has told of an
 //! election finds where its log parts from the leader's, and gives up no acknowledged row. One that
@@ -14,7 +14,7 @@ mod wire;
 mod zookeeper;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -34,6 +34,12 @@ pub const SERVERS: [i32; 3] = [0, 1, 2];
 
 #[derive(Default)]
 pub struct Fluss {
+    /// Whether it is release 1.0.0, with a coordinator epoch, standbys, a queue of drops, and
+    /// bucket counts that can change.
+    pub is_1_0: bool,
+    coordinator_epoch: i32,
+    /// The drops that wait for their turn, and before them the one that has it.
+    drops: VecDeque<Vec<BucketId>>,
     pub tables: BTreeMap<String, Table>,
     /// The buckets whose assignment is in ZooKeeper.
     pub buckets: BTreeMap<BucketId, Bucket>,
@@ -72,6 +78,8 @@ pub struct Server {
     pub process: Process,
     /// The server runs, but its ZooKeeper session has ended.
     is_expired: bool,
+    /// The highest coordinator epoch that the server has been sent since it started.
+    coordinator_epoch: i32,
     pub delivery: Delivery,
     pub load: Load,
     /// The server acknowledges the operator's repairs, and does nothing.
@@ -171,6 +179,8 @@ pub struct Lead {
 enum Mail {
     NotifyLeaderAndIsr(i32, Vec<NotifyEntry>),
     StopReplica(i32, Vec<BucketId>),
+    /// The coordinator stops waiting for this drop, and goes on with the next.
+    DropTimeout(Vec<BucketId>),
     /// A leader's request, with the record that it wants.
     IsrRequest(BucketId, Record),
     /// The coordinator's answer to a proposal, which says whether the record was written.
@@ -234,6 +244,7 @@ impl Fluss {
         while let Some(mail) = self.mail.first_entry().filter(|it| it.key().0 <= Instant::now()) {
             match mail.remove() {
                 Mail::NotifyLeaderAndIsr(server, entries) => {
+                    self.server(server).coordinator_epoch = self.coordinator_epoch;
                     for entry in entries {
                         if self.is_live(entry.bucket.clone().into()) {
                             self.notify(server, &entry, Sender::Coordinator).ok();
@@ -241,6 +252,7 @@ impl Fluss {
                     }
                 }
                 Mail::StopReplica(server, buckets) => self.finish_deletion(server, &buckets),
+                Mail::DropTimeout(buckets) => self.next_drop_after(&buckets),
                 Mail::IsrRequest(bucket, record) => self.decide_isr_change(bucket, record),
                 Mail::IsrReply(bucket, record, is_written) => {
                     self.apply_isr_reply(bucket, &record, is_written)
@@ -270,4 +282,9 @@ pub fn label(BucketId { table, partition, number }: BucketId) -> String {
         Some(partition) => format!("{table}/{partition}#{number}"),
         None => format!("{table}#{number}"),
     }
+}
+
+/// Returns the follower that the record of a bucket on Fluss 1.0 names as its standby.
+fn standby(replicas: &[i32], leader: i32) -> Vec<i32> {
+    Vec::from_iter(replicas.iter().copied().find(|id| *id != leader))
 }

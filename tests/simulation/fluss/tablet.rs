@@ -2,7 +2,9 @@
 
 use tokio::time::Instant;
 
-use super::{Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Server, Tail, label};
+use super::{
+    Bucket, Fluss, Happening, Lead, Log, Mail, Replica, Sender, Server, Tail, label, standby,
+};
 use crate::{
     engine::fluss::client::wire::{
         code,
@@ -30,13 +32,14 @@ impl Fluss {
         server.process.is_down = true;
         server.process.restarts += 1;
         server.is_expired = false;
+        server.coordinator_epoch = 0;
         server.locked_until = None;
         server.last_mail = None;
         server.replicas.clear();
         self.mail.retain(|_, mail| match mail {
             Mail::NotifyLeaderAndIsr(to, _) | Mail::StopReplica(to, _) => *to != id,
             Mail::IsrReply(_, record, _) => record.leader != id,
-            Mail::IsrRequest(..) => true,
+            Mail::IsrRequest(..) | Mail::DropTimeout(_) => true,
         });
         self.count_servers();
     }
@@ -62,6 +65,18 @@ impl Fluss {
             server.epochs_at_start = self.buckets.iter().filter_map(epoch).collect();
         }
         self.count_servers();
+    }
+
+    /// A server adopts any higher epoch, and would then refuse its coordinator.
+    pub(super) fn check_coordinator_epoch(&mut self, id: i32, epoch: i32) -> Result<(), Refusal> {
+        assert!(epoch <= self.coordinator_epoch, "the operator has locked the coordinator out");
+        let known = &mut self.server(id).coordinator_epoch;
+        if epoch < *known {
+            let text = format!("The latest known coordinator epoch is {known}.");
+            return Err((code::STALE_COORDINATOR_EPOCH, text));
+        }
+        *known = epoch;
+        Ok(())
     }
 
     pub(super) fn notify(
@@ -136,6 +151,15 @@ impl Fluss {
     fn note_resend(&mut self, id: i32, entry: &NotifyEntry, is_election: bool) {
         let bucket: BucketId = entry.bucket.clone().into();
         self.server(id).load.notify_resends += 1;
+        if self.is_1_0 && self.is_live(bucket) {
+            assert_eq!(
+                entry.standby,
+                standby(&entry.replicas, entry.leader),
+                "a standby is erased"
+            );
+            let count = self.buckets_of(bucket.table.0, bucket.partition.map(|it| it.0)).count();
+            assert_eq!(entry.bucket_count, Some(count as i32), "a leader routes by a wrong count");
+        }
         let (leader, epoch) = (entry.leader, entry.leader_epoch);
         self.trace(format!(
             "server {id} takes leader {leader}, epoch {epoch} for {}",
@@ -170,17 +194,23 @@ impl Fluss {
         }
     }
 
-    /// Handles a StopReplica. The server does not ask whether the table was dropped, and deletes
-    /// only what it holds.
+    /// Handles a StopReplica. The server does not ask whether the table was dropped, and before
+    /// 1.0 deletes only what it holds.
     pub(super) fn stop_replica(&mut self, id: i32, request: &Stop) -> Result<(), Refusal> {
         let bucket = request.bucket.clone().into();
+        let sweeps = self.is_1_0 && request.delete;
         let server = self.server(id);
         if server.replicas.contains_key(&bucket) {
             server.note_seen(bucket);
         }
-        let Some(replica) = server.replicas.get_mut(&bucket) else { return Ok(()) };
-        check_leader_epoch(replica, request.leader_epoch)?;
-        replica.is_halted = true;
+        match server.replicas.get_mut(&bucket) {
+            Some(replica) => {
+                check_leader_epoch(replica, request.leader_epoch)?;
+                replica.is_halted = true;
+            }
+            None if sweeps && server.disk.contains_key(&bucket) => {}
+            None => return Ok(()),
+        }
         if request.delete {
             let had_rows = !server.disk[&bucket].rows.is_empty();
             let with_remote_files = request.delete_remote;
@@ -198,8 +228,8 @@ impl Fluss {
     }
 
     pub(super) fn delete_replica(&mut self, id: i32, bucket: BucketId) {
-        let server = self.server(id);
-        if server.replicas.remove(&bucket).is_some() {
+        let server = &mut self.servers[id as usize];
+        if server.replicas.remove(&bucket).is_some() || self.is_1_0 {
             server.disk.remove(&bucket);
         }
     }

@@ -1,4 +1,4 @@
-//! Answers the requests to each simulated server. An error is one of Fluss's error codes.
+//! Answers the requests to each simulated server.
 
 use bytes::Bytes;
 use prost::Message;
@@ -15,6 +15,15 @@ pub enum Node {
     Tablet(i32),
 }
 
+/// The first field of both control requests.
+#[derive(Clone, Message)]
+struct ControlHead {
+    #[prost(int32, required, tag = "1")]
+    coordinator_epoch: i32,
+}
+
+const WRONG_BUCKET_COUNT: i32 = 74;
+
 fn read<M: Message + Default>(body: Bytes) -> M {
     M::decode(body).unwrap()
 }
@@ -27,10 +36,18 @@ impl Fluss {
         }
     }
 
-    pub fn answer(&mut self, node: Node, key: i16, body: Bytes) -> Result<Vec<u8>, i32> {
-        match (key, node) {
+    pub fn answer(&mut self, node: Node, key: i16, body: Bytes) -> Result<Vec<u8>, Refusal> {
+        if let (Node::Tablet(id), NotifyRequest::API_KEY | StopReplicaRequest::API_KEY) =
+            (node, key)
+        {
+            self.check_coordinator_epoch(id, read::<ControlHead>(body.clone()).coordinator_epoch)?;
+        }
+        let answer = match (key, node) {
             (ApiVersionsRequest::API_KEY, _) => {
-                let apis = (1000..=1059).map(|key| ApiRange { key, min: 0, max: 0 }).collect();
+                let last = if self.is_1_0 { 1066 } else { 1059 };
+                let api =
+                    |key| ApiRange { key, min: 0, max: i32::from(self.is_1_0 && key == 1044) };
+                let apis = (1000..=last).map(api).collect();
                 let server_type = Some(if node == Node::Coordinator { 1 } else { 2 });
                 Ok(ApiVersionsResponse { apis, server_type }.encode_to_vec())
             }
@@ -42,7 +59,8 @@ impl Fluss {
             (_, Node::Coordinator) if self.is_failing => Err(code::UNKNOWN),
             (_, Node::Coordinator) => self.answer_as_coordinator(key, body),
             (_, Node::Tablet(id)) => Ok(self.answer_as_server(id, key, body)),
-        }
+        };
+        answer.map_err(|code| (code, String::new()))
     }
 
     fn answer_as_coordinator(&mut self, key: i16, body: Bytes) -> Result<Vec<u8>, i32> {
@@ -127,7 +145,13 @@ impl Fluss {
                 self.create_partition(&path.table, &spec.values[0].value)?;
             }
             AlterTableRequest::API_KEY => {
-                let AlterTableRequest { path, properties, columns, .. } = read(body);
+                let SetBucketsRequest { path, buckets, .. } = read(body.clone());
+                if self.is_1_0 && buckets.count > 0 {
+                    let table = self.table(&path.table)?;
+                    table.descriptor["bucket_count"] = buckets.count.into();
+                    table.bucket_count_epoch += 1;
+                }
+                let AlterTableRequest { properties, columns, .. } = read(body);
                 for NewColumn { name, type_json, .. } in columns {
                     self.add_column(
                         &path.table,
@@ -166,6 +190,7 @@ impl Fluss {
                 json,
                 created_time: table.created_time,
                 modified_time: table.created_time,
+                bucket_count_epoch: self.is_1_0.then_some(table.bucket_count_epoch),
                 buckets: buckets(table_id, None),
             })
         };
@@ -195,6 +220,7 @@ impl Fluss {
             FetchLogRequest::API_KEY => return self.probe(id, read(body)).encode_to_vec(),
             ListOffsetsRequest::API_KEY => return self.offsets(id, read(body)).encode_to_vec(),
             SettingsRequest::API_KEY => return SettingsResponse::default().encode_to_vec(),
+            EmptyWriteRequest::API_KEY => return Vec::new(),
             StopReplicaRequest::API_KEY => {
                 let stops = read::<StopReplicaRequest>(body).stops.into_iter();
                 let feigns = self.server(id).feigns;
@@ -217,11 +243,28 @@ impl Fluss {
         ControlResponse { results }.encode_to_vec()
     }
 
+    /// Whether a client's request lacks the count of a partition whose table has had another.
+    fn is_misrouted(&self, id: BucketId, count: Option<i32>) -> bool {
+        let has_changed =
+            self.tables.values().any(|it| it.id == id.table.0 && it.bucket_count_epoch > 0);
+        has_changed
+            && count
+                != Some(self.buckets_of(id.table.0, id.partition.map(|it| it.0)).count() as i32)
+    }
+
     fn probe(&mut self, id: i32, request: FetchLogRequest) -> FetchLogResponse {
         self.server(id).load.probes += 1;
         let table = |FetchTable { table_id, buckets, .. }| {
-            let answer = |FetchBucket { partition_id, bucket, .. }| {
+            let answer = |FetchBucket { partition_id, bucket, bucket_count, .. }| {
                 let asked = BucketId::from(BucketRef { table_id, partition_id, bucket });
+                if self.is_misrouted(asked, bucket_count) {
+                    return FetchedBucket {
+                        partition_id,
+                        bucket,
+                        code: Some(WRONG_BUCKET_COUNT),
+                        message: None,
+                    };
+                }
                 let leads =
                     self.server(id).replicas.get(&asked).is_some_and(|it| it.lead.is_some());
                 self.happenings.extend(leads.then_some(Happening::AnsweredAsLeader(id, asked)));
@@ -244,8 +287,17 @@ impl Fluss {
 
     fn offsets(&mut self, id: i32, request: ListOffsetsRequest) -> ListOffsetsResponse {
         const LEADER_START: i32 = 3;
-        let ListOffsetsRequest { follower, offset_type, table_id, partition_id, buckets, .. } =
-            request;
+        let ListOffsetsRequest {
+            follower,
+            offset_type,
+            table_id,
+            partition_id,
+            buckets,
+            bucket_count,
+            ..
+        } = request;
+        let first = BucketId::from(BucketRef { table_id, partition_id, bucket: 0 });
+        assert!(follower >= 0 || !self.is_live(first) || !self.is_misrouted(first, bucket_count));
         let server = self.server(id);
         let answer = |bucket| {
             let asked = BucketId::from(BucketRef { table_id, partition_id, bucket });

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Bucket, Fluss};
+use super::{Bucket, Fluss, standby};
 use crate::{
     net::Node,
     schema::{AssignmentId, BucketId, PartitionId, TableId},
@@ -21,7 +21,8 @@ impl Fluss {
             ["coordinators", "active"] if self.coordinator.is_down => None,
             ["coordinators", "active"] => node(json!({"listeners": "CLIENT://coordinator:9124"})),
             ["metadata", "databases", _, "tables", name] => {
-                node(json!({"table_id": self.tables.get(name)?.id}))
+                let table = self.tables.get(name)?;
+                node(json!({"table_id": table.id, "bucket_count_epoch": table.bucket_count_epoch}))
             }
             ["metadata", "databases", _, "tables", table, "partitions", name] => {
                 let table = self.tables.get(table)?;
@@ -41,18 +42,17 @@ impl Fluss {
                 .find_map(|(_, it)| it.record.as_ref())
                 .and(node(json!({}))),
             ["tabletservers", kind, id, "buckets", number, "leader_isr"] => {
-                let record = self
-                    .assigned(kind, id)
-                    .get(number.parse::<usize>().ok()?)?
-                    .1
-                    .record
-                    .as_ref()?;
-                let data = json!({
+                let bucket = self.assigned(kind, id).get(number.parse::<usize>().ok()?)?.1;
+                let record = bucket.record.as_ref()?;
+                let mut data = json!({
                     "leader": record.leader,
                     "leader_epoch": record.leader_epoch,
                     "isr": record.isr,
                     "bucket_epoch": record.bucket_epoch,
                 });
+                if self.is_1_0 {
+                    data["standby_replicas"] = json!(standby(&bucket.replicas, record.leader));
+                }
                 Some(Node { version: record.version, ..node(data)? })
             }
             _ => panic!("the simulated ZooKeeper does not know {path}"),

@@ -27,6 +27,7 @@ pub const COORDINATOR: &str = "coordinator-server";
 pub struct Kubelet<'a> {
     bed: &'a TestEnv,
     pods: Api<Pod>,
+    coordinators: usize,
     /// The faults that begin when a server next starts.
     on_start: Mutex<BTreeMap<Node, Trap<'a>>>,
     stopped: Mutex<Vec<Node>>,
@@ -51,13 +52,17 @@ impl<'a> Kubelet<'a> {
         let kubelet = Self {
             bed,
             pods: Api::namespaced(kubernetes.client(), "default"),
+            coordinators: if bed.fluss().has_standby() { 2 } else { 1 },
             on_start: Mutex::default(),
             stopped: Mutex::default(),
             is_over: AtomicBool::new(false),
         };
         let controllers = kubernetes.run_controllers();
         kubelet.apply(TABLET_SERVERS, 3, strategy);
-        kubelet.apply(COORDINATOR, 1, "RollingUpdate");
+        match kubelet.coordinators {
+            1 => kubelet.apply(COORDINATOR, 1, "RollingUpdate"),
+            several => kubelet.apply(COORDINATOR, several, strategy),
+        }
         let result = thread::scope(|scope| {
             let _ending = Ending(&kubelet.is_over);
             scope.spawn(|| kubelet.tend());
@@ -74,6 +79,13 @@ impl<'a> Kubelet<'a> {
     pub fn set_image(&self, image: &str) {
         let (set, image) = (format!("statefulset/{TABLET_SERVERS}"), format!("fluss={image}"));
         self.bed.kubernetes().kubectl(&["set", "image", &set, &image]);
+    }
+
+    /// Gives the coordinators' template another image, and then the tablet servers'.
+    pub fn upgrade(&self, image: &str) {
+        let set = format!("statefulset/{COORDINATOR}");
+        self.bed.kubernetes().kubectl(&["set", "image", &set, &format!("fluss={image}")]);
+        self.set_image(image);
     }
 
     /// Begins a fault just before that server next starts.
@@ -96,7 +108,8 @@ impl<'a> Kubelet<'a> {
         };
         until("the pods are current and ready", || {
             generations("metadata.generation") == generations("status.observedGeneration")
-                && self.bed.kubernetes().kubectl(&["get", "statefulsets", counts]) == "1 3 1 3"
+                && self.bed.kubernetes().kubectl(&["get", "statefulsets", counts])
+                    == format!("{0} 3 {0} 3", self.coordinators)
         });
     }
 
@@ -132,6 +145,7 @@ impl<'a> Kubelet<'a> {
         let (name, fluss) = (pod.name_any(), self.bed.fluss());
         let node = match name.strip_prefix(TABLET_SERVERS) {
             Some(ordinal) => Node::Tablet(ordinal[1..].parse().expect("an ordinal")),
+            None if name.ends_with("-1") => Node::Standby,
             None => Node::Coordinator,
         };
         if pod.metadata.deletion_timestamp.is_some() {
@@ -148,7 +162,9 @@ impl<'a> Kubelet<'a> {
         let fault = self.on_start.lock().remove(&node).map(|begin| begin());
         fluss.open_server(node);
         let ready = json!({"type": "Ready", "status": "True"});
-        let running = Patch::Merge(json!({"status": {"phase": "Running", "conditions": [ready]}}));
+        let running = Patch::Merge(
+            json!({"status": {"phase": "Running", "podIP": node.host(), "conditions": [ready]}}),
+        );
         RUNTIME.block_on(self.pods.patch_status(&name, &Default::default(), &running)).ok();
         fault
     }

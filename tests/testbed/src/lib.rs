@@ -3,6 +3,7 @@
 //!
 //! Calls block, and panic with the cause when they fail. [`TestEnv`] is the place to start.
 
+mod certificates;
 mod doris;
 mod env;
 mod flink;
@@ -23,7 +24,7 @@ pub use env::{DATABASE, Product, TestEnv};
 pub use flink::Flink;
 pub use fluss::{
     Acks, Action, Backup, BareClient, Call, Fault, Fluss, JavaClient, LiveTable, Node, Record,
-    Request, Sender, Traffic, When,
+    Request, SecureZooKeeper, Sender, Traffic, When,
 };
 pub use installation::RELEASE;
 pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};

@@ -30,13 +30,29 @@ const PACKAGES: [&str; 7] = [
 /// Maven coordinates, and the jar's SHA-256.
 type Jar = (&'static str, &'static str);
 
-const SERVER: Jar = (
-    "org.apache.fluss:fluss-server:0.9.1-incubating",
-    "fdda82aa7cc936086c420090920836066d48d741cf7e0aadde3c0e6f0832a169",
-);
-const CLIENT: Jar = (
-    "org.apache.fluss:fluss-client:0.9.1-incubating",
-    "6921994a2067704ac714cb03cc727ff8448453815eda83b792cd6f937fc491d2",
+/// The release of Fluss, unless `TABLEKEEPER_TEST_FLUSS` names another version or a folder of jars.
+const FLUSS: &str = "0.9.1-incubating";
+/// The SHA-256 of each of its jars.
+const FLUSS_JARS: [(&str, &str); 4] = [
+    ("fluss-server", "fdda82aa7cc936086c420090920836066d48d741cf7e0aadde3c0e6f0832a169"),
+    ("fluss-client", "6921994a2067704ac714cb03cc727ff8448453815eda83b792cd6f937fc491d2"),
+    ("fluss-lake-paimon", "b14ba33929f3c2e15d7d2220d1f5337217c74971f3c7e59d33625047ca68192b"),
+    ("fluss-lake-iceberg", "b9d8aa37a1a1a1eb14c1a365ae40e8114dcff26367cdc08156ae4f6d0d911d93"),
+];
+/// What Fluss's own distribution puts beside its lake plugins, for 0.9 and for later releases.
+const PAIMON: [Jar; 2] = [
+    (
+        "org.apache.paimon:paimon-bundle:1.3.1",
+        "ec0a91c0cf6c1da46c7175b7778e3207395eca10272d891fa49770ec7a780162",
+    ),
+    (
+        "org.apache.paimon:paimon-bundle:1.4.2",
+        "85a1587409e6c044b46eb20370a46ecd288576b8bc7aadf6b0432a4f2370f5d1",
+    ),
+];
+const HADOOP: Jar = (
+    "org.apache.flink:flink-shaded-hadoop-2-uber:2.8.3-10.0",
+    "492b2a559f2a1dad3808b51d9a26a575dbb1202004c9f85f5059c520e0632127",
 );
 const LOGGING: [Jar; 4] = [
     (
@@ -65,6 +81,8 @@ pub struct Tools {
     control_plane: PathBuf,
     logging_jars: Vec<PathBuf>,
     pub server_jars: Vec<PathBuf>,
+    /// Whether the Fluss under test is of release 0.9.
+    pub is_fluss_0_9: bool,
     pub client_jars: Vec<PathBuf>,
 }
 
@@ -108,13 +126,25 @@ impl Tools {
         let programs = install_programs(&cache, &PACKAGES)?;
         let version = env::var("TABLEKEEPER_TEST_KUBERNETES").unwrap_or(KUBERNETES.into());
         let control_plane = install_programs(&cache, &[&format!("kubernetes-server={version}")])?;
-        let jar = |jar: &Jar| install_jar(*jar, &cache, &programs);
+        let jar =
+            |(coordinates, hash): &Jar| install_jar(coordinates, Some(hash), &cache, &programs);
         let logging: Vec<PathBuf> = LOGGING.iter().map(jar).collect::<Result<_>>()?;
-        let server = jar(&SERVER)?;
+        let server = fluss_jar("fluss-server", &cache, &programs)?;
+        let is_fluss_0_9 = server
+            .file_name()
+            .is_some_and(|it| it.to_string_lossy().starts_with("fluss-server-0.9"));
         let reporter = build_reporter(&cache, &programs, &server)?;
         let server_jars = [vec![server, reporter], logging.clone()].concat();
-        let client_jars = [vec![jar(&CLIENT)?], logging.clone()].concat();
-        Ok(Self { programs, control_plane, logging_jars: logging, server_jars, client_jars })
+        let client_jars =
+            [vec![fluss_jar("fluss-client", &cache, &programs)?], logging.clone()].concat();
+        Ok(Self {
+            programs,
+            control_plane,
+            logging_jars: logging,
+            server_jars,
+            is_fluss_0_9,
+            client_jars,
+        })
     }
 }
 
@@ -141,10 +171,56 @@ fn install_programs(cache: &Path, packages: &[&str]) -> Result<PathBuf> {
     Ok(prefix)
 }
 
-fn install_jar((coordinates, hash): Jar, cache: &Path, programs: &Path) -> Result<PathBuf> {
+/// Finds one of Fluss's jars in the folder that the environment names, or fetches it.
+fn fluss_jar(name: &str, cache: &Path, programs: &Path) -> Result<PathBuf> {
+    let source = env::var("TABLEKEEPER_TEST_FLUSS").ok().filter(|it| !it.is_empty());
+    let source = source.unwrap_or(FLUSS.into());
+    if source.contains('/') {
+        let is_it = |file: &PathBuf| {
+            let file = file.file_name().unwrap_or_default().to_string_lossy();
+            file.starts_with(&format!("{name}-")) && file.ends_with(".jar")
+        };
+        let files = fs::read_dir(&source).with_context(|| format!("cannot read {source}"))?;
+        let jar = files.flatten().map(|file| file.path()).find(is_it);
+        return Ok(std::path::absolute(
+            jar.with_context(|| format!("{source} has no {name}-*.jar"))?,
+        )?);
+    }
+    let pinned = FLUSS_JARS.iter().find(|(jar, _)| *jar == name && source == FLUSS);
+    install_jar(
+        &format!("org.apache.fluss:{name}:{source}"),
+        pinned.map(|it| it.1),
+        cache,
+        programs,
+    )
+}
+
+/// The class path of a lake's catalog, `paimon` or `iceberg`. It is fetched when a test needs it.
+pub fn lake_jars(format: &str) -> Vec<PathBuf> {
+    let install = || -> Result<Vec<PathBuf>> {
+        let (Tools { programs, is_fluss_0_9, .. }, cache) = (tools(), cache_directory()?);
+        let lock = File::create(cache.join("lock"))?;
+        lock.lock()?;
+        let mut jars = vec![fluss_jar(&format!("fluss-lake-{format}"), &cache, programs)?];
+        let paimon = (format == "paimon").then_some(PAIMON[usize::from(!is_fluss_0_9)]);
+        for (coordinates, hash) in paimon.into_iter().chain([HADOOP]) {
+            jars.push(install_jar(coordinates, Some(hash), &cache, programs)?);
+        }
+        Ok(jars)
+    };
+    install().unwrap_or_else(|error| panic!("cannot set up {format}: {error:#}"))
+}
+
+fn install_jar(
+    coordinates: &str,
+    hash: Option<&str>,
+    cache: &Path,
+    programs: &Path,
+) -> Result<PathBuf> {
     let name = coordinates.split(':').skip(1).collect::<Vec<_>>().join("-");
     let jar = cache.join(format!("{name}.jar"));
-    let is_intact = || fs::read(&jar).is_ok_and(|bytes| sha256(bytes) == hash);
+    let is_intact =
+        || fs::read(&jar).is_ok_and(|bytes| hash.is_none_or(|hash| sha256(bytes) == hash));
     if !is_intact() {
         announce(&format!("Fetching {coordinates}"));
         fs::remove_file(&jar).ok();

@@ -19,7 +19,7 @@ use crate::{
         doris::dialect::release::Release,
         error::{EngineError, ErrorKind, Result, count_call},
     },
-    net::{Certificates, Network, Row, Secrets, Sql, SqlError, SqlTarget},
+    net::{Certificates, Network, Row, Secrets, Sql, SqlError, Target},
     schema::Origin,
     status::text,
 };
@@ -242,7 +242,7 @@ impl Session<'_> {
         let no_certificates = Certificates::default();
         let certificates = secrets.certificates.as_ref().unwrap_or(&no_certificates);
         let tls = spec.tls.as_ref().map(|tls| (certificates, tls.server_name.as_deref()));
-        let target = SqlTarget { address, credentials: secrets.credentials.as_ref(), tls };
+        let target = Target { address, credentials: secrets.credentials.as_ref(), tls };
         let sql = within(address, "Connect", CONNECT_DEADLINE, network.mysql(target)).await?;
         self.connection = Some(Connection {
             address: address.into(),

@@ -40,6 +40,10 @@ impl Elections {
             if status.is_unnoticed && !status.partitions.is_empty() {
                 missed.insert(status.id, Some(path));
             }
+            // A server with a full disk refuses to lead, and no restart of the coordinator cures that.
+            if !report.safety.full_disks.is_empty() && report.explained.contains(path) {
+                continue;
+            }
             let due = status.buckets.iter().filter(|bucket| is_due(bucket, status, round));
             waiting.extend(due.map(|bucket| (bucket.id, path)));
         }

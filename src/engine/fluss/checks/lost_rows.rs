@@ -172,8 +172,8 @@ impl<'a> Read<'a> {
     /// too, with offsets that prove nothing.
     async fn offsets(&self, fluss: &FlussClient, which: Offset) -> Result<Vec<(BucketId, i64)>> {
         let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(self.leader)?).await?;
-        let offsets = server_reads::offsets(&peer, &self.buckets, which).await?;
-        let leads = server_reads::leadership(&peer, &self.buckets).await?;
+        let offsets = server_reads::offsets(fluss, &peer, &self.buckets, which).await?;
+        let leads = server_reads::leadership(fluss, &peer, &self.buckets).await?;
         let led =
             offsets.into_iter().filter(|(bucket, _)| matches!(leads.get(bucket), Some(Ok(true))));
         Ok(led.filter_map(|(bucket, offset)| Some((bucket, offset?))).collect())

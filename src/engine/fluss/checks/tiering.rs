@@ -1,31 +1,15 @@
 //! Finds the lake tables whose old rows have not reached the lake.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    mem,
-    time::Duration,
-};
+use std::{collections::HashMap, mem, time::Duration};
 
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use crate::{
-    engine::{
-        error::Result,
-        fluss::{
-            client::{
-                FlussClient, ReplicaStatus, catalog, server_reads,
-                server_reads::Offset,
-                wire::{
-                    code,
-                    messages::{BucketRef, LakeOffset, LakeSnapshotRequest},
-                },
-            },
-            leaders::tracker,
-            round::{FlussReport, ScanRound},
-        },
+    engine::fluss::{
+        client::{FlussClient, lake, server_reads::Offset},
+        round::{FlussReport, ScanRound},
     },
-    schema::{BucketId, ServerId, TableId, TablePath},
+    schema::TableId,
     status::{Reason, text},
 };
 
@@ -77,7 +61,7 @@ impl Tiering {
             {
                 budget -= 1;
                 // A check that fails leaves the last result standing.
-                let lags = lacks_rows_before(fluss, path, status, border).await;
+                let lags = lake::lacks_rows(fluss, path, status, Offset::Since(border)).await;
                 let lags = lags.unwrap_or(checked.is_some_and(|it| it.lags));
                 checked = Some(Checked { at: Instant::now(), lags });
             }
@@ -92,46 +76,4 @@ impl Tiering {
             }
         }
     }
-}
-
-async fn lacks_rows_before(
-    fluss: &FlussClient,
-    path: &TablePath,
-    status: &ReplicaStatus,
-    border: Timestamp,
-) -> Result<bool> {
-    let in_lake = match fluss.servers.call(&LakeSnapshotRequest { path: path.into() }).await {
-        Err(error) if error.has_code(code::NO_LAKE_SNAPSHOT) => Vec::new(),
-        // A snapshot that the coordinator cannot read stops the tiering service too.
-        Err(error)
-            if error.has_code(code::UNKNOWN) && catalog::is_answering(&fluss.servers).await =>
-        {
-            Vec::new()
-        }
-        reply => reply?.buckets,
-    };
-    let offset = |LakeOffset { partition_id, bucket, offset }| {
-        (
-            BucketId::from(BucketRef { table_id: status.id.0, partition_id, bucket }),
-            offset.unwrap_or_default(),
-        )
-    };
-    let in_lake: BTreeMap<BucketId, i64> = in_lake.into_iter().map(offset).collect();
-    let mut by_leader = BTreeMap::<ServerId, Vec<BucketId>>::new();
-    for bucket in &status.buckets {
-        if let Ok(leader) = tracker::leader(bucket) {
-            by_leader.entry(leader).or_default().push(bucket.id);
-        }
-    }
-    for (leader, buckets) in by_leader {
-        let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(leader)?).await?;
-        let first_newer = server_reads::offsets(&peer, &buckets, Offset::Since(border)).await?;
-        let lags = |(bucket, first): (&BucketId, &Option<i64>)| {
-            *first > Some(in_lake.get(bucket).copied().unwrap_or_default())
-        };
-        if first_newer.iter().any(lags) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

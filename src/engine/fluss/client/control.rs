@@ -3,7 +3,13 @@
 //! A server checks neither who sends these requests nor whether the table was dropped, so every
 //! safeguard is up to the caller.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI32, Ordering::Relaxed},
+    },
+};
 
 use super::{
     server_reads::complete,
@@ -23,16 +29,18 @@ use crate::{
     schema::{BucketId, ServerId},
 };
 
-/// The coordinator epoch, which Fluss 0.9 never raises. A server would adopt any higher one, and
-/// then refuse its real coordinator.
-const COORDINATOR_EPOCH: i32 = 0;
 /// The leader epoch of a replica that has heard of no election.
 const NO_EPOCH: i32 = -1;
 
 /// One socket to one server whose release is known. If the server restarts, every later call fails,
 /// so what was read before a restart is never sent after it.
+///
+/// Each request carries the coordinator epoch that the server itself has named. A server would adopt
+/// any higher one, and then refuse its real coordinator. Only [`Self::held`] moves on to a later
+/// epoch, so what was read under one coordinator is refused once the server has heard from the next.
 pub struct Control {
     pub peer: Arc<Peer>,
+    coordinator_epoch: AtomicI32,
     tablet: Arc<TabletServer>,
 }
 
@@ -55,7 +63,7 @@ impl Control {
         let peer = servers.control_socket(&tablet).await?;
         servers.capabilities().await?.require_repairs()?;
         peer.capabilities.require_repairs()?;
-        Ok(Self { peer, tablet })
+        Ok(Self { coordinator_epoch: peer.coordinator_epoch.load(Relaxed).into(), peer, tablet })
     }
 
     /// Returns the replicas among `buckets` that the server holds, each with its leader epoch if it
@@ -65,10 +73,14 @@ impl Control {
     /// real epoch. The request waits for the lock that a log recovery holds, so an answer also
     /// shows that no recovery is under way.
     pub async fn held(&self, buckets: &[BucketId]) -> Result<BTreeMap<BucketId, Option<i32>>> {
+        let ask = || self.stop_replicas(buckets, |_| NO_EPOCH - 1, Removal::Nothing);
+        let mut answers = ask().await;
+        let known = self.peer.coordinator_epoch.load(Relaxed);
+        if answers.is_err() && self.coordinator_epoch.swap(known, Relaxed) < known {
+            answers = ask().await;
+        }
         let mut held = BTreeMap::new();
-        for (bucket, failure) in
-            self.stop_replicas(buckets, |_| NO_EPOCH - 1, Removal::Nothing).await?
-        {
+        for (bucket, failure) in answers? {
             if let Some(failure) = failure {
                 let epoch =
                     epoch_in(failure, code::STALE_LEADER_EPOCH, "latest known leader epoch is ")?;
@@ -143,8 +155,8 @@ impl Control {
     ) -> Result<BucketResults> {
         let buckets: Vec<BucketId> =
             entries.iter().map(|entry| entry.bucket.clone().into()).collect();
-        let request = NotifyRequest { coordinator_epoch: COORDINATOR_EPOCH, notices: entries };
-        self.call(&request, &buckets, read).await
+        let coordinator_epoch = self.coordinator_epoch.load(Relaxed);
+        self.call(&NotifyRequest { coordinator_epoch, notices: entries }, &buckets, read).await
     }
 
     async fn stop_replicas(
@@ -160,8 +172,8 @@ impl Control {
             delete_remote: removal == Removal::LocalAndRemote,
         };
         let stops = buckets.iter().map(entry).collect();
-        let request = StopReplicaRequest { coordinator_epoch: COORDINATOR_EPOCH, stops };
-        self.call(&request, buckets, None).await
+        let coordinator_epoch = self.coordinator_epoch.load(Relaxed);
+        self.call(&StopReplicaRequest { coordinator_epoch, stops }, buckets, None).await
     }
 
     async fn call<R>(
@@ -180,7 +192,16 @@ impl Control {
         if let Some(read) = read {
             read.check()?;
         }
-        let results = self.peer.call(request).await?.results.into_iter().map(|result| {
+        let reply = match self.peer.call(request).await {
+            Ok(reply) => reply,
+            Err(failure) => {
+                let phrase = "latest known coordinator epoch is ";
+                let epoch = epoch_in(failure, code::STALE_COORDINATOR_EPOCH, phrase)?;
+                self.peer.coordinator_epoch.store(epoch, Relaxed);
+                return Err(ErrorKind::Busy.because("another coordinator has just taken over"));
+            }
+        };
+        let results = reply.results.into_iter().map(|result| {
             let failure = failure::of_bucket(R::NAME, result.code, result.message.as_deref());
             (result.bucket.into(), failure)
         });
@@ -195,7 +216,8 @@ fn epoch_in(failure: EngineError, expected: i32, phrase: &str) -> Result<i32> {
         return Err(failure);
     }
     let message = failure.to_string();
-    let number =
-        message.rsplit_once(phrase).and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+    let number = message
+        .rsplit_once(phrase)
+        .and_then(|(_, rest)| rest.split([' ', '.']).next()?.parse().ok());
     number.ok_or_else(|| ErrorKind::Failed.because(format!("found no epoch in: {message}")))
 }

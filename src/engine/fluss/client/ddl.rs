@@ -3,12 +3,7 @@
 //! Fluss takes a change by table name, with no precondition. So each change is sent only just after
 //! a read has shown that the name still stands for the table that the caller means.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
-
-use tokio::time::sleep;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     catalog, descriptor,
@@ -17,9 +12,8 @@ use super::{
     wire::{
         code,
         messages::{
-            AlterTableRequest, CreateDatabaseRequest, CreatePartitionRequest, CreateTableRequest,
-            DropPartitionRequest, DropTableRequest, KeyValue, NewColumn, PartitionSpec,
-            PropertyChange,
+            AlterTableRequest, CreatePartitionRequest, DropPartitionRequest, DropTableRequest,
+            KeyValue, NewBucketCount, NewColumn, PartitionSpec, PropertyChange, SetBucketsRequest,
         },
     },
 };
@@ -27,65 +21,17 @@ use crate::{
     engine::{
         catalog::{Applied, RecentRead},
         error::{EngineError, ErrorKind, Result},
-        fluss::dialect::names::{MARKER_KEY, PARTITION_SEPARATOR},
+        fluss::dialect::{
+            names::{IN_LAKE, MARKER_KEY, PARTITION_SEPARATOR},
+            release::Release,
+        },
     },
     guard::Guard,
     schema::{
-        Change, Definition, DeletionTarget, LiveTable, Origin, Owner, PartitionDefinition, TableId,
-        TablePath,
+        Buckets, Change, Column, Definition, DeletionTarget, LiveTable, Origin, Owner,
+        PartitionDefinition, TableId, TablePath,
     },
 };
-
-pub async fn create(
-    fluss: &FlussClient,
-    path: &TablePath,
-    table: &Definition,
-    owner: &Owner,
-) -> Result<Applied> {
-    let servers = &fluss.servers;
-    if table.columns.is_empty() {
-        return Err(ErrorKind::Refused.because("a table needs at least one column"));
-    }
-    let has_functions = table.columns.iter().any(|it| it.aggregate.is_some() || it.auto_increment);
-    if has_functions && !servers.capabilities().await?.has_column_functions {
-        let why = "Fluss before 0.9 would silently ignore aggregate and autoIncrement; remove them, or upgrade Fluss";
-        return Err(ErrorKind::Refused.because(why));
-    }
-    let json = descriptor::encode(table, &owner.on(path));
-    let request = CreateTableRequest { path: path.into(), json, ignore_if_exists: false };
-    // Fluss validates the table before it looks for the database, so an invalid table leaves no
-    // empty database behind.
-    let mut created = servers.change(&request).await;
-    if created.as_ref().is_err_and(|error| error.has_code(code::DATABASE_MISSING)) {
-        let database = path.database.clone();
-        servers.call(&CreateDatabaseRequest { database, ignore_if_exists: true }).await?;
-        created = servers.change(&request).await;
-    }
-    match created {
-        // The table is someone else's, or an earlier attempt's. Its partitions are not ours to add.
-        Err(error) if error.has_code(code::TABLE_EXISTS) => return Ok(Applied::Skipped),
-        created => created?,
-    }
-    // The partitions of a table that the coordinator has not noticed are left to a later edit.
-    if !table.partitions.is_empty() && is_noticed_soon(fluss, path).await? {
-        for partition in &table.partitions {
-            servers.change(&create_partition(path, table, &partition.name)).await?;
-        }
-    }
-    Ok(Applied::Done)
-}
-
-/// Gives the coordinator a moment to notice a table that was just created.
-async fn is_noticed_soon(fluss: &FlussClient, path: &TablePath) -> Result<bool> {
-    let Some(live) = catalog::describe(&fluss.servers, path).await? else { return Ok(false) };
-    for pause in [5, 20, 100, 400].map(Duration::from_millis) {
-        if fluss.noticed.has(&fluss.servers, live.id).await? {
-            return Ok(true);
-        }
-        sleep(pause).await;
-    }
-    Ok(false)
-}
 
 /// Adds a partition to the table that was `seen`.
 pub async fn add_partition(
@@ -140,20 +86,35 @@ pub async fn alter(
             "the coordinator has not noticed the table, and a partition of it would stop all elections",
         ));
     }
+    let release = servers.release().await?;
     read.check()?;
     let request = AlterTableRequest { path: path.into(), ..AlterTableRequest::default() };
     let sent = match step {
-        Change::AddColumn { .. } if !servers.capabilities().await?.adds_columns => {
-            return Err(ErrorKind::Refused.because(
-                "Fluss before 0.9 would silently ignore a new column; upgrade Fluss first",
-            ));
+        // Fluss 0.9 would report success, and ignore the aggregate.
+        Change::AddColumn { column: Column { aggregate: Some(_), .. }, .. }
+            if release == Release::V0_9 =>
+        {
+            return Err(
+                ErrorKind::Refused.because("Fluss 0.9 cannot add a column with an aggregate")
+            );
+        }
+        Change::SetBuckets(Buckets::Count(count)) if release == Release::V1 => {
+            let buckets = NewBucketCount { count: *count };
+            servers
+                .change(&SetBucketsRequest { path: path.into(), ignore_if_missing: false, buckets })
+                .await
         }
         Change::AddColumn { column, .. } => {
+            let parameters = column.aggregate.iter().flat_map(|it| it.parameters.clone());
             let columns = vec![NewColumn {
                 name: column.name.clone(),
                 comment: column.comment.clone(),
                 type_json: descriptor::encode_new_type(&column.data_type),
                 position: 0,
+                aggregate: column.aggregate.as_ref().map(|it| it.function.clone()),
+                aggregate_parameters: parameters
+                    .map(|(key, value)| KeyValue { key, value })
+                    .collect(),
             }];
             servers.change(&AlterTableRequest { columns, ..request }).await
         }
@@ -182,9 +143,18 @@ pub async fn alter(
         }
         _ => return Err(ErrorKind::Refused.because("Fluss has no call for that change")),
     };
-    // Fluss refuses some changes, such as a new column on an Iceberg table, with its catch-all
-    // code. An unhealthy coordinator gives the same code, and that is no refusal.
+    // Fluss refuses some changes with its catch-all code. An unhealthy coordinator gives the same
+    // code, and so does a lake whose catalog is down. Neither of those is a refusal.
+    let reaches_lake = seen.definition.properties.contains_key(IN_LAKE)
+        || matches!(step, Change::Properties { set, .. } if set.contains_key(IN_LAKE));
     match sent {
+        Err(error)
+            if error.has_code(code::UNKNOWN) && error.kind == ErrorKind::Failed && reaches_lake =>
+        {
+            let why =
+                format!("the change is tried again, since the lake's catalog may be down: {error}");
+            Err(ErrorKind::Failed.because(why))
+        }
         Err(error) if error.has_code(code::UNKNOWN) && catalog::is_answering(servers).await => {
             Err(ErrorKind::Refused.because(error))
         }
@@ -254,7 +224,11 @@ async fn send_drop(fluss: &FlussClient, path: &TablePath, read: RecentRead) -> R
     }
 }
 
-fn create_partition(path: &TablePath, table: &Definition, name: &str) -> CreatePartitionRequest {
+pub(super) fn create_partition(
+    path: &TablePath,
+    table: &Definition,
+    name: &str,
+) -> CreatePartitionRequest {
     CreatePartitionRequest {
         path: path.into(),
         spec: partition_spec(table, name),

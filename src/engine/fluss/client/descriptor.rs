@@ -13,7 +13,10 @@ use crate::{
     engine::{
         error::{ErrorKind, Result},
         fluss::dialect::{
-            names::{AUTO_PARTITIONING, IN_LAKE, MARKER_KEY, REPLICATION_FACTOR, STORAGE_PREFIX},
+            names::{
+                AUTO_PARTITIONING, IN_LAKE, KEEPS_HISTORY, MARKER_KEY, REPLICATION_FACTOR,
+                STORAGE_PREFIX,
+            },
             schedule,
             schedule::PartitionSchedule,
         },
@@ -146,7 +149,7 @@ impl FieldIds {
     }
 }
 
-pub fn encode(table: &Definition, owner: &Owner) -> Vec<u8> {
+pub fn encode(table: &Definition, owner: Option<&Owner>) -> Vec<u8> {
     let mut ids = FieldIds { highest: -1 };
     let column = |column: &Column| JsonColumn {
         name: column.name.clone(),
@@ -163,7 +166,7 @@ pub fn encode(table: &Definition, owner: &Owner) -> Vec<u8> {
     let (mut properties, mut custom_properties): (BTreeMap<_, _>, BTreeMap<_, _>) =
         table.properties.clone().into_iter().partition(|(key, _)| key.starts_with(STORAGE_PREFIX));
     properties.extend(table.replicas.map(|count| (REPLICATION_FACTOR.into(), count.to_string())));
-    custom_properties.insert(MARKER_KEY.into(), owner.encode());
+    custom_properties.extend(owner.map(|owner| (MARKER_KEY.into(), owner.encode())));
     let descriptor = Descriptor {
         version: 1,
         schema: Schema {
@@ -253,6 +256,12 @@ pub fn upkeep(table: &TableMetadata) -> Option<Upkeep> {
         lake_freshness: schedule::lake_freshness(&definition),
         modified_at: Timestamp::from_millisecond(table.modified_time).ok()?,
     })
+}
+
+pub fn has_historical_partition(table: &TableMetadata) -> bool {
+    let json: serde_json::Value = serde_json::from_slice(&table.json).unwrap_or_default();
+    let switch = json.get("properties").and_then(|all| all.get(KEEPS_HISTORY)?.as_str());
+    switch.is_some_and(|on| on.eq_ignore_ascii_case("true"))
 }
 
 pub fn decode(path: &TablePath, info: &TableInfoResponse) -> Result<LiveTable> {

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
-    catalog, history::ReplicaHistory, metadata_store::MetadataStore, noticed::NoticedTables,
-    replica_status::ReplicaStatus, servers::Servers, settings::ServerSettings,
+    bucket_counts::BucketCounts, catalog, discovery::Discovery, history::ReplicaHistory,
+    metadata_store::MetadataStore, noticed::NoticedTables, replica_status::ReplicaStatus,
+    servers::Servers, settings::ServerSettings, znodes::Znodes,
 };
 use crate::{
     api::FlussSpec,
@@ -18,7 +19,7 @@ use crate::{
         catalog::Cluster,
         error::{EngineError, Result},
     },
-    net::{Batcher, Credentials, KeyedSemaphore, Network},
+    net::{Batcher, KeyedSemaphore, Network, Secrets},
     schema::{BucketId, LiveTable, ServerId, TablePath},
 };
 
@@ -28,6 +29,7 @@ pub struct FlussClient {
     pub servers: Servers,
     pub zookeeper: MetadataStore,
     pub history: ReplicaHistory,
+    pub bucket_counts: BucketCounts,
     pub noticed: NoticedTables,
     pub settings: ServerSettings,
     /// Where each leader's log ended at the last probe, unless it was empty. These are kept out of
@@ -43,14 +45,14 @@ pub struct FlussClient {
 }
 
 impl FlussClient {
-    pub fn new(
-        spec: &FlussSpec,
-        credentials: Option<Credentials>,
-        network: Arc<dyn Network>,
-    ) -> Self {
+    pub fn new(spec: &FlussSpec, secrets: Secrets, network: Arc<dyn Network>) -> Self {
+        let credentials = secrets.credentials.clone();
+        let znodes = Arc::new(Znodes::new(spec, secrets, network.clone()));
+        let bootstrap = spec.bootstrap.0.clone();
         Self {
-            zookeeper: MetadataStore::new(spec, network.clone()),
-            servers: Servers::new(spec.bootstrap.0.clone(), credentials, network),
+            zookeeper: MetadataStore(znodes.clone()),
+            servers: Servers::new(Discovery { bootstrap, credentials, network, znodes }),
+            bucket_counts: BucketCounts::default(),
             history: ReplicaHistory::default(),
             noticed: NoticedTables::default(),
             settings: ServerSettings::default(),

@@ -3,53 +3,53 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt::Display,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+    sync::Arc,
 };
 
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::timeout;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     replica_status::{Election, LeaderAndIsr, ReplicaStatus},
     servers::Servers,
+    znodes::{Coordinator, LEADING_COORDINATOR, Znodes, parse},
 };
 use crate::{
-    api::FlussSpec,
-    engine::error::{EngineError, ErrorKind, Result},
-    net::{Network, Node, Reconnecting, ZooKeeper},
+    engine::error::Result,
+    net::Node,
     schema::{AssignmentId, BucketId, PartitionId, ServerId, TableId, TablePath},
 };
 
-const DEADLINE: Duration = Duration::from_secs(3);
-/// Keeps a request and its reply well under ZooKeeper's usual limit of 1 MB.
-const NODES_PER_CALL: usize = 1000;
-
-const COORDINATOR: &str = "/coordinators/active";
 pub const DATABASES: &str = "/metadata/databases";
 const TABLES: &str = "/tabletservers/tables";
 const PARTITIONS: &str = "/tabletservers/partitions";
 
 /// A read-only view of one cluster's ZooKeeper tree.
-pub struct MetadataStore {
-    /// The connect string, or `None` if the Engine names no ZooKeeper.
-    connect: Option<String>,
-    root: String,
-    network: Arc<dyn Network>,
-    session: Reconnecting<Session, EngineError>,
+pub struct MetadataStore(pub Arc<Znodes>);
+
+/// Everything that ZooKeeper has for one bucket's NotifyLeaderAndIsr.
+pub struct Assigned {
+    pub znode: LeaderAndIsr,
+    /// The assigned replicas, in the coordinator's order.
+    pub replicas: Vec<ServerId>,
+    pub standby: Vec<i32>,
+    /// The buckets of the table, or of this partition.
+    pub bucket_count: usize,
+    pub bucket_count_epoch: i64,
+    /// A key of the LeaderAndIsr znode that no known release writes.
+    pub unknown_key: Option<String>,
 }
 
-struct Session {
-    zookeeper: Arc<dyn ZooKeeper>,
-    has_failed: AtomicBool,
+/// The rest of a LeaderAndIsr znode, which only a re-send needs.
+#[derive(Deserialize)]
+struct OtherKeys {
+    #[serde(default)]
+    standby_replicas: Vec<i32>,
+    #[serde(flatten)]
+    keys: BTreeMap<String, IgnoredAny>,
 }
 
-/// A bucket's LeaderAndIsr znode, and its assigned replicas in the coordinator's order.
-pub type Assigned = (LeaderAndIsr, Vec<ServerId>);
+const KNOWN_KEYS: [&str; 6] =
+    ["version", "leader", "leader_epoch", "isr", "coordinator_epoch", "bucket_epoch"];
 
 #[derive(Deserialize)]
 struct LeaderAndIsrJson {
@@ -72,38 +72,20 @@ pub struct Assignment {
 pub struct Registration {
     pub table_id: i64,
     pub partition_id: Option<i64>,
-}
-
-#[derive(Deserialize)]
-struct Coordinator {
-    listeners: String,
+    /// How often the table's bucket count has been changed.
+    #[serde(default)]
+    bucket_count_epoch: i64,
 }
 
 impl MetadataStore {
-    pub fn new(spec: &FlussSpec, network: Arc<dyn Network>) -> Self {
-        let root = spec.zookeeper.as_ref().and_then(|zookeeper| zookeeper.root.as_deref());
-        Self {
-            connect: spec.zookeeper.as_ref().map(|zookeeper| zookeeper.connect.clone()),
-            root: root.unwrap_or("/fluss").trim_end_matches('/').into(),
-            network,
-            session: Reconnecting::default(),
-        }
-    }
-
     /// Reads the LeaderAndIsr znode of each bucket. A bucket that has never had a leader has none.
     pub async fn of_buckets(
         &self,
         servers: &Servers,
         buckets: &[BucketId],
     ) -> Result<Vec<Option<LeaderAndIsr>>> {
-        let znode = |node: Node| {
-            let LeaderAndIsrJson { leader, leader_epoch, isr, bucket_epoch } = parse(&node)?;
-            let election =
-                (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
-            Ok(LeaderAndIsr { election, isr, bucket_epoch, version: node.version })
-        };
         let nodes = self.read(servers, buckets.iter().map(leader_and_isr_path).collect()).await?;
-        nodes.into_iter().map(|node| node.map(znode).transpose()).collect()
+        nodes.iter().map(|node| node.as_ref().map(leader_and_isr).transpose()).collect()
     }
 
     /// Reads only the version of each bucket's LeaderAndIsr znode.
@@ -126,13 +108,31 @@ impl MetadataStore {
         buckets: &[BucketId],
     ) -> Result<BTreeMap<BucketId, Assigned>> {
         let assignments = self.assignments(servers, path, seen, buckets).await?;
-        let znodes = self.of_buckets(servers, buckets).await?;
-        let assigned = |(bucket, znode): (&BucketId, Option<LeaderAndIsr>)| {
-            let replicas =
-                assignments.get(&assignment_path(*bucket))?.buckets.get(&bucket.number)?;
-            Some((*bucket, (znode?, replicas.clone())))
+        let paths = buckets.iter().map(leader_and_isr_path).chain([registration_path(path, None)]);
+        let mut nodes = self.read(servers, paths.collect()).await?;
+        let mut assigned = BTreeMap::new();
+        let Some(table) = nodes.pop().flatten().filter(|it| !it.data.is_empty()) else {
+            return Ok(assigned);
         };
-        Ok(buckets.iter().zip(znodes).filter_map(assigned).collect())
+        let Registration { bucket_count_epoch, .. } = parse(&table)?;
+        for (bucket, node) in buckets.iter().zip(nodes) {
+            if let Some(node) = node
+                && let Some(assignment) = assignments.get(&assignment_path(*bucket))
+                && let Some(replicas) = assignment.buckets.get(&bucket.number)
+            {
+                let OtherKeys { standby_replicas, keys } = parse(&node)?;
+                let entry = Assigned {
+                    znode: leader_and_isr(&node)?,
+                    replicas: replicas.clone(),
+                    standby: standby_replicas,
+                    bucket_count: assignment.buckets.len(),
+                    bucket_count_epoch,
+                    unknown_key: keys.into_keys().find(|key| !KNOWN_KEYS.contains(&key.as_str())),
+                };
+                assigned.insert(*bucket, entry);
+            }
+        }
+        Ok(assigned)
     }
 
     /// Whether the buckets that were `seen` are still registered, and none has ever had a leader.
@@ -174,7 +174,7 @@ impl MetadataStore {
             if let [Some(registration), Some(assignment)] = pair
                 && !registration.data.is_empty()
             {
-                let Registration { table_id, partition_id } = parse(registration)?;
+                let Registration { table_id, partition_id, .. } = parse(registration)?;
                 if (table_id, partition_id) == (bucket.table.0, bucket.partition.map(|id| id.0)) {
                     assignments.insert(path, parse(assignment)?);
                 }
@@ -195,121 +195,58 @@ impl MetadataStore {
     /// check as [`Self::read`].
     pub async fn children(&self, servers: &Servers, path: &str) -> Result<Vec<String>> {
         self.read(servers, Vec::new()).await?;
-        self.unchecked_children(path).await
-    }
-
-    async fn unchecked_children(&self, path: &str) -> Result<Vec<String>> {
-        let connect = self.connect()?;
-        let path = format!("{}{path}", self.root);
-        let session = self.session(connect).await?;
-        let listed = within_deadline(connect, session.zookeeper.children(&path)).await;
-        listed.inspect_err(|_| session.has_failed.store(true, Ordering::Relaxed))
+        self.0.children(path).await
     }
 
     /// Reads znodes below the root. It fails unless this ZooKeeper names the coordinator that we
     /// talk to, so that a wrong root or another cluster's ensemble is never taken for missing
     /// znodes.
     pub async fn read(&self, servers: &Servers, paths: Vec<String>) -> Result<Vec<Option<Node>>> {
-        let connect = self.connect()?;
-        let all = [COORDINATOR.to_owned()].into_iter().chain(paths);
-        let mut nodes = self.unchecked_read(all).await?.into_iter();
+        let mut nodes =
+            self.0.read([LEADING_COORDINATOR.into()].into_iter().chain(paths)).await?.into_iter();
         let active = nodes.next().flatten().map(|node| parse::<Coordinator>(&node)).transpose()?;
         let ours =
-            servers.advertised_coordinator().map(|node| format!("://{}:{}", node.host, node.port));
+            servers.advertised_coordinator().map(|node| format!("{}:{}", node.host, node.port));
         match active.zip(ours) {
-            Some((active, ours))
-                if active.listeners.split(',').any(|listener| listener.ends_with(&ours)) =>
-            {
+            Some((active, ours)) if active.listeners().any(|(_, address)| address == ours) => {
                 Ok(nodes.collect())
             }
-            _ => Err(unavailable(
-                connect,
-                format!("its root {} does not name this cluster's coordinator", self.root),
-            )),
+            _ => Err(self.0.unavailable(format!(
+                "its root {} does not name this cluster's coordinator",
+                self.0.root
+            ))),
         }
-    }
-
-    async fn unchecked_read(
-        &self,
-        paths: impl Iterator<Item = String>,
-    ) -> Result<Vec<Option<Node>>> {
-        let connect = self.connect()?;
-        let paths: Vec<String> = paths.map(|path| [self.root.as_str(), &path].concat()).collect();
-        let mut nodes = Vec::with_capacity(paths.len());
-        for chunk in paths.chunks(NODES_PER_CALL) {
-            nodes.extend(self.read_chunk(connect, chunk).await?);
-        }
-        Ok(nodes)
     }
 
     /// Lists the tables whose znodes are empty, if no coordinator is registered. With none to
     /// compare, nothing shows that this is the right ZooKeeper, so the result may only be reported.
     pub async fn unregistered_without_coordinator(&self) -> Result<Vec<TablePath>> {
-        if self.unchecked_read([COORDINATOR.into()].into_iter()).await?.iter().any(Option::is_some)
-        {
+        if self.0.leading_coordinator().await?.is_some() {
             return Ok(Vec::new());
         }
         let mut paths = Vec::new();
-        for database in self.unchecked_children(DATABASES).await? {
-            let tables = self.unchecked_children(&format!("{DATABASES}/{database}/tables")).await?;
+        for database in self.0.children(DATABASES).await? {
+            let tables = self.0.children(&format!("{DATABASES}/{database}/tables")).await?;
             paths.extend(
                 tables.into_iter().map(|table| TablePath { database: database.clone(), table }),
             );
         }
-        let nodes =
-            self.unchecked_read(paths.iter().map(|path| registration_path(path, None))).await?;
+        let nodes = self.0.read(paths.iter().map(|path| registration_path(path, None))).await?;
         let empty = paths.into_iter().zip(nodes).filter(|(_, node)| is_empty(node));
         Ok(empty.map(|(path, _)| path).collect())
     }
 
     /// Returns the command with which a person deletes a table's znode.
     pub fn command_to_delete(&self, path: &TablePath) -> String {
-        let znode = format!("{}{}", self.root, registration_path(path, None));
-        format!(
-            "zkCli.sh -server {} deleteall {znode}",
-            self.connect.as_deref().unwrap_or_default()
-        )
-    }
-
-    fn connect(&self) -> Result<&str> {
-        let missing = || ErrorKind::NoZooKeeper.because("the Engine has no spec.fluss.zookeeper");
-        self.connect.as_deref().ok_or_else(missing)
-    }
-
-    async fn session(&self, connect: &str) -> Result<Arc<Session>> {
-        let dial = || async {
-            let zookeeper = within_deadline(connect, self.network.zookeeper(connect)).await?;
-            Ok(Session { zookeeper, has_failed: AtomicBool::new(false) })
-        };
-        self.session.get(|session| !session.has_failed.load(Ordering::Relaxed), dial).await
-    }
-
-    async fn read_chunk(&self, connect: &str, paths: &[String]) -> Result<Vec<Option<Node>>> {
-        let session = self.session(connect).await?;
-        match within_deadline(connect, session.zookeeper.read(paths)).await {
-            Ok(nodes) if nodes.len() == paths.len() => Ok(nodes),
-            result => {
-                session.has_failed.store(true, Ordering::Relaxed);
-                result.and(Err(unavailable(connect, "a reply was incomplete")))
-            }
-        }
+        let znode = format!("{}{}", self.0.root, registration_path(path, None));
+        format!("zkCli.sh -server {} deleteall {znode}", self.0.connect().unwrap_or_default())
     }
 }
 
-async fn within_deadline<T>(
-    connect: &str,
-    call: impl Future<Output = std::io::Result<T>>,
-) -> Result<T> {
-    let answered = timeout(DEADLINE, call).await.map_err(|_| unavailable(connect, "timed out"))?;
-    answered.map_err(|cause| unusable(connect).caused_by(cause))
-}
-
-fn unusable(connect: &str) -> EngineError {
-    ErrorKind::ZooKeeperUnavailable.because(format!("cannot use ZooKeeper at {connect}"))
-}
-
-fn unavailable(connect: &str, why: impl Display) -> EngineError {
-    ErrorKind::ZooKeeperUnavailable.because(format!("{}: {why}", unusable(connect)))
+fn leader_and_isr(node: &Node) -> Result<LeaderAndIsr> {
+    let LeaderAndIsrJson { leader, leader_epoch, isr, bucket_epoch } = parse(node)?;
+    let election = (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
+    Ok(LeaderAndIsr { election, isr, bucket_epoch, version: node.version })
 }
 
 /// Whether a table's znode exists and is empty, as it is while the table is being created.
@@ -334,10 +271,4 @@ pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
 
 fn leader_and_isr_path(bucket: &BucketId) -> String {
     format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
-}
-
-pub fn parse<T: DeserializeOwned>(node: &Node) -> Result<T> {
-    serde_json::from_slice(&node.data).map_err(|error| {
-        ErrorKind::ZooKeeperUnavailable.because("cannot read a ZooKeeper record").caused_by(error)
-    })
 }

@@ -18,7 +18,10 @@ use super::{
     wire::messages::{BucketMetadata, MetadataRequest, Path, TableInfoResponse, TableMetadata},
 };
 use crate::{
-    engine::error::{EngineError, ErrorKind, Result},
+    engine::{
+        error::{EngineError, ErrorKind, Result},
+        fluss::dialect::names::HISTORICAL_PARTITION,
+    },
     schema::{BucketId, LiveTable, Origin, Partition, PartitionId, ServerId, TableId, TablePath},
     status::text,
 };
@@ -68,23 +71,29 @@ fn with_definition(
     let TableMetadata { table_id, schema_id, json, created_time, .. } = table;
     let info = TableInfoResponse { table_id, schema_id, json: json.into(), created_time };
     let mut live = descriptor::decode(path, &info)?;
-    live.definition.partitions = status.partitions.iter().cloned().map(Into::into).collect();
+    let listed = status.partitions.iter().filter(|it| it.name != HISTORICAL_PARTITION);
+    live.definition.partitions = listed.cloned().map(Into::into).collect();
     Ok((live, status))
 }
 
 /// Probes the tables whose metadata the coordinator has already given.
-async fn of_listed(
+async fn of_listed<'a>(
     fluss: &FlussClient,
-    paths: &[TablePath],
+    paths: &'a [TablePath],
     tables: Vec<Result<TableMetadata>>,
 ) -> Vec<Result<ReplicaStatus>> {
     let placements: Vec<_> =
         paths.iter().zip(tables).map(|(path, table)| placement(fluss, path, table)).collect();
     let mut statuses: Vec<Result<ReplicaStatus>> =
         stream::iter(placements).buffered(PARTITIONED_TABLES_AT_ONCE).collect().await;
+    let with_id = |(path, status): (&'a TablePath, &Result<ReplicaStatus>)| {
+        Some((status.as_ref().ok()?.id, path))
+    };
+    let names: BTreeMap<TableId, &TablePath> =
+        paths.iter().zip(&statuses).filter_map(with_id).collect();
     let mut found: Vec<&mut ReplicaStatus> = statuses.iter_mut().flatten().collect();
     if !found.is_empty() {
-        add_answers(fluss, &mut found).await;
+        add_answers(fluss, &names, &mut found).await;
         add_znodes(fluss, &mut found).await;
     }
     statuses
@@ -107,11 +116,16 @@ async fn placement(
     // Only a partitioned table has no buckets of its own.
     if buckets.is_empty() {
         partitions = catalog::partitions(&fluss.servers, path).await?;
+        if descriptor::has_historical_partition(&table) {
+            partitions.extend(historical_partition(fluss, path).await?);
+            partitions.sort();
+        }
         buckets = partition_buckets(fluss, path, id, &partitions).await?;
         is_unnoticed = !fluss.noticed.has(&fluss.servers, id).await?;
     }
     buckets.sort_by_key(|bucket| bucket.id);
     buckets.dedup_by_key(|bucket| bucket.id);
+    fluss.bucket_counts.record(&buckets, table.bucket_count_epoch > Some(0));
     Ok(ReplicaStatus {
         id,
         origin: Origin::created(table.created_time),
@@ -125,6 +139,14 @@ async fn placement(
         is_unnoticed,
         upkeep: descriptor::upkeep(&table).map(Box::new),
     })
+}
+
+/// Finds the partition that Fluss keeps for lookups in the lake, and leaves out of its lists.
+async fn historical_partition(fluss: &FlussClient, path: &TablePath) -> Result<Option<Partition>> {
+    let partitions = vec![Path { partition: Some(HISTORICAL_PARTITION.into()), ..path.into() }];
+    let reply = fluss.servers.metadata(&MetadataRequest { tables: Vec::new(), partitions }).await?;
+    let found = reply.partitions.into_iter().next();
+    Ok(found.map(|it| Partition { id: PartitionId(it.partition_id), name: it.name }))
 }
 
 async fn partition_buckets(
@@ -186,11 +208,15 @@ fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetad
 }
 
 /// Asks every assigned server which buckets it leads, and writes the answers into `statuses`.
-async fn add_answers(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
+async fn add_answers(
+    fluss: &FlussClient,
+    names: &BTreeMap<TableId, &TablePath>,
+    statuses: &mut [&mut ReplicaStatus],
+) {
     let assigned = Bucket::by_server(statuses.iter().flat_map(|status| &status.buckets));
-    let asked = assigned
-        .into_iter()
-        .map(|(server, buckets)| async move { (server, ask(fluss, server, buckets).await) });
+    let asked = assigned.into_iter().map(|(server, buckets)| async move {
+        (server, ask_with_cache(fluss, server, names, buckets).await)
+    });
     let replies: BTreeMap<ServerId, _> = join_all(asked).await.into_iter().collect();
     for status in statuses {
         for Bucket { id, replicas, .. } in &mut status.buckets {
@@ -219,6 +245,32 @@ async fn add_answers(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
     }
 }
 
+/// Does what [`ask`] does, after it has had the server read any table that its cache lacks. Any
+/// client's Metadata request has that effect.
+async fn ask_with_cache(
+    fluss: &FlussClient,
+    server: ServerId,
+    names: &BTreeMap<TableId, &TablePath>,
+    buckets: Vec<BucketId>,
+) -> Result<(String, BTreeMap<BucketId, Result<bool>>)> {
+    let (address, mut answers) = ask(fluss, server, buckets).await?;
+    let uncached =
+        answers.iter().filter(|(_, it)| it.as_ref().is_err_and(server_reads::is_uncached));
+    let uncached = Vec::from_iter(uncached.map(|(bucket, _)| *bucket));
+    if uncached.is_empty() {
+        return Ok((address, answers));
+    }
+    let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+    let tables =
+        uncached.chunk_by(|a, b| a.table == b.table).filter_map(|it| names.get(&it.first()?.table));
+    // One table that has just been dropped would fail a request for several.
+    for table in Vec::from_iter(tables.map(|path| Path::from(*path))) {
+        peer.call(&MetadataRequest { tables: vec![table], partitions: Vec::new() }).await.ok();
+    }
+    answers.extend(ask(fluss, server, uncached).await?.1);
+    Ok((address, answers))
+}
+
 /// Asks one server. Returns its address, and whether it leads each bucket.
 pub async fn ask(
     fluss: &FlussClient,
@@ -241,7 +293,7 @@ pub async fn ask(
     };
     Ok((
         tablet.address.clone(),
-        server_reads::leadership_and_ends(&peer, &buckets, record_end).await?,
+        server_reads::leadership_and_ends(fluss, &peer, &buckets, record_end).await?,
     ))
 }
 

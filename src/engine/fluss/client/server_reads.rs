@@ -5,9 +5,14 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::wire::{
-    Peer, code, failure,
-    messages::{BucketRef, FetchBucket, FetchLogRequest, FetchTable, ListOffsetsRequest, Request},
+use super::{
+    fluss_client::FlussClient,
+    wire::{
+        Peer, code, failure,
+        messages::{
+            BucketRef, FetchBucket, FetchLogRequest, FetchTable, ListOffsetsRequest, Request,
+        },
+    },
 };
 use crate::{
     engine::error::{EngineError, ErrorKind, Result},
@@ -17,6 +22,14 @@ use crate::{
 const BUCKETS_PER_CALL: usize = 5000;
 /// The follower id of a client. With any other id, a fetch would count as replication.
 const CLIENT: i32 = -1;
+/// With ACLs, a server says this of a table that its metadata cache lacks, even if it leads there.
+const UNCACHED: &str = "does not know this table ID";
+
+/// Whether a read failed because the server has missed the table's UpdateMetadata, or the table has
+/// been dropped.
+pub fn is_uncached(error: &EngineError) -> bool {
+    error.says(UNCACHED)
+}
 
 /// Asks whether the server leads each bucket. `buckets` must be sorted, so that a call names each
 /// table once.
@@ -24,29 +37,35 @@ const CLIENT: i32 = -1;
 /// A leader answers a fetch beyond its log with "out of range", and any other server with "not
 /// here". ListOffsets would not do: followers answer it too.
 pub async fn leadership(
+    fluss: &FlussClient,
     peer: &Peer,
     buckets: &[BucketId],
 ) -> Result<BTreeMap<BucketId, Result<bool>>> {
-    leadership_and_ends(peer, buckets, |_, _| ()).await
+    leadership_and_ends(fluss, peer, buckets, |_, _| ()).await
 }
 
 /// Does what [`leadership`] does, and tells `on_end` where each leader's log ends. The text of "out
 /// of range" says that.
 pub async fn leadership_and_ends(
+    fluss: &FlussClient,
     peer: &Peer,
     buckets: &[BucketId],
     mut on_end: impl FnMut(BucketId, i64),
 ) -> Result<BTreeMap<BucketId, Result<bool>>> {
     let mut answers = Vec::with_capacity(buckets.len());
     for chunk in buckets.chunks(BUCKETS_PER_CALL) {
-        let tables = chunk.chunk_by(|a, b| a.table == b.table).filter_map(fetch_of).collect();
+        let tables = chunk.chunk_by(|a, b| a.table == b.table);
+        let tables = tables.filter_map(|buckets| fetch_of(fluss, buckets)).collect();
         for table in
             peer.call(&FetchLogRequest { follower: CLIENT, max_bytes: 1, tables }).await?.tables
         {
             for reply in table.buckets {
+                let is_uncached = reply.message.as_ref().is_some_and(|it| it.contains(UNCACHED));
                 let leads = match reply.code {
                     None | Some(0 | code::OFFSET_OUT_OF_RANGE) => Ok(true),
-                    Some(code::NOT_LEADER_OR_FOLLOWER | code::UNKNOWN_BUCKET) => Ok(false),
+                    Some(code::NOT_LEADER_OR_FOLLOWER | code::UNKNOWN_BUCKET) if !is_uncached => {
+                        Ok(false)
+                    }
                     Some(code) => Err(failure::answered(
                         FetchLogRequest::NAME,
                         code,
@@ -74,10 +93,11 @@ fn log_end_in(refusal: &str) -> Option<i64> {
 }
 
 /// Builds the fetch for `buckets`, which all belong to one table.
-fn fetch_of(buckets: &[BucketId]) -> Option<FetchTable> {
+fn fetch_of(fluss: &FlussClient, buckets: &[BucketId]) -> Option<FetchTable> {
     let fetch = |id: &BucketId| {
         let BucketRef { partition_id, bucket, .. } = (*id).into();
-        FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1 }
+        let bucket_count = fluss.bucket_counts.of(*id);
+        FetchBucket { partition_id, bucket, offset: i64::MAX, max_bytes: 1, bucket_count }
     };
     let table_id = buckets.first()?.table.0;
     Some(FetchTable { table_id, projection: false, buckets: buckets.iter().map(fetch).collect() })
@@ -97,6 +117,7 @@ pub enum Offset {
 /// Reads one offset of each replica, which is `None` if the server does not hold it. The server
 /// logs an error for each of those.
 pub async fn offsets(
+    fluss: &FlussClient,
     peer: &Peer,
     buckets: &[BucketId],
     which: Offset,
@@ -118,6 +139,7 @@ pub async fn offsets(
             follower,
             offset_type,
             timestamp,
+            bucket_count: fluss.bucket_counts.of(*first),
             table_id: first.table.0,
             partition_id: first.partition.map(|id| id.0),
             buckets: group.iter().map(|bucket| bucket.number).collect(),

@@ -1,26 +1,28 @@
-//! Finds the coordinator and the tablet servers, and keeps the connections to them.
+//! Keeps the connections to the coordinator and the tablet servers.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::wire::{
-    Capabilities, Peer, code,
-    messages::{MetadataRequest, MetadataResponse, Request, ServerNode},
+use super::{
+    discovery::{Discovery, address},
+    wire::{
+        Capabilities, Peer, code,
+        messages::{MetadataRequest, MetadataResponse, Request, ServerNode},
+    },
 };
 use crate::{
     engine::{
         catalog::Cluster,
         error::{EngineError, ErrorKind, Result},
+        fluss::dialect::release::Release,
     },
-    net::{Credentials, Network, Reconnecting},
+    net::Reconnecting,
     schema::ServerId,
 };
 
 pub struct Servers {
-    bootstrap: Vec<String>,
-    credentials: Option<Credentials>,
-    network: Arc<dyn Network>,
+    discovery: Discovery,
     coordinator: Reconnecting<Peer, EngineError>,
     advertised: Mutex<Advertised>,
 }
@@ -43,18 +45,8 @@ pub struct TabletServer {
 }
 
 impl Servers {
-    pub fn new(
-        bootstrap: Vec<String>,
-        credentials: Option<Credentials>,
-        network: Arc<dyn Network>,
-    ) -> Self {
-        Self {
-            bootstrap,
-            credentials,
-            network,
-            coordinator: Reconnecting::default(),
-            advertised: Mutex::default(),
-        }
+    pub fn new(discovery: Discovery) -> Self {
+        Self { discovery, coordinator: Reconnecting::default(), advertised: Mutex::default() }
     }
 
     pub async fn cluster(&self) -> Result<Cluster> {
@@ -65,7 +57,7 @@ impl Servers {
         Ok(Cluster {
             unchecked: None,
             hides_servers: false,
-            version: capabilities.version.into(),
+            version: capabilities.release.to_string(),
             servers: servers.collect(),
             repair_disabled_reason: capabilities.require_repairs().err().map(Into::into),
         })
@@ -74,6 +66,10 @@ impl Servers {
     /// Returns what the coordinator can do.
     pub async fn capabilities(&self) -> Result<Capabilities> {
         Ok(self.coordinator().await?.capabilities)
+    }
+
+    pub async fn release(&self) -> Result<Release> {
+        Ok(self.capabilities().await?.release)
     }
 
     /// Calls the coordinator. If it no longer leads, the connection is closed, so that the next
@@ -123,46 +119,15 @@ impl Servers {
     }
 
     pub async fn probe_socket(&self, tablet: &TabletServer) -> Result<Arc<Peer>> {
-        tablet.probes.get(Peer::is_open, || self.dial(&tablet.address)).await
+        tablet.probes.get(Peer::is_open, || self.discovery.dial(&tablet.address)).await
     }
 
     pub async fn control_socket(&self, tablet: &TabletServer) -> Result<Arc<Peer>> {
-        tablet.control.get(Peer::is_open, || self.dial(&tablet.address)).await
+        tablet.control.get(Peer::is_open, || self.discovery.dial(&tablet.address)).await
     }
 
     pub async fn coordinator(&self) -> Result<Arc<Peer>> {
-        self.coordinator.get(Peer::is_open, || self.find_coordinator()).await
-    }
-
-    async fn dial(&self, address: &str) -> Result<Peer> {
-        Peer::open(&*self.network, address, self.credentials.as_ref()).await
-    }
-
-    async fn find_coordinator(&self) -> Result<Peer> {
-        let mut failure = ErrorKind::Unreachable.because("there is no bootstrap address");
-        for (index, address) in self.bootstrap.iter().enumerate() {
-            match self.coordinator_behind(address).await {
-                Ok(coordinator) => return Ok(coordinator),
-                // One server's refusal tells the user more than another's being unreachable.
-                Err(error) if index == 0 || error.kind != ErrorKind::Unreachable => failure = error,
-                Err(_) => {}
-            }
-        }
-        Err(failure)
-    }
-
-    async fn coordinator_behind(&self, bootstrap: &str) -> Result<Peer> {
-        let peer = self.dial(bootstrap).await?;
-        let metadata = peer.call(&MetadataRequest::default()).await?;
-        if peer.is_coordinator {
-            return Ok(peer);
-        }
-        let unknown = || {
-            ErrorKind::Unreachable.because(format!(
-                "{bootstrap} knows of no coordinator; see whether the coordinator is running"
-            ))
-        };
-        self.dial(&address(&metadata.coordinator.ok_or_else(unknown)?)).await
+        self.coordinator.get(Peer::is_open, || self.discovery.coordinator()).await
     }
 }
 
@@ -175,9 +140,4 @@ impl TabletServer {
             queue: Default::default(),
         }
     }
-}
-
-fn address(ServerNode { host, port, .. }: &ServerNode) -> String {
-    let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
-    if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }

@@ -12,8 +12,9 @@ use crate::{
         fluss::client::{
             FlussClient,
             metadata_store::{
-                Assignment, DATABASES, Registration, assignment_path, parse, registration_path,
+                Assignment, DATABASES, Registration, assignment_path, registration_path,
             },
+            znodes::parse,
         },
     },
     schema::{

@@ -9,6 +9,7 @@ mod known_ids;
 pub mod purge;
 mod repair;
 pub mod rules;
+mod tiering;
 mod tracker;
 pub mod unrecorded;
 

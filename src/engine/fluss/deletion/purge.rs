@@ -1,6 +1,6 @@
 //! Finishes, on one server, a deletion that the coordinator began.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{
     assignments,
@@ -80,7 +80,7 @@ pub async fn open_logs(
     may_open: bool,
 ) -> Result<bool> {
     let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
-    let mut closed = server_reads::offsets(&peer, buckets, Offset::LogEnd).await?;
+    let mut closed = server_reads::offsets(fluss, &peer, buckets, Offset::LogEnd).await?;
     closed.retain(|_, end| end.is_none());
     if closed.is_empty() || !may_open {
         return Ok(closed.is_empty());
@@ -140,7 +140,12 @@ pub async fn purge(
             let unheld: Vec<BucketId> =
                 buckets.iter().copied().filter(|id| !held.contains_key(id)).collect();
             control.attach(unheld.iter().map(&located).collect::<Vec<_>>()).await?;
-            let ends = server_reads::offsets(&control.peer, &unheld, Offset::LogEnd).await?;
+            let ends =
+                match server_reads::offsets(fluss, &control.peer, &unheld, Offset::LogEnd).await {
+                    // With ACLs, Fluss 1.0 tells no offset of a dropped table. They are only counted.
+                    Err(error) if server_reads::is_uncached(&error) => BTreeMap::new(),
+                    ends => ends?,
+                };
             purged.hidden += ends.into_values().filter(|end| *end > Some(0)).count();
         }
         control.delete(&buckets, removal).await?;
@@ -161,7 +166,7 @@ pub async fn remove_empty(
     }
     for buckets in batches(target, LOGS_PER_CALL) {
         let held: Vec<BucketId> = control.held(&buckets).await?.into_keys().collect();
-        let mut ends = server_reads::offsets(&control.peer, &held, Offset::LogEnd).await?;
+        let mut ends = server_reads::offsets(fluss, &control.peer, &held, Offset::LogEnd).await?;
         ends.retain(|_, end| *end == Some(0));
         control.delete(&Vec::from_iter(ends.into_keys()), Removal::Local).await?;
     }
@@ -220,7 +225,7 @@ async fn has_table_with_id(
         return Ok(Guard::HiddenTableInZooKeeper.is_on() && tables.contains_key(&target.table_id));
     }
     let first = Vec::from_iter(target.bucket_ids().take(1));
-    let answers = server_reads::leadership(&control.peer, &first).await?;
+    let answers = server_reads::leadership(fluss, &control.peer, &first).await?;
     let is_hidden =
         |answer: &Result<bool>| matches!(answer, Err(why) if why.kind == ErrorKind::NotAuthorized);
     Ok((Guard::HiddenTableOnServer.is_on() && answers.values().any(is_hidden))

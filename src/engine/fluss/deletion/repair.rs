@@ -15,6 +15,8 @@ use super::{
     purge::{Purge, Purged},
     rules,
     rules::{CatalogState, DropEvidence, ServerAction, ServerResult},
+    tiering,
+    tiering::Tiering,
     tracker::{DeletionTracker, Wake},
 };
 use crate::{
@@ -23,7 +25,10 @@ use crate::{
     engine::{
         catalog::Cluster,
         error::{ErrorKind, Result},
-        fluss::client::{FlussClient, Leadership, ReplicaStatus},
+        fluss::{
+            client::{FlussClient, Leadership, ReplicaStatus, control::Control},
+            dialect::release::Release,
+        },
         policy::{MOST_ATTEMPTS, RepairPolicy},
     },
     liveness::Liveness,
@@ -107,7 +112,15 @@ impl DeletionRepair {
         let status = &self.open_logs(target, status, policy.disabled_reason.is_none()).await;
         let mut warnings = Vec::from_iter(rules::stranded_files(ledger, live, status));
         let since = rules::intend(ledger, target, status, clock.now());
-        let hold = rules::hold(target, status, clock.elapsed_since(since), timing, retired);
+        let waited = clock.elapsed_since(since);
+        let mut hold = rules::hold(target, status, waited, timing, retired);
+        if target.whole_table && hold.is_none() {
+            match tiering::stop(&self.fluss, &target.path, (live, status), waited, policy).await {
+                Tiering::Idle => {}
+                Tiering::Awaited(why) => hold = Some((why, timing.check_interval)),
+                Tiering::GivenUp(warning) => warnings.push(warning),
+            }
+        }
         if hold.is_none()
             && let Some(entry) = ledger.last_mut()
         {
@@ -231,6 +244,8 @@ impl DeletionRepair {
                     .is_overdue(&entry.target)
                     .unwrap_or(grace.is_zero()),
                 target: &entry.target,
+                age: policy.clock.elapsed_since(entry.since),
+                queues_drops: self.fluss.servers.release().await.is_ok_and(Release::queues_drops),
             };
             let rows = entry.servers.iter_mut().filter(|row| is_due(row));
             let mut obsolete = None;
@@ -314,6 +329,9 @@ struct Attempt<'a> {
     /// The value that approves the deletion, if it lacks evidence.
     digest: String,
     coordinator_had_time: bool,
+    /// The time since the drop was first intended.
+    age: Duration,
+    queues_drops: bool,
 }
 
 #[derive(Default)]
@@ -356,6 +374,9 @@ impl Attempt<'_> {
             ServerResult::Holds(held) => held,
             away => return Ok(away),
         };
+        if held == 0 && rules::may_have_restarted(row) && self.hides_nothing(row).await {
+            return Ok(ServerResult::Holds(0));
+        }
         match rules::next_action(
             row,
             held,
@@ -368,7 +389,10 @@ impl Attempt<'_> {
                 if held > 0 {
                     row.replicas = held;
                 }
-                Ok(ServerResult::Failed(why))
+                let queue =
+                    "the coordinator takes drops in turn, so this one may only be waiting, but ";
+                let queue = if held > 0 && self.queues_drops { queue } else { "" };
+                Ok(ServerResult::Failed(format!("{queue}{why}")))
             }
             ServerAction::Purge if held > 0 && self.retries.attempts_left(row.server) == 0 => {
                 Ok(given_up())
@@ -382,6 +406,26 @@ impl Attempt<'_> {
                 if was_last && attempted.futile_on.is_some() { Ok(given_up()) } else { result }
             }
         }
+    }
+
+    /// Whether a server that holds nothing can have no log on its disk either, although it has
+    /// failed an attempt. That matters only while repairs are off, since a purge settles it.
+    async fn hides_nothing(&self, row: &ServerDeletion) -> bool {
+        let fluss = &*self.deletions.fluss;
+        if self.disabled_reason.is_none() {
+            return false;
+        }
+        let Ok(Control { peer, .. }) = Control::open(&fluss.servers, row.server).await else {
+            return false;
+        };
+        if !row.was_away && peer.opened_at.elapsed() >= self.age {
+            return true;
+        } else if !peer.capabilities.release.deletes_closed_logs() {
+            return false;
+        }
+        // The coordinator removes an assignment once every server has answered its StopReplica.
+        let assigned = fluss.zookeeper.assignment_ids(&fluss.servers).await;
+        assigned.is_ok_and(|ids| self.target.assignments().all(|id| !ids.contains(&id)))
     }
 
     async fn purge(
@@ -431,8 +475,13 @@ impl Attempt<'_> {
         let mut events = Vec::new();
         if held + hidden > 0 {
             let replicas = text::count(held + hidden, "replica");
+            let own = if self.queues_drops {
+                "; the coordinator's own is lost or still queued"
+            } else {
+                ""
+            };
             events.push(Reason::StopReplicaResent.because(format!(
-                "re-sent StopReplica to server {server} for {replicas} of {target}"
+                "re-sent StopReplica to server {server} for {replicas} of {target}{own}"
             )));
         }
         if hidden > 0 {

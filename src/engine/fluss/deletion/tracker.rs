@@ -294,7 +294,7 @@ async fn ask(
         // held.
         None => {
             let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
-            let ends = server_reads::offsets(&peer, &buckets, Offset::LogEnd).await?;
+            let ends = server_reads::offsets(fluss, &peer, &buckets, Offset::LogEnd).await?;
             ends.into_iter().filter(|(_, end)| end.is_some()).map(|(bucket, _)| bucket).collect()
         }
     };

@@ -23,7 +23,10 @@ use crate::{
     engine::{
         error::{EngineError, Result},
         findings::{REPAIRS_PER_SCAN, Remedy},
-        fluss::round::{FlussReport, ScanRound},
+        fluss::{
+            dialect::release::Release,
+            round::{FlussReport, ScanRound},
+        },
         mass_repair::{Affected, MassRepairGuard},
         policy::RepairPolicy,
     },
@@ -40,10 +43,14 @@ pub struct DroppedTables {
     alive: KnownIds,
     dropped: BTreeMap<AssignmentId, DroppedTable>,
     mass_repair: MassRepairGuard,
+    /// The drops whose assignments the last scan found, and when each was first found.
+    queued: BTreeMap<AssignmentId, Instant>,
 }
 
 struct DroppedTable {
     placement: Placement,
+    found_at: Instant,
+    /// The coordinator has had its turn for this drop since this time.
     since: Instant,
     stage: Stage,
 }
@@ -67,6 +74,9 @@ impl DroppedTables {
         let gone = self.alive.update(round.snapshot);
         self.dropped.retain(|id, _| !self.alive.has(*id));
         report.safety.unknown = self.discover(deletions, round, gone).await.err();
+        if deletions.fluss.servers.release().await.is_ok_and(Release::queues_drops) {
+            self.follow_queue(round);
+        }
 
         for (id, dropped) in &mut self.dropped {
             if round.scope.in_ledgers.contains_key(id) || !matches!(dropped.stage, Stage::Fresh) {
@@ -94,6 +104,25 @@ impl DroppedTables {
         }
     }
 
+    /// Begins the wait again for each drop that stood behind one which the coordinator has just
+    /// finished. A drop is late only if the queue stands still.
+    fn follow_queue(&mut self, round: &ScanRound<'_>) {
+        if round.listing.assignments.is_err() {
+            return;
+        }
+        let finished = self.queued.iter().filter(|(id, _)| !round.lists(**id));
+        let earliest = finished.map(|(_, found_at)| *found_at).min();
+        self.queued.clear();
+        for (id, dropped) in self.dropped.iter_mut().filter(|(id, _)| round.lists(**id)) {
+            self.queued.insert(*id, dropped.found_at);
+            let interval = round.scope.policy.timing.check_interval;
+            // The order of drops that one scan has found is not known.
+            if earliest.is_some_and(|earliest| earliest < dropped.found_at + interval) {
+                dropped.since = Instant::now();
+            }
+        }
+    }
+
     /// Returns the tables of the dropped partitions that the coordinator has yet to finish with,
     /// although their servers are up.
     pub fn with_assigned_partitions(&self, round: &ScanRound<'_>) -> BTreeSet<TableId> {
@@ -117,7 +146,6 @@ impl DroppedTables {
         let mut unseen = 0;
         for (id, unlisted) in unlisted_assignments.iter().flatten() {
             let remembered = gone.remove(id);
-            let since = Instant::now();
             let (placement, stage) = match (unlisted.clone(), remembered) {
                 (UnlistedAssignment::Registered, _) => {
                     unseen += 1;
@@ -130,11 +158,10 @@ impl DroppedTables {
                 (UnlistedAssignment::Dropped(placement), None) => (placement, Stage::Fresh),
                 (UnlistedAssignment::NeverElected(placement), None) => (placement, Stage::Clean),
             };
-            self.dropped.insert(*id, DroppedTable { placement, since, stage });
+            self.dropped.insert(*id, DroppedTable::new(placement, stage));
         }
         for (id, placement) in gone {
-            self.dropped
-                .insert(id, DroppedTable { placement, since: Instant::now(), stage: Stage::Fresh });
+            self.dropped.insert(id, DroppedTable::new(placement, Stage::Fresh));
         }
         unlisted_assignments?;
         if unseen > 0 {
@@ -236,6 +263,10 @@ impl DroppedTables {
 }
 
 impl DroppedTable {
+    fn new(placement: Placement, stage: Stage) -> Self {
+        Self { placement, found_at: Instant::now(), since: Instant::now(), stage }
+    }
+
     fn is_overdue(&self, round: &ScanRound<'_>) -> bool {
         self.since.elapsed() >= round.scope.policy.timing.repair_after
     }

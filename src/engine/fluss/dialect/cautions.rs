@@ -1,17 +1,19 @@
 //! What a reviewer should know before a Fluss table is created: what is final, and what expires.
 
-use super::{names::makes_partitions, retention::KEPT};
+use super::{names::makes_partitions, release::Release, retention::KEPT};
 use crate::schema::Definition;
 
-pub fn of_creation(table: &Definition) -> Vec<String> {
-    let mut cautions = vec![
+pub fn of_creation(table: &Definition, release: Option<Release>) -> Vec<String> {
+    let can_set_buckets = release == Some(Release::V1) && table.is_partitioned();
+    let buckets = if can_set_buckets { "" } else { "the buckets, " };
+    let mut cautions = vec![format!(
         "Fluss can later add nullable columns at the end, but cannot change or drop a column, or \
-         change the keys, the partitioning, the buckets, the replicas, the comment or most properties"
-            .to_owned(),
-    ];
-    for (field, is_set) in
-        [("buckets", table.buckets.is_some()), ("replicas", table.replicas.is_some())]
-    {
+         change the keys, the partitioning, {buckets}the replicas, the comment or most properties"
+    )];
+    for (field, is_set) in [
+        ("buckets", table.buckets.is_some() || can_set_buckets),
+        ("replicas", table.replicas.is_some()),
+    ] {
         if !is_set {
             cautions.push(format!("{field} is not set, so the cluster's default holds for good; that is 1 unless configured"));
         }

@@ -2,7 +2,7 @@
 
 use super::{
     flink,
-    names::{AUTO_PARTITIONING, MERGE_ENGINE, makes_partitions},
+    names::{AUTO_PARTITIONING, MERGE_ENGINE, STANDBY, makes_partitions},
     retention::{KEPT, KEPT_UNLESS_SET},
 };
 use crate::schema::{AutoPartitioning, Declaration, Definition, Dialect};
@@ -19,6 +19,7 @@ pub fn to_declaration(live: &Definition, dialect: &dyn Dialect) -> Declaration {
         }
         // Fluss itself sets this property only to 0.
         "table.auto-partition.num-precreate" => value != "0",
+        STANDBY => value.eq_ignore_ascii_case("false"),
         _ => !dialect.is_implicit(key),
     });
     declared

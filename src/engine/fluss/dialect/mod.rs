@@ -7,9 +7,11 @@ mod expression;
 mod flink;
 mod flink_words;
 mod import;
+mod losses;
 pub mod names;
 mod properties;
 mod read;
+pub mod release;
 mod retention;
 pub mod schedule;
 mod successor;
@@ -22,6 +24,7 @@ use jiff::Timestamp;
 
 use self::{
     names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions},
+    release::Release,
     schedule::nanoseconds,
 };
 use crate::{
@@ -33,7 +36,12 @@ use crate::{
     sql::{Cursor, Parsed, Syntax},
 };
 
-pub struct FlussDialect;
+/// The rules of one release. Without one, it accepts what any release accepts.
+pub struct FlussDialect(pub Option<Release>);
+
+impl FlussDialect {
+    pub const ANY: Self = Self(None);
+}
 
 impl Dialect for FlussDialect {
     fn parse_type(&self, spelling: &str) -> Result<DataType, String> {
@@ -112,11 +120,12 @@ impl Dialect for FlussDialect {
     }
 
     fn vet(&self, declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
-        vet::vet(declared, live)
+        vet::vet(declared, live, self.0)
     }
 
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
         retention::keep_all_by_default(&mut declared.definition, live, self);
+        retention::precreate_none(&mut declared.definition, live);
         flink::align(declared, live)
     }
 
@@ -133,7 +142,7 @@ impl Dialect for FlussDialect {
     }
 
     fn cautions(&self, table: &Definition) -> Vec<String> {
-        cautions::of_creation(table)
+        cautions::of_creation(table, self.0)
     }
 
     fn puts_key_first(&self) -> bool {
@@ -141,7 +150,7 @@ impl Dialect for FlussDialect {
     }
 
     fn default_value(&self, key: &str) -> Option<&'static str> {
-        (key == retention::KEPT).then_some(retention::KEPT_UNLESS_SET)
+        properties::default_value(key)
     }
 
     fn endless_retention(&self) -> &'static [(&'static str, &'static str)] {
@@ -167,7 +176,7 @@ impl Dialect for FlussDialect {
         step: &Change,
         table: &Definition,
     ) -> Result<Effect, String> {
-        alter::effect(path, step, table)
+        alter::effect(path, step, table, self.0)
     }
 
     fn move_to_successor(&self, succession: &Succession<'_>) -> Vec<Instruction> {
@@ -176,6 +185,12 @@ impl Dialect for FlussDialect {
 
     fn recovery(&self, _: &TablePath, _: TableId) -> Option<String> {
         None
+    }
+
+    fn left_by_drop(&self, table: &Definition) -> Option<String> {
+        losses::left_in_lake(table).map(|lake| {
+            format!("its copy in {lake} stays, and may keep the name from being used again until you drop it there")
+        })
     }
 
     fn recovery_advice(&self, _: &TablePath, _: Option<&Part>) -> String {
@@ -199,6 +214,7 @@ impl Dialect for FlussDialect {
             "table.kv.format-version",
             "table.delete.behavior",
             names::LAKE_FORMAT,
+            names::STANDBY,
             "table.auto-partition.num-precreate",
         ];
         // The cluster's lake settings are merged into every read of a lake table.

@@ -1,8 +1,9 @@
 //! Fluss's own table properties, and the values that each takes.
 
 use super::{
-    names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, makes_partitions},
-    schedule,
+    names::{AUTO_PARTITIONING, MERGE_ENGINE, STORAGE_PREFIX, TIME_FORMAT, TTL, makes_partitions},
+    release::Release,
+    retention, schedule,
 };
 use crate::{
     schema::{Definition, Invalid, TypeKind},
@@ -25,9 +26,8 @@ enum Takes {
 
 const INT: i64 = i32::MAX as i64;
 
-/// The keys are without [`STORAGE_PREFIX`]. Those from `kv.standby-replica.enabled` on came after
-/// Fluss 0.9.
-const KNOWN: &[(&str, Takes)] = &[
+/// The keys are without [`STORAGE_PREFIX`].
+const IN_0_9: &[(&str, Takes)] = &[
     ("auto-increment.cache-size", Takes::Count(1, i64::MAX)),
     ("auto-partition.enabled", Takes::Boolean),
     ("auto-partition.key", Takes::Text),
@@ -52,6 +52,9 @@ const KNOWN: &[(&str, Takes)] = &[
     ("merge-engine", Takes::OneOf(&["FIRST_ROW", "VERSIONED", "AGGREGATION"])),
     ("merge-engine.versioned.ver-column", Takes::Text),
     ("replication.factor", Takes::Count(1, INT)),
+];
+
+const FROM_1_0: &[(&str, Takes)] = &[
     ("kv.standby-replica.enabled", Takes::Boolean),
     ("auto-partition.time-format", Takes::Text),
     ("datalake.historical-partition.enabled", Takes::Boolean),
@@ -59,12 +62,25 @@ const KNOWN: &[(&str, Takes)] = &[
     ("statistics.columns", Takes::Text),
 ];
 
+fn known() -> impl Iterator<Item = &'static (&'static str, Takes)> {
+    IN_0_9.iter().chain(FROM_1_0)
+}
+
 fn takes(short_key: &str) -> Option<Takes> {
-    KNOWN.iter().find(|(known, _)| *known == short_key).map(|(_, takes)| *takes)
+    known().find(|(known, _)| *known == short_key).map(|(_, takes)| *takes)
+}
+
+pub fn default_value(key: &str) -> Option<&'static str> {
+    match key {
+        retention::KEPT => Some(retention::KEPT_UNLESS_SET),
+        TTL => Some("7d"),
+        "table.auto-partition.time-unit" => Some("DAY"),
+        _ => None,
+    }
 }
 
 /// Checks a property that is about to be set.
-pub fn check(key: &str, value: &str) -> Result<(), String> {
+pub fn check(key: &str, value: &str, release: Option<Release>) -> Result<(), String> {
     if key == STARTUP_MODE {
         return check_value(Takes::OneOf(&["full", "earliest", "latest", "timestamp"]), value);
     }
@@ -79,10 +95,13 @@ pub fn check(key: &str, value: &str) -> Result<(), String> {
         };
     };
     let Some(takes) = takes(short_key) else {
-        let nearest = text::nearest(short_key, KNOWN.iter().map(|(known, _)| *known));
+        let nearest = text::nearest(short_key, known().map(|(known, _)| *known));
         let guess = nearest.map(|known| format!("; did you mean table.{known}?"));
         return Err(format!("Fluss has no such property{}", guess.unwrap_or_default()));
     };
+    if release == Some(Release::V0_9) && FROM_1_0.iter().any(|(key, _)| *key == short_key) {
+        return Err("Fluss has this property only from 1.0, and this is 0.9".into());
+    }
     check_value(takes, value)
 }
 
@@ -165,5 +184,24 @@ fn check_auto_partitions(table: &Definition) -> Result<(), Invalid> {
         }
         _ => return Ok(()),
     };
+    Err(Invalid::new("spec.partitioning", problem))
+}
+
+/// From 1.0, Fluss names a partition of a DATE column only as it writes a date.
+pub fn check_date_partitions(table: &Definition) -> Result<(), Invalid> {
+    let get = |key: &str| table.properties.get(key).map(String::as_str);
+    let name = get("table.auto-partition.key").or(table.partition_key.first().map(String::as_str));
+    let is_date = name
+        .and_then(|name| table.column(name))
+        .is_some_and(|it| it.data_type.kind == TypeKind::Date);
+    let is_daily =
+        get("table.auto-partition.time-unit").is_none_or(|it| it.eq_ignore_ascii_case("DAY"));
+    if !makes_partitions(table) || !is_date || (is_daily && get(TIME_FORMAT) == Some("yyyy-MM-dd"))
+    {
+        return Ok(());
+    }
+    let problem = format!(
+        "automatic partitions of a DATE column need the unit Day, and the property {TIME_FORMAT}: yyyy-MM-dd"
+    );
     Err(Invalid::new("spec.partitioning", problem))
 }

@@ -8,12 +8,12 @@ use jiff::{
     tz::{Offset, TimeZone},
 };
 
-use super::names::{IN_LAKE, makes_partitions};
+use super::names::{IN_LAKE, TIME_FORMAT, makes_partitions};
 use crate::{clock, schema::Definition};
 
 /// The period that one automatic partition covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Period {
+enum Period {
     Hour,
     Day,
     Month,
@@ -21,18 +21,75 @@ pub enum Period {
     Year,
 }
 
+/// How a table's automatic partitions are named.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Naming {
+    period: Period,
+    /// The table's time format, in the terms of `strftime`.
+    format: String,
+}
+
 /// The rule by which Fluss makes a table's partitions ahead of their time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PartitionSchedule {
     pub column: String,
-    period: Period,
+    naming: Naming,
     time_zone: Option<String>,
     /// How many partitions Fluss keeps ready, counted from the present one.
     ready: u16,
 }
 
-impl Period {
+impl Naming {
+    /// Returns `None` if the table has a unit or a time format that is not understood here.
     pub fn of(table: &Definition) -> Option<Self> {
+        let period = Period::of(table)?;
+        let format = table.properties.get(TIME_FORMAT).map_or(period.pattern(), String::as_str);
+        Some(Self { period, format: strftime_format(format)? })
+    }
+
+    /// Returns the name of the partition that lies `periods` after the one for `time`.
+    pub fn name(&self, time: DateTime, periods: i64) -> Option<String> {
+        let span = Span::new();
+        let span = match self.period {
+            Period::Hour => span.try_hours(periods),
+            Period::Day => span.try_days(periods),
+            Period::Month => span.try_months(periods),
+            Period::Quarter => span.try_months(3 * periods),
+            Period::Year => span.try_years(periods),
+        };
+        Some(time.checked_add(span.ok()?).ok()?.strftime(&self.format).to_string())
+    }
+}
+
+/// Translates one of Java's patterns, as far as Fluss takes them for the names of partitions.
+fn strftime_format(mut pattern: &str) -> Option<String> {
+    const FIELDS: [(&str, &str); 9] = [
+        ("yyyy", "%Y"),
+        ("uuuu", "%Y"),
+        ("QQ", "0%q"),
+        ("Q", "%q"),
+        ("MM", "%m"),
+        ("dd", "%d"),
+        ("HH", "%H"),
+        ("-", "-"),
+        ("_", "_"),
+    ];
+    let mut format = String::new();
+    while !pattern.is_empty() {
+        let (text, rest) = match pattern.strip_prefix('\'') {
+            Some(quoted) => quoted.split_once('\'').filter(|(text, _)| !text.contains('%'))?,
+            None => {
+                FIELDS.iter().find_map(|(java, ours)| Some((*ours, pattern.strip_prefix(java)?)))?
+            }
+        };
+        format += text;
+        pattern = rest;
+    }
+    Some(format)
+}
+
+impl Period {
+    fn of(table: &Definition) -> Option<Self> {
         let unit = table.properties.get("table.auto-partition.time-unit");
         Some(match &*unit.map_or("day".into(), |unit| unit.trim().to_lowercase()) {
             "hour" => Self::Hour,
@@ -44,17 +101,14 @@ impl Period {
         })
     }
 
-    /// Returns the name of the partition that lies `periods` after the one for `time`.
-    pub fn name(self, time: DateTime, periods: i64) -> Option<String> {
-        let span = Span::new();
-        let (span, format) = match self {
-            Self::Hour => (span.try_hours(periods), "%Y%m%d%H"),
-            Self::Day => (span.try_days(periods), "%Y%m%d"),
-            Self::Month => (span.try_months(periods), "%Y%m"),
-            Self::Quarter => (span.try_months(3 * periods), "%Y%q"),
-            Self::Year => (span.try_years(periods), "%Y"),
-        };
-        Some(time.checked_add(span.ok()?).ok()?.strftime(format).to_string())
+    fn pattern(self) -> &'static str {
+        match self {
+            Self::Hour => "yyyyMMddHH",
+            Self::Day => "yyyyMMdd",
+            Self::Month => "yyyyMM",
+            Self::Quarter => "yyyyQ",
+            Self::Year => "yyyy",
+        }
     }
 
     fn longest(self) -> Duration {
@@ -77,7 +131,7 @@ impl PartitionSchedule {
         let ready = property("table.auto-partition.num-precreate").unwrap_or("2").parse().ok()?;
         (makes_partitions(table) && ready > 0).then_some(Self {
             column: column.clone(),
-            period: Period::of(table)?,
+            naming: Naming::of(table)?,
             time_zone: property("table.auto-partition.time-zone").map(String::from),
             ready,
         })
@@ -86,23 +140,23 @@ impl PartitionSchedule {
     /// Returns the name of the partition for `now`. Without a time zone of its own, the table has
     /// the coordinator's, which no call reveals. This then assumes UTC.
     pub fn current(&self, now: Timestamp) -> Option<String> {
-        self.period.name(self.zone().unwrap_or(TimeZone::UTC).to_datetime(now), 0)
+        self.naming.name(self.zone().unwrap_or(TimeZone::UTC).to_datetime(now), 0)
     }
 
     /// Whether [`Self::current`] is the partition that rows need now or within the day, in whichever
     /// time zone the coordinator is.
     pub fn is_current_certain(&self) -> bool {
-        self.zone().is_some() || self.period != Period::Hour
+        self.zone().is_some() || self.naming.period != Period::Hour
     }
 
     /// Whether the table has no time zone of its own, and `names` are those that a coordinator in
     /// some time zone would have made by `now`.
     pub fn fits_another_zone(&self, names: &BTreeSet<&str>, now: Timestamp) -> bool {
         // Fluss makes the partition for a coming day up to 23 hours late.
-        let may_be_late = self.period == Period::Day && self.ready > 1;
+        let may_be_late = self.naming.period == Period::Day && self.ready > 1;
         let is_complete = |hours: i64| {
             let local = Offset::UTC.to_datetime(now).saturating_add(Span::new().hours(hours));
-            let has = |ahead| self.period.name(local, ahead).is_some_and(|it| names.contains(&*it));
+            let has = |ahead| self.naming.name(local, ahead).is_some_and(|it| names.contains(&*it));
             (0..self.ready.into()).all(has)
         };
         self.zone().is_none() && (if may_be_late { -35 } else { -12 }..=14).any(is_complete)
@@ -111,7 +165,7 @@ impl PartitionSchedule {
     /// Whether a coordinator that is at work can have made its last partition that long ago. It
     /// makes one in each period, and looks every ten minutes.
     pub fn is_recent(&self, age: Duration) -> bool {
-        age < self.period.longest() + Duration::from_mins(20)
+        age < self.naming.period.longest() + Duration::from_mins(20)
     }
 
     fn zone(&self) -> Option<TimeZone> {
@@ -128,6 +182,11 @@ pub fn time_zone(name: &str) -> Option<TimeZone> {
 /// Returns how far the lake may lag behind the table, or `None` if the table has no copy there.
 pub fn lake_freshness(table: &Definition) -> Option<Duration> {
     table.properties.get(IN_LAKE).filter(|on| on.eq_ignore_ascii_case("true"))?;
+    freshness(table)
+}
+
+/// Returns the time between two rounds of tiering, whether or not that is on.
+pub fn freshness(table: &Definition) -> Option<Duration> {
     let freshness = table.properties.get("table.datalake.freshness").map_or("3min", String::as_str);
     Some(Duration::from_nanos(nanoseconds(freshness)?.try_into().ok()?))
 }
@@ -180,6 +239,16 @@ mod tests {
         ] {
             assert_eq!(schedule(unit, zone).current(NOW.parse().unwrap()).unwrap(), name);
         }
+    }
+
+    #[test]
+    fn a_time_format_names_the_partitions_unless_it_is_not_understood() {
+        let name = |pattern| {
+            Some(NOW.parse::<Timestamp>().unwrap().strftime(&strftime_format(pattern)?).to_string())
+        };
+        assert_eq!(name("yyyy-MM-dd").unwrap(), "2026-03-10");
+        assert_eq!(name("'y'yyyy_'Q'Q").unwrap(), "y2026_Q1");
+        assert_eq!([name("yy"), name("yyyy'%'"), name("yyyy'x")], [None, None, None]);
     }
 
     #[test]

@@ -14,7 +14,7 @@ fn declare(overrides: &Value) -> Result<Declaration, Invalid> {
     });
     spec.as_object_mut().unwrap().extend(overrides.as_object().unwrap().clone());
     let table = json!({"metadata": {"name": "orders"}, "spec": spec});
-    serde_json::from_value::<Table>(table).unwrap().declaration(&FlussDialect)
+    serde_json::from_value::<Table>(table).unwrap().declaration(&FlussDialect::ANY)
 }
 
 #[test]
@@ -61,13 +61,13 @@ fn a_property_may_repeat_a_field_but_not_contradict_it() {
             "properties": {"table.auto-partition.time-unit": unit},
         }))
     };
-    assert!(FlussDialect.manages_partitions(&with("day").unwrap().definition));
+    assert!(FlussDialect::ANY.manages_partitions(&with("day").unwrap().definition));
     assert!(with("HOUR").unwrap_err().problem.contains("spec.partitioning.auto"));
 }
 
 #[test]
 fn property_values_are_compared_by_meaning() {
-    let same = |key, a, b| FlussDialect.same_value(key, a, b);
+    let same = |key, a, b| FlussDialect::ANY.same_value(key, a, b);
     assert!(same("table.log.ttl", "7d", "168 h") && same("table.log.ttl", "60000", "1min"));
     assert!(same("table.merge-engine", "FIRST_ROW", "first_row"));
     assert!(!same("table.log.ttl", "7d", "7h") && !same("table.log.ttl", "soon", "later"));

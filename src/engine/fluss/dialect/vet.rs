@@ -6,6 +6,7 @@ use super::{
     expression::{Expression, Value},
     flink, properties,
     properties::STARTUP_MODE,
+    release::Release,
 };
 use crate::{
     schema::{Column, ComputedColumn, Declaration, Definition, Invalid, TypeKind, Watermark},
@@ -15,11 +16,16 @@ use crate::{
 /// Flink keeps event time in milliseconds.
 const FINEST_EVENT_TIME: u32 = 3;
 
-pub fn vet(declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
+pub fn vet(
+    declared: &Declaration,
+    live: &Definition,
+    release: Option<Release>,
+) -> Result<(), Invalid> {
     let table = &declared.definition;
     for (key, value) in &table.properties {
         if live.properties.get(key) != Some(value) {
-            properties::check(key, value).map_err(|problem| Invalid::property(key, problem))?;
+            properties::check(key, value, release)
+                .map_err(|problem| Invalid::property(key, problem))?;
         }
     }
     let has = |key: &str| table.properties.get(key).or(live.properties.get(key));
@@ -35,17 +41,20 @@ pub fn vet(declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
     }
     if live.columns.is_empty() && !table.columns.is_empty() {
         properties::check_together(table)?;
-        for column in &table.columns {
-            check_aggregate(column).map_err(|problem| Invalid::column(&column.name, problem))?;
-        }
         check_partition_key(table)?;
+        if release > Some(Release::V0_9) {
+            properties::check_date_partitions(table)?;
+        }
+    }
+    let is_new = |column: &&Column| live.column(&column.name).is_none();
+    for column in table.columns.iter().filter(is_new) {
+        check_aggregate(column).map_err(|problem| Invalid::column(&column.name, problem))?;
     }
     let stored = flink::extract(live);
     let scope = Scope { declared, live, stored: &stored };
     for column in &declared.computed_columns {
         scope.check_computed(column).map_err(|problem| Invalid::column(&column.name, problem))?;
     }
-    let is_new = |column: &&Column| live.column(&column.name).is_none();
     if let Some(column) =
         table.columns.iter().filter(is_new).find(|it| scope.computed_column(&it.name).is_some())
     {
@@ -57,7 +66,7 @@ pub fn vet(declared: &Declaration, live: &Definition) -> Result<(), Invalid> {
         .map_err(|problem| Invalid::new("spec.watermark", problem))
 }
 
-fn check_aggregate(Column { aggregate, data_type, .. }: &Column) -> Result<(), String> {
+pub fn check_aggregate(Column { aggregate, data_type, .. }: &Column) -> Result<(), String> {
     use TypeKind::*;
     let Some(aggregate) = aggregate else { return Ok(()) };
     let function = aggregate.function.as_str();

@@ -108,6 +108,8 @@ struct ReplicaProbe {
 type ReplicaProbes = BTreeMap<ServerId, Result<ReplicaProbe>>;
 /// Each bucket's entry for a NotifyLeaderAndIsr request.
 type NotifyEntries = BTreeMap<BucketId, NotifyEntry>;
+/// The buckets whose znodes have a key that no entry can carry, each with that key.
+type UnknownKeys = BTreeMap<BucketId, String>;
 
 impl Round<'_> {
     async fn run(&self, repair_after: Duration) -> Result<Vec<ResendOutcome>> {
@@ -121,15 +123,16 @@ impl Round<'_> {
     }
 
     async fn examine_and_send(&self, mut probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
-        let entries = self.current_entries().await?;
+        let (entries, unknown_keys) = self.current_entries().await?;
         for (server, probe) in &mut probes {
             if let Ok(answering) = probe
-                && let Err(error) = answering.read_roles(*server, &entries, self.mode).await
+                && let Err(error) =
+                    answering.read_roles(self.fluss, *server, &entries, self.mode).await
             {
                 *probe = Err(error);
             }
         }
-        let outcomes = self.compare_and_send(&mut probes, &entries).await;
+        let outcomes = self.compare_and_send(&mut probes, &entries, &unknown_keys).await;
         if self.mode == Mode::Send {
             self.remove_revived_replicas(&probes).await;
         }
@@ -151,7 +154,7 @@ impl Round<'_> {
 
     /// Reads ZooKeeper, and builds an entry for each overdue bucket whose ids, replicas and
     /// LeaderAndIsr znode have not changed.
-    async fn current_entries(&self) -> Result<NotifyEntries> {
+    async fn current_entries(&self) -> Result<(NotifyEntries, UnknownKeys)> {
         let buckets: Vec<BucketId> =
             self.overdue_buckets.iter().map(|overdue| overdue.bucket).collect();
         let current = self
@@ -160,7 +163,8 @@ impl Round<'_> {
             .for_resend(&self.fluss.servers, self.path, self.seen, &buckets)
             .await?;
         let entry = |overdue: &OverdueBucket| {
-            let (znode, replicas): &Assigned = current.get(&overdue.bucket)?;
+            let assigned = current.get(&overdue.bucket)?;
+            let Assigned { znode, replicas, .. } = assigned;
             let same_replicas =
                 replicas.iter().copied().collect::<BTreeSet<_>>() == self.replicas(overdue.bucket);
             if !same_replicas || *znode != overdue.znode {
@@ -176,28 +180,34 @@ impl Round<'_> {
                 replicas: replicas.iter().map(wire_id).collect::<Option<_>>()?,
                 isr: znode.isr.iter().map(wire_id).collect::<Option<_>>()?,
                 bucket_epoch: znode.bucket_epoch,
+                standby: assigned.standby.clone(),
+                bucket_count: Some(assigned.bucket_count.try_into().ok()?),
+                bucket_count_epoch: Some(assigned.bucket_count_epoch),
             };
             Some((overdue.bucket, entry))
         };
-        Ok(self.overdue_buckets.iter().filter_map(entry).collect())
+        let entries = self.overdue_buckets.iter().filter_map(entry).collect();
+        let unknown_keys = current.into_iter().filter_map(|(id, it)| Some((id, it.unknown_key?)));
+        Ok((entries, unknown_keys.collect()))
     }
 
     async fn compare_and_send(
         &self,
         probes: &mut ReplicaProbes,
         entries: &NotifyEntries,
+        unknown_keys: &UnknownKeys,
     ) -> Result<Vec<ResendOutcome>> {
         // Nothing is sent if the logs were read too long ago.
         let mut read = RecentRead::now();
         self.read_logs(probes, entries).await;
-        if self.mode == Mode::Send && self.stop_followers(probes, entries).await {
+        if self.mode == Mode::Send && self.stop_followers(probes, entries, unknown_keys).await {
             read = RecentRead::now();
             self.read_logs(probes, entries).await;
         }
-        let entries_now = self.current_entries().await?;
+        let (entries_now, _) = self.current_entries().await?;
         let is_unchanged =
             |bucket: &BucketId| entries.contains_key(bucket) && entries_now.contains_key(bucket);
-        let mut outcomes = self.judge(probes, is_unchanged);
+        let mut outcomes = self.judge(probes, is_unchanged, unknown_keys);
         if self.mode != Mode::Send {
             return Ok(outcomes);
         }
@@ -262,12 +272,14 @@ impl Round<'_> {
         &self,
         probes: &ReplicaProbes,
         is_unchanged: impl Fn(&BucketId) -> bool,
+        unknown_keys: &UnknownKeys,
     ) -> Vec<ResendOutcome> {
         let down = probes.keys().copied().filter(|id| self.fluss.servers.tablet(*id).is_err());
         let down: BTreeSet<ServerId> = down.collect();
         let outcome = |overdue: &OverdueBucket| {
             if is_unchanged(&overdue.bucket) {
-                return judge(overdue, &self.reports(overdue.bucket, probes), &down);
+                let outcome = judge(overdue, &self.reports(overdue.bucket, probes), &down);
+                return outcome.unless_record_has(unknown_keys.get(&overdue.bucket));
             }
             ResendOutcome::withheld(
                 overdue.bucket,
@@ -285,8 +297,13 @@ impl Round<'_> {
     /// election, and the next round sends it.
     ///
     /// Returns whether any follower had to be stopped.
-    async fn stop_followers(&self, probes: &mut ReplicaProbes, entries: &NotifyEntries) -> bool {
-        let outcomes = self.judge(probes, |bucket| entries.contains_key(bucket));
+    async fn stop_followers(
+        &self,
+        probes: &mut ReplicaProbes,
+        entries: &NotifyEntries,
+        unknown_keys: &UnknownKeys,
+    ) -> bool {
+        let outcomes = self.judge(probes, |bucket| entries.contains_key(bucket), unknown_keys);
         let mut has_any = false;
         for (server, probe) in probes.iter_mut() {
             let Ok(answering) = probe else { continue };
@@ -328,7 +345,8 @@ impl Round<'_> {
                 });
                 let for_server: Vec<_> = for_server.collect();
                 if let Ok(answering) = probe
-                    && let Err(error) = answering.read_logs(*server, &for_server, self.mode).await
+                    && let Err(error) =
+                        answering.read_logs(self.fluss, *server, &for_server, self.mode).await
                 {
                     *probe = Err(error);
                 }
@@ -433,13 +451,14 @@ impl ReplicaProbe {
     /// the elected leader.
     async fn read_roles(
         &mut self,
+        fluss: &FlussClient,
         server: ServerId,
         entries: &NotifyEntries,
         mode: Mode,
     ) -> Result<()> {
         let held: Vec<BucketId> = self.held.iter().copied().collect();
         let mut serving = Vec::new();
-        for (bucket, leads) in server_reads::leadership(&self.control.peer, &held).await? {
+        for (bucket, leads) in server_reads::leadership(fluss, &self.control.peer, &held).await? {
             let leads = leads?;
             self.replicas.entry(bucket).or_default().leads = leads;
             if leads
@@ -462,6 +481,7 @@ impl ReplicaProbe {
 
     async fn read_logs(
         &mut self,
+        fluss: &FlussClient,
         server: ServerId,
         wanted: &[(&OverdueBucket, &NotifyEntry)],
         mode: Mode,
@@ -483,7 +503,7 @@ impl ReplicaProbe {
             .filter(|id| self.held.contains(id))
             .collect();
         for (bucket, end) in
-            server_reads::offsets(&self.control.peer, &held, Offset::LogEnd).await?
+            server_reads::offsets(fluss, &self.control.peer, &held, Offset::LogEnd).await?
         {
             self.replicas.entry(bucket).or_default().log_end = end;
         }
@@ -492,7 +512,7 @@ impl ReplicaProbe {
         };
         let idle: Vec<BucketId> = held.iter().copied().filter(has_no_role).collect();
         for (bucket, high_watermark) in
-            server_reads::offsets(&self.control.peer, &idle, Offset::HighWatermark).await?
+            server_reads::offsets(fluss, &self.control.peer, &idle, Offset::HighWatermark).await?
         {
             self.replicas.entry(bucket).or_default().high_watermark = high_watermark;
         }
@@ -500,7 +520,7 @@ impl ReplicaProbe {
             |bucket: &BucketId| self.replicas.get(bucket).is_some_and(|replica| replica.leads);
         let led: Vec<BucketId> = held.into_iter().filter(leads).collect();
         for (bucket, start) in
-            server_reads::offsets(&self.control.peer, &led, Offset::LeaderStart).await?
+            server_reads::offsets(fluss, &self.control.peer, &led, Offset::LeaderStart).await?
         {
             self.replicas.entry(bucket).or_default().began_at = start.filter(|start| *start >= 0);
         }

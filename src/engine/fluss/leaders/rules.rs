@@ -89,6 +89,18 @@ impl ResendOutcome {
         Self { bucket, sends: Vec::new(), obstacle: Some(obstacle) }
     }
 
+    /// Withholds the sends if the bucket's znode has an `unknown_key`. A request without it could
+    /// make the leader erase it, whereas the coordinator's own request after a restart has it.
+    pub fn unless_record_has(self, unknown_key: Option<&String>) -> Self {
+        let Some(key) = unknown_key.filter(|_| !self.sends.is_empty()) else { return self };
+        let servers = text::named("server", self.sends.iter().map(|(server, _)| server));
+        let why = format!(
+            "its record in ZooKeeper has the key {key:?}, which Tablekeeper does not know and a \
+             re-send could erase; restart {servers}, or upgrade Tablekeeper"
+        );
+        Self::withheld(self.bucket, Reason::NeedsRestart.because(why))
+    }
+
     /// Whether an attempt that could only examine the bucket has found work for a real one. Only
     /// that can open a log which a server does not hold.
     pub fn would_send(&self) -> bool {

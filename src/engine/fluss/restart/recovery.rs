@@ -21,7 +21,7 @@ pub async fn has_recovered(
     if fluss.history.has_recovered(server, &peer) {
         return Ok(true);
     }
-    let ends = server_reads::offsets(&peer, buckets, Offset::LogEnd).await?;
+    let ends = server_reads::offsets(fluss, &peer, buckets, Offset::LogEnd).await?;
     let holds_all = ends.values().all(Option::is_some);
     if holds_all {
         fluss.history.record_recovery(server, &peer);

@@ -8,7 +8,7 @@ use crate::{
     status::{Reason, StatusMessage},
 };
 
-/// One pod of the tablet servers' StatefulSet.
+/// One pod of a StatefulSet of Fluss.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
     pub name: String,
@@ -16,6 +16,7 @@ pub struct Pod {
     pub server: ServerId,
     /// The UID is `None` while the pod is missing or terminating.
     pub uid: Option<String>,
+    pub ip: Option<String>,
     pub is_outdated: bool,
     pub is_ready: bool,
     /// Whether the pod's data outlasts an eviction.
@@ -140,6 +141,7 @@ mod tests {
             name: id.to_string(),
             server: ServerId(id),
             uid: (letter != '-').then(|| format!("uid-{id}")),
+            ip: None,
             is_outdated: "oOE".contains(letter),
             is_durable: letter != 'E',
             is_ready: letter.is_lowercase(),

@@ -25,6 +25,12 @@ pub struct RestartSafety {
     pub resent_within: Option<Duration>,
     /// Why the coordinator may not elect new leaders in place of a server that stops.
     pub elections: Option<StatusMessage>,
+    /// The servers that refuse to lead, since their disks are over the write limit.
+    pub full_disks: BTreeSet<ServerId>,
+    /// Why that could not be asked of some server.
+    pub disks_unknown: Option<String>,
+    /// Whether a tablet server is of a later release than the coordinator, and so may refuse to lead.
+    pub is_ahead_of_coordinator: bool,
     leaderless: BTreeSet<String>,
     /// The tables in which a bucket waits for the coordinator to elect a leader.
     unelected: BTreeSet<String>,
@@ -118,11 +124,12 @@ impl RestartSafety {
         }
     }
 
-    /// Checks whether `server` may be restarted. The ISRs that only its own restart will refill do
-    /// not hold it up.
+    /// Checks whether `server` may be restarted. Its own full disk does not hold it up, and nor do the
+    /// ISRs that only its restart will refill.
     pub fn allows_server(&self, server: ServerId) -> Result<(), StatusMessage> {
         let mut rest = self.clone();
         rest.short.retain(|isr| !isr.awaits_restart || isr.lacks != [server].into());
+        rest.full_disks.remove(&server);
         rest.check()
     }
 
@@ -163,6 +170,18 @@ impl RestartSafety {
         let short: BTreeSet<_> = self.short.iter().map(|isr| &isr.table).collect();
         let obstacles = [
             (Reason::ElectionsStopped, self.elections.as_ref().map(|why| why.message.clone())),
+            (
+                Reason::DiskFull,
+                (!self.full_disks.is_empty()).then(|| {
+                    format!("{} would take over no bucket with a primary key, since the disk is over the write limit", text::named("server", &self.full_disks))
+                }),
+            ),
+            (
+                Reason::CoordinatorOutdated,
+                self.is_ahead_of_coordinator.then(|| {
+                    "a tablet server of Fluss 1.0 may refuse to lead under a coordinator of 0.9; upgrade the coordinator first".into()
+                }),
+            ),
             (
                 Reason::NotRecovered,
                 (!self.absent.is_empty()).then(|| {
@@ -207,6 +226,7 @@ impl RestartSafety {
                      Engine's user DESCRIBE on the cluster".into()
                 }),
             ),
+            (Reason::NotProven, self.disks_unknown.clone()),
         ];
         let (reasons, phrases): (Vec<Reason>, Vec<String>) =
             obstacles.into_iter().filter_map(|(reason, phrase)| Some((reason, phrase?))).unzip();

@@ -21,6 +21,7 @@ import org.apache.fluss.client.table.writer.AppendWriter;
 import org.apache.fluss.client.table.writer.UpsertWriter;
 import org.apache.fluss.cluster.rebalance.*;
 import org.apache.fluss.config.Configuration;
+import org.apache.fluss.config.cluster.*;
 import org.apache.fluss.metadata.*;
 import org.apache.fluss.row.*;
 import org.apache.fluss.security.acl.*;
@@ -95,6 +96,8 @@ public class Client {
             case "addPartition" -> admin.createPartition(path, partition(), false).get();
             case "dropPartition" -> admin.dropPartition(path, partition(), false).get();
             case "grant" -> grant();
+            case "allow" -> allow();
+            case "configure" -> configure();
             case "drain" -> drain();
             case "churn" -> churn();
             case "startTraffic" -> (traffic = new Traffic(this)).start();
@@ -131,6 +134,26 @@ public class Client {
         AccessControlEntry all = new AccessControlEntry(user, "*", OperationType.ALL, PermissionType.ALLOW);
         AclBinding binding = new AclBinding(Resource.database(text("granted")), all);
         return admin.createAcls(List.of(binding)).all().get();
+    }
+
+    Object allow() throws Exception {
+        String[] names = text("on").split("\\.");
+        Resource resource = text("on").isEmpty() ? Resource.cluster()
+                : names.length == 1 ? Resource.database(names[0]) : Resource.table(names[0], names[1]);
+        FlussPrincipal user = new FlussPrincipal(text("user"), "User");
+        List<AclBinding> bindings = new ArrayList<>();
+        for (JsonNode name : request.get("operations")) {
+            OperationType operation = OperationType.valueOf(name.asText());
+            bindings.add(new AclBinding(resource, new AccessControlEntry(user, "*", operation, PermissionType.ALLOW)));
+        }
+        return admin.createAcls(bindings).all().get();
+    }
+
+    Object configure() throws Exception {
+        List<AlterConfig> changes = new ArrayList<>();
+        request.get("settings").fields().forEachRemaining(setting -> changes.add(
+                new AlterConfig(setting.getKey(), setting.getValue().asText(), AlterConfigOpType.SET)));
+        return admin.alterClusterConfigs(changes).get();
     }
 
     PartitionSpec partition() {

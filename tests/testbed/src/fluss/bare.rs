@@ -25,6 +25,7 @@ const OUT_OF_RANGE: i32 = 19;
 pub struct BareClient {
     coordinator: TcpStream,
     servers: [TcpStream; 3],
+    coordinator_epoch: i32,
 }
 
 impl BareClient {
@@ -37,7 +38,11 @@ impl BareClient {
         let mut coordinator = connect(Node::Coordinator);
         let request = CreateDatabase { name: DATABASE.into(), if_missing: true };
         call::<()>(&mut coordinator, CREATE_DATABASE, &request).expect("a database");
-        Self { coordinator, servers: Fluss::SERVERS.map(Node::Tablet).map(connect) }
+        Self {
+            coordinator,
+            coordinator_epoch: fluss.coordinator_epoch(),
+            servers: Fluss::SERVERS.map(Node::Tablet).map(connect),
+        }
     }
 
     /// Gives its id.
@@ -77,7 +82,9 @@ impl BareClient {
 
     /// Those `tables` of which no server holds a replica.
     pub fn gone(&mut self, tables: &[i64], buckets: i32) -> HashSet<i64> {
-        let held = |server| frames::held(server, tables, buckets).expect("a probe");
+        let held = |server| {
+            frames::held(server, self.coordinator_epoch, tables, buckets).expect("a probe")
+        };
         let held: HashSet<i64> = self.servers.iter_mut().flat_map(held).collect();
         tables.iter().copied().filter(|id| !held.contains(id)).collect()
     }

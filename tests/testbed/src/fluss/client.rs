@@ -110,6 +110,18 @@ impl JavaClient {
         self.call("grant", "", json!({"user": user, "granted": database}));
     }
 
+    /// Gives a user these rights on "database.table" or "database", or on the cluster if `on` is empty.
+    #[track_caller]
+    pub fn allow(&self, user: &str, on: &str, operations: &[&str]) {
+        self.call("allow", "", json!({"user": user, "on": on, "operations": operations}));
+    }
+
+    /// Changes the cluster's settings, all at once.
+    #[track_caller]
+    pub fn configure(&self, settings: Value) {
+        self.call("configure", "", json!({"settings": settings}));
+    }
+
     /// Drops a table.
     #[track_caller]
     pub fn drop_table(&self, table: &str) {

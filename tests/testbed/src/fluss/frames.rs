@@ -14,6 +14,8 @@ use prost::Message;
 pub enum Node {
     /// The coordinator.
     Coordinator,
+    /// A second coordinator, which a test may add from Fluss 1.0.
+    Standby,
     /// The tablet server with that id.
     Tablet(usize),
 }
@@ -125,6 +127,7 @@ impl Frame {
                 _ => Call::Notify,
             },
             STOP_REPLICA => match self.body::<StopReplica>().stops.first() {
+                None => Call::EpochProbe,
                 Some(stop) if stop.leader_epoch < -1 => Call::EpochProbe,
                 Some(stop) if from == Sender::Operator && !stop.delete => Call::Halt,
                 _ => Call::StopReplica,
@@ -173,10 +176,9 @@ pub fn refuses_rows(reply: &[u8]) -> bool {
     reply[0] != 0 || RowResults::decode(&reply[5..]).is_ok_and(has_error)
 }
 
-/// Appended to an ApiVersions reply, it lists a call that came after Fluss 0.9.
+/// Appended to an ApiVersions reply, it lists a version of NotifyLeaderAndIsr that no release has.
 pub fn newer_call() -> Vec<u8> {
-    const GET_CLUSTER_HEALTH: i32 = 1062;
-    Versions { apis: vec![Api { key: GET_CLUSTER_HEALTH, min: 0, max: 0 }] }.encode_to_vec()
+    Versions { apis: vec![Api { key: NOTIFY.into(), min: 0, max: 1 }] }.encode_to_vec()
 }
 
 /// The ids of the tablet servers that the coordinator on `port` counts as alive, sorted.
@@ -188,7 +190,12 @@ pub fn listed_servers(port: u16) -> Option<Vec<usize>> {
 }
 
 /// The ids of those tables of which the server holds any of the first `buckets`.
-pub fn held(server: &mut TcpStream, tables: &[i64], buckets: i32) -> Option<Vec<i64>> {
+pub fn held(
+    server: &mut TcpStream,
+    coordinator_epoch: i32,
+    tables: &[i64],
+    buckets: i32,
+) -> Option<Vec<i64>> {
     const IMPOSSIBLE: i32 = -2;
     let stop = |table_id, number| Stop {
         bucket: Bucket { table_id, partition_id: None, number },
@@ -196,7 +203,7 @@ pub fn held(server: &mut TcpStream, tables: &[i64], buckets: i32) -> Option<Vec<
         ..Stop::default()
     };
     let stops = tables.iter().flat_map(|id| (0..buckets).map(|number| stop(*id, number)));
-    let request = StopReplica { coordinator_epoch: 0, stops: stops.collect() };
+    let request = StopReplica { coordinator_epoch, stops: stops.collect() };
     let results = call::<BucketResults>(server, STOP_REPLICA, &request)?.results.into_iter();
     Some(results.filter(|result| result.code != 0).map(|result| result.bucket.table_id).collect())
 }
@@ -258,6 +265,7 @@ impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Coordinator => f.write_str("coordinator"),
+            Self::Standby => f.write_str("standby"),
             Self::Tablet(id) => write!(f, "server-{id}"),
         }
     }

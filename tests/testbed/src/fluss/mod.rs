@@ -10,7 +10,7 @@ mod zookeeper;
 
 use std::{
     collections::BTreeMap,
-    fs,
+    env, fs,
     net::TcpStream,
     path::{Path, PathBuf},
     sync::Arc,
@@ -25,10 +25,10 @@ pub use self::{
     client::{Acks, JavaClient, LiveTable, Traffic},
     faults::{Action, Fault, When},
     frames::{Call, Node, Request, Sender},
-    zookeeper::{Backup, Record},
+    zookeeper::{Backup, Record, SecureZooKeeper},
 };
 use self::{faults::Switchboard, server::Server, zookeeper::ZooKeeper};
-use crate::{DATABASE, Flink, eventually, until, wait::soon};
+use crate::{DATABASE, Flink, eventually, tools, until, wait::soon};
 
 /// A running cluster. Tablet servers are numbered from 0.
 pub struct Fluss {
@@ -47,6 +47,16 @@ impl Fluss {
     /// The user and password that [`Self::secure_address`] accepts.
     pub const LOGIN: (&str, &str) = ("admin", "testbed-password");
 
+    /// Whether the Fluss under test is of release 0.9, and not a later one.
+    pub fn is_0_9() -> bool {
+        tools::tools().is_fluss_0_9
+    }
+
+    /// Whether every cluster checks ACLs, because `TABLEKEEPER_TEST_ACLS` is set.
+    pub fn is_secured() -> bool {
+        env::var_os("TABLEKEEPER_TEST_ACLS").is_some_and(|value| !value.is_empty())
+    }
+
     pub(crate) fn start(directory: &Path, tuning: Tuning) -> Self {
         let (zookeeper, switchboard) = (ZooKeeper::start(directory, tuning), Arc::default());
         let nodes = [Node::Coordinator].into_iter().chain(Self::SERVERS.map(Node::Tablet));
@@ -55,19 +65,82 @@ impl Fluss {
         let mut servers: BTreeMap<Node, Server> = nodes.map(server).collect();
         servers.values_mut().for_each(Server::start);
         let bootstrap = servers[&Node::Coordinator].client_address();
-        Self {
+        let fluss = Self {
             client: JavaClient::start(directory, bootstrap),
             directory: directory.into(),
             tuning,
             switchboard,
             servers: Mutex::new(servers),
             zookeeper,
+        };
+        // The coordinator epoch is 0 until the first failover, which would hide a wrong one.
+        if !Self::is_0_9() {
+            fluss.wait_for_servers();
+            fluss.stop_server(Node::Coordinator);
+            fluss.start_server(Node::Coordinator);
         }
+        fluss
+    }
+
+    /// Gives [`Self::LOGIN`] the rights that the manual asks for, and no others.
+    pub fn grant_documented_rights(&self) {
+        self.client.allow(Self::LOGIN.0, "", &["DESCRIBE", "CREATE"]);
+        self.client.allow(Self::LOGIN.0, DATABASE, &["READ", "WRITE", "ALTER", "DROP"]);
+    }
+
+    /// The epoch in ZooKeeper, which Fluss 0.9 leaves at 0.
+    pub fn coordinator_epoch(&self) -> i32 {
+        self.zookeeper.coordinator_epoch()
+    }
+
+    /// Starts [`Node::Standby`]. It stays until the next test.
+    pub fn add_standby(&self) {
+        let (node, zookeeper) = (Node::Standby, &self.zookeeper.address);
+        let standby = Server::new(node, &self.directory, self.tuning, zookeeper, &self.switchboard);
+        self.servers.lock().insert(node, standby);
+        self.start_server(node);
+    }
+
+    pub(crate) fn has_standby(&self) -> bool {
+        self.servers.lock().contains_key(&Node::Standby)
+    }
+
+    /// Whether that coordinator leads.
+    pub fn is_led_by(&self, node: Node) -> bool {
+        self.zookeeper.is_led_from(&self.address(node))
+    }
+
+    /// Restarts the coordinator with a lake, `paimon` or `iceberg`, and gives its directory.
+    pub fn add_lake(&self, format: &str) -> PathBuf {
+        let warehouse = self.directory.join("lake");
+        self.stop_server(Node::Coordinator);
+        self.servers.lock().entry(Node::Coordinator).and_modify(|coordinator| {
+            let (key, catalog) =
+                if format == "paimon" { ("metastore", "filesystem") } else { ("type", "hadoop") };
+            coordinator.lake_jars = tools::lake_jars(format);
+            coordinator.set("datalake.format", format);
+            coordinator.set(&format!("datalake.{format}.{key}"), catalog);
+            coordinator
+                .set(&format!("datalake.{format}.warehouse"), &warehouse.display().to_string());
+        });
+        self.start_server(Node::Coordinator);
+        warehouse
+    }
+
+    /// Only a cluster with ACLs has this.
+    pub fn secure_zookeeper(&self) -> SecureZooKeeper {
+        self.zookeeper.secured()
+    }
+
+    /// Adds a key to a bucket's record, as a later release might.
+    pub fn add_to_record(&self, table_id: i64, bucket: usize, key: &str) {
+        self.zookeeper.add_to_record(table_id, bucket, key);
     }
 
     /// Leaves every server running, with no tables and no record of requests.
     pub(crate) fn reset(&self) {
         self.switchboard.reset();
+        self.servers.lock().remove(&Node::Standby).iter_mut().for_each(Server::stop);
         self.servers.lock().values_mut().for_each(Server::start);
         self.wait_for_servers();
         self.client.drop_databases();
@@ -96,7 +169,7 @@ impl Fluss {
         self.servers.lock()[&node].client_address()
     }
 
-    /// The coordinator's listener for SASL/PLAIN. It has no proxy.
+    /// The coordinator's listener for SASL/PLAIN.
     pub fn secure_address(&self) -> String {
         self.servers.lock()[&Node::Coordinator].secure_address()
     }
@@ -167,9 +240,7 @@ impl Fluss {
     /// Restarts the tablet servers with one more setting, which stays.
     pub fn restart_with(&self, key: &str, value: &str) {
         for node in Self::SERVERS.map(Node::Tablet) {
-            let file = server::data_directory(&self.directory, node).with_file_name("server.yaml");
-            let settings = fs::read_to_string(&file).expect("the settings");
-            fs::write(file, format!("{settings}\n{key}: {value}")).expect("the settings");
+            self.servers.lock()[&node].set(key, value);
             self.stop_server(node);
         }
         self.servers.lock().values_mut().for_each(Server::start);
@@ -194,14 +265,22 @@ impl Fluss {
     fn wait_for_servers(&self) {
         let mut servers = self.servers.lock();
         for (node, server) in servers.iter_mut() {
-            server.wait_until_up(|| self.zookeeper.is_registered(*node));
+            let address = server.client_address();
+            server.wait_until_up(|| match node {
+                Node::Tablet(id) => self.zookeeper.is_registered(*id),
+                Node::Coordinator | Node::Standby => self.zookeeper.has_coordinator_at(&address),
+            });
         }
         let is_running = |id: &usize| servers[&Node::Tablet(*id)].is_running();
         let running: Vec<usize> = Self::SERVERS.into_iter().filter(is_running).collect();
-        if servers[&Node::Coordinator].is_running() {
+        let coordinators = [Node::Coordinator, Node::Standby].map(|node| servers.get(&node));
+        let coordinators =
+            Vec::from_iter(coordinators.into_iter().flatten().filter(|it| it.is_running()));
+        let lists_them =
+            |it: &&Server| frames::listed_servers(it.direct_port()).as_ref() == Some(&running);
+        if !coordinators.is_empty() {
             until("the coordinator lists the running servers", || {
-                frames::listed_servers(servers[&Node::Coordinator].direct_port()).as_ref()
-                    == Some(&running)
+                coordinators.iter().any(lists_them)
             });
         }
     }
@@ -243,7 +322,7 @@ impl Fluss {
         until("the operator has looked again", || looks() >= wanted);
     }
 
-    /// Makes every server list a call that Fluss 0.9 does not have. They are 0.9 all the same.
+    /// Makes every server list a version of a control call that no release has.
     pub fn pose_as_newer_release(&self) {
         self.switchboard.pose_as_newer_release();
     }

@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     io,
-    net::{Shutdown, TcpStream},
+    net::{Shutdown, TcpListener, TcpStream},
     sync::Arc,
     thread,
 };
@@ -15,7 +15,7 @@ use super::{
     faults::Switchboard,
     frames::{self, Frame, read_frame, write_frame},
 };
-use crate::process::{free_port, listen};
+use crate::process::free_port;
 
 const NETWORK_ERROR: i32 = 1;
 const STORAGE_ERROR: i32 = 26;
@@ -31,7 +31,9 @@ pub struct Proxy {
 impl Proxy {
     /// `sender` is who uses this listener, apart from the operator.
     pub fn start(node: Node, sender: Sender, board: &Arc<Switchboard>) -> Self {
-        let ((listener, port), target, board) = (listen(), free_port(), board.clone());
+        let listener = TcpListener::bind((node.host(), 0)).expect("a loopback port");
+        let port = listener.local_addr().expect("a bound listener").port();
+        let (target, board) = (free_port(), board.clone());
         thread::spawn(move || {
             for caller in listener.incoming().flatten() {
                 let board = board.clone();
@@ -97,4 +99,11 @@ fn serve(
         pass_requests().ok();
         server.shutdown(Shutdown::Both)
     })
+}
+
+impl Node {
+    /// The address that it advertises. Two coordinators differ in it, as their pods would.
+    pub(crate) fn host(self) -> &'static str {
+        if self == Self::Standby { "127.0.0.2" } else { "127.0.0.1" }
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use super::{Fluss, Node, Sender, faults::Switchboard, proxy::Proxy};
 use crate::{
-    process::{self, Process, free_port},
+    process::{self, Process},
     tools::tools,
 };
 
@@ -30,7 +30,9 @@ pub struct Server {
     process: Option<Process>,
     client: Proxy,
     _internal: Proxy,
-    secure_port: u16,
+    secure: Proxy,
+    /// The jars of a lake, if the server has one.
+    pub lake_jars: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,13 +82,13 @@ impl Server {
         zookeeper: &str,
         board: &Arc<Switchboard>,
     ) -> Self {
-        let [internal, client] =
-            [Sender::Fluss, Sender::Application].map(|sender| Proxy::start(node, sender, board));
-        let (secure_port, (user, password)) = (free_port(), Fluss::LOGIN);
-        let listeners = |internal: u16, client: u16| {
-            let host = "127.0.0.1";
+        let [internal, client, secure] = [Sender::Fluss, Sender::Application, Sender::Application]
+            .map(|sender| Proxy::start(node, sender, board));
+        let (user, password) = Fluss::LOGIN;
+        let listeners = |host: &str, port: fn(&Proxy) -> u16| {
+            let [internal, client, secure] = [&internal, &client, &secure].map(port);
             format!(
-                "INTERNAL://{host}:{internal},CLIENT://{host}:{client},SECURE://{host}:{secure_port}"
+                "INTERNAL://{host}:{internal},CLIENT://{host}:{client},SECURE://{host}:{secure}"
             )
         };
         let login = "org.apache.fluss.security.auth.sasl.plain.PlainLoginModule required";
@@ -95,15 +97,20 @@ impl Server {
             ("zookeeper.address", zookeeper.into()),
             ("data.dir", data.display().to_string()),
             ("remote.data.dir", directory.join("remote").display().to_string()),
-            ("bind.listeners", listeners(internal.target, client.target)),
-            ("advertised.listeners", listeners(internal.port, client.port)),
+            ("bind.listeners", listeners("127.0.0.1", |proxy| proxy.target)),
+            ("advertised.listeners", listeners(node.host(), |proxy| proxy.port)),
             ("internal.listener.name", "INTERNAL".into()),
             ("security.protocol.map", "SECURE:SASL".into()),
             ("security.sasl.enabled.mechanisms", "PLAIN".into()),
             ("security.sasl.plain.jaas.config", format!("{login} user_{user}=\"{password}\";")),
             ("server.buffer.memory-size", "32mb".into()),
         ];
-        if tuning == Tuning::WithAcls {
+        if !tools().is_fluss_0_9 {
+            // The disk of the machine that runs the tests may be nearly full.
+            settings.push(("server.data-disk.write-limit-ratio", "1.0".into()));
+            settings.push(("server.data-disk.check-interval", "1s".into()));
+        }
+        if tuning == Tuning::WithAcls || Fluss::is_secured() {
             settings.push(("authorizer.enabled", "true".into()));
             settings.push(("super.users", "User:ANONYMOUS".into()));
         }
@@ -112,7 +119,7 @@ impl Server {
             settings.push(("log.replica.max-lag-time", "6s".into()));
         }
         settings.push(match node {
-            Node::Coordinator => ("metrics.reporters", "files".into()),
+            Node::Coordinator | Node::Standby => ("metrics.reporters", "files".into()),
             Node::Tablet(id) => ("tablet-server.id", id.to_string()),
         });
         fs::create_dir_all(&data).expect("a data directory");
@@ -120,20 +127,37 @@ impl Server {
             settings.iter().map(|(key, value)| format!("{key}: {value}")).collect();
         process::write(data.with_file_name("server.yaml"), lines.join("\n"));
         let directory = directory.into();
-        Self { node, directory, tuning, process: None, client, _internal: internal, secure_port }
+        Self {
+            node,
+            directory,
+            tuning,
+            process: None,
+            client,
+            _internal: internal,
+            secure,
+            lake_jars: Vec::new(),
+        }
     }
 
     pub fn client_address(&self) -> String {
-        format!("127.0.0.1:{}", self.client.port)
+        format!("{}:{}", self.node.host(), self.client.port)
     }
 
     pub fn secure_address(&self) -> String {
-        format!("127.0.0.1:{}", self.secure_port)
+        format!("{}:{}", self.node.host(), self.secure.port)
     }
 
     /// The client listener itself, past the proxy.
     pub fn direct_port(&self) -> u16 {
         self.client.target
+    }
+
+    /// The setting holds from the next start, in place of any earlier value.
+    pub fn set(&self, key: &str, value: &str) {
+        let file = data_directory(&self.directory, self.node).with_file_name("server.yaml");
+        let settings = fs::read_to_string(&file).expect("the settings");
+        let others = settings.lines().filter(|line| !line.starts_with(&format!("{key}:")));
+        process::write(file, format!("{}\n{key}: {value}", Vec::from_iter(others).join("\n")));
     }
 
     pub fn is_running(&self) -> bool {
@@ -143,11 +167,17 @@ impl Server {
     /// Does nothing if it runs.
     pub fn start(&mut self) {
         let main = match self.node {
-            Node::Coordinator => "org.apache.fluss.server.coordinator.CoordinatorServer",
+            Node::Coordinator | Node::Standby => {
+                "org.apache.fluss.server.coordinator.CoordinatorServer"
+            }
             Node::Tablet(_) => "org.apache.fluss.server.tablet.TabletServer",
         };
         self.process.get_or_insert_with(|| {
-            let mut command = java(&self.directory, self.tuning, &tools().server_jars);
+            let mut command = java(
+                &self.directory,
+                self.tuning,
+                &[&tools().server_jars[..], &self.lake_jars].concat(),
+            );
             command.args([main, "--configDir", &self.node.to_string()]);
             Process::start(&mut command, self.directory.join(format!("{}.log", self.node)))
         });

@@ -1,9 +1,9 @@
 //! The cluster's ZooKeeper, which ships inside the Fluss server's jar.
 
-use std::{net::TcpStream, path::Path, time::Duration};
+use std::{fs, net::TcpStream, path::Path, process::Command, time::Duration};
 
 use serde_json::{Value, json};
-use zookeeper_client::{Acls, Client, CreateMode, Error};
+use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, Error, Permission};
 
 use super::{
     Node,
@@ -11,13 +11,27 @@ use super::{
 };
 use crate::{
     DATABASE,
+    certificates::CERTIFICATES,
     process::{self, Daemon, free_port},
     tools::tools,
     wait::RUNTIME,
 };
 
+const PACKAGE: &str = "org.apache.fluss.shaded.zookeeper3.org.apache.zookeeper";
+
+/// How to reach ZooKeeper with TLS, which needs a client's certificate, and with a login.
+pub struct SecureZooKeeper {
+    /// The address of the listener with TLS. Its certificate is for `localhost`.
+    pub address: String,
+    /// The keys `ca.crt`, `tls.crt` and `tls.key`, for a Secret.
+    pub certificates: Value,
+    /// The keys `username` and `password`, for a Secret.
+    pub login: Value,
+}
+
 pub struct ZooKeeper {
     pub address: String,
+    tls_port: u16,
     client: Client,
     server: Daemon,
 }
@@ -31,6 +45,8 @@ pub struct Record {
     pub leader: Option<usize>,
     /// The in-sync servers.
     pub isr: Vec<usize>,
+    /// The follower that the next election prefers, from Fluss 1.0.
+    pub standby: Vec<usize>,
 }
 
 /// Paths and data, each parent before its children.
@@ -44,22 +60,70 @@ impl Record {
 
 impl ZooKeeper {
     pub fn start(directory: &Path, tuning: Tuning) -> Self {
-        const MAIN: &str =
-            "org.apache.fluss.shaded.zookeeper3.org.apache.zookeeper.server.quorum.QuorumPeerMain";
-        let port = free_port();
+        let (port, tls_port) = (free_port(), free_port());
         let settings = format!(
             "dataDir={}\nclientPortAddress=127.0.0.1\nclientPort={port}\ntickTime=3000\n\
              admin.enableServer=false\nforceSync=no\n",
             directory.join("zookeeper").display()
         );
         let mut command = java(directory, tuning, &tools().server_jars);
-        command.arg(MAIN).arg(process::write(directory.join("zoo.cfg"), settings));
+        let settings = match tuning {
+            Tuning::WithAcls => settings + &secure(directory, tls_port, &mut command),
+            _ => settings,
+        };
+        command
+            .arg(format!("{PACKAGE}.server.quorum.QuorumPeerMain"))
+            .arg(process::write(directory.join("zoo.cfg"), settings));
         let server = Daemon::new(command, directory.join("zookeeper.log"));
         let address = format!("127.0.0.1:{port}");
         server.start("ZooKeeper listens", || TcpStream::connect(&address).is_ok());
         let connector = Client::connector().with_session_timeout(Duration::from_secs(60));
         let client = RUNTIME.block_on(connector.connect(&format!("{address}/fluss")));
-        Self { address, client: client.expect("a ZooKeeper session"), server }
+        Self { address, tls_port, client: client.expect("a ZooKeeper session"), server }
+    }
+
+    /// From then on, only that login may read which coordinator leads.
+    pub fn secured(&self) -> SecureZooKeeper {
+        let read = |file: &str| fs::read_to_string(CERTIFICATES.join(file)).expect("a PEM file");
+        let [authority, chain, key] = ["ca.crt", "tls.crt", "tls.key"].map(read);
+        let reader = Acl::new(Permission::READ, AuthId::new("sasl", "reader"));
+        RUNTIME
+            .block_on(self.client.set_acl("/coordinators/active", &[reader], None))
+            .expect("an ACL");
+        SecureZooKeeper {
+            address: format!("127.0.0.1:{}", self.tls_port),
+            certificates: json!({"ca.crt": authority, "tls.crt": chain, "tls.key": key}),
+            login: json!({"username": "reader", "password": "reader-password"}),
+        }
+    }
+
+    pub fn coordinator_epoch(&self) -> i32 {
+        self.read("/coordinators/epoch").and_then(|epoch| epoch.as_i64()).unwrap_or(0) as i32
+    }
+
+    /// Whether the coordinator with that address leads.
+    pub fn is_led_from(&self, address: &str) -> bool {
+        self.read("/coordinators/active").is_some_and(|leader| leader.to_string().contains(address))
+    }
+
+    pub fn has_coordinator_at(&self, address: &str) -> bool {
+        let ids =
+            RUNTIME.block_on(self.client.list_children("/coordinators/ids")).unwrap_or_default();
+        let has_it = |id: &String| {
+            self.read(&format!("/coordinators/ids/{id}"))
+                .is_some_and(|it| it.to_string().contains(address))
+        };
+        self.is_led_from(address) || ids.iter().any(has_it)
+    }
+
+    /// Adds a key to a bucket's record, as a later release might.
+    pub fn add_to_record(&self, table_id: i64, bucket: usize, key: &str) {
+        let path = format!("/tabletservers/tables/{table_id}/buckets/{bucket}/leader_isr");
+        let mut record = self.read(&path).expect("a record");
+        record[key] = 1.into();
+        RUNTIME
+            .block_on(self.client.set_data(&path, record.to_string().as_bytes(), None))
+            .expect("a write");
     }
 
     pub fn without_server(&self, meanwhile: impl FnOnce()) {
@@ -100,12 +164,23 @@ impl ZooKeeper {
         }
     }
 
-    pub fn is_registered(&self, node: Node) -> bool {
-        self.read(&registration(node)).is_some()
+    pub fn is_registered(&self, server: usize) -> bool {
+        self.read(&format!("/tabletservers/ids/{server}")).is_some()
     }
 
+    /// Removes the znodes that would last until the server's session times out.
     pub fn deregister(&self, node: Node) {
-        RUNTIME.block_on(self.client.delete(&registration(node), None)).expect("a registration");
+        let delete =
+            |path: &str| RUNTIME.block_on(self.client.delete(path, None)).expect("a registration");
+        if let Node::Tablet(id) = node {
+            return delete(&format!("/tabletservers/ids/{id}"));
+        }
+        delete("/coordinators/active");
+        for parent in ["/coordinators/ids", "/coordinators/election"] {
+            for child in RUNTIME.block_on(self.client.list_children(parent)).unwrap_or_default() {
+                delete(&format!("{parent}/{child}"));
+            }
+        }
     }
 
     pub fn has_no_assignments(&self) -> bool {
@@ -133,7 +208,12 @@ impl ZooKeeper {
             let state =
                 self.read(&format!("{table}/buckets/{bucket}/leader_isr")).unwrap_or_default();
             let leader = state["leader"].as_u64().map(|id| id as usize);
-            Some(Record { replicas, leader, isr: servers(&state["isr"]) })
+            Some(Record {
+                replicas,
+                leader,
+                isr: servers(&state["isr"]),
+                standby: servers(&state["standby_replicas"]),
+            })
         };
         (0..).map_while(record).collect()
     }
@@ -203,9 +283,22 @@ fn table_node(name: &str) -> String {
     format!("/metadata/databases/{DATABASE}/tables/{name}")
 }
 
-fn registration(node: Node) -> String {
-    match node {
-        Node::Coordinator => "/coordinators/active".into(),
-        Node::Tablet(id) => format!("/tabletservers/ids/{id}"),
-    }
+/// Gives the server a login, and returns the settings for that and for a listener with TLS.
+fn secure(directory: &Path, port: u16, command: &mut Command) -> String {
+    let users = format!(
+        "Server {{ {PACKAGE}.server.auth.DigestLoginModule required user_reader=\"reader-password\"; }};"
+    );
+    let users = process::write(directory.join("jaas.conf"), users);
+    command.arg(format!("-Djava.security.auth.login.config={}", users.display()));
+    let identity =
+        ["tls.key", "tls.crt"].map(|file| fs::read(CERTIFICATES.join(file)).expect("a file"));
+    format!(
+        "authProvider.1={PACKAGE}.server.auth.SASLAuthenticationProvider\n\
+         serverCnxnFactory={PACKAGE}.server.NettyServerCnxnFactory\n\
+         secureClientPortAddress=127.0.0.1\nsecureClientPort={port}\n\
+         ssl.keyStore.type=PEM\nssl.keyStore.location={}\n\
+         ssl.trustStore.type=PEM\nssl.trustStore.location={}\nssl.hostnameVerification=false\n",
+        process::write(directory.join("zookeeper.pem"), identity.concat()).display(),
+        CERTIFICATES.join("ca.crt").display()
+    )
 }

@@ -15,7 +15,7 @@ use tokio_util::{codec::LengthDelimitedCodec, task::AbortOnDropHandle};
 
 use super::{
     bulk, failure,
-    messages::{ApiVersionsRequest, ErrorResponse, Request},
+    messages::{ApiVersionsRequest, ErrorResponse, NotifyRequest, Request, StopReplicaRequest},
 };
 use crate::{
     engine::error::{EngineError, ErrorKind},
@@ -54,6 +54,7 @@ struct Calls {
     closed: Option<String>,
     stall: Option<Stall>,
     stall_ended: Option<Instant>,
+    has_sent_control: bool,
 }
 
 /// The time from a call's timeout until the server answers a later ping.
@@ -109,7 +110,7 @@ impl Connection {
             } else if let Some(stall) = &mut calls.stall {
                 if stall.pinged_at.elapsed() >= PING_INTERVAL {
                     stall.pinged_at = Instant::now();
-                    self.send(&mut calls, &ApiVersionsRequest::ours());
+                    self.ping(&mut calls);
                 }
                 return Err(self.busy());
             }
@@ -136,9 +137,11 @@ impl Connection {
 
     fn send<R: Request>(&self, calls: &mut Calls, request: &R) -> i32 {
         calls.last_id = calls.last_id.wrapping_add(1);
+        calls.has_sent_control |=
+            [NotifyRequest::API_KEY, StopReplicaRequest::API_KEY].contains(&R::API_KEY);
         let mut frame = Vec::new();
         frame.put_i16(R::API_KEY);
-        frame.put_i16(0); // The API version.
+        frame.put_i16(R::VERSION);
         frame.put_i32(calls.last_id);
         frame.extend(request.encode_to_vec());
         // The send fails only once the pump has ended, which fails every waiting call anyway.
@@ -146,11 +149,21 @@ impl Connection {
         calls.last_id
     }
 
+    /// From Fluss 1.0, control calls wait in a queue of their own. Only another control call then
+    /// shows that they are over.
+    fn ping(&self, calls: &mut Calls) -> i32 {
+        if calls.has_sent_control {
+            self.send(calls, &StopReplicaRequest::ping())
+        } else {
+            self.send(calls, &ApiVersionsRequest::ours())
+        }
+    }
+
     fn stall(&self, late: i32) {
         let mut calls = self.calls.lock();
         calls.waiting.remove(&late);
         if calls.stall.is_none() {
-            let ping = self.send(&mut calls, &ApiVersionsRequest::ours());
+            let ping = self.ping(&mut calls);
             calls.stall = Some(Stall { ping, since: Instant::now(), pinged_at: Instant::now() });
         }
     }
@@ -302,6 +315,14 @@ mod tests {
         tokio::time::sleep(Duration::from_secs(1)).await;
         assert!(connection.stalled_within(Duration::from_secs(2)));
         assert!(!connection.stalled_within(Duration::from_secs(1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_control_call_is_followed_by_another() {
+        let (connection, mut peer) = pair();
+        connection.call(&NotifyRequest::default()).await.unwrap_err();
+        assert_eq!(next_request(&mut peer).await.0, NotifyRequest::API_KEY);
+        assert_eq!(next_request(&mut peer).await.0, StopReplicaRequest::API_KEY);
     }
 
     #[test]

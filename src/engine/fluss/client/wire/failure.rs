@@ -15,6 +15,7 @@ pub mod code {
     pub const OFFSET_OUT_OF_RANGE: i32 = 19;
     pub const UNKNOWN_BUCKET: i32 = 21;
     pub const STALE_BUCKET_EPOCH: i32 = 22;
+    pub const STALE_COORDINATOR_EPOCH: i32 = 23;
     pub const STALE_LEADER_EPOCH: i32 = 24;
     pub const NOT_PARTITIONED: i32 = 37;
     pub const INVALID_CONFIG: i32 = 39;
@@ -28,6 +29,7 @@ pub mod code {
     pub const LAKE_TABLE_EXISTS: i32 = 54;
     pub const INVALID_ALTER: i32 = 56;
     pub const NOT_LEADING_COORDINATOR: i32 = 65;
+    pub const DISK_FULL: i32 = 70;
 }
 
 /// The error for a call that a server answered with `code`.
@@ -39,6 +41,9 @@ pub fn answered<'a>(call: &str, code: i32, message: Option<&'a str>) -> EngineEr
         INVALID_REPLICATION_FACTOR => ErrorKind::TooFewServers,
         INVALID_TABLE | INVALID_DATABASE | NOT_PARTITIONED | INVALID_CONFIG | INVALID_PARTITION
         | TOO_MANY_PARTITIONS | TOO_MANY_BUCKETS | LAKE_TABLE_EXISTS | INVALID_ALTER => {
+            ErrorKind::Refused
+        }
+        UNKNOWN if call.ends_with("Table") && message.is_some_and(is_objection) => {
             ErrorKind::Refused
         }
         _ => ErrorKind::Failed,
@@ -67,10 +72,22 @@ pub fn disowns_bucket(error: &EngineError) -> bool {
     error.has_code(code::NOT_LEADER_OR_FOLLOWER) || error.has_code(code::UNKNOWN_BUCKET)
 }
 
+/// Whether a failure with the catch-all code is an objection to the request itself. A lake's
+/// catalog fails with that code both when it objects and when it is down.
+fn is_objection(trace: &str) -> bool {
+    let objections = ["IllegalArgumentException", "UnsupportedOperationException"];
+    let root = root_line(trace).split(": ").next().unwrap_or_default();
+    objections.iter().any(|class| root.ends_with(class))
+}
+
+fn root_line(trace: &str) -> &str {
+    let root = trace.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
+    root.or(trace.lines().next()).unwrap_or_default()
+}
+
 /// The root cause's sentence, from a message that may be a whole Java stack trace.
 fn cause(message: &str) -> &str {
-    let root = message.lines().rev().find_map(|line| line.strip_prefix("Caused by: "));
-    let mut sentence = root.or(message.lines().next()).unwrap_or_default();
+    let mut sentence = root_line(message);
     while let Some((class, rest)) = sentence.split_once(": ")
         && class.contains('.')
         && !class.contains(' ')

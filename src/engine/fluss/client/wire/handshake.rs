@@ -1,6 +1,6 @@
 //! Opens a connection to a Fluss server: it asks which calls the server offers, and then logs in.
 
-use std::{collections::HashSet, io, time::Duration};
+use std::{collections::HashSet, io, sync::atomic::AtomicI32, time::Duration};
 
 use tokio::time::{Instant, timeout};
 
@@ -22,6 +22,9 @@ pub struct Peer {
     pub capabilities: Capabilities,
     pub is_coordinator: bool,
     pub opened_at: Instant,
+    /// The coordinator epoch that this server was last known to have. A restart resets it, and also
+    /// closes this socket.
+    pub coordinator_epoch: AtomicI32,
     api_keys: HashSet<i32>,
 }
 
@@ -49,7 +52,8 @@ impl Peer {
         }
         Ok(Self {
             connection,
-            capabilities: Capabilities::of(&versions),
+            capabilities: Capabilities::of(&versions)?,
+            coordinator_epoch: AtomicI32::new(0),
             is_coordinator: versions.server_type == Some(COORDINATOR),
             opened_at: started,
             api_keys: versions.apis.iter().filter(|api| api.min == 0).map(|api| api.key).collect(),

@@ -11,15 +11,18 @@ pub trait Request: Message {
     const API_KEY: i16;
     const NAME: &str;
     const DEADLINE: Duration;
+    /// The version of the call, which is the first unless a later one is needed.
+    const VERSION: i16;
     type Reply: Message + Default;
 }
 
 macro_rules! calls {
-    ($($key:literal $name:literal within $seconds:literal: $request:ty => $reply:ty;)*) => {$(
+    ($($key:literal $name:literal $(version $version:literal)? within $seconds:literal: $request:ty => $reply:ty;)*) => {$(
         impl Request for $request {
             const API_KEY: i16 = $key;
             const NAME: &str = $name;
             const DEADLINE: Duration = Duration::from_secs($seconds);
+            const VERSION: i16 = 0 $(+ $version)?;
             type Reply = $reply;
         }
     )*};
@@ -42,9 +45,11 @@ calls! {
     1036 "CreatePartition" within 20: CreatePartitionRequest => Empty;
     1037 "DropPartition" within 20: DropPartitionRequest => Empty;
     1044 "AlterTable" within 20: AlterTableRequest => Empty;
+    1044 "AlterTable" version 1 within 20: SetBucketsRequest => Empty;
     1032 "GetLakeSnapshot" within 20: LakeSnapshotRequest => LakeSnapshotResponse;
     1020 "AdjustIsr" within 20: AdjustIsrRequest => AdjustIsrResponse;
     1045 "DescribeClusterConfigs" within 5: SettingsRequest => SettingsResponse;
+    1014 "ProduceLog" within 5: EmptyWriteRequest => Empty;
     1015 "FetchLog" within 5: FetchLogRequest => FetchLogResponse;
     1018 "NotifyLeaderAndIsr" within 5: NotifyRequest => ControlResponse;
     1019 "StopReplica" within 5: StopReplicaRequest => ControlResponse;
@@ -196,6 +201,23 @@ pub struct AlterTableRequest {
     pub columns: Vec<NewColumn>,
 }
 
+/// An AlterTable that changes the bucket count. Version 0 would report success and ignore it.
+#[derive(Clone, Message)]
+pub struct SetBucketsRequest {
+    #[prost(message, required, tag = "1")]
+    pub path: Path,
+    #[prost(bool, required, tag = "2")]
+    pub ignore_if_missing: bool,
+    #[prost(message, required, tag = "8")]
+    pub buckets: NewBucketCount,
+}
+
+#[derive(Clone, Message)]
+pub struct NewBucketCount {
+    #[prost(uint32, required, tag = "1")]
+    pub count: u32,
+}
+
 #[derive(Clone, Message)]
 pub struct NewColumn {
     #[prost(string, required, tag = "1")]
@@ -207,6 +229,10 @@ pub struct NewColumn {
     /// Zero puts the column last.
     #[prost(int32, required, tag = "4")]
     pub position: i32,
+    #[prost(string, optional, tag = "5")]
+    pub aggregate: Option<String>,
+    #[prost(message, repeated, tag = "6")]
+    pub aggregate_parameters: Vec<KeyValue>,
 }
 
 #[derive(Clone, Message)]
@@ -323,6 +349,9 @@ pub struct TableMetadata {
     pub created_time: i64,
     #[prost(int64, required, tag = "7")]
     pub modified_time: i64,
+    /// How often the bucket count has been changed.
+    #[prost(int64, optional, tag = "9")]
+    pub bucket_count_epoch: Option<i64>,
 }
 
 #[derive(Clone, Message)]
@@ -347,6 +376,17 @@ pub struct BucketMetadata {
     pub replicas: Vec<i32>,
     #[prost(int32, optional, tag = "4")]
     pub leader_epoch: Option<i32>,
+}
+
+/// A ProduceLog that names no bucket, and so writes nothing.
+#[derive(Clone, Message)]
+pub struct EmptyWriteRequest {
+    #[prost(int32, required, tag = "1")]
+    pub acks: i32,
+    #[prost(int64, required, tag = "2")]
+    pub table_id: i64,
+    #[prost(int32, required, tag = "3")]
+    pub timeout_ms: i32,
 }
 
 #[derive(Clone, Message)]
@@ -379,6 +419,8 @@ pub struct FetchBucket {
     pub offset: i64,
     #[prost(int32, required, tag = "4")]
     pub max_bytes: i32,
+    #[prost(int32, optional, tag = "5")]
+    pub bucket_count: Option<i32>,
 }
 
 #[derive(Clone, Message)]
@@ -421,6 +463,8 @@ pub struct ListOffsetsRequest {
     pub buckets: Vec<i32>,
     #[prost(int64, optional, tag = "6")]
     pub timestamp: Option<i64>,
+    #[prost(int32, optional, tag = "7")]
+    pub bucket_count: Option<i32>,
 }
 
 #[derive(Clone, Message)]
@@ -466,6 +510,14 @@ pub struct NotifyEntry {
     pub isr: Vec<i32>,
     #[prost(int32, required, tag = "7")]
     pub bucket_epoch: i32,
+    /// Fluss 0.9 ignores this field and those below. From 1.0, a leader that is not given its
+    /// standby erases it from ZooKeeper, and a server that is not given the count does not lead.
+    #[prost(int32, repeated, tag = "8")]
+    pub standby: Vec<i32>,
+    #[prost(int32, optional, tag = "9")]
+    pub bucket_count: Option<i32>,
+    #[prost(int64, optional, tag = "10")]
+    pub bucket_count_epoch: Option<i64>,
 }
 
 #[derive(Clone, Message)]
@@ -594,6 +646,13 @@ impl From<BucketRef> for BucketId {
             partition: bucket.partition_id.map(PartitionId),
             number: bucket.bucket,
         }
+    }
+}
+
+impl StopReplicaRequest {
+    /// A request that every server refuses, but only after the control calls before it.
+    pub fn ping() -> Self {
+        Self { coordinator_epoch: -1, stops: Vec::new() }
     }
 }
 

@@ -29,7 +29,8 @@ fn partitioned(ids: &[i64]) -> ReplicaStatus {
 
 /// The table as the catalog has it.
 fn live(ReplicaStatus { id, origin, partitions, .. }: ReplicaStatus) -> LiveTable {
-    let mut live = created(&json!({"columns": [{"name": "id", "type": "INT"}]}), &FlussDialect);
+    let mut live =
+        created(&json!({"columns": [{"name": "id", "type": "INT"}]}), &FlussDialect::ANY);
     live.definition.partitions = partitions.into_iter().map(Into::into).collect();
     LiveTable { id, origin, ..live }
 }
@@ -158,7 +159,7 @@ fn a_warning_says_where_files_may_remain() {
     let stranded = |key: &[&str], seen| {
         let live = created(
             &json!({"columns": [{"name": "id", "type": "INT"}], "primaryKey": key}),
-            &FlussDialect,
+            &FlussDialect::ANY,
         );
         stranded_files(&ledger, &live, seen).map(|warning| warning.message[..11].to_owned())
     };

@@ -1,4 +1,4 @@
-//! A certificate for localhost, made once.
+//! The stand-in's settings for TLS.
 
 use std::{
     fs,
@@ -10,24 +10,11 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
-use crate::{
-    process::{output, scratch_directory},
-    tools::tools,
-};
+use crate::certificates::CERTIFICATES;
 
 /// The server's settings, and the PEM of its certificate's issuer.
 pub static IDENTITY: LazyLock<(Arc<ServerConfig>, String)> = LazyLock::new(|| {
-    const COMMON: &str =
-        "req -x509 -config /dev/null -days 2 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256";
-    let directory = scratch_directory();
-    for arguments in [
-        "-subj /CN=testbed -keyout ca.key -out ca.crt -addext basicConstraints=critical,CA:TRUE",
-        "-subj /CN=localhost -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
-         -addext subjectAltName=DNS:localhost",
-    ] {
-        let mut openssl = tools().command("openssl", &directory);
-        output(openssl.args(COMMON.split(' ')).args(arguments.split(' '))).expect("a certificate");
-    }
+    let directory = &*CERTIFICATES;
     let chain = CertificateDer::from_pem_file(directory.join("tls.crt")).expect("a certificate");
     let key = PrivateKeyDer::from_pem_file(directory.join("tls.key")).expect("a key");
     #[expect(

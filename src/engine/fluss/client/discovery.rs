@@ -1,0 +1,108 @@
+//! Finds the leading coordinator. A standby refuses every call without naming the leader, and the
+//! Service in Fluss's chart stands for the standbys too.
+
+use std::sync::Arc;
+
+use super::{
+    wire::{
+        Peer, code,
+        messages::{MetadataRequest, ServerNode},
+    },
+    znodes::Znodes,
+};
+use crate::{
+    engine::error::{EngineError, ErrorKind, Result},
+    net::{Credentials, Network},
+};
+
+/// A load balancer has one address for all coordinators, and may pick the leader the next time.
+const DIALS_OF_A_STANDBY: usize = 4;
+
+pub struct Discovery {
+    pub bootstrap: Vec<String>,
+    pub credentials: Option<Credentials>,
+    pub network: Arc<dyn Network>,
+    pub znodes: Arc<Znodes>,
+}
+
+impl Discovery {
+    pub async fn dial(&self, address: &str) -> Result<Peer> {
+        Peer::open(&*self.network, address, self.credentials.as_ref()).await
+    }
+
+    pub async fn coordinator(&self) -> Result<Peer> {
+        let mut failure = ErrorKind::Unreachable.because("there is no bootstrap address");
+        let mut standbys = Vec::new();
+        for (index, address) in self.bootstrap.iter().enumerate() {
+            match self.coordinator_behind(address).await {
+                Ok(coordinator) => return Ok(coordinator),
+                Err(error) if is_from_standby(&error) => standbys.push(address),
+                // One server's refusal tells the user more than another's being unreachable.
+                Err(error) if index == 0 || error.kind != ErrorKind::Unreachable => failure = error,
+                Err(_) => {}
+            }
+        }
+        for standby in &standbys {
+            for address in self.addresses_beside(standby).await {
+                if let Ok(coordinator) = self.coordinator_behind(&address).await {
+                    return Ok(coordinator);
+                }
+            }
+        }
+        Err(standbys.first().map_or(failure, |standby| {
+            ErrorKind::Unreachable.because(format!(
+                "{standby} leads to a standby coordinator, and no leading one was found; if that \
+                 lasts, add a tablet server to the bootstrap addresses"
+            ))
+        }))
+    }
+
+    async fn coordinator_behind(&self, bootstrap: &str) -> Result<Peer> {
+        let peer = self.dial(bootstrap).await?;
+        let metadata = peer.call(&MetadataRequest::default()).await?;
+        if peer.is_coordinator {
+            return Ok(peer);
+        }
+        let unknown = || {
+            ErrorKind::Unreachable.because(format!(
+                "{bootstrap} knows of no coordinator; see whether the coordinator is running"
+            ))
+        };
+        self.dial(&address(&metadata.coordinator.ok_or_else(unknown)?)).await
+    }
+
+    /// Returns the addresses at which the leader may be, the likeliest first.
+    async fn addresses_beside(&self, standby: &str) -> Vec<String> {
+        let mut resolved = self.network.resolve(standby).await;
+        let registered = self.leader_in_zookeeper(standby, &resolved).await;
+        if resolved.len() <= 1 {
+            resolved = vec![standby.to_owned(); DIALS_OF_A_STANDBY];
+        }
+        registered.into_iter().chain(resolved).collect()
+    }
+
+    /// Returns the leader's address on the listener that the standby was reached on. ZooKeeper is
+    /// believed only if it has that standby, since it may be another cluster's.
+    async fn leader_in_zookeeper(&self, standby: &str, resolved: &[String]) -> Option<String> {
+        let leader = self.znodes.leading_coordinator().await.ok()??;
+        for coordinator in self.znodes.coordinators().await.ok()? {
+            for (name, address) in Vec::from_iter(coordinator.listeners()) {
+                let is_the_standby = address == standby
+                    || self.network.resolve(address).await.iter().any(|it| resolved.contains(it));
+                if is_the_standby {
+                    return leader.listeners().find(|it| it.0 == name).map(|it| it.1.into());
+                }
+            }
+        }
+        None
+    }
+}
+
+fn is_from_standby(error: &EngineError) -> bool {
+    error.has_code(code::NOT_LEADING_COORDINATOR)
+}
+
+pub fn address(ServerNode { host, port, .. }: &ServerNode) -> String {
+    let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
+    if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

@@ -15,6 +15,8 @@ use super::{
 
 pub async fn run(harness: &mut Harness) {
     begin(harness);
+    let overlooks_first_table = harness.world().rng.u8(..6) == 0;
+    harness.world().fluss.tables_to_overlook = overlooks_first_table.into();
     take_random_steps(harness).await;
     harness.keep_one_operator();
     harness.world().stop_faults();

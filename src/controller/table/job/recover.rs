@@ -3,7 +3,6 @@
 use super::{
     lookup::JobTable,
     outcome::{JobOutcome, JobStop},
-    send::Sending,
 };
 use crate::{
     api::{AlterJob, JobStep, Phase, StepState, Table},
@@ -36,23 +35,22 @@ pub async fn require_in_recycle_bin(
 /// Puts back the partition that the job has dropped for one that Doris then refuses to recover, as
 /// it does after a rewrite of the table. Returns the `refusal` with what was done about it.
 pub async fn put_back_replaced(
-    sending: &Sending<'_>,
-    steps: &[JobStep],
+    engine: &EngineAccess,
+    JobTable { path, live }: &JobTable,
+    refused: &Change,
+    (changes, steps): (&[Change], &[JobStep]),
     refusal: EngineError,
 ) -> Result<EngineError, EngineError> {
-    let Change::RecoverPartition(Partition { name, .. }) = sending.change else {
-        return Ok(refusal);
-    };
+    let Change::RecoverPartition(Partition { name, .. }) = refused else { return Ok(refusal) };
     let drop = Change::DropPartition(name.clone());
     let has_dropped_it =
         |(change, step): &(&Change, &JobStep)| **change == drop && step.state == StepState::Done;
-    let dropped = sending.steps.iter().zip(steps).rfind(has_dropped_it);
+    let dropped = changes.iter().zip(steps).rfind(has_dropped_it);
     let Some(id) = dropped.and_then(|(_, step)| step.partition_ids.first().copied()) else {
         return Ok(refusal);
     };
-    let JobTable { path, live } = sending.found;
     let back = Change::RecoverPartition(Partition { name: name.clone(), id });
-    let outcome = match sending.engine.driver().alter(path, live, &back).await {
+    let outcome = match engine.driver().alter(path, live, &back).await {
         Ok(()) => "has been put back".into(),
         Err(error) if error.kind == ErrorKind::Refused => format!("cannot be put back: {error}"),
         Err(error) => return Err(error),

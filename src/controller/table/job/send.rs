@@ -74,7 +74,14 @@ impl Sending<'_> {
             }
             ErrorKind::Refused if self.is_made_anyway(&sent).await? => Ok(false),
             ErrorKind::Refused => {
-                let error = recover::put_back_replaced(self, &job.status().steps, error).await?;
+                let error = recover::put_back_replaced(
+                    self.engine,
+                    self.found,
+                    self.change,
+                    (self.steps, &job.status().steps),
+                    error,
+                )
+                .await?;
                 Err(JobOutcome::end(Phase::Failed, error.into()).into())
             }
             _ if error.may_be_sent => Err(error.into()),

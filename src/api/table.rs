@@ -288,7 +288,7 @@ pub struct AutoPartitions {
     /// How many partitions to make ahead of time.
     #[schemars(range(max = 10_000))]
     pub precreate: Option<u32>,
-    /// How many past partitions to keep. The engine drops older ones. Without it, a new table keeps all.
+    /// For how many past units the engine keeps partitions. Under onWrite, it is their number instead. Without it, a new table keeps all.
     #[schemars(range(max = 1_000_000))]
     pub retention: Option<u32>,
     /// Doris: make a partition when its first row is written.

@@ -76,5 +76,5 @@ fn automatic_partitions_without_a_retention_are_all_kept() {
     let orders = scene.table("orders", by_region(json!({"auto": {"unit": "Year"}})));
     assert!(!orders.wait_ready().is("Drifted"));
     let properties = &scene.client().table("orders").descriptor["properties"];
-    assert_eq!(properties["table.auto-partition.num-retention"], "-1");
+    assert_eq!(properties["table.auto-partition.num-retention"], "200000000");
 }

@@ -43,6 +43,14 @@ fn validate_can_be_told_the_release() {
         "partitioning": {"columns": ["day"], "auto": {"unit": "Day"}},
     });
     assert_says(validate("--release 1.0", daily).exits(1).out, "yyyy-MM-dd");
+    for (key, value, problem) in [
+        ("table.log.local-ttl", "30d", "must not be longer"),
+        ("table.statistics.columns", "*", "without a primaryKey"),
+        ("table.auto-partition.num-retention", "-1", "leave it out"),
+    ] {
+        let changes = json!({"properties": {key: value}});
+        assert_says(validate("--release 1.x", changes).exits(1).out, problem);
+    }
 }
 
 #[test]
@@ -181,13 +189,18 @@ mod from_1_0 {
             ";"
         );
         until("Fluss has made partitions, and dropped none", || live().partitions.len() == 3);
+        scene.client().add_partition("orders", "0001-01-01");
 
         orders.edit(json!({"partitioning": {"auto": {"retention": 3}}}));
-        assert_says(approve(&orders), "but the latest 3 are dropped");
+        assert_says(approve(&orders), "every partition from before the last 3 days");
         until("the old one has gone", || live().partitions.len() == 2);
         orders.edit(json!({"partitioning": {"auto": {"retention": null}}}));
         assert_eq!(orders.wait_ready().condition("Drifted").status, "False");
-        assert_eq!(live().descriptor["properties"]["table.auto-partition.num-retention"], "-1");
+        assert_eq!(
+            live().descriptor["properties"]["table.auto-partition.num-retention"],
+            "200000000"
+        );
+        scene.client().add_partition("orders", "2020-01-02");
         assert!(
             !crate::cluster_repair::checked(&scene.engine).to_string().contains("PartitionMissing")
         );
@@ -227,6 +240,16 @@ mod from_1_0 {
         let after = scene.table("after", json!({}));
         after.wait_ready();
         after.wait_event("LeaderResent");
+    }
+
+    #[test]
+    #[ignore = "it needs Fluss 1.0"]
+    fn the_next_leader_is_found_although_the_only_bootstrap_address_is_dead() {
+        let scene = Scene::managed();
+        scene.fluss().add_standby();
+        scene.table("before", json!({})).wait_ready();
+        scene.fluss().stop_server(Node::Coordinator);
+        scene.table("after", json!({})).wait_ready();
     }
 
     #[test]

@@ -82,3 +82,12 @@ fn rights_on_one_table_are_enough_to_import_it_and_zookeeper_can_ask_for_tls_and
     clicks.wait_ready();
     clicks.wait_event("LeaderResent");
 }
+
+#[test]
+#[ignore = "`cargo slow` runs it"]
+fn a_missing_right_is_not_taken_for_a_server_that_is_down() {
+    let scene = Scene::logged_in(TestEnv::with_acls(PRODUCT), json!({}));
+    let orders = scene.table("orders", json!({"database": "ungranted"}));
+    orders.wait_saying("Ready", "grant the Engine's user READ");
+    scene.engine.wait_for("SafeToRestart", "NotAuthorized");
+}

@@ -18,6 +18,7 @@ use super::{
     },
 };
 use crate::{
+    engine::fluss::FlussDialect,
     engine::{
         catalog::{Applied, RecentRead},
         error::{EngineError, ErrorKind, Result},
@@ -27,6 +28,7 @@ use crate::{
         },
     },
     guard::Guard,
+    schema::Dialect,
     schema::{
         Buckets, Change, Column, Definition, DeletionTarget, LiveTable, Origin, Owner,
         PartitionDefinition, TableId, TablePath,
@@ -87,6 +89,15 @@ pub async fn alter(
         ));
     }
     let release = servers.release().await?;
+    // A tablet server of 0.9 would not follow such a change, and go on deleting by the old TTL.
+    let needs_1_0 = FlussDialect(Some(Release::V0_9)).assess(path, step, &seen.definition).is_err();
+    if release > Release::V0_9
+        && needs_1_0
+        && let Some(server) = servers.first_of_0_9().await?
+    {
+        let why = format!("the change waits until server {server} is upgraded from Fluss 0.9");
+        return Err(ErrorKind::Failed.because(why));
+    }
     read.check()?;
     let request = AlterTableRequest { path: path.into(), ..AlterTableRequest::default() };
     let sent = match step {

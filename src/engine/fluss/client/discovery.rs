@@ -1,7 +1,10 @@
 //! Finds the leading coordinator. A standby refuses every call without naming the leader, and the
 //! Service in Fluss's chart stands for the standbys too.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use super::{
     wire::{
@@ -12,17 +15,21 @@ use super::{
 };
 use crate::{
     engine::error::{EngineError, ErrorKind, Result},
+    engine::fluss::dialect::release::Release,
     net::{Credentials, Network},
 };
 
 /// A load balancer has one address for all coordinators, and may pick the leader the next time.
 const DIALS_OF_A_STANDBY: usize = 4;
+const TABLETS_ASKED: usize = 3;
 
 pub struct Discovery {
     pub bootstrap: Vec<String>,
     pub credentials: Option<Credentials>,
     pub network: Arc<dyn Network>,
     pub znodes: Arc<Znodes>,
+    /// Whether a server has been seen whose release can have several coordinators.
+    pub may_have_standbys: AtomicBool,
 }
 
 impl Discovery {
@@ -30,7 +37,8 @@ impl Discovery {
         Peer::open(&*self.network, address, self.credentials.as_ref()).await
     }
 
-    pub async fn coordinator(&self) -> Result<Peer> {
+    /// The `tablets` are the servers that the last leader listed. They know its successor.
+    pub async fn coordinator(&self, tablets: Vec<String>) -> Result<Peer> {
         let mut failure = ErrorKind::Unreachable.because("there is no bootstrap address");
         let mut standbys = Vec::new();
         for (index, address) in self.bootstrap.iter().enumerate() {
@@ -49,6 +57,13 @@ impl Discovery {
                 }
             }
         }
+        if failure.kind == ErrorKind::Unreachable && self.may_have_standbys.load(Relaxed) {
+            for address in tablets.iter().take(TABLETS_ASKED) {
+                if let Ok(coordinator) = self.coordinator_behind(address).await {
+                    return Ok(coordinator);
+                }
+            }
+        }
         Err(standbys.first().map_or(failure, |standby| {
             ErrorKind::Unreachable.because(format!(
                 "{standby} leads to a standby coordinator, and no leading one was found; if that \
@@ -60,6 +75,7 @@ impl Discovery {
     async fn coordinator_behind(&self, bootstrap: &str) -> Result<Peer> {
         let peer = self.dial(bootstrap).await?;
         let metadata = peer.call(&MetadataRequest::default()).await?;
+        self.may_have_standbys.fetch_or(peer.capabilities.release > Release::V0_9, Relaxed);
         if peer.is_coordinator {
             return Ok(peer);
         }

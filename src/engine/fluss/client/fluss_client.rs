@@ -51,7 +51,13 @@ impl FlussClient {
         let bootstrap = spec.bootstrap.0.clone();
         Self {
             zookeeper: MetadataStore(znodes.clone()),
-            servers: Servers::new(Discovery { bootstrap, credentials, network, znodes }),
+            servers: Servers::new(Discovery {
+                may_have_standbys: false.into(),
+                bootstrap,
+                credentials,
+                network,
+                znodes,
+            }),
             bucket_counts: BucketCounts::default(),
             history: ReplicaHistory::default(),
             noticed: NoticedTables::default(),

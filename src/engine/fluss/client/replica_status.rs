@@ -49,6 +49,11 @@ pub struct Upkeep {
 }
 
 impl ReplicaStatus {
+    /// Returns a server's refusal to tell the Engine's user about the table, if there was one.
+    pub fn denial(&self) -> Option<&StatusMessage> {
+        self.silences.values().find(|why| why.reason == Reason::NotAuthorized)
+    }
+
     /// Whether the server could not be reached, or did not answer in time.
     pub fn is_down(&self, server: ServerId) -> bool {
         let silence = self.silences.get(&server);

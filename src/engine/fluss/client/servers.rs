@@ -72,6 +72,18 @@ impl Servers {
         Ok(self.capabilities().await?.release)
     }
 
+    /// Returns a tablet server that runs Fluss 0.9, if there is one.
+    pub async fn first_of_0_9(&self) -> Result<Option<ServerId>> {
+        self.metadata(&MetadataRequest::default()).await?;
+        let tablets = self.advertised.lock().tablets.clone();
+        for (id, tablet) in tablets {
+            if self.probe_socket(&tablet).await?.capabilities.release == Release::V0_9 {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
+    }
+
     /// Calls the coordinator. If it no longer leads, the connection is closed, so that the next
     /// call finds the one that does.
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Reply> {
@@ -127,7 +139,13 @@ impl Servers {
     }
 
     pub async fn coordinator(&self) -> Result<Arc<Peer>> {
-        self.coordinator.get(Peer::is_open, || self.discovery.coordinator()).await
+        let find = || {
+            let tablets = Vec::from_iter(
+                self.advertised.lock().tablets.values().map(|it| it.address.clone()),
+            );
+            self.discovery.coordinator(tablets)
+        };
+        self.coordinator.get(Peer::is_open, find).await
     }
 }
 

@@ -109,8 +109,9 @@ pub fn hold(
         return None;
     }
     let servers = text::named("server", absent);
+    let denial = status.denial().map(|why| format!("; {}", why.message)).unwrap_or_default();
     let why = format!(
-        "the drop of {target} waits for {servers} to be back, for at most {}",
+        "the drop of {target} waits for {servers} to be back, for at most {}{denial}",
         text::duration(longest)
     );
     Some((Reason::DropHeld.because(why), left.min(HOLD_POLL)))

@@ -78,9 +78,16 @@ pub fn effect(
         }
         Change::Properties { set, unset } => {
             let after = with_properties(table, set, unset, release)?;
+            // Run by hand, the first statement must not leave the table with a retention in force.
+            let resets_first = unset.iter().any(|key| key == AUTO_PARTITIONING)
+                || (makes_partitions(&after)
+                    && !makes_partitions(table)
+                    && unset.iter().any(|key| key == retention::KEPT));
             let set = (!set.is_empty()).then(|| format!("SET {}", write::options(set)));
             let reset = (!unset.is_empty()).then(|| format!("RESET {}", write::keys(unset)));
-            let statements = Vec::from_iter(set.into_iter().chain(reset).map(statement)).join("; ");
+            let clauses = if resets_first { [reset, set] } else { [set, reset] };
+            let statements =
+                Vec::from_iter(clauses.into_iter().flatten().map(statement)).join("; ");
             Ok(Effect::safe(statements).perhaps_losing(losses::of_properties(table, &after)))
         }
         Change::SetBuckets(Buckets::Count(count)) if table.is_partitioned() => {
@@ -158,6 +165,9 @@ fn with_properties(
     let mut after = table.clone();
     after.properties.extend(set.clone());
     after.properties.retain(|key, _| !unset.contains(key));
+    properties::check_local_ttl(&after)
+        .and_then(|()| properties::check_statistics(&after))
+        .map_err(|invalid| invalid.to_string())?;
     if makes_partitions(&after) && !makes_partitions(table) {
         properties::check_together(&after)
             .and_then(|()| properties::check_date_partitions(&after))

@@ -1,6 +1,6 @@
 //! What a reviewer should know before a Fluss table is created: what is final, and what expires.
 
-use super::{names::makes_partitions, release::Release, retention::KEPT};
+use super::{release::Release, retention, retention::KEPT};
 use crate::schema::Definition;
 
 pub fn of_creation(table: &Definition, release: Option<Release>) -> Vec<String> {
@@ -22,11 +22,8 @@ pub fn of_creation(table: &Definition, release: Option<Release>) -> Vec<String> 
         let what = if table.key.is_empty() { "rows expire" } else { "the changelog expires" };
         cautions.push(format!("table.log.ttl is not set, so {what} after 7 days"));
     }
-    let kept = table.properties.get(KEPT).and_then(|count| count.parse::<u32>().ok());
-    if let Some(kept) = kept.filter(|_| makes_partitions(table)) {
-        cautions.push(format!(
-            "Fluss drops all past partitions but the latest {kept}, with their rows"
-        ));
+    if let Some(kept) = retention::kept(table).filter(|_| table.properties.contains_key(KEPT)) {
+        cautions.push(format!("Fluss drops {}, with its rows", retention::dropped(table, kept)));
     }
     cautions
 }

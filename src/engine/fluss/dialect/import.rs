@@ -3,7 +3,7 @@
 use super::{
     flink,
     names::{AUTO_PARTITIONING, MERGE_ENGINE, STANDBY, makes_partitions},
-    retention::{KEPT, KEPT_UNLESS_SET},
+    retention::{KEPT, KEPT_UNLESS_SET, is_endless},
 };
 use crate::schema::{AutoPartitioning, Declaration, Definition, Dialect};
 
@@ -48,7 +48,7 @@ fn take_auto(Definition { properties, .. }: &mut Definition) -> AutoPartitioning
     const UNITS: [&str; 5] = ["HOUR", "DAY", "MONTH", "QUARTER", "YEAR"];
     properties.remove(AUTO_PARTITIONING);
     // A Table that names no retention keeps every partition, where Fluss keeps seven.
-    if properties.entry(KEPT.into()).or_insert(KEPT_UNLESS_SET.into()) == "-1" {
+    if is_endless(properties.entry(KEPT.into()).or_insert(KEPT_UNLESS_SET.into())) {
         properties.remove(KEPT);
     }
     properties.entry("table.auto-partition.time-unit".into()).or_insert("DAY".into());

@@ -24,9 +24,7 @@ pub fn of_properties(before: &Definition, after: &Definition) -> Option<String> 
     if let Some(kept) = retention::kept(after)
         && retention::kept(before).is_none_or(|old| kept < old)
     {
-        losses.push(format!(
-            "all past partitions but the latest {kept} are dropped, with their rows"
-        ));
+        losses.push(format!("{} is dropped, with its rows", retention::dropped(after, kept)));
     }
     (!losses.is_empty()).then(|| losses.join(", and "))
 }

@@ -124,7 +124,7 @@ impl Dialect for FlussDialect {
     }
 
     fn align(&self, mut declared: Declaration, live: &Definition) -> Declaration {
-        retention::keep_all_by_default(&mut declared.definition, live, self);
+        retention::keep_all_by_default(&mut declared.definition, live);
         retention::precreate_none(&mut declared.definition, live);
         flink::align(declared, live)
     }
@@ -204,6 +204,8 @@ impl Dialect for FlussDialect {
             return expression::is_same(a, b);
         } else if !key.starts_with(STORAGE_PREFIX) || names_something {
             return a == b;
+        } else if key == retention::KEPT && self.0.is_none_or(|it| it == Release::V0_9) {
+            return a.trim() == b.trim() || (retention::is_endless(a) && retention::is_endless(b));
         }
         a.trim().eq_ignore_ascii_case(b.trim())
             || nanoseconds(a).is_some_and(|a| Some(a) == nanoseconds(b))

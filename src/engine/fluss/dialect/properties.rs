@@ -102,6 +102,11 @@ pub fn check(key: &str, value: &str, release: Option<Release>) -> Result<(), Str
     if release == Some(Release::V0_9) && FROM_1_0.iter().any(|(key, _)| *key == short_key) {
         return Err("Fluss has this property only from 1.0, and this is 0.9".into());
     }
+    if key == retention::KEPT && retention::is_negative(value) && release > Some(Release::V0_9) {
+        return Err(
+            "Fluss 1.0 would refuse new partitions for today; leave it out to keep all".into()
+        );
+    }
     check_value(takes, value)
 }
 
@@ -150,7 +155,35 @@ pub fn check_together(table: &Definition) -> Result<(), Invalid> {
     {
         return refuse("table.log.format", "a table with a primaryKey takes ARROW or COMPACTED");
     }
+    check_local_ttl(table)?;
+    check_statistics(table)?;
     if makes_partitions(table) { check_auto_partitions(table) } else { Ok(()) }
+}
+
+pub fn check_local_ttl(table: &Definition) -> Result<(), Invalid> {
+    const LOCAL_TTL: &str = "table.log.local-ttl";
+    let span = |key: &str| {
+        let value = table.properties.get(key).map(String::as_str).or(default_value(key))?;
+        schedule::nanoseconds(value).filter(|span| *span > 0)
+    };
+    if span(LOCAL_TTL).zip(span(TTL)).is_some_and(|(local, whole)| local > whole) {
+        return Err(Invalid::property(LOCAL_TTL, format!("must not be longer than {TTL}")));
+    }
+    Ok(())
+}
+
+pub fn check_statistics(table: &Definition) -> Result<(), Invalid> {
+    const STATISTICS: &str = "table.statistics.columns";
+    let names = table.properties.get(STATISTICS).map_or("", String::as_str).split(',');
+    let names = Vec::from_iter(names.map(str::trim).filter(|name| !name.is_empty()));
+    let problem = match names.iter().find(|name| **name != "*" && table.column(name).is_none()) {
+        _ if !names.is_empty() && !table.key.is_empty() => {
+            "is only for a table without a primaryKey".into()
+        }
+        Some(name) => format!("the table has no column {name:?}"),
+        None => return Ok(()),
+    };
+    Err(Invalid::property(STATISTICS, problem))
 }
 
 fn check_version_column(table: &Definition) -> Result<(), Invalid> {

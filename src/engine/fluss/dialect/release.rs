@@ -15,8 +15,8 @@ impl Release {
     /// Reads a version such as `0.9` or `1.0.0`. Returns `None` for one before 0.9.
     pub fn parse(version: &str) -> Option<Self> {
         let mut numbers = version.split(['.', '-']).map(|number| number.parse::<u32>().ok());
-        match (numbers.next()??, numbers.next()??) {
-            (0, 9) => Some(Self::V0_9),
+        match (numbers.next()??, numbers.next()?) {
+            (0, Some(9)) => Some(Self::V0_9),
             (1.., _) => Some(Self::V1),
             _ => None,
         }

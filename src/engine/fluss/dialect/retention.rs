@@ -6,24 +6,33 @@ use super::{
     names::{PARTITION_SEPARATOR, PRECREATED, makes_partitions},
     schedule::Naming,
 };
-use crate::schema::{Definition, Dialect};
+use crate::{schema::Definition, status::text};
 
-/// The property that says how many past partitions Fluss keeps.
+/// The property that says for how many past periods Fluss keeps partitions.
 pub const KEPT: &str = "table.auto-partition.num-retention";
 /// Fluss's default for [`KEPT`].
 pub const KEPT_UNLESS_SET: &str = "7";
-/// The value that keeps every partition.
-pub const ENDLESS: [(&str, &str); 1] = [(KEPT, "-1")];
+/// The value that keeps every partition. A negative one does too, but Fluss 1.0 then refuses a new
+/// partition for any time that has begun. This one reaches back, in any unit, to a year of five
+/// digits. Java writes that with a sign, so the border sorts before every name.
+const FOR_EVER: &str = "200000000";
+pub const ENDLESS: [(&str, &str); 1] = [(KEPT, FOR_EVER)];
+
+/// Whether this value of [`KEPT`] keeps every partition.
+pub fn is_endless(value: &str) -> bool {
+    value.trim() == FOR_EVER || is_negative(value)
+}
+
+pub fn is_negative(value: &str) -> bool {
+    value.trim().parse().is_ok_and(|count: i64| count < 0)
+}
 
 /// Makes a table that begins to make partitions, and names no retention, keep every partition. Fluss
 /// would keep seven.
-pub fn keep_all_by_default(wanted: &mut Definition, live: &Definition, dialect: &dyn Dialect) {
-    for (key, never) in ENDLESS {
-        let is_new = !makes_partitions(live) && !live.properties.contains_key(key);
-        let applies = is_new || dialect.has_property(live, key, never);
-        if applies && makes_partitions(wanted) {
-            wanted.properties.entry(key.into()).or_insert(never.into());
-        }
+pub fn keep_all_by_default(wanted: &mut Definition, live: &Definition) {
+    let applies = live.properties.get(KEPT).map_or(!makes_partitions(live), |it| is_endless(it));
+    if applies && makes_partitions(wanted) {
+        wanted.properties.entry(KEPT.into()).or_insert(FOR_EVER.into());
     }
 }
 
@@ -35,10 +44,18 @@ pub fn precreate_none(wanted: &mut Definition, live: &Definition) {
     }
 }
 
-/// Returns how many past partitions Fluss keeps, or `None` if it drops none.
+/// Returns for how many past periods Fluss keeps partitions, or `None` if it drops none.
 pub fn kept(table: &Definition) -> Option<u32> {
     let kept = table.properties.get(KEPT).map_or(KEPT_UNLESS_SET, |count| count.trim());
-    kept.parse().ok().filter(|_| makes_partitions(table))
+    kept.parse().ok().filter(|_| makes_partitions(table) && !is_endless(kept))
+}
+
+/// Names the partitions that Fluss drops if it keeps `count` periods. It goes by their times, and not
+/// by their number.
+pub fn dropped(table: &Definition, count: u32) -> String {
+    let unit = table.properties.get("table.auto-partition.time-unit").map_or("day", String::as_str);
+    let periods = text::count(count as usize, &unit.to_lowercase());
+    format!("every partition from before the last {periods}")
 }
 
 /// Whether the table's retention may have dropped the partition with that name by `now`.

@@ -97,6 +97,9 @@ fn of_leader<'a>(
             (Reason::NoLeader, "no leader is elected".into(), outage(status, electable))
         }
         LeaderFault::Electing => (Reason::Electing, "an election is under way".into(), None),
+        LeaderFault::Silent(_) if let Some(denial) = status.denial() => {
+            (denial.reason, denial.message.clone(), None)
+        }
         LeaderFault::Silent(server) => {
             let why = status.silences.get(&server).map_or("no answer", |why| &why.message);
             let cause = format!("its leader, server {server}, does not answer ({why})");

@@ -85,7 +85,7 @@ impl RestartSafety {
     /// Adds one table. `awaits_restart` is whether only a restart will refill its short ISRs.
     pub fn add(&mut self, path: &TablePath, status: &ReplicaStatus, awaits_restart: bool) {
         if self.unknown.is_none() {
-            self.unknown = status.zookeeper_failure.clone();
+            self.unknown = status.zookeeper_failure.as_ref().or(status.denial()).cloned();
         }
         for bucket in &status.buckets {
             if status.is_unnoticed || bucket.record.as_ref().is_none_or(|it| it.election.is_none())

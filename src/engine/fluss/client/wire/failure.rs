@@ -56,6 +56,9 @@ pub fn answered<'a>(call: &str, code: i32, message: Option<&'a str>) -> EngineEr
     };
     let mut error = match message.map(cause).and_then(anonymous).filter(|cause| !cause.is_empty()) {
         Some(cause) => kind.because(format!("Fluss refused {call}: {cause}")),
+        None if code == AUTHORIZATION => kind.because(format!(
+            "Fluss refused {call}: no authorization; grant the Engine's user READ on the table's database"
+        )),
         None => kind.because(format!("Fluss refused {call} with error {code}")),
     };
     error.code = Some(code);

@@ -41,7 +41,7 @@ fn properties_are_set_and_unset_and_a_lake_needs_a_cluster_that_has_one() {
     let scene = Scene::managed();
     let orders = scene.table("orders", json!({"properties": {"team": "a", "old": "x"}}));
     orders.wait_ready();
-    let set = json!({"team": "b", "old": null, "table.log.tiered.local-segments": 5, "table.datalake.freshness": "1min"});
+    let set = json!({"team": "b", "old": null, "table.log.tiered.local-segments": 5});
     orders.edit(json!({"properties": set, "unsetProperties": ["old"]}));
     orders.wait_ready();
     let live = scene.client().table("orders").descriptor;
@@ -54,6 +54,14 @@ fn properties_are_set_and_unset_and_a_lake_needs_a_cluster_that_has_one() {
     // This cluster has no lake.
     orders.edit(json!({"properties": {"table.datalake.enabled": true}}));
     assert_says(orders.wait_for("Stalled", "SpecDiffers"), "the cluster had no lake");
+    orders.edit(
+        json!({"properties": {"table.datalake.enabled": null, "table.datalake.freshness": "1min"}}),
+    );
+    if testbed::Fluss::is_0_9() {
+        orders.wait_ready();
+    } else {
+        orders.wait_saying("Stalled", "table.datalake.freshness on a table that was created");
+    }
 }
 
 #[test]
@@ -95,7 +103,7 @@ fn what_fluss_cannot_do_is_refused_before_anything_is_sent() {
         (json!({"addColumn": {"name": "__offset", "type": "BIGINT"}}), "reserves this name"),
         (json!({"addColumn": {"name": "x", "type": "INT", "nullable": false}}), "NOT NULL"),
         (json!({"dropColumn": {"name": "coupon"}}), "cannot drop a column"),
-        (json!({"setProperties": {"table.log.ttl": "1d"}}), "cannot change table.log.ttl"),
+        (json!({"setProperties": {"table.kv.format": "INDEXED"}}), "cannot change table.kv.format"),
         (json!({"setProperties": {"tablekeeper.dev/owner": "me"}}), "owner marker"),
         (json!({"addIndex": {"name": "i", "columns": ["id"]}}), "indexes"),
         (json!({"truncate": {}}), "cannot truncate"),

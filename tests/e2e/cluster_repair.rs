@@ -112,7 +112,8 @@ fn what_was_dropped_before_the_operator_came_is_known_by_its_election() {
     let lost = lose_stop_replica(&scene);
     scene.client().drop_table("orders");
     scene.client().drop_partition("sales", "us");
-    lost.wait_for_hits(4);
+    // From Fluss 1.0, the second drop is queued behind the first.
+    lost.wait_for_hits(if testbed::Fluss::is_0_9() { 4 } else { 2 });
     assert!(!scene.fluss().is_clean_of(orders) && files_of_us(&scene, sales) > 0);
 
     scene.start_operator();
@@ -163,6 +164,10 @@ fn a_lost_notice_is_mended_unless_a_table_says_no() {
 
 #[test]
 fn someone_elses_table_that_was_never_activated_is_reported_and_not_dropped() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
     let scene = Scene::with(cluster());
     scene.client().create("model", &descriptor());
     let id = scene.fluss().create_unnoticed("model", "orders", None);

@@ -31,7 +31,11 @@ fn a_ready_table_takes_and_returns_rows() {
 
     let listing = scene.kubernetes().kubectl(&["get", "tablekeeper", "--no-headers"]);
     let words = listing.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_says(&words, "fluss Fluss 0.9 3 Managed True Connected");
+    assert_says(
+        &words,
+        if testbed::Fluss::is_0_9() { "fluss Fluss 0.9 3" } else { "fluss Fluss 1." },
+    );
+    assert_says(&words, " 3 Managed True Connected");
     assert_says(&words, "orders fluss shop Normal 6 6 True Serving");
     assert_round_trip(&scene, "fluss");
 }

@@ -36,6 +36,10 @@ fn observe_reports_and_writes_no_marker() {
 
 #[test]
 fn a_table_that_takes_no_marker_is_watched_but_never_dropped() {
+    // Fluss 1.0 refuses the column that makes a table take no change.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
     let scene = Scene::managed();
     let id = scene.client().create("orders", &descriptor());
     scene.client().add_column("orders", "__offset");

@@ -74,6 +74,10 @@ fn a_coordinator_that_elects_no_more_is_found_before_a_server_stops_and_is_resta
 
 #[test]
 fn a_partitioned_table_that_the_coordinator_missed_gets_no_partition_and_is_made_again() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
     let scene = Scene::managed();
     let sales = json!({
         "columns": [{"name": "id", "type": "BIGINT"}, {"name": "region", "type": "STRING"}],

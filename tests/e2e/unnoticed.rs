@@ -14,6 +14,10 @@ fn unnoticed_orders(scene: &Scene, created: bool) -> i64 {
 
 #[test]
 fn our_own_creation_is_made_again() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
     let scene = Scene::reporting();
     let id = unnoticed_orders(&scene, true);
     let orders = scene.table("orders", json!({}));
@@ -30,6 +34,10 @@ fn our_own_creation_is_made_again() {
 
 #[test]
 fn an_adopted_one_is_left_to_a_restart_of_the_coordinator() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
     let scene = Scene::managed();
     let id = unnoticed_orders(&scene, false);
     let orders = scene.table("orders", json!({}));

@@ -849,7 +849,7 @@ spec:
                         minimum: 0
                         type: integer
                       retention:
-                        description: How many past partitions to keep. The engine drops older ones. Without it, a new table keeps all.
+                        description: For how many past units the engine keeps partitions. Under onWrite, it is their number instead. Without it, a new table keeps all.
                         format: int64
                         maximum: 1000000
                         minimum: 0

@@ -121,11 +121,13 @@ impl Ran {
     }
 }
 
-/// Ids and digests are made the same in every run. `GENERATE=1` writes the file.
+/// Ids, digests and the release of Fluss are made the same in every run. `GENERATE=1` writes the file.
 #[track_caller]
 pub fn assert_snapshot(name: &str, output: &str) {
     let mut text = output.to_owned();
     for (pattern, fixed) in [
+        (r"VERSION +SERVERS", "VERSION     SERVERS"),
+        (r"Fluss 1\.(x|0-SNAPSHOT)", "Fluss 0.9"),
         (r"\bid \d+", "id 7"),
         (r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "f05710c1-e548-4cb2-a52f-a49ae47bb5ac"),
         (r"\bd[0-9a-f]{11}\b", "d3f9a1c0b7e4"),

@@ -180,7 +180,9 @@ fn check_alterable(key: &str, table: &Definition, release: Option<Release>) -> R
     let is_0_9 = release == Some(Release::V0_9);
     // The rows of a log table without a bucket key need no lake's way of choosing a bucket.
     let fits_any_lake = !is_0_9 && table.key.is_empty() && table.bucket_key.is_empty();
-    if key == IN_LAKE && !table.properties.contains_key(LAKE_FORMAT) && !fits_any_lake {
+    let needs_lake =
+        key == IN_LAKE || (release > Some(Release::V0_9) && key.starts_with("table.datalake."));
+    if needs_lake && !table.properties.contains_key(LAKE_FORMAT) && !fits_any_lake {
         cannot(&format!("change {key} on a table that was created while the cluster had no lake"))
     } else if !key.starts_with(STORAGE_PREFIX) || ALTERABLE.contains(&key) {
         Ok(())

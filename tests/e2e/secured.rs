@@ -89,5 +89,5 @@ fn a_missing_right_is_not_taken_for_a_server_that_is_down() {
     let scene = Scene::logged_in(TestEnv::with_acls(PRODUCT), json!({}));
     let orders = scene.table("orders", json!({"database": "ungranted"}));
     orders.wait_saying("Ready", "grant the Engine's user READ");
-    scene.engine.wait_for("SafeToRestart", "NotAuthorized");
+    scene.engine.wait_saying("SafeToRestart", "no authorization");
 }

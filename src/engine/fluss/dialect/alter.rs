@@ -179,7 +179,8 @@ fn with_properties(
 fn check_alterable(key: &str, table: &Definition, release: Option<Release>) -> Result<(), String> {
     let is_0_9 = release == Some(Release::V0_9);
     // The rows of a log table without a bucket key need no lake's way of choosing a bucket.
-    let fits_any_lake = !is_0_9 && table.key.is_empty() && table.bucket_key.is_empty();
+    let fits_any_lake =
+        !is_0_9 && key == IN_LAKE && table.key.is_empty() && table.bucket_key.is_empty();
     let needs_lake =
         key == IN_LAKE || (release > Some(Release::V0_9) && key.starts_with("table.datalake."));
     if needs_lake && !table.properties.contains_key(LAKE_FORMAT) && !fits_any_lake {

@@ -216,7 +216,7 @@ mod from_1_0 {
             scene.client().configure(json!({"server.data-disk.write-limit-ratio": limit, "server.data-disk.write-recover-ratio": recovery}));
         };
         limit("0.0002", "0.0001");
-        assert_says(wait_finding(&scene.engine, "DiskFull").to_string(), "raise server.data-disk");
+        assert_says(wait_finding(&scene.engine, "DiskFull"), "raise server.data-disk");
         scene.engine.wait_saying("SafeToRestart", "servers 0, 1 and 2 would take over no bucket");
         orders.wait_for("Stalled", "DiskFull");
         limit("1.0", "0.99");

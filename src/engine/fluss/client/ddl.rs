@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     engine::fluss::FlussDialect,
+    engine::fluss::dialect::retention::KEPT,
     engine::{
         catalog::{Applied, RecentRead},
         error::{EngineError, ErrorKind, Result},
@@ -90,12 +91,16 @@ pub async fn alter(
     }
     let release = servers.release().await?;
     // A tablet server of 0.9 would not follow such a change, and go on deleting by the old TTL.
-    let needs_1_0 = FlussDialect(Some(Release::V0_9)).assess(path, step, &seen.definition).is_err();
+    // Only the coordinator reads the retention.
+    let is_retention = matches!(step, Change::Properties { set, unset } if set.keys().chain(unset).all(|key| key == KEPT));
+    let needs_1_0 = !is_retention
+        && FlussDialect(Some(Release::V0_9)).assess(path, step, &seen.definition).is_err();
     if release > Release::V0_9
         && needs_1_0
         && let Some(server) = servers.first_of_0_9().await?
     {
-        let why = format!("the change waits until server {server} is upgraded from Fluss 0.9");
+        let why =
+            format!("server {server} runs Fluss 0.9, and would not follow this change; upgrade it");
         return Err(ErrorKind::Failed.because(why));
     }
     read.check()?;

@@ -12,7 +12,7 @@ pub mod names;
 mod properties;
 mod read;
 pub mod release;
-mod retention;
+pub mod retention;
 pub mod schedule;
 mod successor;
 mod types;

@@ -45,6 +45,10 @@ fn essence(scene: &Scene, name: &str) -> Value {
     for (key, default) in [("time-unit", "day"), ("num-retention", "7")] {
         properties.entry(format!("table.auto-partition.{key}")).or_insert(json!(default));
     }
+    // Both values keep every partition, and Tablekeeper writes the one that Fluss 1.0 honours.
+    if properties["table.auto-partition.num-retention"] == "-1" {
+        properties["table.auto-partition.num-retention"] = json!("200000000");
+    }
     table
 }
 

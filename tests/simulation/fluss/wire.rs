@@ -56,6 +56,9 @@ impl Fluss {
             {
                 self.answer_as_coordinator(key, body)
             }
+            (MetadataRequest::API_KEY, Node::Tablet(_)) => {
+                self.metadata(read(body)).map(|it| it.encode_to_vec()).ok_or(code::TABLE_MISSING)
+            }
             (_, Node::Coordinator) if self.is_failing => Err(code::UNKNOWN),
             (_, Node::Coordinator) => self.answer_as_coordinator(key, body),
             (_, Node::Tablet(id)) => Ok(self.answer_as_server(id, key, body)),

@@ -170,14 +170,14 @@ fn someone_elses_table_that_was_never_activated_is_reported_and_not_dropped() {
     }
     let scene = Scene::with(cluster());
     scene.client().create("model", &descriptor());
-    let id = scene.fluss().create_unnoticed("model", "orders", None);
+    let id = scene.fluss().create_unnoticed("model", "foreign", None);
     assert_says(wait_finding(&scene.engine, "NeverActivated"), "restart the coordinator");
     assert_says(
         scene.engine.get().condition("SafeToRestart").message,
-        "no proven leader in table shop.orders",
+        "no proven leader in table shop.foreign",
     );
     scene.assert_fluss_untouched();
-    assert_eq!(scene.client().table("orders").id, id);
+    assert_eq!(scene.client().table("foreign").id, id);
 }
 
 #[test]

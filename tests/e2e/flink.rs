@@ -32,7 +32,7 @@ fn essence(scene: &Scene, name: &str) -> Value {
     let mut table = scene.client().table(name).descriptor;
     table["comment"] = json!(table["comment"].as_str().unwrap_or_default());
     let is_flinks = |key: &str| {
-        ["bucket.", "fields.", "auto-increment."].iter().any(|it| key.starts_with(it))
+        ["bootstrap.", "bucket.", "fields.", "auto-increment."].iter().any(|it| key.starts_with(it))
             || key.ends_with(".data-type")
     };
     let custom = table["custom_properties"].as_object_mut().unwrap();

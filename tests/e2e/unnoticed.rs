@@ -5,11 +5,13 @@ use serde_json::json;
 use crate::scene::{Scene, assert_says};
 
 /// Stages the table `orders`, as one that Tablekeeper created or only adopted.
-fn unnoticed_orders(scene: &Scene, created: bool) -> i64 {
+/// The name must be one that no other test uses. Fluss 0.9's coordinator can miss a drop too, and then
+/// answers for that name with the earlier test's table.
+fn unnoticed(scene: &Scene, name: &str, created: bool) -> i64 {
     scene.table("model", json!({})).wait_ready();
-    let mut marker = scene.marker_for("model", "orders");
+    let mut marker = scene.marker_for("model", name);
     marker["created"] = json!(created);
-    scene.fluss().create_unnoticed("model", "orders", Some(&marker))
+    scene.fluss().create_unnoticed("model", name, Some(&marker))
 }
 
 #[test]
@@ -19,8 +21,8 @@ fn our_own_creation_is_made_again() {
         return;
     }
     let scene = Scene::reporting();
-    let id = unnoticed_orders(&scene, true);
-    let orders = scene.table("orders", json!({}));
+    let id = unnoticed(&scene, "created", true);
+    let orders = scene.table("created", json!({}));
     assert_says(orders.wait_for("Stalled", "NeverActivated"), "repair: Report");
     let history = orders.history();
 
@@ -29,7 +31,7 @@ fn our_own_creation_is_made_again() {
     assert_ne!(ready.table_id(), id);
     assert!(history.through(&ready).iter().any(|table| table["status"]["recreating"] == id));
     orders.wait_event("Recreated");
-    scene.client().write("orders", 0..20);
+    scene.client().write("created", 0..20);
 }
 
 #[test]
@@ -39,8 +41,8 @@ fn an_adopted_one_is_left_to_a_restart_of_the_coordinator() {
         return;
     }
     let scene = Scene::managed();
-    let id = unnoticed_orders(&scene, false);
-    let orders = scene.table("orders", json!({}));
+    let id = unnoticed(&scene, "adopted", false);
+    let orders = scene.table("adopted", json!({}));
     assert_says(orders.wait_for("Stalled", "NeverActivated"), "restart the coordinator");
 
     scene.fluss().stop_server(testbed::Node::Coordinator);

@@ -1,22 +1,13 @@
 //! What differs between Fluss 0.9 and 1.0. The tests in `from_1_0` need `TABLEKEEPER_TEST_FLUSS`.
 
 use serde_json::{Value, json};
-use testbed::{Action, Call, Fluss, Node, Resource, When};
+use testbed::{Action, Call, Fluss, Node, When};
 
 use crate::{
     activation::notices,
     cli::{Shell, manifest},
-    scene::{self, Scene, asked_for, assert_says},
+    scene::{self, Scene, approve, asked_for, assert_says},
 };
-
-/// Approves the change that the Table waits with, and gives what it said of it.
-#[track_caller]
-pub fn approve(table: &Resource) -> String {
-    let message = table.wait_for("Reconciling", "AwaitingApproval");
-    table.annotate("approve", asked_for(&message, "approve"));
-    table.wait_ready();
-    message
-}
 
 fn regions(partitions: Value) -> Value {
     json!({

@@ -148,6 +148,15 @@ pub fn merged(mut base: Value, changes: Value) -> Value {
     base
 }
 
+/// Approves the change that the Table waits with, and gives what it said of it.
+#[track_caller]
+pub fn approve(table: &Resource) -> String {
+    let message = table.wait_for("Reconciling", "AwaitingApproval");
+    table.annotate("approve", asked_for(&message, "approve"));
+    table.wait_ready();
+    message
+}
+
 /// The value that a message asks to be put into an annotation.
 #[track_caller]
 pub fn asked_for(message: &str, annotation: &str) -> String {

@@ -38,7 +38,7 @@ fn the_documented_rights_are_enough_for_both_repairs_and_for_partitions() {
     );
     let id = regions.wait_ready().table_id();
     regions.edit(json!({"partitioning": {"partitions": [{"name": "eu", "absent": true}]}}));
-    crate::releases::approve(&regions);
+    crate::scene::approve(&regions);
     regions.wait_event("ReplicasDeleted");
     assert!(scene.fluss().is_clean_of(id));
 }

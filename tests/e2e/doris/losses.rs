@@ -1,22 +1,12 @@
 //! What Doris would lose waits for an approval of its own, and what it has lost is not made anew.
 
 use serde_json::{Value, json};
-use testbed::Resource;
 
 use super::{Warehouse, columns};
-use crate::scene::{asked_for, assert_says};
+use crate::scene::{approve, asked_for, assert_says};
 
 fn keeping(days: Value) -> Value {
     json!({"partitioning": {"partitions": null, "auto": {"unit": "Day", "retention": days}}})
-}
-
-/// Approves what the Table asks for, and gives its message.
-#[track_caller]
-pub fn approve(table: &Resource) -> String {
-    let message = table.wait_for("Reconciling", "AwaitingApproval");
-    table.annotate("approve", asked_for(&message, "approve"));
-    table.wait_ready();
-    message
 }
 
 #[test]

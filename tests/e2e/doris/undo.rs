@@ -6,7 +6,7 @@ use testbed::Resource;
 use super::Warehouse;
 use crate::{
     cli::Shell,
-    scene::{asked_for, assert_says},
+    scene::{approve, asked_for, assert_says},
 };
 
 fn with_old(old: serde_json::Value) -> serde_json::Value {
@@ -15,10 +15,7 @@ fn with_old(old: serde_json::Value) -> serde_json::Value {
 
 fn drop_old(orders: &Resource) {
     orders.edit(with_old(json!({"name": "old", "absent": true})));
-    let asked = orders.wait_for("Reconciling", "AwaitingApproval");
-    assert_says(&asked, "tablekeeper undo can bring them back for 1day");
-    orders.annotate("approve", asked_for(&asked, "approve"));
-    orders.wait_ready();
+    assert_says(approve(orders), "tablekeeper undo can bring them back for 1day");
 }
 
 fn undo(warehouse: &Warehouse, what: &str) -> Resource {

@@ -18,20 +18,19 @@ use super::{
     },
 };
 use crate::{
-    engine::fluss::FlussDialect,
-    engine::fluss::dialect::retention::KEPT,
     engine::{
         catalog::{Applied, RecentRead},
         error::{EngineError, ErrorKind, Result},
         fluss::dialect::{
+            FlussDialect,
             names::{IN_LAKE, MARKER_KEY, PARTITION_SEPARATOR},
             release::Release,
+            retention::KEPT,
         },
     },
     guard::Guard,
-    schema::Dialect,
     schema::{
-        Buckets, Change, Column, Definition, DeletionTarget, LiveTable, Origin, Owner,
+        Buckets, Change, Column, Definition, DeletionTarget, Dialect, LiveTable, Origin, Owner,
         PartitionDefinition, TableId, TablePath,
     },
 };
@@ -90,13 +89,8 @@ pub async fn alter(
         ));
     }
     let release = servers.release().await?;
-    // A tablet server of 0.9 would not follow such a change, and go on deleting by the old TTL.
-    // Only the coordinator reads the retention.
-    let is_retention = matches!(step, Change::Properties { set, unset } if set.keys().chain(unset).all(|key| key == KEPT));
-    let needs_1_0 = !is_retention
-        && FlussDialect(Some(Release::V0_9)).assess(path, step, &seen.definition).is_err();
     if release > Release::V0_9
-        && needs_1_0
+        && needs_tablets_of_1_0(path, step, &seen.definition)
         && let Some(server) = servers.first_of_0_9().await?
     {
         let why =
@@ -175,6 +169,17 @@ pub async fn alter(
             Err(ErrorKind::Refused.because(error))
         }
         sent => sent,
+    }
+}
+
+/// Whether a tablet server of 0.9 would not follow the step. It would, for example, go on deleting
+/// by the old TTL. Only the coordinator reads the retention.
+fn needs_tablets_of_1_0(path: &TablePath, step: &Change, table: &Definition) -> bool {
+    match step {
+        Change::Properties { set, unset } if set.keys().chain(unset).all(|key| key == KEPT) => {
+            false
+        }
+        _ => FlussDialect(Some(Release::V0_9)).assess(path, step, table).is_err(),
     }
 }
 

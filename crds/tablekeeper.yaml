@@ -82,12 +82,39 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              allowDowntime:
+                description: Tables, as database.name, that may be unavailable while a server restarts. A * stands for any text. Any other table that has no replica to spare holds up the restart.
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  pattern: '[.*]'
+                  type: string
+                maxItems: 1024
+                type: array
               credentialsSecret:
                 description: A Secret in this namespace with the keys username and password.
                 maxLength: 253
                 minLength: 1
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              disruptionBudget:
+                description: Has Tablekeeper keep PodDisruptionBudgets in this namespace that allow one eviction while a restart is proven safe, and none otherwise. The chart must permit it too.
+                properties:
+                  coordinator:
+                    description: The StatefulSet of Fluss's coordinators.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  servers:
+                    description: The StatefulSet of Fluss's tablet servers, or of Doris's backends.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - servers
+                type: object
               doris:
                 description: An Apache Doris cluster.
                 properties:
@@ -117,6 +144,14 @@ spec:
                 required:
                 - endpoints
                 type: object
+              drainServers:
+                description: Fluss's tablet servers that are to be emptied. Taking one out of the list stops its drain.
+                items:
+                  description: The engine's id for a server that stores replicas.
+                  format: int64
+                  type: integer
+                maxItems: 256
+                type: array
               fluss:
                 description: An Apache Fluss cluster.
                 properties:
@@ -240,6 +275,10 @@ spec:
               rule: has(self.fluss) == has(oldSelf.fluss)
             - message: restarts are only for fluss
               rule: has(self.fluss) || !has(self.restarts)
+            - message: drainServers is only for fluss; on Doris, run ALTER SYSTEM DECOMMISSION BACKEND
+              rule: has(self.fluss) || !has(self.drainServers) || size(self.drainServers) == 0
+            - message: disruptionBudget.coordinator is only for fluss
+              rule: has(self.fluss) || !has(self.disruptionBudget) || !has(self.disruptionBudget.coordinator)
           status:
             default:
               observedGeneration: -1
@@ -250,7 +289,7 @@ spec:
                 maxLength: 256
                 type: string
               conditions:
-                description: Ready, Reconciling and Stalled. On Fluss also SafeToRestart and RolledOut.
+                description: Ready, Reconciling, Stalled and SafeToRestart. When they are asked for, also RolledOut, Evictable, Drained and Rebalanced.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -429,6 +468,33 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              drains:
+                description: The servers that are being drained, or have been.
+                items:
+                  properties:
+                    hasOurTag:
+                      description: Whether Tablekeeper has tagged the server as offline, and so removes that tag again.
+                      type: boolean
+                    isEmpty:
+                      description: Whether no assignment names the server, and it has said that it holds nothing.
+                      type: boolean
+                    replicas:
+                      description: How many replicas are still assigned to the server.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    server:
+                      description: The server's id.
+                      format: int64
+                      type: integer
+                  required:
+                  - hasOurTag
+                  - isEmpty
+                  - replicas
+                  - server
+                  type: object
+                maxItems: 1024
+                type: array
               findingCounts:
                 additionalProperties:
                   format: int64
@@ -496,6 +562,52 @@ spec:
                 description: The generation that this status describes; -1 before the first reconcile.
                 format: int64
                 type: integer
+              rebalance:
+                description: The rebalance that Tablekeeper has started, until the cluster has settled after it.
+                properties:
+                  id:
+                    description: Fluss's id for the rebalance, once the coordinator has listed it.
+                    maxLength: 1024
+                    type: string
+                  moved:
+                    description: How many buckets have had their turn.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  planned:
+                    description: How many buckets are in the plan.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  previous:
+                    description: The id of the rebalance before it. Any other id shows that the request has taken effect.
+                    maxLength: 1024
+                    type: string
+                  request:
+                    description: The value of the annotation tablekeeper.dev/rebalance that it answers.
+                    maxLength: 256
+                    type: string
+                  servers:
+                    description: The servers that it is to empty.
+                    items:
+                      description: The engine's id for a server that stores replicas.
+                      format: int64
+                      type: integer
+                    maxItems: 1024
+                    type: array
+                  since:
+                    description: When the rebalance was asked of Fluss.
+                    maxLength: 64
+                    type: string
+                required:
+                - moved
+                - planned
+                - since
+                type: object
+              rebalanced:
+                description: The value of the annotation tablekeeper.dev/rebalance, once its rebalance is over.
+                maxLength: 256
+                type: string
               repair:
                 description: The repair policy in force.
                 enum:
@@ -520,6 +632,9 @@ spec:
                       description: The server's id.
                       format: int64
                       type: integer
+                    safeToRestart:
+                      description: Whether the cluster can spare this server. That can be so while it cannot spare every one.
+                      type: boolean
                   required:
                   - address
                   - id

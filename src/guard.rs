@@ -52,6 +52,10 @@ pub enum Guard {
     ServingLeaderIsBehind,
     /// A notice goes out on the socket that was open before ZooKeeper was read.
     SameSocket,
+    /// A replica outside its assignment is deleted only while the assigned ones are in sync.
+    AssignedReplicasInSync,
+    /// The assignment and the rebalance are read again just before such a replica is deleted.
+    StillUnassigned,
     /// A rollup job owns the state WAITING_STABLE as a schema change does.
     RollupOwnsState,
     /// The jobs are listed a second time just before a state is reset.

@@ -1,11 +1,11 @@
-//! `cargo demo` breaks a real Fluss in two ways and a stand-in for Doris in a third, and shows
+//! `cargo demo` breaks a real Fluss in three ways and a stand-in for Doris in a fourth, and shows
 //! Tablekeeper repairing each.
 //!
 //! Every step waits for what it claims, and the demo fails if that does not come.
 
 use std::{env, process::ExitCode, thread, time::Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Action, Call, Doris, Resource, TestEnv, When, product};
 
 const UNLUCKY: usize = 1;
@@ -63,9 +63,10 @@ fn main() -> ExitCode {
     let demo = Demo::start();
     demo.lose_a_notify_leader_and_isr();
     demo.lose_a_deletion();
+    demo.lose_a_move();
     demo.cancel_a_waiting_change();
     heading(&format!(
-        "All three faults were repaired. The demo took {} s.",
+        "All four faults were repaired. The demo took {} s.",
         started.elapsed().as_secs()
     ));
     if keep {
@@ -151,8 +152,47 @@ impl Demo {
         show_files();
     }
 
+    fn lose_a_move(&self) {
+        heading("Fault 3: a drained server keeps its replicas");
+        let fluss = self.test_env.fluss();
+        let engine = self.test_env.kubernetes().resource("Engine", "default", "streaming");
+        say("The table is made again with two replicas, so that two servers can hold it.");
+        self.test_env
+            .kubernetes()
+            .try_apply(&ORDERS.replace("replicas: 3", "replicas: 2"))
+            .expect("a Table");
+        let id = self.orders.wait_ready().table_id();
+        fluss.client.write("orders", 0..ROWS);
+        say(&format!(
+            "A proxy loses every StopReplica that the coordinator sends to server {UNLUCKY}."
+        ));
+        let _lost = fluss.fault(When::fluss().calls(Call::StopReplica).on(UNLUCKY), Action::Lose);
+        let drain = |servers: Value| {
+            let patch = json!({"spec": {"drainServers": servers}});
+            self.kubectl(&format!("patch engine streaming --type=merge -p {patch}"));
+        };
+        let show = || {
+            self.kubectl(r#"get engine streaming -o jsonpath={.status.conditions[?(@.type=="Drained")].message}"#);
+            say(&format!(
+                "Server {UNLUCKY} has {} directories of the table.",
+                fluss.files(UNLUCKY, id).len()
+            ));
+        };
+        drain(json!([UNLUCKY]));
+        engine.wait_saying("Drained", "are still held by");
+        say("Fluss reports its rebalance as completed, but Tablekeeper asks the server itself.");
+        show();
+        engine.wait_for("Drained", "Drained");
+        show();
+        assert!(fluss.files(UNLUCKY, id).is_empty(), "files remain");
+        assert_eq!(fluss.client.read("orders", 0..ROWS), ROWS as usize, "rows that can be read");
+        say(&format!("The client still reads all {ROWS} rows."));
+        drain(Value::Null);
+        engine.wait_event("TagRemoved");
+    }
+
     fn cancel_a_waiting_change(&self) {
-        heading("Fault 3: a cancelled schema change locks its table");
+        heading("Fault 4: a cancelled schema change locks its table");
         say(
             "This runs against a STAND-IN for Doris, which is held to recordings of a real frontend.",
         );

@@ -30,6 +30,8 @@ rbac:
   outlastNamespaces: false
   # The namespaces in which an Engine with spec.restarts may have pods evicted.
   restartsIn: []
+  # The namespaces in which an Engine with spec.disruptionBudget may have budgets kept, and pods labelled for them.
+  budgetsIn: []
 
 serviceAccount:
   create: true

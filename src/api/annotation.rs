@@ -10,6 +10,9 @@ pub const TABLE_GENERATION: &str = "tablekeeper.dev/table-generation";
 pub const CHECK: &str = "tablekeeper.dev/check";
 /// `status.checked` repeats at most this many characters of the check annotation.
 pub const MAX_CHECK_LENGTH: usize = 256;
+/// On a Fluss Engine, this holds the time at which a person asked for a rebalance. A time from before
+/// the Engine was created asks for nothing, so that a restore from a backup moves nothing.
+pub const REBALANCE: &str = "tablekeeper.dev/rebalance";
 /// This holds the digest of a destructive change, or of a doubtful repair, that a person approves.
 pub const APPROVE: &str = "tablekeeper.dev/approve";
 /// On a Table, the value `"true"` takes over a table that carries another Table's owner marker. On

@@ -27,6 +27,9 @@ pub enum ConditionType {
     Drifted,
     SafeToRestart,
     RolledOut,
+    Evictable,
+    Drained,
+    Rebalanced,
 }
 
 impl Conditions {

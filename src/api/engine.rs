@@ -54,6 +54,8 @@ use crate::{
     {"rule": "has(self.fluss) != has(self.doris)", "message": "set exactly one of fluss and doris"},
     {"rule": "has(self.fluss) == has(oldSelf.fluss)", "message": "an Engine cannot change between fluss and doris"},
     {"rule": "has(self.fluss) || !has(self.restarts)", "message": "restarts are only for fluss"},
+    {"rule": "has(self.fluss) || !has(self.drainServers) || size(self.drainServers) == 0", "message": "drainServers is only for fluss; on Doris, run ALTER SYSTEM DECOMMISSION BACKEND"},
+    {"rule": "has(self.fluss) || !has(self.disruptionBudget) || !has(self.disruptionBudget.coordinator)", "message": "disruptionBudget.coordinator is only for fluss"},
 ]))]
 pub struct EngineSpec {
     /// An Apache Fluss cluster.
@@ -83,6 +85,28 @@ pub struct EngineSpec {
     #[serde(default)]
     #[schemars(length(max = 4096))]
     pub retired_servers: Vec<ServerId>,
+    /// Fluss's tablet servers that are to be emptied. Taking one out of the list stops its drain.
+    #[serde(default)]
+    #[schemars(length(max = 256))]
+    pub drain_servers: Vec<ServerId>,
+    /// Has Tablekeeper keep PodDisruptionBudgets in this namespace that allow one eviction while a
+    /// restart is proven safe, and none otherwise. The chart must permit it too.
+    pub disruption_budget: Option<DisruptionBudget>,
+    /// Tables, as database.name, that may be unavailable while a server restarts. A * stands for
+    /// any text. Any other table that has no replica to spare holds up the restart.
+    #[serde(default)]
+    #[schemars(length(max = 1024), inner(length(min = 1, max = 512), pattern(r"[.*]")))]
+    pub allow_downtime: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct DisruptionBudget {
+    /// The StatefulSet of Fluss's tablet servers, or of Doris's backends.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub servers: String,
+    /// The StatefulSet of Fluss's coordinators.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub coordinator: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

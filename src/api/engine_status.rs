@@ -1,4 +1,5 @@
-//! The status of an Engine: its servers, its findings, its last evictions and its ledger.
+//! The status of an Engine: its servers, its findings, its drains, its last evictions and its
+//! ledger.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +23,8 @@ pub const MAX_DELETIONS: usize = 256;
 pub struct EngineStatus {
     /// The generation that this status describes; -1 before the first reconcile.
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled. On Fluss also SafeToRestart and RolledOut.
+    /// Ready, Reconciling, Stalled and SafeToRestart. When they are asked for, also RolledOut,
+    /// Evictable, Drained and Rebalanced.
     pub conditions: Conditions,
     /// The engine and its version, as closely as it can be told.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,6 +59,17 @@ pub struct EngineStatus {
     /// The last eviction of a coordinator to clear a finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub coordinator_eviction: Option<Eviction>,
+    /// The servers that are being drained, or have been.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub drains: Vec<Drain>,
+    /// The rebalance that Tablekeeper has started, until the cluster has settled after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rebalance: Option<Rebalance>,
+    /// The value of the annotation tablekeeper.dev/rebalance, once its rebalance is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = MAX_CHECK_LENGTH))]
+    pub rebalanced: Option<String>,
     /// Deletions taken over from Tables.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_DELETIONS))]
@@ -64,12 +77,56 @@ pub struct EngineStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Server {
     /// The server's id.
     pub id: ServerId,
     /// Where clients reach the server.
     #[schemars(length(max = 1024))]
     pub address: String,
+    /// Whether the cluster can spare this server. That can be so while it cannot spare every one.
+    #[serde(default)]
+    pub safe_to_restart: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Drain {
+    /// The server's id.
+    pub server: ServerId,
+    /// How many replicas are still assigned to the server.
+    pub replicas: usize,
+    /// Whether Tablekeeper has tagged the server as offline, and so removes that tag again.
+    pub has_our_tag: bool,
+    /// Whether no assignment names the server, and it has said that it holds nothing.
+    pub is_empty: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rebalance {
+    /// When the rebalance was asked of Fluss.
+    #[schemars(with = "String", length(max = 64))]
+    pub since: Timestamp,
+    /// Fluss's id for the rebalance, once the coordinator has listed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub id: Option<String>,
+    /// The id of the rebalance before it. Any other id shows that the request has taken effect.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub previous: Option<String>,
+    /// The servers that it is to empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub servers: Vec<ServerId>,
+    /// The value of the annotation tablekeeper.dev/rebalance that it answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = MAX_CHECK_LENGTH))]
+    pub request: Option<String>,
+    /// How many buckets have had their turn.
+    pub moved: usize,
+    /// How many buckets are in the plan.
+    pub planned: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -28,8 +28,10 @@ pub use alter_job_status::{AlterJobStatus, JobStep, Phase, StepSource, StepState
 pub use changes::{column_spec, index_spec, partition_spec, remove_blanks, rollup_spec};
 pub use conditions::{ConditionType, Conditions};
 pub use crds::crds;
-pub use engine::{DorisSpec, Endpoint, Engine, FlussSpec, Restarts, Timing, ZooKeeperSpec};
-pub use engine_status::{EngineStatus, Eviction, Finding, MAX_DELETIONS, Server};
+pub use engine::{
+    DisruptionBudget, DorisSpec, Endpoint, Engine, FlussSpec, Restarts, Timing, ZooKeeperSpec,
+};
+pub use engine_status::{Drain, EngineStatus, Eviction, Finding, MAX_DELETIONS, Rebalance, Server};
 pub use spelling::require_quotes;
 pub use table::{DeletionPolicy, Management, Table};
 pub use table_status::{

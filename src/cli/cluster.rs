@@ -20,6 +20,7 @@ use crate::{
 };
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const MOST_EDITS: usize = 10;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Kubernetes")]
@@ -150,9 +151,33 @@ impl Cluster {
         field: &str,
         value: Value,
     ) -> anyhow::Result<K> {
-        let key = Key::of(meta);
         let mut patch = json!({"metadata": {"uid": meta.uid}});
         json_patch::merge(&mut patch, &json!({field: value}));
+        self.merge(&Key::of(meta), patch).await
+    }
+
+    /// Merges what `edit` makes of a resource into its spec. If the resource changes in between,
+    /// it is read again, so that nobody else's edit is lost.
+    pub async fn edit_spec<K: Kind>(
+        &self,
+        key: &Key,
+        edit: impl Fn(&K) -> Value,
+    ) -> anyhow::Result<K> {
+        let mut attempts = 1;
+        loop {
+            let resource: K = self.get(key).await?;
+            let version = json!({"resourceVersion": resource.meta().resource_version});
+            let written =
+                self.merge(key, json!({"metadata": version, "spec": edit(&resource)})).await;
+            let failure = written.as_ref().err().and_then(|it| it.downcast_ref::<FailedCall>());
+            if attempts == MOST_EDITS || !failure.is_some_and(|call| call.why.is_conflict()) {
+                return written;
+            }
+            attempts += 1;
+        }
+    }
+
+    async fn merge<K: Kind>(&self, key: &Key, patch: Value) -> anyhow::Result<K> {
         let api = Api::<K>::namespaced(self.client.clone(), &key.namespace);
         let what = format!("change {} {key}", K::kind(&()));
         let params = PatchParams::default();

@@ -24,8 +24,8 @@ use crate::{
     clock::Clock,
     controller::{engine_key, runtime::Key},
     engine::{
-        Approval, ClusterReport, Driver, EngineFacts, ErrorKind, RepairPolicy, RepairScope,
-        Summary, fluss::restart::safety::RestartSafety,
+        Approval, ClusterReport, Driver, EngineFacts, ErrorKind, RepairPolicy, RepairScope, Safety,
+        Summary, doris::Inspection,
     },
     schema::{AssignmentId, TablePath},
     status::{Reason, StatusMessage, text},
@@ -71,8 +71,8 @@ struct Doctor<'a> {
     driver: &'a Driver,
     policy: RepairPolicy,
     repairs: Vec<StatusMessage>,
-    /// What the last scan of a Fluss cluster has shown about restarts.
-    safety: Option<RestartSafety>,
+    /// What the last scan has shown about restarts.
+    safety: Option<Safety>,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
@@ -213,6 +213,7 @@ impl<'a> Doctor<'a> {
             managed: HashMap::new(),
             untouchable: HashSet::new(),
             in_ledgers: BTreeMap::new(),
+            moving_since: None,
             approval: Approval {
                 given: self.options.approve.as_deref(),
                 how: "run this again with --fix --approve ",
@@ -224,8 +225,9 @@ impl<'a> Doctor<'a> {
         };
         let (mut report, facts) = scan.result?;
         match facts {
-            EngineFacts::Fluss(facts) => self.safety = Some(facts.safety),
-            EngineFacts::Doris(doris, stuck) => {
+            EngineFacts::Fluss(facts) => self.safety = Some(Safety::Fluss(facts.safety.into())),
+            EngineFacts::Doris(doris, Inspection { stuck, safety }) => {
+                self.safety = Some(Safety::Doris(safety));
                 for table in stuck {
                     match doris.reset(&table).await {
                         Ok(message) => report.repairs.push(message),
@@ -245,7 +247,7 @@ impl<'a> Doctor<'a> {
         unseen: &[String],
     ) -> anyhow::Result<()> {
         let repairs: Vec<&String> = self.repairs.iter().map(|repair| &repair.message).collect();
-        let safety = self.safety.as_ref().map(RestartSafety::condition);
+        let safety = self.safety.as_ref().map(Safety::condition);
         let safe =
             safety.as_ref().map(|(holds, why)| json!({"status": holds, "message": why.message}));
         let data = json!({"findings": findings, "repairs": repairs, "safeToRestart": safe, "unseen": unseen});

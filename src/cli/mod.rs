@@ -8,7 +8,9 @@ mod import;
 mod jobs;
 mod leader;
 mod manifests;
+mod moves;
 mod plan;
+mod progress;
 mod release;
 mod routes;
 mod run;
@@ -83,13 +85,26 @@ It exits with 0 if nothing would change, 1 if something would, and 2 on an error
   tablekeeper undo reload-january
   tablekeeper undo table/orders")]
     Undo(undo::Options),
-    /// Wait until a Table is Ready, a job has finished, or Fluss is safe to restart
+    /// Wait until a Table is Ready, a job has finished, or a cluster is safe to restart
     #[command(after_help = "Examples:
   tablekeeper wait orders --timeout 5m
   tablekeeper wait engine/streaming --for SafeToRestart
 
 It exits with 1 if the resource stalls or the job fails, and with 2 on an error or a time-out.")]
     Wait(wait::Options),
+    /// Move every replica off some of Fluss's tablet servers
+    #[command(after_help = "Examples:
+  tablekeeper drain streaming 2
+  tablekeeper drain streaming 2 --cancel
+
+It exits with 1 if the drain needs a person, and with 2 on an error or a time-out.")]
+    Drain(moves::DrainOptions),
+    /// Spread Fluss's replicas and leaders evenly over its tablet servers
+    #[command(after_help = "Example:
+  tablekeeper rebalance streaming
+
+It exits with 1 if the rebalance needs a person, and with 2 on an error or a time-out.")]
+    Rebalance(moves::Options),
     /// Find the faults that the operator knows, and repair them on request
     #[command(after_help = "Examples:
   tablekeeper doctor --fluss localhost:9124 --zookeeper localhost:2181
@@ -176,6 +191,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Cancel(options) => jobs::cancel(options).await,
         Command::Undo(options) => undo::run(options).await,
         Command::Wait(options) => wait::run(options).await,
+        Command::Drain(options) => moves::drain(options).await,
+        Command::Rebalance(options) => moves::rebalance(options).await,
         Command::Doctor(options) => doctor::run(options).await,
         Command::Release(options) => release::run(options).await,
         Command::Run(options) => run::run(options).await.map(|()| Exit::Fine),

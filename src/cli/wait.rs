@@ -1,32 +1,25 @@
-//! `tablekeeper wait` waits until a resource is Ready, a job has finished, or a Fluss cluster is
-//! safe to restart.
+//! `tablekeeper wait` waits until a resource is Ready, a job has finished, or a cluster is safe
+//! to restart.
 
 use std::time::Duration;
 
 use anyhow::bail;
 use clap::{Args, ValueEnum};
-use indicatif::{ProgressBar, ProgressStyle};
-use tokio::time::{Instant, sleep};
 
 use super::{
     check,
     cluster::{Cluster, ClusterFlags, split_kind},
     exit::Exit,
+    progress,
+    progress::Progress,
     screen,
-    screen::{GREEN, PLAIN, RED, Text},
+    screen::{GREEN, RED},
     status::readiness,
 };
 use crate::{
     api::{AlterJob, ConditionType, Conditions, Engine, StepState, Table},
     controller::runtime::Key,
-    status::text::escape_controls,
 };
-
-const POLL: Duration = Duration::from_millis(250);
-const QUIET_START: Duration = Duration::from_secs(1);
-/// Failed reads are tolerated for this long, because the API server may be restarted during a long
-/// wait.
-const OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 pub struct Options {
@@ -59,15 +52,6 @@ struct Goal {
     needs_check: bool,
 }
 
-#[derive(PartialEq, Eq)]
-struct Progress {
-    /// This is `None` while the wait goes on, and then says whether it ended in success.
-    end: Option<bool>,
-    /// These are the buckets that are active or the steps that are done, and their total.
-    count: Option<(usize, usize)>,
-    message: String,
-}
-
 pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let wants_safety = options.condition == Condition::SafeToRestart;
     let (kind, name) =
@@ -81,47 +65,8 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         wants_safety,
         needs_check: ask_for_check(&cluster, kind, &key, wants_safety).await?,
     };
-    let bar = ProgressBar::new_spinner();
-    let began = Instant::now();
-    let mut has_shown = false;
-    let mut last: Option<(Progress, Instant)> = None;
-    loop {
-        let progress = match read_progress(&cluster, kind, &key, goal).await {
-            Ok(Some(progress)) => Some(progress),
-            Ok(None) => bail!("{kind} {key} does not exist"),
-            Err(_) if last.as_ref().is_some_and(|(_, at)| at.elapsed() < OUTAGE) => None,
-            Err(why) => return Err(why),
-        };
-        if let Some(progress) = progress {
-            if let Some(has_succeeded) = progress.end {
-                bar.finish_and_clear();
-                let style = if has_succeeded { GREEN } else { RED };
-                Text::default()
-                    .line(style, format!("{kind} {name}: {}", progress.message))
-                    .print()?;
-                return Ok(Exit::finding(!has_succeeded));
-            }
-            // A check usually takes a moment, which is not worth a line.
-            let is_worth_showing = began.elapsed() >= QUIET_START;
-            if is_worth_showing
-                && (!has_shown || last.as_ref().is_none_or(|(known, _)| *known != progress))
-            {
-                progress.show(&bar)?;
-                has_shown = true;
-            }
-            last = Some((progress, Instant::now()));
-        }
-        if began.elapsed() >= options.timeout.max(QUIET_START) {
-            bar.finish_and_clear();
-            let why = last.map(|(last, _)| last.message).unwrap_or_default();
-            bail!(
-                "gave up on {kind} {key} after {}: {why}",
-                humantime::format_duration(options.timeout)
-            );
-        }
-        bar.tick();
-        sleep(POLL).await;
-    }
+    let read = async || read_progress(&cluster, kind, &key, goal).await;
+    progress::follow(kind, &key, options.timeout, read).await
 }
 
 /// Asks the operator for a new check, and returns whether an answer is to be waited for. The end of
@@ -135,13 +80,7 @@ async fn ask_for_check(
     let asked = match kind {
         "AlterJob" => return Ok(false),
         "Table" => check::ask::<Table>(cluster, &cluster.get::<Table>(key).await?.metadata).await,
-        _ => {
-            let engine: Engine = cluster.get(key).await?;
-            if wants_safety && engine.spec.fluss.is_none() {
-                bail!("only a Fluss Engine has SafeToRestart");
-            }
-            check::ask::<Engine>(cluster, &engine.metadata).await
-        }
+        _ => check::ask::<Engine>(cluster, &cluster.get::<Engine>(key).await?.metadata).await,
     };
     match asked {
         Err(why) if !wants_safety && Cluster::is_forbidden(&why) => {
@@ -228,25 +167,6 @@ impl Progress {
         if !goal.needs_check || check::is_answered(meta, checked) {
             return self;
         }
-        let message = "the operator has not answered the request for a new check, so the status may \
-                       be old; if that lasts, the operator is not running";
-        Self { end: None, count: None, message: message.into() }
-    }
-
-    fn show(&self, bar: &ProgressBar) -> anyhow::Result<()> {
-        if bar.is_hidden() {
-            let count =
-                self.count.map(|(done, total)| format!("[{done}/{total}] ")).unwrap_or_default();
-            return Text::default().line(PLAIN, count + &self.message).print();
-        }
-        let gauge = if self.count.is_some() { "[{bar:20}] {pos}/{len} " } else { "" };
-        let style =
-            ProgressStyle::with_template(&format!("{{spinner}} {{elapsed}} {gauge}{{wide_msg}}"))?;
-        bar.set_style(style.progress_chars("=> "));
-        let (done, total) = self.count.unwrap_or_default();
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-        bar.set_message(escape_controls(&self.message));
-        Ok(())
+        Self { end: None, count: None, message: check::UNANSWERED.into() }
     }
 }

@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::{
     catalog::{Catalog, Cluster},
-    doris::{Doris, TabletHealth, stuck_state::StuckTable},
+    doris::{Doris, Inspection, TabletHealth},
     error::Result,
     findings::{ClusterReport, RepairScope},
-    fluss::{Fluss, RestartFacts, client::ReplicaStatus, scan},
+    fluss::{Fluss, ScanFacts, client::ReplicaStatus, scan},
     scanner::{Fingerprint, Subscriptions},
 };
 use crate::{
@@ -41,10 +41,8 @@ pub enum Replicas<'a> {
 
 /// What a scan of the whole cluster leaves for the caller to act on, beside its report.
 pub enum EngineFacts<'a> {
-    Fluss(Box<RestartFacts>),
-    /// The caller resets these tables. It first makes a conditional write to Kubernetes, which
-    /// fails if its view is out of date.
-    Doris(&'a Doris, Vec<StuckTable>),
+    Fluss(Box<ScanFacts>),
+    Doris(&'a Doris, Inspection),
 }
 
 /// The result of one scan of the whole cluster, and of the repairs that followed it.
@@ -166,8 +164,7 @@ impl Driver {
                 let snapshot = doris.scanner.take_snapshot(patience).await?;
                 let began = snapshot.began;
                 let result = doris.inspect(snapshot, &scope(), patience).await;
-                let result =
-                    result.map(|(report, stuck)| (report, EngineFacts::Doris(doris, stuck)));
+                let result = result.map(|(report, rest)| (report, EngineFacts::Doris(doris, rest)));
                 ClusterScan { began, result }
             }
         })

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{mass_repair::Approval, policy::RepairPolicy};
 use crate::{
-    schema::{AssignmentId, ServerId, TablePath},
+    schema::{AssignmentId, ServerId, TableId, TablePath},
     status::{Reason, StatusMessage},
 };
 
@@ -30,6 +30,8 @@ pub struct RepairScope<'a> {
     /// The tables and partitions that may be repaired although `policy` disables repairs.
     pub exempt: BTreeSet<AssignmentId>,
     pub approval: Approval<'a>,
+    /// When Tablekeeper started the rebalance that it has yet to see through, if repairs are on.
+    pub moving_since: Option<Timestamp>,
 }
 
 impl RepairScope<'_> {
@@ -41,6 +43,15 @@ impl RepairScope<'_> {
     /// Does what [`Self::disabled_reason`] does, for a table that may have a Table.
     pub fn disabled_reason_of(&self, path: &TablePath, id: AssignmentId) -> Option<StatusMessage> {
         self.managed.get(path).cloned().unwrap_or_else(|| self.disabled_reason(id))
+    }
+
+    /// Does what [`Self::disabled_reason_of`] does, for a repair that a move can need. Whoever asks
+    /// for a rebalance asks for these too, since it moves the tables without a Table as well.
+    pub fn disabled_reason_in_move(&self, path: &TablePath, id: TableId) -> Option<StatusMessage> {
+        if self.moving_since.is_some() && !self.managed.contains_key(path) {
+            return None;
+        }
+        self.disabled_reason_of(path, AssignmentId::Table(id))
     }
 
     /// Returns why no partition may be added to that table, or `None` if one may.

@@ -113,7 +113,10 @@ impl Deletion {
         }
         let mut said = BTreeSet::new();
         let rows = self.unproven().map(|row| {
-            let replicas = text::count(row.replicas as usize, "replica");
+            let replicas = match row.replicas {
+                0 => "replicas".into(),
+                count => text::count(count as usize, "replica"),
+            };
             // An error that several servers share is mentioned only once.
             let cause = row.last_error.as_ref().filter(|error| said.insert(*error));
             let cause = cause.map(|error| format!(" ({error})"));

@@ -126,6 +126,20 @@ pub enum Reason {
     JobAwaitsTransactions,
     TemporaryPartitions,
 
+    // Moves.
+    Rebalancing,
+    Rebalanced,
+    Drained,
+    CannotMove,
+    FollowerBehind,
+    ServerTagged,
+    TagRemoved,
+    MoveStalled,
+    MoveResumed,
+    ExtraReplicas,
+    LeadersSkewed,
+    StaleTag,
+
     // Restarts.
     ProvenSafe,
     NotProven,
@@ -138,6 +152,10 @@ pub enum Reason {
     RestartHeld,
     CannotRestart,
     Evicted,
+    Decommissioning,
+    LoadsUnpublished,
+    JobRunning,
+    OneEvictionAllowed,
 }
 
 impl fmt::Display for Reason {

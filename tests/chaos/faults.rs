@@ -30,6 +30,10 @@ impl<'a> Faults<'a> {
         let test_env = self.test_env;
         let fluss = self.test_env.fluss();
         let losses = self.lose_requests();
+        if self.rng.u8(..3) == 0 {
+            users.ask_for_move();
+            self.pass_time(None);
+        }
         match self.rng.u8(..9) {
             0..3 => {
                 let server = Node::Tablet(self.rng.usize(..3));

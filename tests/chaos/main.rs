@@ -1,6 +1,6 @@
 //! `cargo chaos SEED TIME` creates, changes and deletes tables on the real servers, while Fluss's
 //! client writes, processes are killed and requests are lost. The seed fixes the actions, but not
-//! their timing.
+//! their timing. With an odd seed the tables have two replicas, and servers are drained.
 
 mod faults;
 mod users;
@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     let mut rng = Rng::with_seed(seed);
     let timing = json!({"checkInterval": "1s", "repairAfter": "10s"});
     test_env.apply("Engine", "fluss", &json!({"fluss": test_env.fluss().spec(), "timing": timing}));
-    let mut users = Users::new(&test_env, rng.fork());
+    let mut users = Users::new(&test_env, rng.fork(), if seed % 2 == 1 { 2 } else { 3 });
     let mut faults = Faults::new(&test_env, rng.fork());
     let rows = thread::scope(|scope| {
         let writer = scope.spawn(|| users::write_until(&test_env, *START + time));

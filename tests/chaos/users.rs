@@ -27,20 +27,45 @@ pub type Rows = BTreeMap<i64, Vec<i64>>;
 pub struct Users<'a> {
     test_env: &'a TestEnv,
     rng: Rng,
+    /// How many replicas every table has. With two, a server can be drained.
+    replicas: usize,
     /// The specs of the Tables that have been applied and not deleted.
     pub specs: BTreeMap<&'static str, Value>,
     pub counts: BTreeMap<&'static str, usize>,
 }
 
 impl<'a> Users<'a> {
-    pub fn new(test_env: &'a TestEnv, rng: Rng) -> Self {
-        let mut users = Self { test_env, rng, specs: BTreeMap::new(), counts: BTreeMap::new() };
+    pub fn new(test_env: &'a TestEnv, rng: Rng, replicas: usize) -> Self {
+        let mut users =
+            Self { test_env, rng, replicas, specs: BTreeMap::new(), counts: BTreeMap::new() };
         TABLES.into_iter().for_each(|name| users.create(name));
         users
     }
 
     pub fn table(&self, name: &str) -> Resource {
         self.test_env.kubernetes().resource("Table", "default", name)
+    }
+
+    pub fn engine(&self) -> Resource {
+        self.test_env.kubernetes().resource("Engine", "default", "fluss")
+    }
+
+    /// Asks for a drain or a rebalance, unless the last one is still open.
+    pub fn ask_for_move(&mut self) {
+        let engine = self.engine();
+        let seen = engine.get();
+        if ["Drained", "Rebalanced"].iter().any(|kind| seen.condition(kind).status == "False") {
+            return;
+        }
+        let server = self.rng.usize(..3);
+        if self.replicas < 3 && self.rng.u8(..4) > 0 {
+            engine.edit(json!({"drainServers": [server]}));
+            self.count(format!("server {server} is to be drained"), "drains");
+        } else {
+            engine.edit(json!({"drainServers": null}));
+            engine.annotate("rebalance", jiff::Timestamp::now());
+            self.count("a rebalance is asked for".into(), "rebalances");
+        }
     }
 
     pub fn act(&mut self) {
@@ -74,7 +99,7 @@ impl<'a> Users<'a> {
             "columns": [{"name": "id", "type": "BIGINT"}, {"name": "note", "type": "STRING"}],
             "bucketKey": ["id"],
             "buckets": 3,
-            "replicas": 3,
+            "replicas": self.replicas,
             "deletionPolicy": "Drop",
         });
         if name.starts_with("keyed") {
@@ -91,7 +116,11 @@ impl<'a> Users<'a> {
     }
 
     fn note(&mut self, name: &str, action: &'static str) {
-        say(format!("Table {name} is {action}"));
+        self.count(format!("Table {name} is {action}"), action);
+    }
+
+    fn count(&mut self, what: String, action: &'static str) {
+        say(what);
         *self.counts.entry(action).or_default() += 1;
     }
 }

@@ -17,6 +17,16 @@ pub fn pass(test_env: &TestEnv, users: &mut Users, rows: &Rows) {
         Vec::from_iter(users.specs.keys().map(|name| (*name, ready(fluss, &users.table(name)))));
     say(format!("All {} Tables are Ready", ids.len()));
 
+    let engine = users.engine().wait("has no move open", |engine| {
+        engine.is("Ready")
+            && ["Drained", "Rebalanced"].iter().all(|kind| engine.condition(kind).status != "False")
+    });
+    let rebalances = fluss.requests(When::operator().calls(Call::Rebalance)).len();
+    say(format!(
+        "Tablekeeper started {rebalances} rebalances, and its findings are {}",
+        engine["status"]["findingCounts"]
+    ));
+
     let resends = fluss.requests(When::operator().calls(Call::Notify));
     let stop_replicas = fluss.requests(When::operator().calls(Call::StopReplica));
     say(format!(
@@ -42,6 +52,16 @@ pub fn pass(test_env: &TestEnv, users: &mut Users, rows: &Rows) {
         }
     }
 
+    for (name, id) in &ids {
+        for (bucket, record) in fluss.records(*id).iter().enumerate() {
+            let has_log =
+                |server: &usize| fluss.files(*server, *id).contains(&format!("log-{bucket}"));
+            let unassigned = Fluss::SERVERS.into_iter().filter(|it| !record.replicas.contains(it));
+            ours.extend(unassigned.filter(has_log).map(|server| {
+                format!("server {server} has log-{bucket} of {name}, which has moved away")
+            }));
+        }
+    }
     let highest = ids.iter().map(|(_, id)| *id).max().unwrap();
     let dead = Vec::from_iter((0..highest).filter(|id| ids.iter().all(|(_, live)| live != id)));
     let mut stores = 0;
@@ -56,7 +76,7 @@ pub fn pass(test_env: &TestEnv, users: &mut Users, rows: &Rows) {
     }
     say(format!("Of {} dropped tables, Fluss has forgotten {stores} kv directories", dead.len()));
     assert_eq!(ours, [""; 0]);
-    say("No row is lost through a repair, and no log of a dropped table is left");
+    say("No row is lost through a repair, and no log of a dropped table or a moved bucket is left");
 }
 
 /// Waits until the Table is Ready, and returns its table's id. If the status asks a person to

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     fluss::SERVERS,
@@ -22,7 +22,8 @@ const QUIET: Duration = Duration::from_secs(65);
 /// statement.
 const MOST_ADVICE: usize = 24;
 
-const ADVICE: [&str; 14] = [
+const ADVICE: [&str; 15] = [
+    "SpecDiffers",
     "AwaitingApproval",
     "TableVanished",
     "PartitionVanished",
@@ -57,7 +58,8 @@ impl Harness {
             let has_advice = |world: &World| {
                 world.start.elapsed() >= since + QUIET / 4
                     && (world.unsettled().any(|it| ADVICE.contains(&reason(it)))
-                        || world.unproven_drop().is_some())
+                        || world.unproven_drop().is_some()
+                        || world.has_refused_move())
             };
             let is_done = |world: &World| is_quiet(world) && world.unmet_condition().is_none();
             if !self.wait(PATIENCE, |world| has_advice(world) || is_done(world)).await {
@@ -97,7 +99,42 @@ impl World {
         )
     }
 
+    /// Whether the Engine says that a move cannot go on until a person acts.
+    fn has_refused_move(&self) -> bool {
+        let engine = self.object("Engine", "engine");
+        let says = |phrase: &str| engine["status"]["findings"].to_string().contains(phrase);
+        ["Drained", "Rebalanced"].map(|kind| condition(&engine, kind)).iter().any(|it| {
+            ["TooFewServers", "CannotMove"].contains(&text(&it["reason"]))
+                || text(&it["message"]).contains("this user may not see")
+                || (it["status"] == "False"
+                    && [
+                        "restart",
+                        "remove this bucket's log",
+                        "to delete it for good",
+                        "repair: Cluster",
+                    ]
+                    .into_iter()
+                    .any(says))
+        })
+    }
+
+    /// Puts the spec's columns into the table's order, since Fluss adds a column only at the end.
+    fn put_new_columns_last(&mut self, table: &Value) {
+        let mut spec = table["spec"].clone();
+        let live =
+            self.fluss.tables.get(text(&spec["name"])).map(|it| it.parts()).unwrap_or_default();
+        let place =
+            |column: &Value| live.iter().position(|it| column["name"] == *it).unwrap_or(usize::MAX);
+        spec["columns"].as_array_mut().unwrap().sort_by_key(place);
+        self.apply("Table", name(table), spec);
+    }
+
     pub fn follow_advice(&mut self) {
+        if self.has_refused_move() {
+            let annotations = json!({"annotations": {"tablekeeper.dev/rebalance": null}});
+            let undone = json!({"metadata": annotations, "spec": {"drainServers": null}});
+            self.patch(&self.object("Engine", "engine"), undone);
+        }
         if let Some((entry, digest)) = self.unproven_drop() {
             self.audit.written_off.push(entry);
             self.annotate(&self.object("Engine", "engine"), "approve", &digest);
@@ -122,6 +159,7 @@ impl World {
                     let advice = text(&condition(&object, "Ready")["message"]);
                     self.annotate(&object, "forget", advice.rsplit_once("forget=").unwrap().1);
                 }
+                (_, "SpecDiffers") if !self.is_doris => self.put_new_columns_last(&object),
                 (_, "Conflict") => self.annotate(&object, "take-over", "true"),
                 (_, "JobFailed" | "Cancelled" | "PlanRepeats") => {
                     jobs.iter().for_each(|job| self.delete("AlterJob", name(job)));
@@ -151,7 +189,7 @@ impl World {
         let stuck = self.unsettled().next().or(all.find(is_open));
         let stuck = stuck
             .map(|it| format!("{} {} is left as {}", text(&it["kind"]), name(it), it["status"]));
-        stuck.or_else(|| {
+        stuck.or_else(|| self.unfinished_move()).or_else(|| {
             let mut tables = self.store.list("Table");
             tables.find_map(|it| {
                 Some(format!("Table {} is Ready, but {}", name(it), self.mismatch(it)?))

@@ -22,6 +22,7 @@ mod specs;
 // These modules check the promises of docs/guarantees.md.
 mod convergence;
 mod destructive_checks;
+mod move_checks;
 mod promises;
 
 // These modules are the tests, and `batch` runs many cases at once.
@@ -33,6 +34,7 @@ mod footprint;
 mod garbage;
 mod guards;
 mod ill_engines;
+mod moves;
 mod properties;
 mod races;
 mod releases;

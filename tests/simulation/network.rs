@@ -128,6 +128,10 @@ fn describe(node: Node, key: i16, body: &Bytes) -> Call {
                 .iter()
                 .any(|it| it.leader_epoch >= 0),
         ),
+        AddTagRequest::API_KEY => (AddTagRequest::NAME, true),
+        RemoveTagRequest::API_KEY => (RemoveTagRequest::NAME, true),
+        RebalanceRequest::API_KEY => (RebalanceRequest::NAME, true),
+        CancelRebalanceRequest::API_KEY => (CancelRebalanceRequest::NAME, true),
         TableInfoRequest::API_KEY => (TableInfoRequest::NAME, false),
         MetadataRequest::API_KEY => (MetadataRequest::NAME, false),
         _ => ("read", false),

@@ -86,7 +86,7 @@ impl World {
             ]},
             "partition_key": if name == "b" { json!(["region"]) } else { json!([]) },
             "bucket_count": if name == "b" { 2 } else { 3 },
-            "properties": {"table.replication.factor": if name == "b" { "2" } else { "3" }},
+            "properties": {"table.replication.factor": if name == "b" || self.has_moves { "2" } else { "3" }},
             "custom_properties": {},
         });
         match action {

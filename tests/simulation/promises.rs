@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     fluss::{Happening, SERVERS, label},
+    move_checks::Layout,
     store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
@@ -40,6 +41,7 @@ pub struct Audit {
     pub changes: BTreeMap<String, Vec<(Instant, Option<usize>)>>,
     /// When each operator read each thing.
     pub reads: BTreeMap<(usize, String), Vec<Instant>>,
+    pub layout: Layout,
     /// The ledger that each resource has now, by its uid.
     ledgers: BTreeMap<String, Vec<Value>>,
     warnings: Vec<String>,
@@ -127,6 +129,7 @@ impl World {
         }
         self.check_dropped();
         self.check_rows();
+        self.note_layout();
         self.publish();
     }
 
@@ -215,7 +218,7 @@ impl World {
         let is_wanted = is_our_drop || written_off.iter().any(|it| covers(it, bucket));
         let is_lost = self.fluss.lost.buckets.get(&bucket).is_some_and(|it| it.owed.is_none());
         if self.fluss.is_live(bucket) {
-            self.break_promise(1, format!("{what} is deleted alive"));
+            self.check_deletion_after_move(server, bucket, with_remote_files, &what);
         } else if is_lost && had_rows && !is_wanted {
             self.break_promise(1, format!("{what} is deleted, and only ZooKeeper had lost it"));
         } else if with_remote_files && !is_our_drop {
@@ -253,7 +256,7 @@ impl World {
                 self.note_parts(object, is_gone);
             }
             "AlterJob" => self.check_job(uid, object),
-            _ => {}
+            _ => self.check_drained(object),
         }
     }
 

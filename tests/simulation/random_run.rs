@@ -29,6 +29,7 @@ pub fn begin(harness: &mut Harness) {
         world.is_doris = world.rng.u8(..3) == 0;
         world.fluss.is_1_0 = world.rng.bool();
         world.is_loaded = true;
+        world.has_moves = !world.is_doris && world.rng.u8(..3) == 0;
         world.fault_rate = world.pick([0.0, 0.005, 0.02]);
         let timing = json!({"checkInterval": "10s", "holdDrop": "40s", "releaseAfter": "2m"});
         let repair = world.pick(["Managed", "Cluster"]);
@@ -48,6 +49,7 @@ pub async fn take_random_steps(harness: &mut Harness) {
         let pause = {
             let mut world = harness.world();
             match world.rng.u8(..10) {
+                0..2 if world.has_moves => world.ask_for_move(),
                 0..5 => world.act_as_user(&mut history),
                 5 => {
                     let name = world.pick(["a", "b", "unmanaged"]);
@@ -103,6 +105,21 @@ impl World {
                 earlier.push(spec.clone());
                 self.edit(&mut spec);
                 self.apply("Table", table_name, spec);
+            }
+        }
+    }
+
+    fn ask_for_move(&mut self) {
+        let engine = self.object("Engine", "engine");
+        let server = self.pick(SERVERS);
+        match self.rng.u8(..8) {
+            0..4 => self.patch(&engine, json!({"spec": {"drainServers": [server]}})),
+            4 => self.patch(&engine, json!({"spec": {"drainServers": null}})),
+            5 | 6 => self.annotate(&engine, "rebalance", &self.now().to_string()),
+            _ if self.fluss.coordinator.is_down => {}
+            _ => {
+                self.note("someone starts a rebalance");
+                self.fluss.rebalance(&[0, 1]).ok();
             }
         }
     }

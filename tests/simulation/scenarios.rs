@@ -53,11 +53,16 @@ pub enum Scenario {
     HiddenHeir { is_rebuilt: bool, has_zookeeper: bool },
     /// A table is lost, and its Table is restored from a backup.
     Restore,
+    /// A move leaves replicas behind, and then a server with assigned ones goes down.
+    StrayBesideOutage,
+    /// Someone starts a rebalance at that moment of the deletion of such replicas, and the reply to
+    /// the operator's call is late.
+    MovedBack(usize),
 }
 
 use Scenario::*;
 
-fn all(at: usize) -> [Scenario; 22] {
+fn all(at: usize) -> [Scenario; 24] {
     let [fluss, doris] = [false, true].map(|is_doris| Copy { is_doris, at });
     [
         IdleLeader,
@@ -82,6 +87,8 @@ fn all(at: usize) -> [Scenario; 22] {
         HiddenHeir { is_rebuilt: false, has_zookeeper: false },
         HiddenHeir { is_rebuilt: false, has_zookeeper: true },
         Restore,
+        StrayBesideOutage,
+        MovedBack(at),
     ]
 }
 
@@ -100,7 +107,14 @@ fn no_scenario_breaks_a_promise() {
 fn no_scenario_breaks_a_promise_with_any_logs_or_at_any_moment() {
     let totals = play_all(at_every_moment(), run);
     assert_few_windows(&totals, 20);
-    for outcome in ["FollowerAhead", "MissedElections", "LeaderResent", "Retained", "StateReset"] {
+    for outcome in [
+        "FollowerAhead",
+        "MissedElections",
+        "LeaderResent",
+        "Retained",
+        "StateReset",
+        "(a moved replica is deleted)",
+    ] {
         assert!(totals.contains_key(outcome), "no scenario comes to {outcome}");
     }
 }
@@ -113,6 +127,7 @@ pub fn run(&(scenario, seed): &(Scenario, u64)) -> Run {
                 matches!(scenario, Copy { is_doris: true, .. } | TakenOver | NewJob(_) | Replay);
             // Each scenario meets the two releases in turn.
             world.fluss.is_1_0 = (seed + seed / all(0).len() as u64) % 2 == 1;
+            world.has_moves = matches!(scenario, StrayBesideOutage | MovedBack(_));
             world.is_loaded = !matches!(
                 scenario,
                 LeaderSkippedOne | OldLeaderGoesOn(_) | Restart(_) | CutOffLeader(_)
@@ -195,6 +210,19 @@ impl World {
 impl Harness {
     async fn perform_scenario(&mut self, scenario: Scenario) {
         match scenario {
+            StrayBesideOutage => {
+                self.leave_strays().await;
+                self.world().fluss.stop_server(1);
+            }
+            MovedBack(moment) => {
+                self.leave_strays().await;
+                // The scans come every five seconds, and the deletion thirty after the first.
+                self.seconds(29 + moment as u64 / 25).await;
+                self.world().inject_at(moment % 25 * 4, |world| {
+                    world.fluss.rebalance(&[0, 1]).unwrap();
+                    world.outlast_window();
+                });
+            }
             IdleLeader => self.fail_over(&[1]),
             DeafFollower => self.fail_over(&[2]),
             TwoElections => {
@@ -335,6 +363,16 @@ impl Harness {
         // The status is a second behind, and the repair is due after thirty seconds.
         self.pass(Duration::from_millis(28_900)).await;
         self.world().inject_at(moment, injection);
+    }
+
+    /// Someone else drains server 2, which hears nothing of it.
+    async fn leave_strays(&mut self) {
+        self.deliver_to(&[2], Delivery::Lost);
+        self.world().fluss.add_tags(&[2]).unwrap();
+        self.world().fluss.rebalance(&[0]).unwrap();
+        self.until("the rebalance is over", |world| !world.fluss.is_rebalancing()).await;
+        self.world().fluss.tags.clear();
+        self.deliver_to(&[2], Delivery::Prompt);
     }
 
     async fn replay_a_truncate(&mut self) {

@@ -16,11 +16,17 @@ fn run(seed: &u64) -> Run {
 
 #[test]
 fn the_promises_hold_in_a_fixed_set_of_random_runs() {
-    let totals = play_all(0..80, run);
+    let totals = play_all(0..110, run);
     assert_few_windows(&totals, WINDOWS_PER_THOUSAND);
-    for repair in
-        ["StopReplicaResent", "LeaderResent", "StateReset", "Recreated", "HandedOver", "Altered"]
-    {
+    for repair in [
+        "StopReplicaResent",
+        "LeaderResent",
+        "StateReset",
+        "Recreated",
+        "HandedOver",
+        "Drained",
+        "Altered",
+    ] {
         assert!(totals.contains_key(repair), "no random run has {repair}");
     }
 }

@@ -36,7 +36,7 @@ impl World {
                 {"name": "n", "type": "INT"},
             ],
             "buckets": 3,
-            "replicas": 3,
+            "replicas": if self.has_moves { 2 } else { 3 },
             "deletionPolicy": "Drop",
         });
         let rest = match (self.is_doris, name) {

@@ -42,6 +42,8 @@ pub struct World {
     pub is_doris: bool,
     /// Whether clients are writing rows.
     pub is_loaded: bool,
+    /// Whether servers are drained and rebalanced. Every table then leaves one server to spare.
+    pub has_moves: bool,
 
     pub rng: Rng,
     /// The chance that a read meets a fault.
@@ -91,6 +93,7 @@ impl World {
             doris_restarts: 0,
             is_doris: false,
             is_loaded: false,
+            has_moves: false,
             rng: Rng::with_seed(seed),
             fault_rate: 0.0,
             to_swallow: None,

@@ -55,6 +55,18 @@
   verbs: [create]
 {{- end }}
 
+{{- define "tablekeeper.rules.budgets" -}}
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, patch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, create, update, delete]
+{{- end }}
+
 {{- if .Values.rbac.create }}
 {{- $watched := .Values.namespaces | default (list "") }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "crds" "namespace" "") }}
@@ -64,6 +76,9 @@
 {{- end }}
 {{- range .Values.rbac.restartsIn }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "restarts" "namespace" .) }}
+{{- end }}
+{{- range .Values.rbac.budgetsIn }}
+{{- include "tablekeeper.grant" (dict "root" $ "purpose" "budgets" "namespace" .) }}
 {{- end }}
 {{- range ternary (list "") $watched .Values.rbac.outlastNamespaces }}
 {{- include "tablekeeper.grant" (dict "root" $ "purpose" "resources" "namespace" .) }}

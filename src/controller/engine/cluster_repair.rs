@@ -16,8 +16,9 @@ use crate::{
         runtime::{Draft, Key, KubeError},
     },
     engine::{
-        Approval, Cluster, Driver, EngineFacts, Outage, RepairPolicy, RepairScope,
-        fluss::{ClusterSnapshot, RestartFacts, restart::safety::RestartSafety},
+        Approval, Cluster, Driver, EngineFacts, Outage, RepairPolicy, RepairScope, Safety,
+        doris::Inspection,
+        fluss::{ClusterSnapshot, MoveFacts, ScanFacts},
     },
     schema::{AssignmentId, Deletion, ServerId, TablePath},
     status::{Reason, StatusMessage, text},
@@ -42,7 +43,8 @@ pub struct LastScan {
     /// These are the tables and partitions whose faults only a restart of the coordinator clears,
     /// each with the servers that must be up for that restart.
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
-    safety: RestartSafety,
+    pub moves: MoveFacts,
+    safety: Option<Safety>,
     began: Option<Instant>,
     /// This says why the last scan failed. The findings are then those of an earlier scan.
     failure: Option<StatusMessage>,
@@ -53,14 +55,20 @@ pub struct LastScan {
 
 impl LastScan {
     /// Returns what the last scan has proven about restarts. An old scan proves nothing.
-    pub fn safety(&self, engine: &Engine) -> RestartSafety {
+    pub fn safety(&self, engine: &Engine) -> Safety {
         let good_for = engine.spec.timing().unwrap_or_default().check_interval + SLOWEST_SCAN;
-        if self.began.is_some_and(|began| began.elapsed() <= good_for) {
-            return self.safety.clone();
+        match &self.safety {
+            Some(safety) if self.began.is_some_and(|began| began.elapsed() <= good_for) => {
+                safety.clone()
+            }
+            _ => Safety::Unknown(
+                Reason::NotProven.because("no recent scan of the cluster has finished"),
+            ),
         }
-        RestartSafety::unknown(
-            Reason::NotProven.because("no recent scan of the cluster has finished"),
-        )
+    }
+
+    pub fn began_after(&self, moment: Instant) -> bool {
+        self.began >= Some(moment)
     }
 
     /// Whether any scan has succeeded since the connection was opened.
@@ -82,13 +90,13 @@ impl LastScan {
     }
 
     pub fn revoke_safety(&mut self, why: StatusMessage) {
-        self.safety = RestartSafety::unknown(why);
+        self.safety = Some(Safety::Unknown(why));
     }
 
     /// Returns the value of the check annotation, once a scan that began after it was seen has
     /// ended.
     pub fn checked(&self) -> Option<String> {
-        let (token, _) = self.asked.as_ref().filter(|(_, at)| self.began >= Some(*at))?;
+        let (token, _) = self.asked.as_ref().filter(|(_, at)| self.began_after(*at))?;
         Some(token.clone())
     }
 }
@@ -142,13 +150,16 @@ pub async fn repair(
     }
     match facts {
         EngineFacts::Fluss(facts) => {
-            let RestartFacts { safety, leftovers, snapshot } = *facts;
-            last.safety = safety;
+            let mut facts = *facts;
+            add_what_tables_know(context, &engine.key(), &mut facts);
+            let ScanFacts { safety, leftovers, moves, snapshot } = facts;
+            last.safety = Some(Safety::Fluss(safety.into()));
             last.leftovers = leftovers;
-            add_what_tables_know(context, &engine.key(), last);
+            last.moves = moves;
             Ok(Some(snapshot))
         }
-        EngineFacts::Doris(doris, stuck) => {
+        EngineFacts::Doris(doris, Inspection { stuck, safety }) => {
+            last.safety = Some(Safety::Doris(safety));
             for table in stuck {
                 // A reset takes no precondition. The status is written first, so that an operator
                 // with a stale Engine gets a conflict and sends nothing.
@@ -164,11 +175,11 @@ pub async fn repair(
 }
 
 /// Adds the facts about restarts that only the Tables' statuses hold.
-fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
+fn add_what_tables_know(context: &Context, engine: &Key, facts: &mut ScanFacts) {
     context.for_tables_of(engine, |table, summary| {
         // A tablet server that starts deletes the logs of tables that ZooKeeper does not know.
         if summary.has_loss {
-            last.safety.unknown.get_or_insert(Reason::NotProven.because(format!(
+            facts.safety.unknown.get_or_insert(Reason::NotProven.because(format!(
                 "Table {} has lost data, and if ZooKeeper lost it, a restart would delete it; do as that Table says first",
                 table.key()
             )));
@@ -180,7 +191,7 @@ fn add_what_tables_know(context: &Context, engine: &Key, last: &mut LastScan) {
             && is_stalled_by(&table, Reason::NeverActivated)
             && let Some(id) = table.status.and_then(|status| status.table_id)
         {
-            last.leftovers.insert(AssignmentId::Table(id), BTreeSet::new());
+            facts.leftovers.insert(AssignmentId::Table(id), BTreeSet::new());
         }
     });
 }
@@ -225,8 +236,18 @@ fn scope<'a>(
             }
         }
     });
+    let rebalance = engine.status.as_ref().and_then(|status| status.rebalance.as_ref());
+    let moving_since = rebalance.filter(|_| policy.disabled_reason.is_none()).map(|it| it.since);
     let policy = policy.with_disabled_reason(engine.spec.cluster_repair_disabled_reason());
-    RepairScope { policy, managed, untouchable, in_ledgers, exempt: BTreeSet::new(), approval }
+    RepairScope {
+        policy,
+        managed,
+        untouchable,
+        in_ledgers,
+        exempt: BTreeSet::new(),
+        approval,
+        moving_since,
+    }
 }
 
 fn is_stalled_by(table: &Table, reason: Reason) -> bool {

@@ -1,14 +1,17 @@
-//! Reads a StatefulSet's pods, and evicts one of them. Both happen only in the Engine's own
-//! namespace.
+//! Reads a StatefulSet's pods, and labels or evicts one of them. All of that happens only in the
+//! Engine's own namespace.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::{
     apps::v1::StatefulSet,
     core::v1::{Pod as PodObject, Volume},
     policy::v1::Eviction,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ListParams, ObjectMeta, PostParams},
+    api::{ListParams, ObjectMeta, Patch, PatchParams, PostParams},
     core::Selector,
 };
 use serde_json::{Value, json};
@@ -33,6 +36,9 @@ pub struct PodSet {
     pub is_on_delete: bool,
     /// There is one entry for each ordinal, in order, even if its pod does not exist.
     pub pods: Vec<Pod>,
+    pub selector: LabelSelector,
+    /// The labels of each pod that exists, by its name.
+    pub labels: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Pods<'_> {
@@ -43,14 +49,14 @@ impl Pods<'_> {
         let sets = Api::<StatefulSet>::namespaced(self.client.clone(), &self.namespace);
         let set = call(&format!("read {what}"), sets.get_opt(name)).await?;
         let StatefulSet { metadata, spec, status } =
-            set.ok_or_else(|| unusable("does not exist; correct its name in spec.restarts"))?;
+            set.ok_or_else(|| unusable("does not exist; correct its name in the Engine's spec"))?;
         let spec = spec.unwrap_or_default();
         let status = status.unwrap_or_default();
         if status.observed_generation != metadata.generation || status.update_revision.is_none() {
             return Err(Reason::Restarting.because(format!("{what} has only just been changed")));
         }
         let selector =
-            Selector::try_from(spec.selector).map_err(|why| unusable(&why.to_string()))?;
+            Selector::try_from(spec.selector.clone()).map_err(|why| unusable(&why.to_string()))?;
         let params = ListParams::default().labels_from(&selector);
         let listed = call(&format!("list the pods of {what}"), self.api().list(&params)).await?;
         let is_its_own = |pod: &&PodObject| {
@@ -81,6 +87,8 @@ impl Pods<'_> {
         Ok(PodSet {
             is_on_delete: strategy.as_deref() == Some("OnDelete"),
             pods: (first..first.saturating_add(count)).map(pod).collect(),
+            selector: spec.selector,
+            labels: listed.iter().map(|pod| (pod.name_any(), pod.labels().clone())).collect(),
         })
     }
 
@@ -96,6 +104,15 @@ impl Pods<'_> {
         let params = PostParams { dry_run, ..PostParams::default() };
         let evicted = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
         call(&format!("evict pod {}", pod.name), evicted).await?;
+        Ok(())
+    }
+
+    /// Sets one label. The patch carries the pod's UID, so it cannot label a later pod of that name.
+    pub async fn label(&self, pod: &Pod, key: &str, value: &str) -> Result<(), StatusMessage> {
+        let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "labels": {key: value}}}));
+        let (api, params) = (self.api(), PatchParams::default());
+        call(&format!("label pod {}", pod.name), api.patch_metadata(&pod.name, &params, &patch))
+            .await?;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Runs one reconcile of an Engine, which connects, repairs, restarts servers and reports.
+//! Runs one reconcile of an Engine, which connects, repairs, restarts and drains servers, and reports.
 
 use std::{mem, sync::Arc, time::Duration};
 
@@ -6,10 +6,12 @@ use kube::Resource;
 use tokio::time::Instant;
 
 use super::{
+    budget::BudgetMemory,
     cluster_repair,
     cluster_repair::LastScan,
     deletions, finalize,
     findings::{FindingsMemory, Sources},
+    moves::{MoveMemory, Mover},
     restart::{RestartMemory, Restarter},
     status,
     status::EngineView,
@@ -24,7 +26,7 @@ use crate::{
         runtime::{Draft, Key, KubeError, Next, Reconciler, unreadable},
         stop::Stop,
     },
-    engine::{Cluster, Driver, ErrorKind, RepairPolicy, fluss::deletion::DeletionRetries},
+    engine::{Cluster, Driver, ErrorKind, RepairPolicy, Safety, fluss::deletion::DeletionRetries},
     status::{Outcome, Reason},
 };
 
@@ -40,6 +42,8 @@ pub struct EngineMemory {
     retries: DeletionRetries,
     scan: LastScan,
     restarts: RestartMemory,
+    moves: MoveMemory,
+    budget: BudgetMemory,
     findings: FindingsMemory,
     deleted_since: Option<Instant>,
     backoff: Backoff,
@@ -108,12 +112,22 @@ impl Reconciler for EngineReconciler {
 
         let has_run_stages = result.is_ok();
         let (Ok(outcome) | Err(outcome)) = result;
+        let safety = &if has_run_stages {
+            memory.scan.safety(&engine)
+        } else {
+            Safety::Unknown(outcome.message().clone())
+        };
+        memory.moves.report(&mut engine, (!has_run_stages).then(|| outcome.message()));
+        memory
+            .budget
+            .keep(context, &mut engine, safety, &memory.scan, cluster.as_ref().ok())
+            .await?;
         let sources = Sources {
             driver: connection.map(|connection| &connection.driver),
             scan: &memory.scan,
             coordinator_held: memory.restarts.coordinator_held.as_ref(),
         };
-        let view = EngineView { cluster: cluster.as_ref().ok(), sources, has_run_stages };
+        let view = EngineView { cluster: cluster.as_ref().ok(), sources, safety, has_run_stages };
         status::report(&mut engine, &outcome, &view, &mut memory.findings).await?;
         finalize::keep_finalizer(context, &mut engine, &mut memory.deleted_since).await?;
         let wait = if !has_run_stages && matches!(outcome, Outcome::Failed(_)) {
@@ -127,7 +141,7 @@ impl Reconciler for EngineReconciler {
     }
 }
 
-/// Runs the stages that need a connection: deletions, cluster repair and restarts.
+/// Runs the stages that need a connection: deletions, cluster repair, restarts and moves.
 async fn repair(
     context: &Context,
     engine: &mut Draft<'_, Engine>,
@@ -151,6 +165,17 @@ async fn repair(
                 memory: &mut memory.restarts,
             };
             restarts.run(engine).await?;
+            if let Some(snapshot) = &snapshot {
+                let mover = Mover {
+                    fluss,
+                    cluster,
+                    policy: &policy,
+                    snapshot,
+                    scan: &mut memory.scan,
+                    memory: &mut memory.moves,
+                };
+                mover.run(engine).await?;
+            }
         }
         Driver::Doris(_) => engine.status().conditions.remove(ConditionType::RolledOut),
     }

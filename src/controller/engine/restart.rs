@@ -101,7 +101,7 @@ impl<'a> Restarter<'a> {
         }
 
         // No tablet server may stop while the coordinator elects no leaders.
-        let is_its_turn = is_rolled_out || self.scan.safety(engine).elections.is_some();
+        let is_its_turn = is_rolled_out || self.scan.safety(engine).on_fluss().elections.is_some();
         self.memory.coordinator_held = match &coordinator {
             _ if self.scan.leftovers.is_empty() => None,
             Some(name) if is_its_turn => obstacle(self.restart_coordinator(engine, name).await)?,
@@ -142,7 +142,7 @@ impl<'a> Restarter<'a> {
                 .map(|last| &*last.pod),
         };
         let alive = self.cluster.servers.keys().copied().collect();
-        let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine), last);
+        let next = rollout::next(&set.pods, &alive, &self.scan.safety(engine).on_fluss(), last);
         // A server that is down comes back before all else, since no coordinator goes without it.
         let is_for_down = matches!(next, Ok(NextPod::EvictDown(pod) | NextPod::EvictProven(pod)) if !alive.contains(&pod.server));
         if let Some(name) = coordinator.filter(|_| !is_for_down) {
@@ -164,7 +164,7 @@ impl<'a> Restarter<'a> {
         if let Some(proof) = proof
             && alive.contains(&pod.server)
         {
-            let in_sync = proof.in_sync_buckets().remove(&pod.server).unwrap_or_default();
+            let in_sync = proof.in_sync_buckets(|_| true).remove(&pod.server).unwrap_or_default();
             recovery::prepare(&self.fluss.client, pod.server, &in_sync).await?;
         }
         // This is a dry run, so that an eviction that would be refused is not recorded.
@@ -199,7 +199,7 @@ impl<'a> Restarter<'a> {
         let (proof, why) = if next == NextCoordinator::Standby(pod) {
             (None, "it is outdated, and only stands by")
         } else {
-            self.scan.safety(engine).allows_coordinator().map_err(|why| {
+            self.scan.safety(engine).on_fluss().allows_coordinator().map_err(|why| {
                 Reason::RestartHeld
                     .because(format!("pod {} is outdated, and waits: {why}", pod.name))
             })?;
@@ -252,7 +252,7 @@ impl<'a> Restarter<'a> {
                 return Err(held("an eviction of its pod may still be under way".into()));
             }
         }
-        let mut safety = self.scan.safety(engine);
+        let mut safety = self.scan.safety(engine).on_fluss();
         let needed: BTreeSet<_> = leftovers.values().flatten().copied().collect();
         safety
             .absent

@@ -4,7 +4,7 @@ use super::findings::{FindingsMemory, Sources};
 use crate::{
     api::{ConditionType, Engine, Server, annotation},
     controller::runtime::{Draft, KubeError},
-    engine::{Cluster, fluss::restart::safety::RestartSafety},
+    engine::{Cluster, Safety},
     status::{Outcome, text},
 };
 
@@ -12,6 +12,7 @@ use crate::{
 pub struct EngineView<'a> {
     pub cluster: Option<&'a Cluster>,
     pub sources: Sources<'a>,
+    pub safety: &'a Safety,
     /// Whether every stage has run. The Engine may have a fault of its own all the same.
     pub has_run_stages: bool,
 }
@@ -24,7 +25,6 @@ pub async fn report(
 ) -> Result<(), KubeError> {
     let is_news = !engine.stored().conditions.says(outcome);
     findings.list(engine, &view.sources);
-    set_safe_to_restart(engine, outcome, view);
     let now = engine.clock().now();
     let generation = engine.metadata.generation.unwrap_or_default();
     let repair = engine.spec.repair;
@@ -37,14 +37,21 @@ pub async fn report(
     let status = engine.status();
     status.observed_generation = generation;
     status.checked = checked.or(status.checked.take());
+    let (is_safe, why) = view.safety.condition();
+    status.conditions.set(ConditionType::SafeToRestart, is_safe, &why, now);
     status.conditions.set_outcome(outcome, generation, now);
     status.repair = Some(repair);
     status.version = view.cluster.map(|cluster| cluster.version.clone()).or(status.version.take());
     status.server_count =
         view.cluster.filter(|it| !it.hides_servers).map(|cluster| cluster.servers.len());
     let servers = view.cluster.iter().flat_map(|cluster| &cluster.servers);
-    status.servers =
-        servers.map(|(id, address)| Server { id: *id, address: text::one_line(address) }).collect();
+    status.servers = servers
+        .map(|(id, address)| Server {
+            id: *id,
+            address: text::one_line(address),
+            safe_to_restart: view.safety.allows_server(*id),
+        })
+        .collect();
     engine.save().await?;
 
     if is_news {
@@ -52,18 +59,4 @@ pub async fn report(
     }
     findings.warn(engine, &view.sources);
     Ok(())
-}
-
-fn set_safe_to_restart(engine: &mut Draft<'_, Engine>, outcome: &Outcome, view: &EngineView<'_>) {
-    if engine.spec.fluss.is_none() {
-        return;
-    }
-    let safety = if view.has_run_stages {
-        view.sources.scan.safety(engine)
-    } else {
-        RestartSafety::unknown(outcome.message().clone())
-    };
-    let (holds, message) = safety.condition();
-    let now = engine.clock().now();
-    engine.status().conditions.set(ConditionType::SafeToRestart, holds, &message, now);
 }

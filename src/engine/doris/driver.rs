@@ -16,6 +16,7 @@ use super::{
         views, without_admin,
     },
     dialect::{DorisDialect, properties, release::NameCase},
+    restart::RestartCheck,
     scan,
     scan::{Definitions, DorisScan, DorisSnapshot, Probed},
     stuck_state::{Resets, StuckTable},
@@ -31,7 +32,7 @@ use crate::{
     liveness::Liveness,
     net::{Batcher, Network, Secrets},
     schema::{Change, Definition, DeletionTarget, Dialect, LiveTable, Owner, TablePath, View},
-    status::StatusMessage,
+    status::{Reason, StatusMessage},
 };
 
 pub struct Doris {
@@ -44,6 +45,16 @@ pub struct Doris {
     probes: Batcher<TablePath, Result<Option<Probed>>>,
     pub resets: Resets,
     inspector: tokio::sync::Mutex<Inspector>,
+    restart_check: tokio::sync::Mutex<RestartCheck>,
+}
+
+/// What a scan of the whole cluster leaves for the caller, beside its report.
+pub struct Inspection {
+    /// The caller resets these tables. It first makes a conditional write to Kubernetes, which
+    /// fails if its view is out of date.
+    pub stuck: Vec<StuckTable>,
+    /// The error says why the restart of a backend is not proven safe.
+    pub safety: Result<(), StatusMessage>,
 }
 
 impl Doris {
@@ -65,6 +76,7 @@ impl Doris {
             probes: Batcher::default(),
             resets: Resets::default(),
             inspector: Default::default(),
+            restart_check: Default::default(),
         }
     }
 
@@ -108,21 +120,30 @@ impl Doris {
         (described.live, TabletHealth::new(tablets, entry, Some(described.revision)))
     }
 
-    /// Returns a report of the whole cluster, and the stuck tables that the caller may reset. If
-    /// many tables have to be read, those that `patience` leaves no time for wait for the next call.
+    /// Checks the whole cluster. If many tables have to be read, those
+    /// that `patience` leaves no time for wait for the next call.
     pub async fn inspect(
         &self,
         snapshot: DorisSnapshot,
         scope: &RepairScope<'_>,
         patience: Duration,
-    ) -> Result<(ClusterReport, Vec<StuckTable>)> {
+    ) -> Result<(ClusterReport, Inspection)> {
         let listing = snapshot.listing?;
         if !snapshot.is_by_admin {
             let tables = listing.inventory().tables.len();
-            return Ok((ClusterReport { tables, ..ClusterReport::default() }, Vec::new()));
+            let why = "a check of the backends needs ADMIN_PRIV ON *.*.* for the Engine's user";
+            let inspection =
+                Inspection { stuck: Vec::new(), safety: Err(Reason::NotProven.because(why)) };
+            return Ok((ClusterReport { tables, ..ClusterReport::default() }, inspection));
         }
         let mut inspector = self.inspector.lock().await;
-        inspector.inspect(&self.pool, &self.resets, &listing, scope, patience).await
+        let (report, stuck) =
+            inspector.inspect(&self.pool, &self.resets, &listing, scope, patience).await?;
+        let safety = async {
+            let mut session = self.pool.session().await?;
+            self.restart_check.lock().await.run(&mut session, &listing, &scope.policy).await
+        };
+        Ok((report, Inspection { stuck, safety: safety.await }))
     }
 
     /// Resets a stuck table's state, after a last check. Returns the message for an Event.

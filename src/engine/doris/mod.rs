@@ -9,9 +9,10 @@ pub mod client;
 pub mod dialect;
 mod driver;
 pub mod job_waits;
+mod restart;
 mod scan;
 pub mod stuck_state;
 
 pub use client::health::TabletHealth;
 pub use dialect::DorisDialect;
-pub use driver::Doris;
+pub use driver::{Doris, Inspection};

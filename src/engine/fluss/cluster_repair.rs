@@ -12,15 +12,16 @@ use futures::future::join_all;
 
 use super::{
     checks::{
-        disks::Disks, elections::Elections, half_created::HalfCreated, lost_rows::LostRows,
-        outages::Outages, partitions::MissingPartitions, tiering::Tiering,
+        balance::Balance, disks::Disks, elections::Elections, half_created::HalfCreated,
+        lost_rows::LostRows, outages::Outages, partitions::MissingPartitions, tiering::Tiering,
     },
-    client::FlussClient,
+    client::{FlussClient, Leadership},
     deletion::{DeletionRepair, unrecorded::DroppedTables},
     dialect::release::Release,
     leaders::{LeaderRepair, unowned::UnownedLeaders},
+    moves::{stalls::Stalls, strays::Strays},
     restart::{recovery, safety::RestartSafety},
-    round::{FlussReport, ScanRound},
+    round::{FlussReport, MoveFacts, ScanRound},
     snapshot::ClusterSnapshot,
 };
 use crate::{
@@ -37,17 +38,21 @@ pub struct ClusterRepair {
     disks: Disks,
     elections: Elections,
     unowned_leaders: UnownedLeaders,
+    stalls: Stalls,
+    strays: Strays,
+    balance: Balance,
     outages: Outages,
     partitions: MissingPartitions,
     lost_rows: LostRows,
     tiering: Tiering,
 }
 
-/// What one scan shows about restarting a server or the coordinator.
-pub struct RestartFacts {
+/// What one scan shows about restarting a server or the coordinator, and about moving replicas.
+pub struct ScanFacts {
     pub safety: RestartSafety,
     /// What only a restart of the coordinator clears, with the servers that must be up for it.
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
+    pub moves: MoveFacts,
     pub snapshot: ClusterSnapshot,
 }
 
@@ -79,6 +84,8 @@ impl ClusterRepair {
             report.safety.unknown = Some(error.into());
         }
         self.unowned_leaders.repair(leaders, round, &mut report).await;
+        self.stalls.repair(fluss, round, &mut report).await;
+        self.strays.repair(fluss, round, &mut report).await;
         self.outages.check(round, &mut report);
         let log_ends = mem::take(&mut *fluss.log_ends.lock());
         self.lost_rows.check(fluss, &log_ends, round, &mut report).await;
@@ -88,6 +95,7 @@ impl ClusterRepair {
         report.safety.resent_within =
             leaders.has_resent_within(repair_after).then_some(repair_after);
         judge_safety(fluss, round, &mut report).await;
+        self.balance.check(round, &mut report);
         Ok(report)
     }
 }
@@ -98,19 +106,30 @@ async fn judge_safety(fluss: &FlussClient, round: &ScanRound<'_>, report: &mut F
     safety.deletions.extend(round.scope.in_ledgers.values().cloned());
     for (path, status) in round.snapshot.tables() {
         match status {
-            Ok(status) => safety.add(path, status, awaiting_restart.contains(path)),
+            Ok(status) => {
+                safety.add(path, status, awaiting_restart.contains(path));
+                safety.add_exposure(path, status, round.scope.policy.allows_downtime(path));
+            }
             Err(why) => {
                 let why = Reason::NotProven.because(format!("cannot see table {path}: {why}"));
                 safety.unknown.get_or_insert(why);
             }
         }
     }
+    let is_gone = |server: &ServerId| round.scope.policy.is_gone(*server, round.cluster);
+    safety.retired = safety.absent.iter().copied().filter(is_gone).collect();
+    safety.is_rebalancing = round.listing.running_plan().is_some();
+    safety.rebalance_unknown =
+        round.listing.plan.as_ref().err().map(|why| {
+            format!("the coordinator does not tell whether a rebalance is running: {why}")
+        });
     safety.is_ahead_of_coordinator = is_ahead_of_coordinator(fluss, round).await;
     // A server logs an error for each replica that it lacks, so servers are asked only when
-    // nothing else stands in the way of a restart.
+    // nothing else stands in the way of a restart. One that leads a bucket has shown that it has it.
     let servers = round.cluster.servers.keys();
-    if servers.clone().any(|server| safety.allows_server(*server).is_ok()) {
-        let in_sync = &round.snapshot.in_sync_buckets();
+    if safety.allows_moves().is_ok() || servers.clone().any(|it| safety.allows_server(*it).is_ok())
+    {
+        let in_sync = &round.snapshot.in_sync_buckets(|answer| answer != Some(&Leadership::Leads));
         let if_not_recovered = |&server: &ServerId| async move {
             let buckets = in_sync.get(&server).map_or(&[][..], Vec::as_slice);
             let has_recovered = recovery::has_recovered(fluss, server, buckets).await;

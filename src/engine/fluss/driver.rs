@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{
     checks::half_created,
     client::{FlussClient, ReplicaStatus, catalog, create, ddl, probe, settings},
-    cluster_repair::{ClusterRepair, RestartFacts},
+    cluster_repair::{ClusterRepair, ScanFacts},
     deletion::{DeletionRepair, assignments::registered_tables},
     dialect::{FlussDialect, names::IN_LAKE},
     leaders::LeaderRepair,
@@ -109,14 +109,14 @@ impl Fluss {
         cluster: &Cluster,
         snapshot: ClusterSnapshot,
         scope: &RepairScope<'_>,
-    ) -> Result<(ClusterReport, RestartFacts)> {
+    ) -> Result<(ClusterReport, ScanFacts)> {
         let listing = snapshot.listing.as_ref().map_err(EngineError::clone)?;
         let round = ScanRound { cluster, snapshot: &snapshot, listing, scope };
         let awaiting_restart = self.scanner.subscriptions().awaiting_restart();
         let mut repair = self.cluster_repair.lock().await;
-        let FlussReport { common, safety, leftovers, .. } =
+        let FlussReport { common, safety, leftovers, moves, .. } =
             repair.run(&self.leaders, &self.deletions, &round, awaiting_restart).await?;
-        Ok((common, RestartFacts { safety, leftovers, snapshot }))
+        Ok((common, ScanFacts { safety, leftovers, moves, snapshot }))
     }
 }
 

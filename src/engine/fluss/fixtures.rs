@@ -1,7 +1,7 @@
 //! Small observations of a Fluss cluster, for tests.
 
 use super::{
-    client::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus},
+    client::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus, Replication},
     restart::safety::RestartSafety,
 };
 use crate::{
@@ -34,6 +34,7 @@ pub fn replica_status(buckets: Vec<Bucket>) -> ReplicaStatus {
         min_in_sync: Some(1),
         is_unnoticed: false,
         upkeep: None,
+        replication: Replication { factor: Some(3), has_early_acks: false },
     }
 }
 

@@ -37,6 +37,17 @@ pub struct FlussReport {
     pub explained: HashSet<TablePath>,
     /// How many dropped tables and partitions wait for each server that is down.
     pub awaited: BTreeMap<ServerId, usize>,
+    pub moves: MoveFacts,
+}
+
+/// What a scan shows about moves, beyond its snapshot.
+#[derive(Clone, Debug, Default)]
+pub struct MoveFacts {
+    /// How many replicas each server holds that are not assigned to it. A server that has not
+    /// answered has no entry.
+    pub strays: BTreeMap<ServerId, usize>,
+    /// Whether the running rebalance waits for a bucket that has been dropped.
+    pub awaits_dropped_bucket: bool,
 }
 
 /// Remembers since when each of some faults has lasted without a break.

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{
-    client::{FlussClient, ReplicaStatus, catalog, confirm, probe},
+    client::{Bucket, FlussClient, ReplicaStatus, catalog, confirm, probe, rebalance},
     leaders::tracker,
     snapshot::{ClusterSnapshot, Listing},
 };
@@ -49,8 +49,17 @@ impl Known {
         Self { fingerprint: fingerprint(&status), status: status.into(), read_at }
     }
 
+    /// A bucket that was probed during its move may have an old assignment beside a new znode, and
+    /// no later change of the znode would show that.
     fn is_healthy(&self) -> bool {
-        self.status.silences.is_empty() && !self.fingerprint.has_pending_leader
+        let is_moving = |bucket: &Bucket| {
+            let mut isr = bucket.record.iter().flat_map(|record| &record.isr);
+            self.status.has_extra_replicas(bucket)
+                || isr.any(|it| !bucket.replicas.contains_key(it))
+        };
+        self.status.silences.is_empty()
+            && !self.fingerprint.has_pending_leader
+            && !self.status.buckets.iter().any(is_moving)
     }
 }
 
@@ -120,7 +129,9 @@ async fn list(fluss: &FlussClient) -> Result<Listing> {
         fluss.history.keep_only(ids);
         fluss.bucket_counts.keep_only(ids);
     }
-    Ok(Listing { tables: catalog::tables(&fluss.servers).await?, assignments })
+    let plan = rebalance::latest(&fluss.servers).await;
+    let tags = rebalance::tags(fluss).await;
+    Ok(Listing { tables: catalog::tables(&fluss.servers).await?, assignments, plan, tags })
 }
 
 /// Asks the coordinator about every table. Returns one result for each path.

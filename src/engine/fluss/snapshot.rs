@@ -7,7 +7,10 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::client::ReplicaStatus;
+use super::client::{
+    Leadership, ReplicaStatus,
+    rebalance::{Plan, Tags},
+};
 use crate::{
     engine::error::EngineError,
     schema::{AssignmentId, BucketId, ServerId, TablePath},
@@ -19,6 +22,15 @@ pub struct Listing {
     pub tables: Vec<TablePath>,
     /// The ids that have an assignment in ZooKeeper. They are read before `tables`.
     pub assignments: Result<BTreeSet<AssignmentId>, EngineError>,
+    /// The latest rebalance. It is read before `tables`, and so are the tags.
+    pub plan: Result<Option<Plan>, EngineError>,
+    pub tags: Result<Tags, EngineError>,
+}
+
+impl Listing {
+    pub fn running_plan(&self) -> Option<&Plan> {
+        self.plan.as_ref().ok()?.as_ref().filter(|plan| plan.is_running)
+    }
 }
 
 /// The result of one scan of a whole cluster.
@@ -38,15 +50,31 @@ impl ClusterSnapshot {
         self.listing.as_ref().map_or(&[][..], |it| &it.tables).iter().zip(&self.statuses)
     }
 
-    /// Returns, for each server, the buckets that have it in their ISR.
-    pub fn in_sync_buckets(&self) -> BTreeMap<ServerId, Vec<BucketId>> {
+    /// Returns, for each server, the buckets that have it in their ISR, and whose answer from it
+    /// `is_wanted`.
+    pub fn in_sync_buckets(
+        &self,
+        is_wanted: impl Fn(Option<&Leadership>) -> bool,
+    ) -> BTreeMap<ServerId, Vec<BucketId>> {
         let mut by_server = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for bucket in self.seen().flat_map(|(_, status)| &status.buckets) {
-            for server in bucket.record.iter().flat_map(|record| &record.isr) {
+            let isr = bucket.record.iter().flat_map(|record| &record.isr);
+            for server in isr.filter(|server| is_wanted(bucket.replicas.get(server))) {
                 by_server.entry(*server).or_default().push(bucket.id);
             }
         }
         by_server
+    }
+
+    /// Counts the replicas that are assigned to each server.
+    pub fn replica_counts(&self) -> BTreeMap<ServerId, usize> {
+        let mut counts = BTreeMap::<ServerId, usize>::new();
+        for bucket in self.seen().flat_map(|(_, status)| &status.buckets) {
+            for server in bucket.replicas.keys() {
+                *counts.entry(*server).or_default() += 1;
+            }
+        }
+        counts
     }
 
     /// Returns the tables whose probe succeeded.

@@ -9,6 +9,7 @@ mod findings;
 mod jobs;
 mod losses;
 mod orphans;
+mod restarts;
 mod successors;
 mod undo;
 mod views;

@@ -156,7 +156,7 @@ impl Fluss {
     }
 
     fn require_servers(&self, descriptor: &Value) -> Result<(), i32> {
-        let is_enough = replication_factor(descriptor) <= self.live_servers().len();
+        let is_enough = replication_factor(descriptor) <= self.usable_servers().len();
         is_enough.then_some(()).ok_or(code::INVALID_REPLICATION_FACTOR)
     }
 
@@ -164,10 +164,14 @@ impl Fluss {
         SERVERS.into_iter().filter(|id| self.is_registered(*id)).collect()
     }
 
+    fn usable_servers(&self) -> Vec<i32> {
+        self.live_servers().into_iter().filter(|id| !self.tags.contains(id)).collect()
+    }
+
     /// Assigns replicas to servers. Bucket `n` starts on the `n`th live server.
     fn assign(&mut self, name: &str, partition: Option<&str>, is_noticed: bool) {
         let table = &self.tables[name];
-        let live = self.live_servers();
+        let live = self.usable_servers();
         let path = Path {
             database: "shop".into(),
             table: name.into(),

@@ -41,6 +41,7 @@ impl Fluss {
             self.coordinate(|_| true, &SERVERS);
             let dead = Vec::from_iter(self.buckets.keys().copied().filter(|id| !self.is_live(*id)));
             self.send_stop_replica(&dead);
+            self.restart_rebalance();
         }
     }
 
@@ -157,7 +158,10 @@ impl Fluss {
     pub(super) fn finish_deletion(&mut self, server: i32, buckets: &[BucketId]) {
         self.server(server).coordinator_epoch = self.coordinator_epoch;
         for id in buckets {
-            self.delete_replica(server, *id);
+            // A real server would delete a replica that a later rebalance has moved back to it.
+            if !self.is_live(*id) || !self.buckets[id].replicas.contains(&server) {
+                self.delete_replica(server, *id);
+            }
             let owed = self.buckets.get_mut(id).and_then(|bucket| bucket.owed.as_mut());
             owed.map(|owed| owed.remove(&server));
         }
@@ -171,7 +175,7 @@ impl Fluss {
     }
 
     /// Sends a control call. The calls to one server arrive in order.
-    fn send(&mut self, id: i32, call: &str, mail: impl Fn() -> Mail) {
+    pub(super) fn send(&mut self, id: i32, call: &str, mail: impl Fn() -> Mail) {
         let delivery = self.server(id).delivery;
         let (copies, delay) = match delivery {
             Delivery::Prompt => (1, LATENCY),
@@ -195,20 +199,26 @@ impl Fluss {
     /// Decides on a leader's request to change its ISR. The request must start from the current
     /// LeaderAndIsr record.
     pub(super) fn decide_isr_change(&mut self, id: BucketId, wanted: Record) {
+        let is_written = self.write_isr(id, &wanted);
+        let at = self.isr_arrival(wanted.leader);
+        self.post(at, Mail::IsrReply(id, wanted, is_written));
+    }
+
+    pub(super) fn write_isr(&mut self, id: BucketId, wanted: &Record) -> bool {
         let version = self.next_number();
         let may_write = !self.coordinator.is_down
             && self.is_live(id)
             && wanted.isr.iter().all(|server| self.is_registered(*server));
         let epochs = |it: &Record| (it.leader, it.leader_epoch, it.bucket_epoch);
         let record = self.buckets.get_mut(&id).and_then(|bucket| bucket.record.as_mut());
-        let record = record.filter(|record| may_write && epochs(record) == epochs(&wanted));
+        let record = record.filter(|record| may_write && epochs(record) == epochs(wanted));
         let is_written = record.is_some();
         if let Some(record) = record {
             *record = Record { bucket_epoch: wanted.bucket_epoch + 1, version, ..wanted.clone() };
             self.trace(format!("{} has ISR {:?}", label(id), wanted.isr));
+            self.complete_move(id);
         }
-        let at = self.isr_arrival(wanted.leader);
-        self.post(at, Mail::IsrReply(id, wanted, is_written));
+        is_written
     }
 
     /// Returns when a message about an ISR will arrive, to or from that leader.

@@ -69,6 +69,8 @@ impl Fluss {
         SERVERS.into_iter().for_each(|id| self.stop_server(id));
         self.lose_metadata(1);
         self.lost = Lost::default();
+        self.tags.clear();
+        self.plan = None;
         self.servers.iter_mut().for_each(|server| server.disk.clear());
         SERVERS.into_iter().for_each(|id| self.start_server(id));
     }

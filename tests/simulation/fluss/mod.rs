@@ -8,6 +8,7 @@
 mod catalog;
 mod coordinator;
 mod lives;
+mod rebalance;
 mod replication;
 mod tablet;
 mod wire;
@@ -64,6 +65,9 @@ pub struct Fluss {
     /// The last id that was issued. It goes back when ZooKeeper does.
     pub last_id: i64,
     pub lost: lives::Lost,
+    /// The servers that are tagged as offline for good.
+    pub tags: BTreeSet<i32>,
+    pub plan: Option<rebalance::Plan>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -142,7 +146,8 @@ pub struct Log {
     /// watermark is the end of its log.
     mark: Option<usize>,
     /// No call can reach this log: it was not open when a later table of its name was dropped, or
-    /// it was closed between the operator's last check and its own table's drop.
+    /// it was closed between the operator's last check and its own table's drop, or a restart
+    /// closed it after its bucket had moved away.
     pub is_stranded: bool,
     /// When the operator last found the log open, or opened it.
     pub seen_open_at: Option<Instant>,

@@ -52,6 +52,9 @@ impl Fluss {
         if follower.replicas.get(&bucket).is_none_or(|it| it.leader != leader_id || it.is_halted) {
             return;
         }
+        if !leader.replicas[&bucket].lead.as_ref().unwrap().followers.contains_key(&id) {
+            return;
+        }
         let log = follower.disk.get_mut(&bucket).unwrap();
         let source = &leader.disk[&bucket].rows;
         let known = self.buckets.get(&bucket).or(self.lost.buckets.get(&bucket));

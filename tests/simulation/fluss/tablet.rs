@@ -36,6 +36,10 @@ impl Fluss {
         server.locked_until = None;
         server.last_mail = None;
         server.replicas.clear();
+        for (bucket, log) in &mut self.servers[id as usize].disk {
+            let assigned = self.buckets.get(bucket).map(|it| &it.replicas);
+            log.is_stranded |= assigned.is_some_and(|replicas| !replicas.contains(&id));
+        }
         self.mail.retain(|_, mail| match mail {
             Mail::NotifyLeaderAndIsr(to, _) | Mail::StopReplica(to, _) => *to != id,
             Mail::IsrReply(_, record, _) => record.leader != id,

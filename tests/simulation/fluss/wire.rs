@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Fluss, HIDDEN, Happening, Process, Sender, tablet::Refusal};
+use super::{Fluss, HIDDEN, Happening, Process, Record, Sender, tablet::Refusal};
 use crate::{
     engine::fluss::client::wire::{code, messages::*},
     schema::BucketId,
@@ -106,15 +106,42 @@ impl Fluss {
                 self.metadata(read(body)).ok_or(code::UNKNOWN)?.encode_to_vec()
             }
             AdjustIsrRequest::API_KEY => {
-                let tables = read::<AdjustIsrRequest>(body).tables.into_iter();
-                let tables = tables.map(|table| self.refuse_isr_change(table.table_id)).collect();
+                let AdjustIsrRequest { server, tables } = read(body);
+                let tables = tables.into_iter().map(|it| self.change_isr(server, it)).collect();
                 AdjustIsrResponse { tables }.encode_to_vec()
             }
+            ProgressRequest::API_KEY => self.progress().encode_to_vec(),
             _ => self.change(key, body).map(|()| Vec::new())?,
         })
     }
 
-    /// The operator asks only about a bucket that cannot exist.
+    fn change_isr(
+        &mut self,
+        leader: i32,
+        IsrChanges { table_id, buckets }: IsrChanges,
+    ) -> FetchedTable {
+        let IsrChange { partition_id, bucket, leader_epoch, bucket_epoch, ref isr, .. } =
+            buckets[0];
+        if bucket < 0 {
+            return self.refuse_isr_change(table_id);
+        }
+        let wanted = Record {
+            leader,
+            isr: isr.iter().copied().collect(),
+            leader_epoch,
+            bucket_epoch,
+            version: 0,
+        };
+        let is_written =
+            self.write_isr(BucketRef { table_id, partition_id, bucket }.into(), &wanted);
+        let code = (!is_written).then_some(code::STALE_BUCKET_EPOCH);
+        FetchedTable {
+            table_id,
+            buckets: vec![FetchedBucket { partition_id, bucket, code, message: None }],
+        }
+    }
+
+    /// Answers a question about a bucket that cannot exist.
     fn refuse_isr_change(&self, table_id: i64) -> FetchedTable {
         let mut buckets = self.buckets.iter().filter(|(id, _)| id.table.0 == table_id).peekable();
         let is_live = self.tables.values().any(|table| table.id == table_id);
@@ -166,6 +193,15 @@ impl Fluss {
                     self.set_property(&path.table, &key, value)?;
                 }
             }
+            AddTagRequest::API_KEY => self.add_tags(&read::<AddTagRequest>(body).servers)?,
+            RemoveTagRequest::API_KEY => {
+                let RemoveTagRequest { servers, .. } = read(body);
+                self.tags.retain(|id| !servers.contains(id));
+            }
+            RebalanceRequest::API_KEY => self.rebalance(&read::<RebalanceRequest>(body).goals)?,
+            CancelRebalanceRequest::API_KEY => {
+                self.cancel_rebalance(read::<CancelRebalanceRequest>(body).id.as_deref())?
+            }
             _ => panic!("the simulated coordinator does not answer {key}"),
         }
         Ok(())
@@ -205,9 +241,14 @@ impl Fluss {
             let buckets = buckets(table_id, Some(partition_id));
             Some(PartitionMetadata { table_id, name, partition_id, buckets })
         };
-        let server = |id: i32| ServerNode { id, host: id.to_string(), port: 9124 };
+        let server = |id: i32| ServerNode { id, host: id.to_string(), port: 9124, rack: None };
         Some(MetadataResponse {
-            coordinator: Some(ServerNode { id: 0, host: "coordinator".into(), port: 9124 }),
+            coordinator: Some(ServerNode {
+                id: 0,
+                host: "coordinator".into(),
+                port: 9124,
+                rack: None,
+            }),
             servers: self.live_servers().into_iter().map(server).collect(),
             tables: request.tables.into_iter().map(table).collect::<Option<_>>()?,
             partitions: request.partitions.into_iter().map(partition).collect::<Option<_>>()?,

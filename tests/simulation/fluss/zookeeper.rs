@@ -28,6 +28,11 @@ impl Fluss {
                 let table = self.tables.get(table)?;
                 node(json!({"table_id": table.id, "partition_id": table.partitions.get(name)?}))
             }
+            ["tabletservers", "server_tags"] if self.tags.is_empty() => None,
+            ["tabletservers", "server_tags"] => {
+                let tags = Value::from_iter(self.tags.iter().map(|id| (id.to_string(), 0)));
+                node(json!({"server_tags": tags}))
+            }
             ["tabletservers", kind, id] => {
                 let buckets = self.assigned(kind, id);
                 let replicas =

@@ -28,6 +28,7 @@ pub struct Kubelet<'a> {
     bed: &'a TestEnv,
     pods: Api<Pod>,
     coordinators: usize,
+    has_volumes: bool,
     /// The faults that begin when a server next starts.
     on_start: Mutex<BTreeMap<Node, Trap<'a>>>,
     stopped: Mutex<Vec<Node>>,
@@ -48,9 +49,28 @@ impl Drop for Ending<'_> {
 impl<'a> Kubelet<'a> {
     /// Runs `test` with the real StatefulSet controller, and a ready pod for each running server.
     pub fn run<T>(bed: &'a TestEnv, strategy: &str, test: impl FnOnce(&Kubelet<'a>) -> T) -> T {
+        Self::run_with(bed, strategy, false, test)
+    }
+
+    /// Does what [`Self::run`] does, and gives each pod a volume claim of its own.
+    pub fn run_with_volumes<T>(
+        bed: &'a TestEnv,
+        strategy: &str,
+        test: impl FnOnce(&Kubelet<'a>) -> T,
+    ) -> T {
+        Self::run_with(bed, strategy, true, test)
+    }
+
+    fn run_with<T>(
+        bed: &'a TestEnv,
+        strategy: &str,
+        has_volumes: bool,
+        test: impl FnOnce(&Kubelet<'a>) -> T,
+    ) -> T {
         let kubernetes = bed.kubernetes();
         let kubelet = Self {
             bed,
+            has_volumes,
             pods: Api::namespaced(kubernetes.client(), "default"),
             coordinators: if bed.fluss().has_standby() { 2 } else { 1 },
             on_start: Mutex::default(),
@@ -117,12 +137,16 @@ impl<'a> Kubelet<'a> {
         let labels = json!({"app": name});
         // A pod on no node would be deleted without waiting for its process.
         let pod = json!({"nodeName": "node", "containers": [{"name": "fluss", "image": "first"}]});
+        let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        let claims =
+            self.has_volumes.then(|| json!([{"metadata": {"name": "data"}, "spec": claim}]));
         let set = json!({
             "apiVersion": "apps/v1",
             "kind": "StatefulSet",
             "metadata": {"name": name},
             "spec": {
                 "replicas": replicas,
+                "volumeClaimTemplates": claims,
                 "updateStrategy": {"type": strategy},
                 "selector": {"matchLabels": labels},
                 "template": {"metadata": {"labels": labels}, "spec": pod},

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::pool::{Pool, Session};
 use crate::{
@@ -16,6 +17,10 @@ pub struct Backend {
     /// The host and the heartbeat port, by which statements name a backend.
     pub address: String,
     pub is_alive: bool,
+    pub is_decommissioned: bool,
+    /// Whether the master has had a report of the backend's tablets since the backend started. A
+    /// heartbeat says nothing about them.
+    pub has_reported: bool,
     /// When the backend last answered the master, if it ever has.
     pub last_heartbeat: Option<Timestamp>,
 }
@@ -23,7 +28,12 @@ pub struct Backend {
 pub async fn all(session: &mut Session<'_>) -> Result<Vec<Backend>> {
     let mut backends = Vec::new();
     for row in session.read("SHOW BACKENDS").await? {
+        let status: Value = serde_json::from_str(row.text("Status")).unwrap_or_default();
+        let reported = status.get("lastSuccessReportTabletsTime").and_then(Value::as_str);
+        let reported = reported.and_then(|time| session.time(time));
         backends.push(Backend {
+            is_decommissioned: row.text("SystemDecommissioned") == "true",
+            has_reported: reported.is_some() && reported >= session.time(row.text("LastStartTime")),
             id: ServerId(row.number("BackendId")?),
             address: format!("{}:{}", row.text("Host"), row.text("HeartbeatPort")),
             is_alive: row.text("Alive") == "true",

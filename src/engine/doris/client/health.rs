@@ -166,6 +166,10 @@ impl UnhealthyTablets {
         Ok(tablets)
     }
 
+    pub fn first(&self) -> Option<&str> {
+        self.all.first().map(String::as_str)
+    }
+
     /// Returns the names of the tables that own these tablets, at one statement for each tablet.
     /// Returns `None` if there are at least as many tablets as `tables`, since asking each table is
     /// then no more work.

@@ -231,6 +231,17 @@ pub async fn waiting(
     Ok(jobs)
 }
 
+/// Returns the name of a table in the database whose index is being built, if there is one.
+pub async fn building_index(session: &mut Session<'_>, database: &str) -> Result<Option<String>> {
+    for state in ["WAITING_TXN", "RUNNING"] {
+        let rows = List::Index.read(session, database, &format!(r#"State = "{state}""#)).await?;
+        if let Some(row) = rows.first() {
+            return Ok(Some(row.text("TableName").into()));
+        }
+    }
+    Ok(None)
+}
+
 /// Returns the id of the table's newest schema change or rollup, or 0 if Doris lists none. A list
 /// that Doris cannot print counts as empty, since that lasts until the master restarts.
 pub async fn newest_of_table(session: &mut Session<'_>, path: &TablePath) -> Result<i64> {

@@ -76,6 +76,14 @@ pub async fn temporary(
     Ok(partitions)
 }
 
+/// Returns the fewest replicas that any partition of the table has, or `None` if it has no partition.
+pub async fn fewest_replicas(session: &mut Session<'_>, path: &TablePath) -> Result<Option<i64>> {
+    let name = quote::table(path).map_err(refused)?;
+    let rows = session.read(&format!("SHOW PARTITIONS FROM {name}")).await?;
+    let counts = rows.iter().map(|row| row.number("ReplicationNum"));
+    Ok(counts.collect::<Result<Vec<i64>, _>>()?.into_iter().min())
+}
+
 /// Returns the totals of every database, by its id.
 pub async fn totals(session: &mut Session<'_>) -> Result<BTreeMap<i64, Totals>> {
     let rows = session.read(r#"SHOW PROC "/statistic""#).await?;

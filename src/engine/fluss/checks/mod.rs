@@ -2,6 +2,7 @@
 //!
 //! Each reads one scan and adds to its report. Only a missing partition is also mended.
 
+pub mod balance;
 pub mod disks;
 pub mod elections;
 pub mod half_created;

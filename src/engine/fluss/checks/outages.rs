@@ -103,14 +103,27 @@ impl Affected {
         if round.cluster.servers.contains_key(&server) {
             parts.push(format!("the coordinator still lists it, but {}", self.failure));
         }
-        if round.scope.policy.is_gone(server, round.cluster) {
-            parts.push("it is retired, but Fluss keeps its replicas assigned to its id".into());
-        }
-        parts.push(if self.has_only_copy {
-            "start it again with its data, since it has the only in-sync copy of some rows and an empty disk would lose them"
-        } else {
-            "start it again"
-        }.into());
+        let is_retired = round.scope.policy.is_gone(server, round.cluster);
+        parts.push(match (is_retired, self.has_only_copy) {
+            (false, true) => "start it again with its data, since it has the only in-sync copy of some rows and an empty disk would lose them".into(),
+            (false, false) => format!("start it again, or if it is gone for good, {}", replacement(server)),
+            (true, true) => format!(
+                "it is retired, but it has the only in-sync copy of some rows; if you accept their loss, copy the other servers' data directories, and {}",
+                replacement(server)
+            ),
+            (true, false) => format!(
+                "it is retired, but Fluss keeps its replicas assigned to its id and moves none while it is down; {}",
+                replacement(server)
+            ),
+        });
         parts.join("; ")
     }
+}
+
+/// Says how to replace a dead server. No call takes a replica from a server that is down.
+fn replacement(server: ServerId) -> String {
+    format!(
+        "start an empty server with the id {server}, which copies its replicas from the others and \
+         can then be kept or drained"
+    )
 }

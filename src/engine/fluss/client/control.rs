@@ -4,7 +4,7 @@
 //! safeguard is up to the caller.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicI32, Ordering::Relaxed},
@@ -12,7 +12,9 @@ use std::{
 };
 
 use super::{
-    server_reads::complete,
+    fluss_client::FlussClient,
+    server_reads,
+    server_reads::{Offset, complete},
     servers::{Servers, TabletServer},
     wire::{
         Peer, code, failure,
@@ -31,6 +33,7 @@ use crate::{
 
 /// The leader epoch of a replica that has heard of no election.
 const NO_EPOCH: i32 = -1;
+const BUCKETS_PER_CALL: usize = 5000;
 
 /// One socket to one server whose release is known. If the server restarts, every later call fails,
 /// so what was read before a restart is never sent after it.
@@ -52,6 +55,9 @@ pub enum Removal {
     LocalAndRemote,
 }
 
+/// The replicas that a server holds, each with its leader epoch if it has heard of an election.
+pub type Held = BTreeMap<BucketId, Option<i32>>;
+
 /// The failure for each bucket, if it had one.
 pub type BucketResults = BTreeMap<BucketId, Option<EngineError>>;
 
@@ -66,14 +72,13 @@ impl Control {
         Ok(Self { coordinator_epoch: peer.coordinator_epoch.load(Relaxed).into(), peer, tablet })
     }
 
-    /// Returns the replicas among `buckets` that the server holds, each with its leader epoch if it
-    /// has heard of an election.
+    /// Returns the replicas among `buckets` that the server holds.
     ///
     /// A StopReplica request with an impossible epoch changes nothing, and its refusal names the
     /// real epoch. The request waits for the lock that a log recovery holds, so an answer also
     /// shows that no recovery is under way.
-    pub async fn held(&self, buckets: &[BucketId]) -> Result<BTreeMap<BucketId, Option<i32>>> {
-        let ask = || self.stop_replicas(buckets, |_| NO_EPOCH - 1, Removal::Nothing);
+    pub async fn held(&self, buckets: &[BucketId]) -> Result<Held> {
+        let ask = || self.stop_replicas(buckets, |_| NO_EPOCH - 1, Removal::Nothing, None);
         let mut answers = ask().await;
         let known = self.peer.coordinator_epoch.load(Relaxed);
         if answers.is_err() && self.coordinator_epoch.swap(known, Relaxed) < known {
@@ -93,7 +98,18 @@ impl Control {
     /// Deletes the replicas with their files. It sends the highest leader epoch, which a server
     /// always accepts and does not store.
     pub async fn delete(&self, buckets: &[BucketId], removal: Removal) -> Result<()> {
-        let results = self.stop_replicas(buckets, |_| i32::MAX, removal).await?;
+        let results = self.stop_replicas(buckets, |_| i32::MAX, removal, None).await?;
+        results.into_values().flatten().next().map_or(Ok(()), Err)
+    }
+
+    /// Deletes replicas of a live table from this server, and never their remote files.
+    ///
+    /// Each StopReplica carries the epoch that its replica was seen to have, so a replica that has
+    /// been elected since refuses it. Nothing is sent if `read` is too old.
+    pub async fn delete_moved(&self, epochs: &Held, read: RecentRead) -> Result<()> {
+        let buckets = Vec::from_iter(epochs.keys().copied());
+        let epoch = |bucket: &BucketId| epochs.get(bucket).copied().flatten().unwrap_or(NO_EPOCH);
+        let results = self.stop_replicas(&buckets, epoch, Removal::Local, Some(read)).await?;
         results.into_values().flatten().next().map_or(Ok(()), Err)
     }
 
@@ -105,7 +121,7 @@ impl Control {
     pub async fn stop_fetching(&self, epochs: &BTreeMap<BucketId, i32>) -> Result<Vec<BucketId>> {
         let buckets = Vec::from_iter(epochs.keys().copied());
         let epoch = |bucket: &BucketId| epochs.get(bucket).copied().unwrap_or(NO_EPOCH - 1);
-        let results = self.stop_replicas(&buckets, epoch, Removal::Nothing).await?;
+        let results = self.stop_replicas(&buckets, epoch, Removal::Nothing, None).await?;
         Ok(results.into_iter().filter(|(_, failure)| failure.is_none()).map(|(id, _)| id).collect())
     }
 
@@ -164,6 +180,7 @@ impl Control {
         buckets: &[BucketId],
         leader_epoch: impl Fn(&BucketId) -> i32,
         removal: Removal,
+        read: Option<RecentRead>,
     ) -> Result<BucketResults> {
         let entry = |id: &BucketId| Stop {
             bucket: (*id).into(),
@@ -173,7 +190,7 @@ impl Control {
         };
         let stops = buckets.iter().map(entry).collect();
         let coordinator_epoch = self.coordinator_epoch.load(Relaxed);
-        self.call(&StopReplicaRequest { coordinator_epoch, stops }, buckets, None).await
+        self.call(&StopReplicaRequest { coordinator_epoch, stops }, buckets, read).await
     }
 
     async fn call<R>(
@@ -207,6 +224,30 @@ impl Control {
         });
         complete(results.collect(), buckets)
     }
+}
+
+/// Returns the replicas among `buckets` that the server holds, on any release and for any number of
+/// buckets.
+pub async fn held_by(
+    fluss: &FlussClient,
+    server: ServerId,
+    buckets: &[BucketId],
+) -> Result<BTreeSet<BucketId>> {
+    let control = match Control::open(&fluss.servers, server).await {
+        // ListOffsets takes a call for each table, and logs a stack trace for each replica that is
+        // not held.
+        Err(error) if error.kind == ErrorKind::UnknownVersion => {
+            let mut ends = server_reads::offsets_on(fluss, server, buckets, Offset::LogEnd).await?;
+            ends.retain(|_, end| end.is_some());
+            return Ok(ends.into_keys().collect());
+        }
+        control => control?,
+    };
+    let mut held = BTreeSet::new();
+    for chunk in buckets.chunks(BUCKETS_PER_CALL) {
+        held.extend(control.held(chunk).await?.into_keys());
+    }
+    Ok(held)
 }
 
 /// Returns the number after `phrase` in a refusal with the `expected` code. Any other failure is

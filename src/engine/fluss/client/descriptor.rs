@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    replica_status::Upkeep,
+    replica_status::{Replication, Upkeep},
     wire::messages::{TableInfoResponse, TableMetadata},
 };
 use crate::{
@@ -256,6 +256,29 @@ pub fn upkeep(table: &TableMetadata) -> Option<Upkeep> {
         lake_freshness: schedule::lake_freshness(&definition),
         modified_at: Timestamp::from_millisecond(table.modified_time).ok()?,
     })
+}
+
+/// Reads two settings, and skips the rest of the JSON. Flink stores its writer's options as custom
+/// properties.
+pub fn replication(table: &TableMetadata) -> Replication {
+    #[derive(Default, Deserialize)]
+    struct Settings {
+        properties: Properties,
+        custom_properties: Properties,
+    }
+    #[derive(Default, Deserialize)]
+    struct Properties {
+        #[serde(rename = "table.replication.factor")]
+        factor: Option<String>,
+        #[serde(rename = "client.writer.acks")]
+        acks: Option<String>,
+    }
+    let settings: Settings = serde_json::from_slice(&table.json).unwrap_or_default();
+    let acks = settings.custom_properties.acks;
+    Replication {
+        factor: settings.properties.factor.and_then(|count| count.trim().parse().ok()),
+        has_early_acks: acks.is_some_and(|acks| matches!(acks.trim(), "0" | "1")),
+    }
 }
 
 pub fn has_historical_partition(table: &TableMetadata) -> bool {

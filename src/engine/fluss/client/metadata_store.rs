@@ -11,6 +11,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     replica_status::{Election, LeaderAndIsr, ReplicaStatus},
     servers::Servers,
+    wire::messages::{NotifyEntry, Path, wire_ids},
     znodes::{Coordinator, LEADING_COORDINATOR, Znodes, parse},
 };
 use crate::{
@@ -37,6 +38,25 @@ pub struct Assigned {
     pub bucket_count_epoch: i64,
     /// A key of the LeaderAndIsr znode that no known release writes.
     pub unknown_key: Option<String>,
+}
+
+impl Assigned {
+    /// Builds the bucket's entry for a NotifyLeaderAndIsr, or returns `None` if it has no leader.
+    pub fn notice(&self, path: Path, bucket: BucketId) -> Option<NotifyEntry> {
+        let election = self.znode.election?;
+        Some(NotifyEntry {
+            path,
+            bucket: bucket.into(),
+            leader: election.leader.0.try_into().ok()?,
+            leader_epoch: election.epoch,
+            replicas: wire_ids(&self.replicas),
+            isr: wire_ids(&self.znode.isr),
+            bucket_epoch: self.znode.bucket_epoch,
+            standby: self.standby.clone(),
+            bucket_count: Some(self.bucket_count.try_into().ok()?),
+            bucket_count_epoch: Some(self.bucket_count_epoch),
+        })
+    }
 }
 
 /// The rest of a LeaderAndIsr znode, which only a re-send needs.

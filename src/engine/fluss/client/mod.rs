@@ -14,6 +14,7 @@ pub mod lake;
 pub mod metadata_store;
 mod noticed;
 pub mod probe;
+pub mod rebalance;
 mod replica_status;
 pub mod server_reads;
 mod servers;
@@ -22,4 +23,6 @@ pub mod wire;
 pub mod znodes;
 
 pub use fluss_client::{FlussClient, LogEnds};
+#[cfg(test)]
+pub use replica_status::Replication;
 pub use replica_status::{Bucket, Election, LeaderAndIsr, Leadership, ReplicaStatus};

@@ -86,7 +86,12 @@ impl NoticedTables {
 }
 
 fn impossible_change(table: &TableId) -> IsrChanges {
-    let change =
-        IsrChange { bucket: -1, leader_epoch: -2, coordinator_epoch: -2, bucket_epoch: -2 };
+    let change = IsrChange {
+        bucket: -1,
+        leader_epoch: -2,
+        coordinator_epoch: -2,
+        bucket_epoch: -2,
+        ..IsrChange::default()
+    };
     IsrChanges { table_id: table.0, buckets: vec![change] }
 }

@@ -138,6 +138,7 @@ async fn placement(
         min_in_sync: None,
         is_unnoticed,
         upkeep: descriptor::upkeep(&table).map(Box::new),
+        replication: descriptor::replication(&table),
     })
 }
 

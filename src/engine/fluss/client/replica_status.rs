@@ -7,9 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 
+use super::wire::messages::Path;
 use crate::{
     engine::fluss::dialect::schedule::PartitionSchedule,
-    schema::{BucketId, Origin, Partition, PartitionId, ServerId, TableId},
+    schema::{BucketId, Origin, Partition, PartitionId, ServerId, TableId, TablePath},
     status::{Reason, StatusMessage},
 };
 
@@ -36,6 +37,16 @@ pub struct ReplicaStatus {
     /// Whether the table is partitioned and the coordinator has not noticed it.
     pub is_unnoticed: bool,
     pub upkeep: Option<Box<Upkeep>>,
+    pub replication: Replication,
+}
+
+/// What a table's definition says about the copies of its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Replication {
+    /// How many replicas each bucket is meant to have.
+    pub factor: Option<u16>,
+    /// Whether the table tells its writers not to wait for the followers.
+    pub has_early_acks: bool,
 }
 
 /// The work that Fluss is meant to do for a table by itself.
@@ -59,6 +70,28 @@ impl ReplicaStatus {
         let silence = self.silences.get(&server);
         silence
             .is_some_and(|why| matches!(why.reason, Reason::EngineUnreachable | Reason::EngineBusy))
+    }
+
+    pub fn bucket(&self, id: BucketId) -> Option<&Bucket> {
+        self.buckets.get(self.buckets.binary_search_by_key(&id, |it| it.id).ok()?)
+    }
+
+    /// Whether the bucket has more replicas than the table asks for, as it has during a move.
+    pub fn has_extra_replicas(&self, bucket: &Bucket) -> bool {
+        self.replication.factor.is_some_and(|factor| bucket.replicas.len() > factor.into())
+    }
+
+    /// Returns the words that name a bucket within this table.
+    pub fn bucket_name(&self, id: BucketId) -> String {
+        match self.partition(id.partition) {
+            Some(partition) => format!("bucket {} of partition {}", id.number, partition.name),
+            None => format!("bucket {}", id.number),
+        }
+    }
+
+    /// Returns the name under which a server keeps a bucket of this table, which is at `path`.
+    pub fn wire_path(&self, path: &TablePath, id: BucketId) -> Path {
+        Path { partition: self.partition(id.partition).map(|it| it.name.clone()), ..path.into() }
     }
 
     pub fn partition(&self, id: Option<PartitionId>) -> Option<&Partition> {

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::error::{EngineError, ErrorKind, Result},
-    schema::BucketId,
+    schema::{BucketId, ServerId},
 };
 
 const BUCKETS_PER_CALL: usize = 5000;
@@ -156,6 +156,17 @@ pub async fn offsets(
         }
     }
     complete(offsets, buckets)
+}
+
+/// Does what [`offsets`] does, on the server's socket for probes.
+pub async fn offsets_on(
+    fluss: &FlussClient,
+    server: ServerId,
+    buckets: &[BucketId],
+    which: Offset,
+) -> Result<BTreeMap<BucketId, Option<i64>>> {
+    let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
+    offsets(fluss, &peer, buckets, which).await
 }
 
 /// Keeps exactly the answers that were asked for. It fails if one is missing, since that must not

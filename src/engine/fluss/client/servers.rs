@@ -32,6 +32,7 @@ pub struct Servers {
 struct Advertised {
     coordinator: Option<ServerNode>,
     tablets: BTreeMap<ServerId, Arc<TabletServer>>,
+    racks: BTreeMap<ServerId, String>,
 }
 
 /// The connections to one tablet server. Control calls wait for a server-wide lock, so they have a
@@ -115,12 +116,19 @@ impl Servers {
             (id, known.cloned().unwrap_or_else(|| Arc::new(TabletServer::new(address))))
         };
         let tablets = reply.servers.iter().map(tablet).collect();
-        *advertised = Advertised { coordinator: reply.coordinator.clone(), tablets };
+        let rack = |node: &ServerNode| Some((node.id.into(), node.rack.clone()?));
+        let racks = reply.servers.iter().filter_map(rack).collect();
+        *advertised = Advertised { coordinator: reply.coordinator.clone(), tablets, racks };
         Ok(reply)
     }
 
     pub fn advertised_coordinator(&self) -> Option<ServerNode> {
         self.advertised.lock().coordinator.clone()
+    }
+
+    /// Returns the rack of each tablet server that is up and has one.
+    pub fn racks(&self) -> BTreeMap<ServerId, String> {
+        self.advertised.lock().racks.clone()
     }
 
     /// Returns the tablet server with that id. It fails if the coordinator did not list it last

@@ -94,7 +94,8 @@ mod tests {
         let now = Instant::now();
         let (tables, statuses) = statuses.into_iter().unzip();
         let assignments = Ok(Default::default());
-        let listing = Ok(Listing { tables, assignments });
+        let listing =
+            Ok(Listing { tables, assignments, plan: Ok(None), tags: Ok(Default::default()) });
         ClusterSnapshot { began: now, ended: now, listing, statuses }
     }
 

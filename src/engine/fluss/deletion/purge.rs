@@ -79,8 +79,7 @@ pub async fn open_logs(
     buckets: &[BucketId],
     may_open: bool,
 ) -> Result<bool> {
-    let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
-    let mut closed = server_reads::offsets(fluss, &peer, buckets, Offset::LogEnd).await?;
+    let mut closed = server_reads::offsets_on(fluss, server, buckets, Offset::LogEnd).await?;
     closed.retain(|_, end| end.is_none());
     if closed.is_empty() || !may_open {
         return Ok(closed.is_empty());

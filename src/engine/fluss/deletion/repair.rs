@@ -225,6 +225,13 @@ impl DeletionRepair {
         let grace =
             policy.timing.check_interval.saturating_sub(policy.clock.elapsed_since(dropped_at));
         let mut events = abandon_retired(entry, cluster, policy);
+        // A server that was never known to hold a replica is not waited for once it is down. It
+        // removes the logs of a dropped table when it starts.
+        entry.servers.retain(|row| {
+            row.replicas > 0
+                || row.state == DeletionState::DeletionSuccessful
+                || cluster.servers.contains_key(&row.server)
+        });
         let is_due = |row: &ServerDeletion| match row.state {
             DeletionState::DeletionSuccessful => false,
             DeletionState::DeletionIneligible => may_retry,
@@ -262,10 +269,32 @@ impl DeletionRepair {
                 entry.servers.clear();
             }
         }
+        if entry.is_proven() && !entry.servers.is_empty() {
+            self.add_unassigned_holders(cluster, entry).await;
+        }
         if entry.servers.iter().any(|row| row.state == DeletionState::DeletionStarted) {
             self.tracker.track(entry, grace, wake.clone());
         }
         (events, futile)
+    }
+
+    /// Asks the servers that the entry has no row for, since a move may have left replicas there.
+    /// One that holds any, or does not answer, gets a row.
+    async fn add_unassigned_holders(&self, cluster: &Cluster, entry: &mut Deletion) {
+        let has_no_row =
+            |server: &&ServerId| entry.servers.iter().all(|row| row.server != **server);
+        let ask = async |server: &ServerId| {
+            let held = self.tracker.count(*server, &entry.target).await;
+            (!matches!(held, Ok(0))).then_some(ServerDeletion {
+                server: *server,
+                replicas: held.unwrap_or_default(),
+                state: DeletionState::DeletionStarted,
+                last_error: None,
+                was_away: false,
+            })
+        };
+        let rows = join_all(cluster.servers.keys().filter(has_no_row).map(ask)).await;
+        entry.servers.extend(rows.into_iter().flatten());
     }
 }
 

@@ -6,7 +6,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    mem,
     sync::Arc,
     time::Duration,
 };
@@ -21,8 +20,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     engine::{
-        error::{EngineError, ErrorKind, Result},
-        fluss::client::{FlussClient, control::Control, server_reads, server_reads::Offset},
+        error::{EngineError, Result},
+        fluss::client::{FlussClient, control},
     },
     liveness::{Heartbeat, Liveness},
     net::Batcher,
@@ -32,7 +31,6 @@ use crate::{
 /// Most drops are over within moments, so the pause between polls starts short and doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-const BUCKETS_PER_CALL: usize = 5000;
 /// How long a drop is remembered after its deadline, and a proof after it was recorded. The next
 /// scan needs far less.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -261,47 +259,9 @@ async fn held_of_each(
     server: ServerId,
     targets: &[Arc<DeletionTarget>],
 ) -> Result<Vec<Vec<BucketId>>> {
-    let control = match Control::open(&fluss.servers, server).await {
-        Err(error) if error.kind == ErrorKind::UnknownVersion => None,
-        control => Some(control?),
-    };
-    let mut held = vec![Vec::new(); targets.len()];
-    let mut question = Vec::new();
-    for (index, target) in targets.iter().enumerate() {
-        for bucket in target.bucket_ids() {
-            question.push((index, bucket));
-            if question.len() == BUCKETS_PER_CALL {
-                ask(fluss, server, control.as_ref(), mem::take(&mut question), &mut held).await?;
-            }
-        }
-    }
-    ask(fluss, server, control.as_ref(), question, &mut held).await?;
-    Ok(held)
-}
-
-/// Makes one call, and adds each bucket that the server holds to its target's list in `held`.
-async fn ask(
-    fluss: &FlussClient,
-    server: ServerId,
-    control: Option<&Control>,
-    question: Vec<(usize, BucketId)>,
-    held: &mut [Vec<BucketId>],
-) -> Result<()> {
-    let buckets = Vec::from_iter(BTreeSet::from_iter(question.iter().map(|(_, bucket)| *bucket)));
-    let found: BTreeSet<BucketId> = match control {
-        Some(control) => control.held(&buckets).await?.into_keys().collect(),
-        // ListOffsets works on every release, but logs a stack trace for each replica that is not
-        // held.
-        None => {
-            let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
-            let ends = server_reads::offsets(fluss, &peer, &buckets, Offset::LogEnd).await?;
-            ends.into_iter().filter(|(_, end)| end.is_some()).map(|(bucket, _)| bucket).collect()
-        }
-    };
-    for (index, bucket) in question.into_iter().filter(|(_, bucket)| found.contains(bucket)) {
-        if let Some(of_target) = held.get_mut(index) {
-            of_target.push(bucket);
-        }
-    }
-    Ok(())
+    let buckets = BTreeSet::from_iter(targets.iter().flat_map(|target| target.bucket_ids()));
+    let held = control::held_by(fluss, server, &Vec::from_iter(buckets)).await?;
+    let of_target =
+        |target: &Arc<DeletionTarget>| target.bucket_ids().filter(|id| held.contains(id)).collect();
+    Ok(targets.iter().map(of_target).collect())
 }

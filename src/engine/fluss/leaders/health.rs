@@ -74,7 +74,9 @@ pub fn of_buckets(
         outcome: outcome(status, &pending),
         in_sync: in_sync(status, &short),
         awaits_restart: !short.is_empty()
-            && short.iter().all(|fault| tracker.awaits_restart(fault.bucket.id)),
+            && short.iter().all(|Fault { bucket, .. }| {
+                tracker.awaits_restart(bucket.id) && !status.has_extra_replicas(bucket)
+            }),
         findings: if never_activated {
             vec![Reason::NeverActivated.because("the coordinator never noticed the table")]
         } else {
@@ -131,6 +133,12 @@ fn of_isr<'a>(
     let cause = format!("the ISR lacks {}", text::named("server", bucket.out_of_sync()));
     let down = outage(status, bucket.out_of_sync().collect());
     let obstacle = obstacle.filter(|obstacle| down.is_none() || needs_person(obstacle));
+    // A new replica may take hours to copy its log, and a restart would only set it back.
+    let is_only_short = obstacle.is_none_or(|obstacle| obstacle.reason == Reason::IsrShort);
+    if down.is_none() && is_only_short && status.has_extra_replicas(bucket) {
+        let cause = format!("{cause}, while a rebalance moves the bucket");
+        return Fault::new(bucket, Reason::IsrShort, cause, None, None);
+    }
     Fault::new(bucket, Reason::IsrShort, cause, obstacle, down)
 }
 
@@ -158,7 +166,7 @@ impl<'a> Fault<'a> {
     }
 
     fn message(&self, status: &ReplicaStatus) -> String {
-        format!("{}: {}", name(status, self.bucket), self.cause)
+        format!("{}: {}", status.bucket_name(self.bucket.id), self.cause)
     }
 
     /// Returns the fault's own reason, or the obstacle's if that needs a person.
@@ -181,13 +189,6 @@ impl<'a> Fault<'a> {
             reason: self.obstacle.map_or(self.kind, |obstacle| obstacle.reason).to_string(),
             message: text::one_line(&self.message(status)),
         }
-    }
-}
-
-fn name(status: &ReplicaStatus, bucket: &Bucket) -> String {
-    match status.partition(bucket.id.partition) {
-        Some(partition) => format!("bucket {} of partition {}", bucket.id.number, partition.name),
-        None => format!("bucket {}", bucket.id.number),
     }
 }
 

@@ -170,21 +170,8 @@ impl Round<'_> {
             if !same_replicas || *znode != overdue.znode {
                 return None;
             }
-            let election = znode.election?;
-            let partition = self.seen.partition(overdue.bucket.partition).map(|p| p.name.clone());
-            let entry = NotifyEntry {
-                path: Path { partition, ..self.path.into() },
-                bucket: overdue.bucket.into(),
-                leader: wire_id(&election.leader)?,
-                leader_epoch: election.epoch,
-                replicas: replicas.iter().map(wire_id).collect::<Option<_>>()?,
-                isr: znode.isr.iter().map(wire_id).collect::<Option<_>>()?,
-                bucket_epoch: znode.bucket_epoch,
-                standby: assigned.standby.clone(),
-                bucket_count: Some(assigned.bucket_count.try_into().ok()?),
-                bucket_count_epoch: Some(assigned.bucket_count_epoch),
-            };
-            Some((overdue.bucket, entry))
+            let path = self.seen.wire_path(self.path, overdue.bucket);
+            Some((overdue.bucket, assigned.notice(path, overdue.bucket)?))
         };
         let entries = self.overdue_buckets.iter().filter_map(entry).collect();
         let unknown_keys = current.into_iter().filter_map(|(id, it)| Some((id, it.unknown_key?)));
@@ -377,8 +364,7 @@ impl Round<'_> {
     }
 
     fn replicas(&self, bucket: BucketId) -> BTreeSet<ServerId> {
-        let index = self.seen.buckets.binary_search_by_key(&bucket, |bucket| bucket.id).ok();
-        let bucket = index.and_then(|index| self.seen.buckets.get(index));
+        let bucket = self.seen.bucket(bucket);
         bucket.iter().flat_map(|bucket| bucket.replicas.keys().copied()).collect()
     }
 

@@ -66,7 +66,7 @@ impl UnownedLeaders {
             let trouble = match status {
                 Ok(seen) => {
                     let disabled_reason =
-                        scope.disabled_reason(AssignmentId::Table(seen.id)).or(too_many.clone());
+                        scope.disabled_reason_in_move(path, seen.id).or(too_many.clone());
                     let policy = scope.policy.with_disabled_reason(disabled_reason);
                     let status = ReplicaStatus::clone(seen);
                     table.repair(leaders, path, status, &policy, &mut budget, report).await
@@ -98,11 +98,13 @@ impl UnownedLeaders {
                 Err(LeaderFault::NotLeading(_) | LeaderFault::SecondLeader(_))
             )
         };
-        let may_repair = |seen: &ReplicaStatus| {
-            round.scope.disabled_reason(AssignmentId::Table(seen.id)).is_none()
+        let may_repair = |path: &TablePath, seen: &ReplicaStatus| {
+            round.scope.disabled_reason_in_move(path, seen.id).is_none()
         };
-        let overdue =
-            round.snapshot.seen().filter(|(path, seen)| is_overdue(*path) && may_repair(seen));
+        let overdue = round
+            .snapshot
+            .seen()
+            .filter(|(path, seen)| is_overdue(*path) && may_repair(path, seen));
         let idle = overdue.map(|(_, seen)| {
             (AssignmentId::Table(seen.id), seen.buckets.iter().filter(is_idle).count())
         });

@@ -23,6 +23,17 @@ pub struct Pod {
     pub is_durable: bool,
 }
 
+impl Pod {
+    /// Checks whether the pod may be evicted while its server is up.
+    pub fn may_stop(&self, safety: &RestartSafety) -> Result<(), StatusMessage> {
+        if self.is_durable {
+            safety.allows_server(self.server)
+        } else {
+            safety.allows_server_without_disk(self.server)
+        }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum NextPod<'a> {
     /// No pod is outdated.
@@ -53,12 +64,7 @@ pub fn next<'a>(
     safety: &RestartSafety,
     LastEviction { claimed, stuck }: LastEviction<'_>,
 ) -> Result<NextPod<'a>, StatusMessage> {
-    if let Some(server) = alive.iter().find(|id| pods.iter().all(|pod| pod.server != **id)) {
-        let why = format!(
-            "server {server} has no pod, and each server's id must be its pod's ordinal; name the right StatefulSet in spec.restarts"
-        );
-        return Err(Reason::CannotRestart.because(why));
-    }
+    require_pods(pods, alive)?;
     let claimed = pods.iter().find(|pod| claimed.is_some() && pod.uid.as_deref() == claimed);
     let may_go = |pod: &Pod| {
         pod.is_outdated && pod.uid.is_some() && claimed.is_none_or(|claimed| claimed == pod)
@@ -84,12 +90,16 @@ pub fn next<'a>(
             None => Ok(NextPod::Done),
         };
     };
-    let Err(why) = safety.allows_server(first.server) else {
+    let Err(why) = first.may_stop(safety) else {
         return Ok(NextPod::EvictProven(first));
     };
-    let is_allowed = |pod: &&Pod| safety.allows_server(pod.server).is_ok();
-    let may_be_stuck =
-        |pod: &&Pod| claimed.is_none() && stuck != Some(&pod.name) && pods.iter().all(is_up);
+    let is_allowed = |pod: &&Pod| pod.may_stop(safety).is_ok();
+    let may_be_stuck = |pod: &&Pod| {
+        safety.needs_restart(pod.server)
+            && claimed.is_none()
+            && stuck != Some(&pod.name)
+            && pods.iter().all(is_up)
+    };
     if let Some(pod) = candidates.iter().copied().find(is_allowed) {
         return Ok(NextPod::EvictProven(pod));
     }
@@ -97,6 +107,16 @@ pub fn next<'a>(
         return Ok(NextPod::EvictStuck(pod));
     }
     Err(Reason::RestartHeld.because(format!("pod {} is outdated, and waits: {why}", first.name)))
+}
+
+/// Fails unless every server that is `alive` has the pod whose ordinal is its id.
+pub fn require_pods(pods: &[Pod], alive: &BTreeSet<ServerId>) -> Result<(), StatusMessage> {
+    let Some(server) = alive.iter().find(|id| pods.iter().all(|pod| pod.server != **id)) else {
+        return Ok(());
+    };
+    Err(Reason::CannotRestart.because(format!(
+        "server {server} has no pod, and each server's id must be its pod's ordinal; name the right StatefulSet in the Engine's spec"
+    )))
 }
 
 fn evict_down<'a>(pod: &'a Pod, safety: &RestartSafety) -> Result<NextPod<'a>, StatusMessage> {
@@ -114,7 +134,7 @@ fn evict_down<'a>(pod: &'a Pod, safety: &RestartSafety) -> Result<NextPod<'a>, S
 
 /// Whether the pod's server is known to be down. If no server at all is listed, ZooKeeper may be
 /// what failed, and a ready pod may still serve.
-fn is_down(pod: &Pod, alive: &BTreeSet<ServerId>) -> bool {
+pub fn is_down(pod: &Pod, alive: &BTreeSet<ServerId>) -> bool {
     !alive.contains(&pod.server) && (!pod.is_ready || !alive.is_empty())
 }
 

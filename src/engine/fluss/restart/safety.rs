@@ -1,11 +1,18 @@
 //! Whether a server can be restarted without an error for any client.
 
-use std::{collections::BTreeSet, iter, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter,
+    time::Duration,
+};
 
 use crate::{
-    engine::fluss::{
-        client::{Bucket, Leadership, ReplicaStatus, settings::MIN_IN_SYNC},
-        leaders::tracker,
+    engine::{
+        fluss::{
+            client::{Bucket, Leadership, ReplicaStatus, settings::MIN_IN_SYNC},
+            leaders::tracker,
+        },
+        policy::ALLOW_DOWNTIME,
     },
     schema::{ServerId, TablePath},
     status::{Reason, StatusMessage, text},
@@ -20,6 +27,13 @@ pub struct RestartSafety {
     pub deletions: BTreeSet<String>,
     /// Assigned servers that do not answer, or have not taken up their replicas.
     pub absent: BTreeSet<ServerId>,
+    /// Those of the absent servers that a person has declared gone for good.
+    pub retired: BTreeSet<ServerId>,
+    /// The servers that hold replicas which have moved away. A restart would hide those logs.
+    pub with_strays: BTreeSet<ServerId>,
+    pub is_rebalancing: bool,
+    /// Why that could not be read.
+    pub rebalance_unknown: Option<String>,
     /// The time within which NotifyLeaderAndIsr was re-sent, if that is recent. If the original was
     /// only late, then those that a restart causes will be late too.
     pub resent_within: Option<Duration>,
@@ -34,9 +48,11 @@ pub struct RestartSafety {
     leaderless: BTreeSet<String>,
     /// The tables in which a bucket waits for the coordinator to elect a leader.
     unelected: BTreeSet<String>,
-    unreplicated: Sample,
+    unreplicated: Exposure,
+    /// The servers that have the only replica of some bucket, even if its downtime is allowed.
+    sole_holders: BTreeSet<ServerId>,
     /// The tables that have several replicas, and need all of them to take writes.
-    without_spare: Sample,
+    without_spare: Exposure,
     /// Whether a server would not tell how many in-sync replicas a write needs.
     lacks_min_in_sync: bool,
     /// The servers that have a replica which is not proven to be dispensable.
@@ -49,6 +65,12 @@ struct ShortIsr {
     table: String,
     lacks: BTreeSet<ServerId>,
     awaits_restart: bool,
+}
+
+impl ShortIsr {
+    fn awaits(&self, server: ServerId) -> bool {
+        self.awaits_restart && self.lacks == [server].into()
+    }
 }
 
 /// Counts tables, and keeps only those that a message will name, since every table of a cluster may
@@ -77,6 +99,34 @@ impl Sample {
     }
 }
 
+/// The tables that would not serve during the restart of some server, in all and for each server.
+#[derive(Clone, Debug, Default)]
+struct Exposure {
+    all: Sample,
+    by_server: BTreeMap<ServerId, Sample>,
+}
+
+impl Exposure {
+    fn add(&mut self, path: &TablePath, servers: &BTreeSet<ServerId>) {
+        if !servers.is_empty() {
+            self.all.add(path);
+        }
+        for server in servers {
+            self.by_server.entry(*server).or_default().add(path);
+        }
+    }
+
+    fn keep_only(&mut self, server: ServerId) {
+        self.by_server.retain(|id, _| *id == server);
+        self.all = self.by_server.get(&server).cloned().unwrap_or_default();
+    }
+
+    /// Returns the words that name the tables, and those that name the servers.
+    fn named(&self) -> Option<(String, String)> {
+        Some((self.all.named()?, text::named("server", self.by_server.keys())))
+    }
+}
+
 impl RestartSafety {
     pub fn unknown(why: StatusMessage) -> Self {
         Self { unknown: Some(why), ..Self::default() }
@@ -101,14 +151,26 @@ impl RestartSafety {
             }
             self.absent.extend(bucket.servers_that(Leadership::Silent));
         }
-        match status.buckets.iter().map(|bucket| bucket.replicas.len()).min() {
-            Some(0 | 1) => self.unreplicated.add(path),
-            Some(replicas) if Some(replicas) <= status.min_in_sync => self.without_spare.add(path),
-            _ => self.lacks_min_in_sync |= status.min_in_sync.is_none(),
-        }
         let lacks: BTreeSet<_> = status.buckets.iter().flat_map(Bucket::out_of_sync).collect();
         if !lacks.is_empty() {
             self.short.push(ShortIsr { table: path.to_string(), lacks, awaits_restart });
+        }
+    }
+
+    /// Adds the servers without which the table does not serve, unless that `is_allowed`.
+    pub fn add_exposure(&mut self, path: &TablePath, status: &ReplicaStatus, is_allowed: bool) {
+        let (mut sole, mut needed) = (BTreeSet::new(), BTreeSet::new());
+        for Bucket { replicas, .. } in &status.buckets {
+            match replicas.len() {
+                0 | 1 => sole.extend(replicas.keys()),
+                count if Some(count) <= status.min_in_sync => needed.extend(replicas.keys()),
+                _ => self.lacks_min_in_sync |= status.min_in_sync.is_none(),
+            }
+        }
+        self.sole_holders.extend(&sole);
+        if !is_allowed {
+            self.unreplicated.add(path, &sole);
+            self.without_spare.add(path, &needed);
         }
     }
 
@@ -125,12 +187,38 @@ impl RestartSafety {
     }
 
     /// Checks whether `server` may be restarted. Its own full disk does not hold it up, and nor do the
-    /// ISRs that only its restart will refill.
+    /// ISRs that only its restart will refill, or the tables that need only other servers.
     pub fn allows_server(&self, server: ServerId) -> Result<(), StatusMessage> {
         let mut rest = self.clone();
-        rest.short.retain(|isr| !isr.awaits_restart || isr.lacks != [server].into());
+        rest.short.retain(|isr| !isr.awaits(server));
         rest.full_disks.remove(&server);
+        rest.with_strays.retain(|id| *id == server);
+        rest.unreplicated.keep_only(server);
+        rest.without_spare.keep_only(server);
         rest.check()
+    }
+
+    /// Checks whether `server` may be restarted if that also erases its disk.
+    pub fn allows_server_without_disk(&self, server: ServerId) -> Result<(), StatusMessage> {
+        if self.sole_holders.contains(&server) {
+            return Err(Reason::SingleReplica.because(format!(
+                "server {server} has the only replica of a bucket, and no volume claim, so an \
+                 eviction would erase those rows; drain it first, or delete its pod yourself"
+            )));
+        }
+        self.allows_server(server)
+    }
+
+    /// Whether the server has a fault that may hold up the others until it is restarted.
+    pub fn needs_restart(&self, server: ServerId) -> bool {
+        self.full_disks.contains(&server) || self.short.iter().any(|isr| isr.awaits(server))
+    }
+
+    /// Checks whether a rebalance may start. A move adds a replica before it removes one, so a
+    /// table needs none to spare.
+    pub fn allows_moves(&self) -> Result<(), StatusMessage> {
+        let (unreplicated, without_spare) = Default::default();
+        Self { unreplicated, without_spare, ..self.clone() }.check()
     }
 
     /// Checks whether a server that is down may lose its data. Each of its buckets must have a
@@ -151,12 +239,20 @@ impl RestartSafety {
     }
 
     /// Checks whether the coordinator may be restarted. A new coordinator sends every
-    /// NotifyLeaderAndIsr again without comparing logs, so no replica may have missed one.
+    /// NotifyLeaderAndIsr again without comparing logs, so no replica may have missed one. It also
+    /// begins a running rebalance again.
     pub fn allows_coordinator(&self) -> Result<(), StatusMessage> {
-        let Self { unknown, deletions, absent, resent_within, leaderless, short, .. } =
-            self.clone();
-        Self { unknown, deletions, absent, resent_within, leaderless, short, ..Self::default() }
-            .check()
+        Self {
+            elections: None,
+            full_disks: BTreeSet::new(),
+            disks_unknown: None,
+            is_ahead_of_coordinator: false,
+            unelected: BTreeSet::new(),
+            lacks_min_in_sync: false,
+            with_strays: BTreeSet::new(),
+            ..self.clone()
+        }
+        .allows_moves()
     }
 
     fn check(&self) -> Result<(), StatusMessage> {
@@ -169,6 +265,7 @@ impl RestartSafety {
         let lacking: BTreeSet<_> = self.short.iter().flat_map(|isr| &isr.lacks).collect();
         let short: BTreeSet<_> = self.short.iter().map(|isr| &isr.table).collect();
         let obstacles = [
+            (Reason::Rebalancing, self.is_rebalancing.then(|| "a rebalance is running".into())),
             (Reason::ElectionsStopped, self.elections.as_ref().map(|why| why.message.clone())),
             (
                 Reason::DiskFull,
@@ -189,6 +286,12 @@ impl RestartSafety {
                 }),
             ),
             (
+                Reason::NotRecovered,
+                (!self.retired.is_empty()).then(|| {
+                    format!("Fluss keeps replicas assigned to the retired {}, so start an empty server under each such id", text::named("server", &self.retired))
+                }),
+            ),
+            (
                 Reason::NoLeader,
                 tables(self.leaderless.union(&self.unelected).collect(), "a bucket has no proven leader"),
             ),
@@ -205,18 +308,27 @@ impl RestartSafety {
                     .then(|| format!("a deletion is open for {}", text::list(&self.deletions))),
             ),
             (
+                Reason::ReplicasRemain,
+                (!self.with_strays.is_empty()).then(|| {
+                    format!("replicas that have moved away are still held by {}", text::named("server", &self.with_strays))
+                }),
+            ),
+            (
                 Reason::LeaderResent,
                 self.resent_within.map(|span| format!("a lost NotifyLeaderAndIsr was re-sent in the last {}", text::duration(span))),
             ),
             (
                 Reason::SingleReplica,
-                self.unreplicated.named().map(|them| format!("there is only one replica in {them}, so a restart makes some rows unavailable")),
+                self.unreplicated.named().map(|(tables, servers)| format!(
+                    "there is only one replica in {tables}, so a restart of {servers} makes some \
+                     rows unavailable; {ALLOW_DOWNTIME}"
+                )),
             ),
             (
                 Reason::NoSpareReplica,
-                self.without_spare.named().map(|them| format!(
-                    "a write needs every replica in {them}, so a restart blocks writes; use more \
-                     replicas, or lower {MIN_IN_SYNC} on the servers"
+                self.without_spare.named().map(|(tables, servers)| format!(
+                    "a write needs every replica in {tables}, so a restart of {servers} blocks \
+                     writes; use more replicas, or lower {MIN_IN_SYNC} on the servers, or {ALLOW_DOWNTIME}"
                 )),
             ),
             (
@@ -227,6 +339,7 @@ impl RestartSafety {
                 }),
             ),
             (Reason::NotProven, self.disks_unknown.clone()),
+            (Reason::NotProven, self.rebalance_unknown.clone()),
         ];
         let (reasons, phrases): (Vec<Reason>, Vec<String>) =
             obstacles.into_iter().filter_map(|(reason, phrase)| Some((reason, phrase?))).unzip();
@@ -243,7 +356,7 @@ mod tests {
     };
 
     /// Returns the restart safety of healthy tables `t1`, `t2` and so on, which are added in the
-    /// order of `numbers`.
+    /// order of `numbers`. The downtime of `t0` is allowed.
     fn tables_of(replicas: i64, numbers: &[u8]) -> RestartSafety {
         let mut bucket = bucket(0, [Leads, DoesNotLead, DoesNotLead]);
         bucket.replicas.retain(|server, _| server.0 < replicas);
@@ -252,16 +365,21 @@ mod tests {
         for number in numbers {
             let path = TablePath { database: "d".into(), table: format!("t{number}") };
             safety.add(&path, &status, false);
+            safety.add_exposure(&path, &status, *number == 0);
         }
         safety
     }
 
     #[test]
-    fn a_single_replica_holds_up_every_server_but_not_the_coordinator() {
+    fn a_single_replica_holds_up_only_its_server_and_is_never_erased() {
         let refusal = tables_of(1, &[1]).allows_server(ServerId(0)).unwrap_err();
-        let why =
-            "there is only one replica in table d.t1, so a restart makes some rows unavailable";
+        let why = "there is only one replica in table d.t1, so a restart of server 0 makes some rows \
+                   unavailable; to accept that, name each table in the Engine's spec.allowDowntime";
         assert_eq!(refusal, Reason::SingleReplica.because(why));
+        assert_eq!(tables_of(1, &[1]).allows_server_without_disk(ServerId(1)), Ok(()));
+        assert_eq!(tables_of(1, &[0]).allows_server(ServerId(0)), Ok(()));
+        assert!(tables_of(1, &[0]).allows_server_without_disk(ServerId(0)).is_err());
+        assert_eq!(tables_of(1, &[1]).allows_moves(), Ok(()));
         assert_eq!(tables_of(1, &[1]).allows_coordinator(), Ok(()));
         assert_eq!(tables_of(2, &[1]).allows_server(ServerId(0)), Ok(()));
     }
@@ -269,12 +387,20 @@ mod tests {
     #[test]
     fn the_first_such_tables_are_named_and_the_rest_counted() {
         let safety = tables_of(1, &[7, 6, 5, 4, 3, 2, 1, 8]);
-        assert_eq!(
-            safety.condition().1.message,
-            "there is only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more, so a \
-             restart makes some rows unavailable"
+        let message = safety.condition().1.message;
+        assert!(
+            message.contains("in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more, so"),
+            "{message}"
         );
-        assert_eq!(safety.unreplicated.first.len(), text::MAX_LISTED);
+        assert_eq!(safety.unreplicated.all.first.len(), text::MAX_LISTED);
+    }
+
+    #[test]
+    fn nothing_is_restarted_during_a_rebalance() {
+        let safety = RestartSafety { is_rebalancing: true, ..tables_of(3, &[1]) };
+        for refusal in [safety.allows_coordinator(), safety.allows_server(ServerId(0))] {
+            assert_eq!(refusal.unwrap_err().reason, Reason::Rebalancing);
+        }
     }
 
     #[test]

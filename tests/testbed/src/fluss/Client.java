@@ -92,13 +92,14 @@ public class Client {
         return switch (text("command")) {
             case "create" -> create();
             case "drop" -> admin.dropTable(path, false).get();
-            case "dropDatabases" -> dropDatabases();
+            case "reset" -> reset();
             case "addPartition" -> admin.createPartition(path, partition(), false).get();
             case "dropPartition" -> admin.dropPartition(path, partition(), false).get();
             case "grant" -> grant();
             case "allow" -> allow();
             case "configure" -> configure();
             case "drain" -> drain();
+            case "moveLead" -> rebalanceWithout(GoalType.LEADER_DISTRIBUTION);
             case "churn" -> churn();
             case "startTraffic" -> (traffic = new Traffic(this)).start();
             case "stopTraffic" -> traffic.stop(connection.getTable(path));
@@ -119,7 +120,13 @@ public class Client {
         return admin.createTable(path, TableDescriptor.fromJsonBytes(descriptor), false).get();
     }
 
-    Object dropDatabases() throws Exception {
+    Object reset() throws Exception {
+        if (request.get("isTagged").asBoolean()) {
+            admin.removeServerTag(List.of(0, 1, 2), ServerTag.PERMANENT_OFFLINE).get();
+        }
+        if (admin.listRebalanceProgress(null).get().isPresent()) {
+            admin.cancelRebalance(null).get();
+        }
         for (String database : admin.listDatabases().get()) {
             if (!database.equals("fluss")) {
                 admin.dropDatabase(database, true, true).get();
@@ -160,10 +167,14 @@ public class Client {
         return new PartitionSpec(Map.of("region", text("partition")));
     }
 
+    String rebalanceWithout(GoalType goal) throws Exception {
+        admin.addServerTag(List.of(request.get("server").asInt()), ServerTag.PERMANENT_OFFLINE).get();
+        return admin.rebalance(List.of(goal)).get();
+    }
+
     Object drain() throws Exception {
         List<Integer> servers = List.of(request.get("server").asInt());
-        admin.addServerTag(servers, ServerTag.PERMANENT_OFFLINE).get();
-        String id = admin.rebalance(List.of(GoalType.REPLICA_DISTRIBUTION)).get();
+        String id = rebalanceWithout(GoalType.REPLICA_DISTRIBUTION);
         while (admin.listRebalanceProgress(id).get().get().status() != RebalanceStatus.COMPLETED) {
             Thread.sleep(100);
         }

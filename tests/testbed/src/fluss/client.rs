@@ -85,8 +85,9 @@ impl JavaClient {
         *self.bootstrap.lock() = address;
     }
 
-    pub(super) fn drop_databases(&self) {
-        self.call("dropDatabases", "", json!({}));
+    /// Drops every database, cancels any rebalance, and removes the servers' tags.
+    pub(super) fn reset(&self, is_tagged: bool) {
+        self.call("reset", "", json!({"isTagged": is_tagged}));
     }
 
     /// Creates an unmarked table from Fluss's JSON, and gives its id. The coordinator misses a
@@ -143,6 +144,11 @@ impl JavaClient {
     /// Has Fluss move every replica off a server, and waits until it has.
     pub fn drain(&self, server: usize) {
         self.call("drain", "", json!({"server": server}));
+    }
+
+    /// Tags a server and starts a rebalance of the leaders, without waiting for it.
+    pub fn move_lead_from(&self, server: usize) {
+        self.call("moveLead", "", json!({"server": server}));
     }
 
     /// Each thread creates a table that many times, and drops it again but for the last time. Gives

@@ -58,6 +58,10 @@ pub enum Call {
     EpochProbe,
     /// A leader's request to change its ISR.
     AdjustIsr,
+    /// Rebalance.
+    Rebalance,
+    /// AddServerTag, RemoveServerTag and CancelRebalance.
+    OtherMove,
     /// A write or a lookup by key.
     Rows,
     /// Any other, by API key.
@@ -132,6 +136,8 @@ impl Frame {
                 Some(stop) if from == Sender::Operator && !stop.delete => Call::Halt,
                 _ => Call::StopReplica,
             },
+            1049 => Call::Rebalance,
+            1047 | 1048 | 1051 => Call::OtherMove,
             1013 => Call::UpdateMetadata,
             1016 | 1017 => Call::Rows,
             ADJUST_ISR if from == Sender::Operator => Call::EpochProbe,

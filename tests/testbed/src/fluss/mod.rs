@@ -88,6 +88,11 @@ impl Fluss {
         self.client.allow(Self::LOGIN.0, DATABASE, &["READ", "WRITE", "ALTER", "DROP"]);
     }
 
+    /// Whether any server is tagged as offline.
+    pub fn has_tags(&self) -> bool {
+        self.zookeeper.has_tags()
+    }
+
     /// The epoch in ZooKeeper, which Fluss 0.9 leaves at 0.
     pub fn coordinator_epoch(&self) -> i32 {
         self.zookeeper.coordinator_epoch()
@@ -143,7 +148,7 @@ impl Fluss {
         self.servers.lock().remove(&Node::Standby).iter_mut().for_each(Server::stop);
         self.servers.lock().values_mut().for_each(Server::start);
         self.wait_for_servers();
-        self.client.drop_databases();
+        self.client.reset(self.has_tags());
         // An earlier test's unfinished deletions would be findings in this one.
         if !soon(|| self.zookeeper.has_no_assignments()) {
             self.stop_server(Node::Coordinator);

@@ -183,6 +183,10 @@ impl ZooKeeper {
         }
     }
 
+    pub fn has_tags(&self) -> bool {
+        self.read("/tabletservers/server_tags").is_some()
+    }
+
     pub fn has_no_assignments(&self) -> bool {
         ["/tabletservers/tables", "/tabletservers/partitions"].iter().all(|path| {
             RUNTIME.block_on(self.client.list_children(path)).unwrap_or_default().is_empty()

@@ -9,8 +9,10 @@ use std::{
     process::Command,
 };
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
-    Client, Config,
+    Api, Client, Config,
+    api::PostParams,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde_json::{Value, json};
@@ -32,6 +34,8 @@ const OPERATOR: &str = "tablekeeper";
 pub struct ControlPlane {
     directory: PathBuf,
     client: Client,
+    /// This one does not ask again after a refusal.
+    impatient_client: Client,
     api_server: Daemon,
     _etcd: Process,
 }
@@ -42,14 +46,17 @@ impl ControlPlane {
         let api_server = api_server(directory, &etcd_url);
         let kubeconfig = kubeconfig(directory, ADMIN);
         start_api_server(&api_server, directory);
-        let client = RUNTIME.block_on(async {
+        let [client, impatient_client] = RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).expect("our own kubeconfig");
             let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
             let mut config = config.expect("our own kubeconfig");
             config.proxy_url = None;
-            Client::try_from(config).expect("a client")
+            [true, false].map(|retries| {
+                config.default_retry = retries;
+                Client::try_from(config.clone()).expect("a client")
+            })
         });
-        Self { directory: directory.into(), client, api_server, _etcd: etcd }
+        Self { directory: directory.into(), client, impatient_client, api_server, _etcd: etcd }
     }
 
     /// Kills the API server, and starts it again after `meanwhile`.
@@ -151,6 +158,21 @@ impl ControlPlane {
             "--leader-elect=false",
         ]);
         Process::start(command.arg("--secure-port=0"), self.directory.join("controllers.log"))
+    }
+
+    /// Asks for a pod's eviction, as `kubectl drain` does. The error is the code of the refusal.
+    pub fn evict(&self, pod: &str, dry_run: bool) -> Result<(), u16> {
+        let pods = Api::<Pod>::namespaced(self.impatient_client.clone(), "default");
+        let params = PostParams { dry_run, field_manager: None };
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        match RUNTIME
+            .block_on(pods.create_subresource::<_, Value>("eviction", pod, &params, &eviction))
+        {
+            Ok(_) => Ok(()),
+            Err(kube::Error::Api(status)) => Err(status.code),
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// Every write to a resource or an Event that the operator has attempted, as its verb and URI, from the audit log.

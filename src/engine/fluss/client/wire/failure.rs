@@ -28,6 +28,7 @@ pub mod code {
     pub const NO_LAKE_SNAPSHOT: i32 = 53;
     pub const LAKE_TABLE_EXISTS: i32 = 54;
     pub const INVALID_ALTER: i32 = 56;
+    pub const REBALANCE_FAILED: i32 = 61;
     pub const NOT_LEADING_COORDINATOR: i32 = 65;
     pub const DISK_FULL: i32 = 70;
 }
@@ -40,9 +41,8 @@ pub fn answered<'a>(call: &str, code: i32, message: Option<&'a str>) -> EngineEr
         AUTHORIZATION => ErrorKind::NotAuthorized,
         INVALID_REPLICATION_FACTOR => ErrorKind::TooFewServers,
         INVALID_TABLE | INVALID_DATABASE | NOT_PARTITIONED | INVALID_CONFIG | INVALID_PARTITION
-        | TOO_MANY_PARTITIONS | TOO_MANY_BUCKETS | LAKE_TABLE_EXISTS | INVALID_ALTER => {
-            ErrorKind::Refused
-        }
+        | TOO_MANY_PARTITIONS | TOO_MANY_BUCKETS | LAKE_TABLE_EXISTS | INVALID_ALTER
+        | REBALANCE_FAILED => ErrorKind::Refused,
         UNKNOWN if call.ends_with("Table") && message.is_some_and(is_objection) => {
             ErrorKind::Refused
         }

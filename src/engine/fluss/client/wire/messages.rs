@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use prost::Message;
 
-use crate::schema::{BucketId, PartitionId, TableId, TablePath};
+use crate::schema::{BucketId, PartitionId, ServerId, TableId, TablePath};
 
 /// One kind of call, with its API key, its deadline and the type of its reply.
 pub trait Request: Message {
@@ -48,6 +48,11 @@ calls! {
     1044 "AlterTable" version 1 within 20: SetBucketsRequest => Empty;
     1032 "GetLakeSnapshot" within 20: LakeSnapshotRequest => LakeSnapshotResponse;
     1020 "AdjustIsr" within 20: AdjustIsrRequest => AdjustIsrResponse;
+    1047 "AddServerTag" within 20: AddTagRequest => Empty;
+    1048 "RemoveServerTag" within 20: RemoveTagRequest => Empty;
+    1049 "Rebalance" within 20: RebalanceRequest => Empty;
+    1050 "ListRebalanceProgress" within 20: ProgressRequest => ProgressResponse;
+    1051 "CancelRebalance" within 20: CancelRebalanceRequest => Empty;
     1045 "DescribeClusterConfigs" within 5: SettingsRequest => SettingsResponse;
     1014 "ProduceLog" within 5: EmptyWriteRequest => Empty;
     1015 "FetchLog" within 5: FetchLogRequest => FetchLogResponse;
@@ -331,6 +336,8 @@ pub struct ServerNode {
     pub host: String,
     #[prost(int32, required, tag = "3")]
     pub port: i32,
+    #[prost(string, optional, tag = "5")]
+    pub rack: Option<String>,
 }
 
 #[derive(Clone, Message)]
@@ -599,14 +606,20 @@ pub struct IsrChanges {
 
 #[derive(Clone, Message)]
 pub struct IsrChange {
+    #[prost(int64, optional, tag = "1")]
+    pub partition_id: Option<i64>,
     #[prost(int32, required, tag = "2")]
     pub bucket: i32,
     #[prost(int32, required, tag = "3")]
     pub leader_epoch: i32,
+    #[prost(int32, repeated, tag = "4")]
+    pub isr: Vec<i32>,
     #[prost(int32, required, tag = "5")]
     pub coordinator_epoch: i32,
     #[prost(int32, required, tag = "6")]
     pub bucket_epoch: i32,
+    #[prost(int32, repeated, tag = "7")]
+    pub standby: Vec<i32>,
 }
 
 /// The tables in this reply have the same first fields as those of a fetch.
@@ -614,6 +627,79 @@ pub struct IsrChange {
 pub struct AdjustIsrResponse {
     #[prost(message, repeated, tag = "1")]
     pub tables: Vec<FetchedTable>,
+}
+
+#[derive(Clone, Message)]
+pub struct AddTagRequest {
+    #[prost(int32, repeated, tag = "1")]
+    pub servers: Vec<i32>,
+    #[prost(int32, required, tag = "2")]
+    pub tag: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct RemoveTagRequest {
+    #[prost(int32, repeated, tag = "1")]
+    pub servers: Vec<i32>,
+    #[prost(int32, required, tag = "2")]
+    pub tag: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct RebalanceRequest {
+    #[prost(int32, repeated, tag = "1")]
+    pub goals: Vec<i32>,
+}
+
+#[derive(Clone, Message)]
+pub struct CancelRebalanceRequest {
+    #[prost(string, optional, tag = "1")]
+    pub id: Option<String>,
+}
+
+#[derive(Clone, Message)]
+pub struct ProgressRequest {}
+
+#[derive(Clone, Message)]
+pub struct ProgressResponse {
+    #[prost(string, optional, tag = "1")]
+    pub id: Option<String>,
+    #[prost(int32, optional, tag = "2")]
+    pub state: Option<i32>,
+    #[prost(message, repeated, tag = "3")]
+    pub tables: Vec<TableProgress>,
+}
+
+#[derive(Clone, Message)]
+pub struct TableProgress {
+    #[prost(int64, required, tag = "1")]
+    pub table_id: i64,
+    #[prost(message, repeated, tag = "2")]
+    pub buckets: Vec<BucketProgress>,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketProgress {
+    #[prost(message, required, tag = "1")]
+    pub plan: BucketPlan,
+    #[prost(int32, required, tag = "2")]
+    pub state: i32,
+}
+
+#[derive(Clone, Message)]
+pub struct BucketPlan {
+    #[prost(int64, optional, tag = "1")]
+    pub partition_id: Option<i64>,
+    #[prost(int32, required, tag = "2")]
+    pub bucket: i32,
+    #[prost(int32, optional, tag = "3")]
+    pub old_leader: Option<i32>,
+    #[prost(int32, optional, tag = "4")]
+    pub new_leader: Option<i32>,
+    #[prost(int32, repeated, tag = "5")]
+    pub old_replicas: Vec<i32>,
+    #[prost(int32, repeated, tag = "6")]
+    pub new_replicas: Vec<i32>,
 }
 
 #[derive(Clone, Message)]
@@ -647,6 +733,11 @@ impl From<BucketRef> for BucketId {
             number: bucket.bucket,
         }
     }
+}
+
+/// Converts server ids for a request. An id that does not fit is no server of Fluss, and is left out.
+pub fn wire_ids<'a>(servers: impl IntoIterator<Item = &'a ServerId>) -> Vec<i32> {
+    servers.into_iter().filter_map(|server| server.0.try_into().ok()).collect()
 }
 
 impl StopReplicaRequest {

@@ -190,7 +190,9 @@ impl Cluster {
                 NO_BYTES
             ];
             let disks = row!["1000.000 GB", "1024.000 GB", "2.34 %", "2.34 %", NO_BYTES];
-            let status = row![r#"{"location" : "default"}"#, error, "stand-in", "{}"];
+            let reported =
+                format!(r#"{{"lastSuccessReportTabletsTime":"{}"}}"#, now.strftime("%F %T"));
+            let status = row![r#"{"location" : "default"}"#, error, "stand-in", reported];
             let rest = row![u32::from(!is_alive), role, 8, "16.00 GB", now, 0];
             [row![Site::backend_id(backend), "127.0.0.1"], ports, life, disks, status, rest]
                 .concat()

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::{
     harness::{Harness, play},
-    store::is_ready,
+    script::SETTLED,
+    store::{condition, is_ready},
 };
 
 impl Harness {
@@ -71,6 +72,23 @@ fn a_job_that_waits_for_leaders_does_not_hold_up_their_repair() {
             })
             .await;
         harness.until_ready().await;
+    });
+    run.must_pass();
+}
+
+#[test]
+fn a_partition_of_a_cluster_that_was_rebuilt_holds_up_no_restart() {
+    let run = play(0, async |harness| {
+        harness.world().apply_engine(json!({}));
+        harness.world().do_in_fluss("replaces", "b");
+        harness.world().fluss.create_partition("b", "p1").unwrap();
+        harness.start_operator();
+        harness.pass(SETTLED).await;
+        harness.world().fluss.rebuild();
+        harness.world().do_in_fluss("replaces", "b");
+        harness.pass(SETTLED).await;
+        let engine = harness.world().object("Engine", "engine");
+        assert_eq!(condition(&engine, "SafeToRestart")["status"], "True", "{engine}");
     });
     run.must_pass();
 }

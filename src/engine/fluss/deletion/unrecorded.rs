@@ -62,6 +62,8 @@ enum Stage {
     ReplicasRemain(Vec<Deletion>, DeletionRetries),
     /// No server holds a replica. The table is remembered only while ZooKeeper has its assignment.
     Clean,
+    /// The table was in an earlier cluster, or its id is another table's now. It is forgotten.
+    Obsolete,
 }
 
 impl DroppedTables {
@@ -89,8 +91,11 @@ impl DroppedTables {
             }
         }
         self.delete_remaining(deletions, round, report).await;
-        self.dropped
-            .retain(|id, dropped| !matches!(dropped.stage, Stage::Clean) || round.lists(*id));
+        self.dropped.retain(|id, dropped| match dropped.stage {
+            Stage::Fresh | Stage::ReplicasRemain(..) => true,
+            Stage::Clean => round.lists(*id),
+            Stage::Obsolete => false,
+        });
         let reported = self.dropped.iter().filter_map(|(id, it)| it.report(round, *id, report));
         // One restart of the coordinator clears all of these, so they are one finding.
         let unfinished: Vec<&DeletionTarget> = reported.collect();
@@ -213,7 +218,6 @@ impl DroppedTables {
         }
 
         let mut budget = REPAIRS_PER_SCAN;
-        let mut obsolete = Vec::new();
         for (id, dropped) in &mut self.dropped {
             let policy = scope
                 .policy
@@ -230,9 +234,7 @@ impl DroppedTables {
                 budget = budget.saturating_sub(1);
             }
             events.retain(|event| event.reason != Reason::ReplicasDeleted);
-            if events.iter().any(|event| event.reason == Reason::DeletionObsolete) {
-                obsolete.push(*id);
-            }
+            let is_obsolete = events.iter().any(|event| event.reason == Reason::DeletionObsolete);
             report.common.repairs.extend(events);
             // Only a drop that ZooKeeper proves is repaired, and only on a server that answers.
             let is_repairable = round.lists(*id) && round.cluster.repair_disabled_reason.is_none();
@@ -254,11 +256,12 @@ impl DroppedTables {
                     });
                 }
             }
-            if ledger.is_empty() {
+            if is_obsolete {
+                dropped.stage = Stage::Obsolete;
+            } else if ledger.is_empty() {
                 dropped.stage = Stage::Clean;
             }
         }
-        self.dropped.retain(|id, _| !obsolete.contains(id));
     }
 }
 
@@ -285,7 +288,10 @@ impl DroppedTable {
         }
         let Placement { target, replicas } = &self.placement;
         let catalog_state = purge::catalog_state(&deletions.fluss, target).await?;
-        if matches!(catalog_state, CatalogState::Alive | CatalogState::OtherCluster) {
+        if catalog_state == CatalogState::OtherCluster {
+            self.stage = Stage::Obsolete;
+            return Ok(());
+        } else if catalog_state == CatalogState::Alive {
             return Err(
                 Reason::Conflict.because(format!("{target} is in the catalog, but this user cannot list it; grant the user DESCRIBE on it"))
             );
@@ -345,6 +351,7 @@ impl DroppedTable {
         let is_retired = |server: &ServerId| round.scope.policy.is_gone(*server, round.cluster);
         match &self.stage {
             Stage::Fresh => {}
+            Stage::Obsolete => return None,
             Stage::ReplicasRemain(ledger, _) => {
                 for entry in ledger {
                     report_remains(entry, round, report);

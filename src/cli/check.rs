@@ -7,10 +7,6 @@ use serde_json::json;
 use super::cluster::Cluster;
 use crate::{api::annotation, controller::runtime::Kind};
 
-/// What a command says while it waits for the answer.
-pub const UNANSWERED: &str = "the operator has not answered the request for a new check, so the status \
-                              may be old; if that lasts, the operator is not running";
-
 /// Sets the check annotation to a new value.
 pub async fn ask<K: Kind>(cluster: &Cluster, meta: &ObjectMeta) -> anyhow::Result<()> {
     let token = format!("t{:016x}", fastrand::u64(..));

@@ -83,7 +83,7 @@ pub async fn drain(DrainOptions { common, servers }: DrainOptions) -> anyhow::Re
     let engine = cluster.edit_spec(&Key::of(&engine.metadata), edit).await?;
     if common.cancel {
         return say(format!(
-            "Took {named} out of spec.drainServers. The operator stops the drain, and removes its tag."
+            "Took {named} out of spec.drainServers. The operator stops the drain and removes its tag, as soon as the Engine allows repairs."
         ));
     } else if common.no_wait {
         return say(format!(
@@ -95,6 +95,9 @@ pub async fn drain(DrainOptions { common, servers }: DrainOptions) -> anyhow::Re
 
 pub async fn rebalance(options: Options) -> anyhow::Result<Exit> {
     let (cluster, engine) = options.open().await?;
+    if options.cancel && engine.annotation(annotation::REBALANCE).is_none() {
+        bail!("no rebalance has been asked for");
+    }
     let created = engine.metadata.creation_timestamp.as_ref().map(|time| time.0);
     // The operator ignores a time from before the Engine's creation, which a slow clock could give.
     let now = Some(Timestamp::now()).max(created).map(|time| time.to_string());
@@ -177,7 +180,7 @@ fn require_known(engine: &Engine, servers: &[ServerId]) -> anyhow::Result<()> {
 fn progress_of(engine: Engine, kind: ConditionType) -> Progress {
     let status = engine.status.unwrap_or_default();
     if !check::is_answered(&engine.metadata, status.checked.as_ref()) {
-        return Progress { end: None, count: None, message: check::UNANSWERED.into() };
+        return Progress::unanswered();
     }
     let Some(condition) = status.conditions.get(kind) else {
         return Progress {

@@ -15,6 +15,8 @@ use crate::{controller::runtime::Key, status::text::escape_controls};
 
 const POLL: Duration = Duration::from_millis(250);
 const QUIET_START: Duration = Duration::from_secs(1);
+/// An Engine answers a check after its next scan, which takes less than this by default.
+const USUAL_CHECK: Duration = Duration::from_secs(15);
 /// Failed reads are tolerated for this long, because the API server may be restarted during a long
 /// wait.
 const OUTAGE: Duration = Duration::from_secs(60);
@@ -56,7 +58,8 @@ pub async fn follow(
                 return Ok(Exit::finding(!has_succeeded));
             }
             // A check usually takes a moment, which is not worth a line.
-            let is_worth_showing = began.elapsed() >= QUIET_START;
+            let quiet = if progress == Progress::unanswered() { USUAL_CHECK } else { QUIET_START };
+            let is_worth_showing = began.elapsed() >= quiet;
             if is_worth_showing
                 && (!has_shown || last.as_ref().is_none_or(|(known, _)| *known != progress))
             {
@@ -76,6 +79,13 @@ pub async fn follow(
 }
 
 impl Progress {
+    /// The status does not show the check that was asked for yet.
+    pub fn unanswered() -> Self {
+        let message = "the operator has not answered the request for a new check, so the status \
+                       may be old; if that lasts, the operator is not running";
+        Self { end: None, count: None, message: message.into() }
+    }
+
     fn show(&self, bar: &ProgressBar) -> anyhow::Result<()> {
         if bar.is_hidden() {
             let count =

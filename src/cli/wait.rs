@@ -167,6 +167,6 @@ impl Progress {
         if !goal.needs_check || check::is_answered(meta, checked) {
             return self;
         }
-        Self { end: None, count: None, message: check::UNANSWERED.into() }
+        Self::unanswered()
     }
 }

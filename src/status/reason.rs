@@ -120,6 +120,7 @@ pub enum Reason {
     ElectionsStopped,
     HalfCreated,
     RowsLost,
+    ReturnedEmpty,
     TieringStalled,
     DiskFull,
     JobParked,
@@ -185,6 +186,7 @@ impl Reason {
                 | Forgotten
                 | HandedOver
                 | Retained
+                | ReturnedEmpty
                 | RowsLost
                 | TableReplaced
         )

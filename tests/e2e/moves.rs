@@ -1,7 +1,11 @@
 //! Drains and rebalances, and what a move leaves behind.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
-use testbed::{Acks, Action, Call, Fault, Fluss, Kubelet, Node, Node::Tablet, When, until};
+use testbed::{
+    Acks, Action, Call, Fault, Fluss, Kubelet, Node, Node::Tablet, When, after_timer, until,
+};
 
 use crate::{
     cli::Shell,
@@ -83,7 +87,9 @@ fn a_leader_that_missed_its_move_is_deposed_and_then_deleted() {
     let slow = scene.fluss().fault(When::fluss().calls(Call::Replicate(new)), Action::Delay);
     scene.engine.edit(json!({"drainServers": [leader]}));
     slow.wait_for_hits(1);
-    scene.engine.wait_saying("Drained", "is copying bucket 0");
+    scene.engine.wait_saying("Drained", &format!("server {new} is copying bucket 0"));
+    let stalled = wait_finding(&scene.engine, "MoveStalled");
+    assert_says(stalled, &format!("server {new} has stopped copying bucket 0"));
     let _lost = [Call::StopReplica, Call::Notify].map(|call| lose(&scene, call, leader));
     drop(slow);
     scene.engine.wait_for("Drained", "Drained");
@@ -122,11 +128,13 @@ fn a_drain_is_refused_by_name_and_goes_through_lost_requests_once_there_is_room(
     );
     scene.assert_fluss_untouched();
 
-    let first_notice = When::fluss().calls(Call::Notify).on(0).once();
-    let _notice = scene.fluss().fault(first_notice, Action::Lose);
     let slow = scene.fluss().fault(When::operator().calls(Call::Rebalance), Action::Delay);
     scene.client().drop_table("wide");
     slow.wait_for_hits(1);
+    // One of the two is the new replica of the first bucket, which cannot do without its notice.
+    let _first_notices = [0, 1].map(|server| {
+        scene.fluss().fault(When::fluss().calls(Call::Notify).on(server).once(), Action::Lose)
+    });
     let _stops = lose(&scene, Call::StopReplica, 2);
     drop(slow);
     assert_says(shell.run("drain fluss 2").exits(0).out, "no replica is assigned to server 2");
@@ -197,8 +205,8 @@ fn a_dead_server_is_replaced_by_an_empty_one_which_is_then_drained() {
     let id = filled(&scene, "orders", with_replicas(2));
     scene.fluss().kill_server(Tablet(2));
     scene.engine.edit(json!({"retiredServers": [2], "drainServers": [2]}));
-    scene.engine.wait_saying("Drained", "Fluss moves nothing while server 2 is down");
-    scene.engine.wait_saying("SafeToRestart", "start an empty server under each such id");
+    scene.engine.wait_saying("Drained", "Fluss starts no rebalance while server 2 is down");
+    scene.engine.wait_saying("SafeToRestart", "ServerDown says how to replace it");
     assert_says(wait_finding(&scene.engine, "ServerDown"), "start an empty server with the id 2");
 
     scene.fluss().empty_disk(2);
@@ -303,7 +311,9 @@ fn fluss_lets_logs_diverge_if_it_moves_the_lead_to_a_follower_that_is_behind() {
     let scene = Scene::reporting();
     let (fluss, client) = (scene.fluss(), scene.client());
     let id = filled(&scene, "orders", json!({"bucket_count": 1}));
-    let [leader, behind, ahead] = fluss.records(id)[0].replicas[..] else { panic!() };
+    let [leader, first, second] = fluss.records(id)[0].replicas[..] else { panic!() };
+    // Fluss's planner offers the lead to the followers in order of id.
+    let (behind, ahead) = (first.min(second), first.max(second));
     let hold = |server| {
         let slow = fluss.fault(When::fluss().calls(Call::Replicate(server)), Action::Delay);
         slow.wait_for_hits(1);
@@ -325,4 +335,22 @@ fn fluss_lets_logs_diverge_if_it_moves_the_lead_to_a_follower_that_is_behind() {
     fluss.stop_server(Tablet(leader));
     fluss.stop_server(Tablet(behind));
     assert_eq!([60..120, 120..180].map(|rows| client.read("orders", rows)), [60, 0]);
+}
+
+#[test]
+#[ignore = "it needs Fluss 1.0"]
+fn from_1_0_a_drain_is_cancelled_when_fluss_gives_up_on_a_server_that_copies_nothing() {
+    let scene = mover(Scene::managed());
+    let id = filled(&scene, "orders", merged(with_replicas(1), json!({"bucket_count": 12})));
+    let slow = [0, 1].map(|server| {
+        scene.fluss().fault(When::fluss().calls(Call::Replicate(server)), Action::Delay)
+    });
+    scene.engine.edit(json!({"drainServers": [2]}));
+    scene.engine.wait_saying("Drained", "the rebalance stands still");
+    let cancelled = after_timer(Duration::from_secs(150), "it is cancelled", || {
+        scene.engine.events("Cancelled").pop()
+    });
+    assert_says(cancelled, "a server has stopped copying");
+    drop(slow);
+    assert_drained(&scene, id);
 }

@@ -96,3 +96,24 @@ fn rows_that_an_empty_disk_has_cost_stay_a_finding_until_a_person_clears_it() {
     scene.engine.annotate("forget", asked_for(&finding, "forget"));
     assert_eq!(losses(), Value::Null);
 }
+
+#[test]
+fn a_server_that_comes_back_empty_is_reported_by_an_operator_that_never_saw_its_rows() {
+    let scene = Scene::managed();
+    filled(&scene, "single", json!({"properties": {"table.replication.factor": "1"}}));
+    let restart_both = |between: &dyn Fn()| {
+        scene.kill_operator();
+        scene.fluss().stop_server(Tablet(2));
+        scene.start_operator();
+        checked(&scene.engine);
+        assert_says(wait_finding(&scene.engine, "ServerDown"), "some rows of table shop.single");
+        between();
+        scene.fluss().start_server(Tablet(2));
+        scene.engine.wait_saying("SafeToRestart", "shop.single");
+        checked(&scene.engine);
+    };
+    restart_both(&|| ());
+    assert_eq!(scene.engine.events("ReturnedEmpty"), [""; 0]);
+    restart_both(&|| scene.fluss().empty_disk(2));
+    assert_says(scene.engine.wait_event("ReturnedEmpty"), "server 2 is back without a row in");
+}

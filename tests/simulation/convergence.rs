@@ -59,7 +59,8 @@ impl Harness {
                 world.start.elapsed() >= since + QUIET / 4
                     && (world.unsettled().any(|it| ADVICE.contains(&reason(it)))
                         || world.unproven_drop().is_some()
-                        || world.has_refused_move())
+                        || world.has_refused_move()
+                        || world.obstacle_to_move("cancel_rebalance").is_some())
             };
             let is_done = |world: &World| is_quiet(world) && world.unmet_condition().is_none();
             if !self.wait(PATIENCE, |world| has_advice(world) || is_done(world)).await {
@@ -86,8 +87,34 @@ impl World {
         tables.chain(jobs)
     }
 
-    /// Returns the first entry of a ledger that asks for an approval, and its digest.
+    /// Returns the first deletion that asks for an approval, as an entry of a ledger, and its digest.
     fn unproven_drop(&self) -> Option<(Value, String)> {
+        self.unproven_in_ledger().or_else(|| self.unproven_in_finding())
+    }
+
+    /// Returns the text of a finding that has `phrase` in it, if a move is waiting.
+    fn obstacle_to_move(&self, phrase: &str) -> Option<String> {
+        let engine = self.object("Engine", "engine");
+        let waits = |kind: &&str| condition(&engine, kind)["status"] == "False";
+        ["Drained", "Rebalanced"].into_iter().find(waits)?;
+        let mut details = items(&engine["status"]["findings"]).map(|it| text(&it["detail"]));
+        details.find(|it| it.contains(phrase)).map(String::from)
+    }
+
+    fn unproven_in_finding(&self) -> Option<(Value, String)> {
+        let finding = self.obstacle_to_move("to delete these for good")?;
+        let (subject, rest) = finding.split_once("(id ")?;
+        let id: i64 = rest.split_once(')')?.0.parse().ok()?;
+        let is_named = |name: &String| subject.starts_with("table") || subject.contains(name);
+        let lost = self.fluss.lost.buckets.iter().filter(|(bucket, it)| {
+            bucket.table.0 == id && it.path.partition.as_ref().is_some_and(is_named)
+        });
+        let partitions = Vec::from_iter(lost.map(|(bucket, _)| json!({"id": bucket.partition})));
+        let digest = rest.split_once("approve=")?.1.split(')').next()?;
+        Some((json!({"tableId": id, "partitions": partitions}), digest.into()))
+    }
+
+    fn unproven_in_ledger(&self) -> Option<(Value, String)> {
         let statuses =
             self.store.list("Table").chain(self.store.list("Engine")).map(|it| &it["status"]);
         statuses.flat_map(|it| items(&it["ledger"]).chain(items(&it["deletions"]))).find_map(
@@ -134,6 +161,10 @@ impl World {
             let annotations = json!({"annotations": {"tablekeeper.dev/rebalance": null}});
             let undone = json!({"metadata": annotations, "spec": {"drainServers": null}});
             self.patch(&self.object("Engine", "engine"), undone);
+        }
+        if self.obstacle_to_move("cancel_rebalance").is_some() {
+            self.note("the user cancels the rebalance");
+            self.fluss.cancel_rebalance(None).unwrap();
         }
         if let Some((entry, digest)) = self.unproven_drop() {
             self.audit.written_off.push(entry);

@@ -168,3 +168,23 @@ fn a_request_from_before_the_engine_was_restored_moves_nothing() {
     })
     .must_pass();
 }
+
+#[test]
+fn a_drop_waits_for_a_server_that_was_cut_off_while_its_replicas_moved() {
+    play(0, async |harness| {
+        harness.begin_with_rows().await;
+        harness.world().drain(json!([2]));
+        harness.until("it runs", |world| world.fluss.is_rebalancing()).await;
+        harness.world().fluss.end_session(2);
+        harness.pass(Duration::from_secs(60)).await;
+        let of_b = |world: &World| {
+            world.fluss.servers[2].disk.keys().filter(|bucket| bucket.partition.is_some()).count()
+        };
+        assert!(!harness.world().fluss.is_rebalancing() && of_b(&harness.world()) > 0);
+        harness.world().delete("Table", "b");
+        harness.pass(Duration::from_secs(20)).await;
+        harness.world().fluss.start_server(2);
+        harness.until("its replicas are gone", |world| of_b(world) == 0).await;
+    })
+    .must_pass();
+}

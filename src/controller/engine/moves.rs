@@ -179,9 +179,8 @@ impl Mover<'_> {
                 let end = if is_cancelled {
                     Reason::Cancelled.because("someone else has cancelled the rebalance")
                 } else {
-                    Reason::Rebalanced.because(
-                        "the rebalance is over, every replica is in sync, and none was left behind",
-                    )
+                    Reason::Rebalanced
+                        .because("the rebalance has ended, and left no replica behind")
                 };
                 let now = engine.clock().now();
                 engine.status().conditions.set(
@@ -246,7 +245,7 @@ fn request_of(engine: &Engine) -> Result<Option<String>, StatusMessage> {
         _ if engine.spec.fluss.is_none() => "is only for Fluss",
         Ok(time) if Some(time) < created => "is older than the Engine, so nothing is moved",
         Ok(_) if value.len() <= annotation::MAX_CHECK_LENGTH => return Ok(Some(value.into())),
-        _ => "must be the present time, such as 2027-01-31T09:30:00Z",
+        _ => "must be a time, such as 2027-01-31T09:30:00Z",
     };
     Err(Reason::CannotMove.because(format!("the annotation {} {fault}", annotation::REBALANCE)))
 }

@@ -12,14 +12,15 @@ use futures::future::join_all;
 
 use super::{
     checks::{
-        balance::Balance, disks::Disks, elections::Elections, half_created::HalfCreated,
-        lost_rows::LostRows, outages::Outages, partitions::MissingPartitions, tiering::Tiering,
+        balance::Balance, disks::Disks, elections::Elections, empty_returns::EmptyReturns,
+        half_created::HalfCreated, lost_rows::LostRows, outages::Outages,
+        partitions::MissingPartitions, tiering::Tiering,
     },
     client::{FlussClient, Leadership},
     deletion::{DeletionRepair, unrecorded::DroppedTables},
     dialect::release::Release,
     leaders::{LeaderRepair, unowned::UnownedLeaders},
-    moves::{stalls::Stalls, strays::Strays},
+    moves::{stalls::Stalls, strays, strays::Strays},
     restart::{recovery, safety::RestartSafety},
     round::{FlussReport, MoveFacts, ScanRound},
     snapshot::ClusterSnapshot,
@@ -44,6 +45,7 @@ pub struct ClusterRepair {
     outages: Outages,
     partitions: MissingPartitions,
     lost_rows: LostRows,
+    empty_returns: EmptyReturns,
     tiering: Tiering,
 }
 
@@ -86,9 +88,13 @@ impl ClusterRepair {
         self.unowned_leaders.repair(leaders, round, &mut report).await;
         self.stalls.repair(fluss, round, &mut report).await;
         self.strays.repair(fluss, round, &mut report).await;
+        if round.listing.plan.is_ok() {
+            *deletions.moved_off.lock() = strays::moved_off(round);
+        }
         self.outages.check(round, &mut report);
         let log_ends = mem::take(&mut *fluss.log_ends.lock());
         self.lost_rows.check(fluss, &log_ends, round, &mut report).await;
+        self.empty_returns.check(fluss, round, &mut report).await;
         self.tiering.check(fluss, round, &mut report).await;
 
         let repair_after = round.scope.policy.timing.repair_after;

@@ -48,6 +48,10 @@ pub struct MoveFacts {
     pub strays: BTreeMap<ServerId, usize>,
     /// Whether the running rebalance waits for a bucket that has been dropped.
     pub awaits_dropped_bucket: bool,
+    /// Whether a new replica has copied nothing for `repairAfter`.
+    pub has_idle_copy: bool,
+    /// Whether the coordinator has given up the move of such a replica, and gone on to the next.
+    pub has_passed_idle_copy: bool,
 }
 
 /// Remembers since when each of some faults has lasted without a break.

@@ -32,4 +32,4 @@ pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
 pub use operator::{Operator, Usage};
 pub use process::{free_port, scratch_directory};
 pub use tools::{run_helm, run_lua};
-pub use wait::{eventually, until};
+pub use wait::{after_timer, eventually, until};

@@ -19,13 +19,19 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 
 /// Polls until `look` finds something, and returns that.
 #[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    after_timer(Duration::ZERO, what, look)
+}
+
+/// Does the same for something that comes only when a server's own `timer` has run out.
+#[track_caller]
+pub fn after_timer<T>(timer: Duration, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(10));
     loop {
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(start.elapsed() < timer + PATIENCE, "gave up waiting until {what}");
         sleep(pause);
         pause = LONGEST_PAUSE.min(pause * 2);
     }

@@ -4,7 +4,7 @@
 mod objects;
 mod rules;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
@@ -27,6 +27,8 @@ use crate::{
     engine::{Cluster, Safety, fluss::restart::rollout::Pod},
     status::{Reason, StatusMessage, text},
 };
+
+const CONFLICT_PAUSE: Duration = Duration::from_millis(50);
 
 /// The pods as last read, and the time since which they have not changed.
 #[derive(Default)]
@@ -74,6 +76,12 @@ impl BudgetMemory {
         };
         let (holds, message) = match result {
             Ok((is_open, message)) => (Some(is_open), message),
+            // An eviction or the disruption controller has just written a budget. Until the write is
+            // repeated, two budgets may select one pod.
+            Err(why) if why.reason == Reason::Outdated => {
+                engine.requeue_within(CONFLICT_PAUSE);
+                (Some(false), Reason::NotProven.because("the budgets are being changed"))
+            }
             Err(why) => (None, why),
         };
         engine.status().conditions.set(ConditionType::Evictable, holds, &message, now);

@@ -5,6 +5,7 @@
 pub mod balance;
 pub mod disks;
 pub mod elections;
+pub mod empty_returns;
 pub mod half_created;
 pub mod lost_rows;
 pub mod outages;

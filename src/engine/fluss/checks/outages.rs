@@ -13,7 +13,7 @@ use crate::{
             round::{FirstSeen, FlussReport, ScanRound},
         },
     },
-    schema::ServerId,
+    schema::{ServerId, TablePath},
     status::text,
 };
 
@@ -31,8 +31,8 @@ struct Affected {
     tables: usize,
     /// How many of those tables have a bucket that has no leader without this server.
     leaderless: usize,
-    /// Whether some bucket has no other replica in its ISR.
-    has_only_copy: bool,
+    /// The tables in which some bucket has no other replica in its ISR.
+    only_copies: BTreeSet<TablePath>,
     failure: String,
 }
 
@@ -41,9 +41,9 @@ impl Outages {
     /// may only be slow, so it is reported once it has been silent for `repairAfter`.
     pub fn check(&mut self, round: &ScanRound<'_>, report: &mut FlussReport) {
         let mut down = BTreeMap::<ServerId, Affected>::new();
-        for (_, status) in round.snapshot.seen() {
+        for (path, status) in round.snapshot.seen() {
             for server in status.silences.keys().filter(|server| status.is_down(**server)) {
-                down.entry(*server).or_default().add(*server, status);
+                down.entry(*server).or_default().add(*server, path, status);
             }
         }
         for (server, dropped) in &report.awaited {
@@ -72,21 +72,17 @@ impl Outages {
 }
 
 impl Affected {
-    fn add(&mut self, server: ServerId, status: &ReplicaStatus) {
+    fn add(&mut self, server: ServerId, path: &TablePath, status: &ReplicaStatus) {
         let its_own =
             || status.buckets.iter().filter(|bucket| bucket.replicas.contains_key(&server));
         let is_electable =
             |bucket: &Bucket| bucket.record.as_ref().is_none_or(|it| it.isr.contains(&server));
-        let is_only_copy = |bucket: &Bucket| {
-            bucket
-                .record
-                .as_ref()
-                .map_or(bucket.replicas.len() == 1, |it| it.isr.iter().eq([&server]))
-        };
         self.tables += 1;
         self.leaderless +=
             usize::from(its_own().any(|it| is_electable(it) && tracker::leader(it).is_err()));
-        self.has_only_copy |= its_own().any(is_only_copy);
+        if its_own().any(|bucket| bucket.has_only_copy_on(server)) {
+            self.only_copies.insert(path.clone());
+        }
         if let Some(why) = status.silences.get(&server).filter(|_| self.failure.is_empty()) {
             self.failure.clone_from(&why.message);
         }
@@ -104,11 +100,15 @@ impl Affected {
             parts.push(format!("the coordinator still lists it, but {}", self.failure));
         }
         let is_retired = round.scope.policy.is_gone(server, round.cluster);
-        parts.push(match (is_retired, self.has_only_copy) {
-            (false, true) => "start it again with its data, since it has the only in-sync copy of some rows and an empty disk would lose them".into(),
+        let only_copy = format!(
+            "it has the only in-sync copy of some rows of {}",
+            text::named("table", &self.only_copies)
+        );
+        parts.push(match (is_retired, !self.only_copies.is_empty()) {
+            (false, true) => format!("start it again with its data, since {only_copy}, and an empty disk would lose them"),
             (false, false) => format!("start it again, or if it is gone for good, {}", replacement(server)),
             (true, true) => format!(
-                "it is retired, but it has the only in-sync copy of some rows; if you accept their loss, copy the other servers' data directories, and {}",
+                "it is retired, but {only_copy}; if you accept their loss, copy the other servers' data directories, and {}",
                 replacement(server)
             ),
             (true, false) => format!(

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::{
     fluss_client::FlussClient,
     metadata_store::Assigned,
+    replica_status::Bucket,
     servers::Servers,
     wire::{
         failure,
@@ -53,6 +54,7 @@ pub struct Move {
     pub changes_leader: bool,
     /// A move that has failed or timed out is over too.
     pub is_over: bool,
+    pub has_failed: bool,
 }
 
 /// A rebalance empties a server with either tag.
@@ -71,6 +73,19 @@ pub enum Goal {
     Replicas = 0,
     Leaders = 1,
     Racks = 2,
+}
+
+impl Move {
+    /// Returns the servers that are to get the bucket, and are not in its ISR yet.
+    pub fn copying<'a>(&'a self, bucket: &'a Bucket) -> impl Iterator<Item = ServerId> + 'a {
+        bucket.out_of_sync().filter(|server| !self.from.contains(server))
+    }
+}
+
+impl Plan {
+    pub fn move_of(&self, bucket: BucketId) -> Option<&Move> {
+        self.moves.get(self.moves.binary_search_by_key(&bucket, |it| it.bucket).ok()?)
+    }
 }
 
 impl Tag {
@@ -102,6 +117,7 @@ pub async fn latest(servers: &Servers) -> Result<Option<Plan>> {
                 to: plan.new_replicas.into_iter().map(ServerId::from).collect(),
                 changes_leader: plan.old_leader != plan.new_leader,
                 is_over: is_over(state),
+                has_failed: [FAILED, TIMED_OUT].contains(&state),
             });
         }
     }

@@ -112,6 +112,14 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    /// Whether `server` is the only replica that is known to have every committed row.
+    pub fn has_only_copy_on(&self, server: ServerId) -> bool {
+        match &self.record {
+            Some(record) => record.isr.iter().eq([&server]),
+            None => self.replicas.keys().eq([&server]),
+        }
+    }
+
     /// Groups the buckets by the servers to which they are assigned.
     pub fn by_server<'a>(
         buckets: impl Iterator<Item = &'a Self>,

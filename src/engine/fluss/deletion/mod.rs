@@ -13,4 +13,4 @@ mod tiering;
 mod tracker;
 pub mod unrecorded;
 
-pub use repair::{DeletionRepair, DeletionRetries, Preparation};
+pub use repair::{DeletionRepair, DeletionRetries, MovedOff, Preparation};

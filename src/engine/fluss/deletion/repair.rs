@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
@@ -34,7 +35,8 @@ use crate::{
     liveness::Liveness,
     plan::digest,
     schema::{
-        BucketId, Deletion, DeletionState, DeletionTarget, LiveTable, ServerDeletion, ServerId,
+        AssignmentId, BucketId, Deletion, DeletionState, DeletionTarget, LiveTable, ServerDeletion,
+        ServerId,
     },
     status::{Reason, StatusMessage, text},
 };
@@ -43,7 +45,12 @@ use crate::{
 pub struct DeletionRepair {
     pub fluss: Arc<FlussClient>,
     pub tracker: DeletionTracker,
+    /// What the last scan has shown of the latest rebalance.
+    pub moved_off: Mutex<MovedOff>,
 }
+
+/// How many replicas of each table or partition a rebalance takes off each server.
+pub type MovedOff = BTreeMap<AssignmentId, BTreeMap<ServerId, u32>>;
 
 /// When the servers that have failed in one ledger are next tried. It is kept only in memory, since
 /// losing it costs one early retry.
@@ -82,7 +89,8 @@ pub struct Preparation {
 
 impl DeletionRepair {
     pub fn new(fluss: Arc<FlussClient>, liveness: &Liveness) -> Self {
-        Self { tracker: DeletionTracker::start(fluss.clone(), liveness), fluss }
+        let tracker = DeletionTracker::start(fluss.clone(), liveness);
+        Self { fluss, tracker, moved_off: Mutex::default() }
     }
 
     pub async fn is_alive(&self, target: &DeletionTarget) -> Result<bool> {
@@ -279,7 +287,8 @@ impl DeletionRepair {
     }
 
     /// Asks the servers that the entry has no row for, since a move may have left replicas there.
-    /// One that holds any, or does not answer, gets a row.
+    /// One that holds any, or does not answer, gets a row. So does one that is down, if it may have
+    /// missed the end of its move.
     async fn add_unassigned_holders(&self, cluster: &Cluster, entry: &mut Deletion) {
         let has_no_row =
             |server: &&ServerId| entry.servers.iter().all(|row| row.server != **server);
@@ -294,7 +303,23 @@ impl DeletionRepair {
             })
         };
         let rows = join_all(cluster.servers.keys().filter(has_no_row).map(ask)).await;
+        let mut away = BTreeMap::<ServerId, u32>::new();
+        let moved_off = self.moved_off.lock();
+        for (server, count) in
+            entry.target.assignments().filter_map(|id| moved_off.get(&id)).flatten()
+        {
+            if has_no_row(&server) && !cluster.servers.contains_key(server) {
+                *away.entry(*server).or_default() += count;
+            }
+        }
         entry.servers.extend(rows.into_iter().flatten());
+        entry.servers.extend(away.into_iter().map(|(server, replicas)| ServerDeletion {
+            server,
+            replicas,
+            state: DeletionState::DeletionStarted,
+            last_error: None,
+            was_away: true,
+        }));
     }
 }
 

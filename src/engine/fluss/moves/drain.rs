@@ -131,7 +131,7 @@ impl<'a> Moves<'a> {
         let Some(plan) = self.find_own_plan()? else { return Ok(None) };
         let Some(own) = &mut self.status.rebalance else { return Ok(None) };
         own.planned = plan.moves.len();
-        own.moved = plan.moves.iter().filter(|it| it.is_over).count();
+        own.moved = plan.moves.iter().filter(|it| it.is_over && !it.has_failed).count();
         if !plan.is_running {
             // A server that comes back has closed logs, which only this record leads anyone to open.
             let is_awaited = |it: &&ServerId| {
@@ -149,6 +149,8 @@ impl<'a> Moves<'a> {
             "it is no longer asked for"
         } else if self.facts.moves.awaits_dropped_bucket {
             "it waits for a bucket that has been dropped"
+        } else if self.facts.moves.has_passed_idle_copy {
+            "a server has stopped copying, and each further bucket would be left with an extra replica"
         } else {
             return Err(progress(self.facts));
         };
@@ -240,9 +242,8 @@ fn require_empty(server: ServerId, facts: &Facts<'_>) -> Result<(), StatusMessag
         return Err(Reason::NotProven.because(format!("server {server} is not tagged yet")));
     } else if facts.plan.is_some_and(|plan| plan.is_running) {
         return Err(progress(facts));
-    } else if !facts.safety.deletions.is_empty() {
-        let open = text::list(&facts.safety.deletions);
-        return Err(Reason::DeletingReplicas.because(format!("a deletion is open for {open}")));
+    } else if let Some(open) = facts.safety.open_deletions() {
+        return Err(Reason::DeletingReplicas.because(open));
     }
     facts.require_no_strays(server)
 }
@@ -258,12 +259,21 @@ fn require_up(server: ServerId, facts: &Facts<'_>) -> Result<(), StatusMessage> 
 
 /// Says what a running rebalance is waiting for.
 fn progress(facts: &Facts<'_>) -> StatusMessage {
-    if let Err(why) = facts.require_all_up() {
-        return why;
+    if let Some(why) = &facts.safety.unknown {
+        return why.clone();
+    } else if let Some(down) = facts.first_down() {
+        return Reason::ServerDown
+            .because(format!("the rebalance may have to wait for server {down}, which is down"));
+    } else if facts.moves.awaits_dropped_bucket || facts.moves.has_idle_copy {
+        let why = "the rebalance stands still; the finding MoveStalled says why";
+        return Reason::Rebalancing.because(why);
     }
     let copying = facts.snapshot.seen().find_map(|(path, status)| {
         let mut moving = status.buckets.iter().filter(|bucket| status.has_extra_replicas(bucket));
-        let (bucket, server) = moving.find_map(|it| Some((it.id, it.out_of_sync().next()?)))?;
+        let (bucket, server) = moving.find_map(|bucket| {
+            let planned = facts.plan?.move_of(bucket.id).filter(|it| !it.is_over)?;
+            Some((bucket.id, planned.copying(bucket).next()?))
+        })?;
         Some(format!("; server {server} is copying {} of table {path}", status.bucket_name(bucket)))
     });
     Reason::Rebalancing.because(format!("Fluss is moving buckets{}", copying.unwrap_or_default()))

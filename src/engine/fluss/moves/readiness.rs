@@ -33,16 +33,21 @@ pub struct Facts<'a> {
 }
 
 impl Facts<'_> {
+    /// Returns a server that has a replica and is down.
+    pub fn first_down(&self) -> Option<ServerId> {
+        self.replicas.keys().copied().find(|server| !self.up.contains(server))
+    }
+
     /// Fails unless every table was seen, and every server that has a replica is up.
     pub fn require_all_up(&self) -> Result<(), StatusMessage> {
         if let Some(why) = &self.safety.unknown {
             return Err(why.clone());
         }
-        let Some(down) = self.replicas.keys().find(|server| !self.up.contains(server)) else {
+        let Some(down) = self.first_down() else {
             return Ok(());
         };
         Err(Reason::ServerDown.because(format!(
-            "Fluss moves nothing while server {down} is down; its finding ServerDown says how to bring \
+            "Fluss starts no rebalance while server {down} is down; its finding ServerDown says how to bring \
              it back or replace it"
         )))
     }
@@ -75,7 +80,8 @@ impl Facts<'_> {
             return Ok(vec![Goal::Replicas]);
         }
         let racks = BTreeSet::from_iter(rest.iter().filter_map(|server| self.racks.get(server)));
-        self.require_room(racks.len(), "rack")?;
+        self.require_room(racks.len(), "rack")
+            .map_err(|why| why.reason.because(format!("{why}, beside {}", text::list(&racks))))?;
         Ok(vec![Goal::Racks, Goal::Replicas])
     }
 

@@ -120,8 +120,14 @@ mod tests {
     fn only_a_move_whose_new_replicas_are_in_sync_awaits_nothing_but_a_word() {
         let awaits = |from: &[i64], to: &[i64], bucket: Bucket| {
             let [from, to] = [from, to].map(|ids| ids.iter().copied().map(ServerId).collect());
-            let planned =
-                Move { bucket: bucket.id, from, to, changes_leader: true, is_over: false };
+            let planned = Move {
+                bucket: bucket.id,
+                from,
+                to,
+                changes_leader: true,
+                is_over: false,
+                has_failed: false,
+            };
             awaits_isr_change(&planned, &bucket)
         };
         assert!(awaits(&[0, 1], &[1, 2], healthy()));

@@ -11,11 +11,14 @@ use crate::{
         error::{EngineError, Result},
         findings::{REPAIRS_PER_SCAN, Remedy},
         fluss::{
-            client::{Bucket, FlussClient, ReplicaStatus, rebalance},
+            client::{
+                Bucket, FlussClient, ReplicaStatus, rebalance, rebalance::Plan, server_reads,
+                server_reads::Offset,
+            },
             round::{FirstSeen, FlussReport, ScanRound},
         },
     },
-    schema::{AssignmentId, BucketId, TablePath},
+    schema::{AssignmentId, BucketId, ServerId, TablePath},
     status::{Reason, StatusMessage},
 };
 
@@ -28,6 +31,8 @@ pub struct Stalls {
     attempts: BTreeMap<BucketId, u32>,
     /// How many moves were open while no live bucket was being moved.
     idle: FirstSeen<usize>,
+    /// The new replicas that are not in sync, each with the end of its log.
+    copies: FirstSeen<(BucketId, ServerId, i64)>,
 }
 
 impl Stalls {
@@ -73,6 +78,8 @@ impl Stalls {
             report.common.findings.push((TablePath::default(), Reason::MoveStalled.because(why)));
         }
 
+        self.report_idle_copies(fluss, plan, round, report).await;
+
         let mut budget = REPAIRS_PER_SCAN;
         for (id, _) in self.waiting.overdue(waiting, round, report) {
             let Some((path, status, bucket)) = find(id).filter(|_| budget > 0) else { continue };
@@ -85,6 +92,40 @@ impl Stalls {
                     report.common.findings.push((path.clone(), finding));
                 }
             }
+        }
+    }
+
+    /// A server that does not hold its new replica yet is left to the repair of leaders.
+    async fn report_idle_copies(
+        &mut self,
+        fluss: &FlussClient,
+        plan: &Plan,
+        round: &ScanRound<'_>,
+        report: &mut FlussReport,
+    ) {
+        let mut copies = BTreeMap::new();
+        for (path, status) in round.snapshot.seen() {
+            for bucket in status.buckets.iter().filter(|it| status.has_extra_replicas(it)) {
+                let Some(planned) = plan.move_of(bucket.id) else { continue };
+                for server in planned.copying(bucket) {
+                    let ends =
+                        server_reads::offsets_on(fluss, server, &[bucket.id], Offset::LogEnd).await;
+                    if let Some(end) = ends.ok().and_then(|ends| *ends.get(&bucket.id)?) {
+                        copies.insert((bucket.id, server, end), (path, status, planned));
+                    }
+                }
+            }
+        }
+        let idle = self.copies.overdue(copies.keys().copied(), round, report);
+        copies.retain(|copy, _| idle.contains(copy));
+        for ((bucket, server, _), (path, status, planned)) in copies {
+            report.moves.has_idle_copy = true;
+            report.moves.has_passed_idle_copy |= planned.has_failed;
+            let finding = Reason::MoveStalled.because(format!(
+                "server {server} has stopped copying {}; read its log",
+                status.bucket_name(bucket)
+            ));
+            report.common.findings.push((path.clone(), finding));
         }
     }
 

@@ -4,6 +4,7 @@
 //! is asked about every bucket once after each rebalance, and about a few tables in turn after that.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
 };
@@ -14,7 +15,7 @@ use super::{removal::Removal, rules::Doubt};
 use crate::{
     engine::{
         error::Result,
-        findings::{REPAIRS_PER_SCAN, Remedy},
+        findings::{REPAIRS_PER_SCAN, Remedy, RepairScope},
         fluss::{
             client::{
                 FlussClient, control,
@@ -22,6 +23,7 @@ use crate::{
                 rebalance::Plan,
                 wire::{Peer, messages::MetadataRequest},
             },
+            deletion::MovedOff,
             round::{FirstSeen, FlussReport, ScanRound},
         },
         policy::MOST_ATTEMPTS,
@@ -185,6 +187,30 @@ impl Strays {
         };
         Err(Reason::NotProven.because(why))
     }
+}
+
+/// Counts the replicas that the latest plan takes off each server of the cluster. A server that is
+/// down counts only while something shows that it is to come back, and so not after it was drained.
+pub fn moved_off(round: &ScanRound<'_>) -> MovedOff {
+    let mut counts = MovedOff::new();
+    let Ok(Some(plan)) = &round.listing.plan else { return counts };
+    let buckets = round.snapshot.seen().flat_map(|(_, status)| &status.buckets);
+    let assigned = LazyCell::new(|| BTreeSet::from_iter(buckets.flat_map(|it| it.replicas.keys())));
+    let RepairScope { policy, moving_since, .. } = round.scope;
+    let is_member = |server: &&ServerId| {
+        let is_draining = moving_since.is_some() && policy.draining.contains(*server);
+        !policy.is_gone(**server, round.cluster)
+            && (round.cluster.servers.contains_key(*server)
+                || plan.is_running
+                || is_draining
+                || assigned.contains(server))
+    };
+    for planned in &plan.moves {
+        for server in planned.from.difference(&planned.to).filter(is_member) {
+            *counts.entry(planned.bucket.into()).or_default().entry(*server).or_default() += 1;
+        }
+    }
+    counts
 }
 
 impl Holder {

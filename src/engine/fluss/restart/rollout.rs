@@ -125,8 +125,8 @@ fn evict_down<'a>(pod: &'a Pod, safety: &RestartSafety) -> Result<NextPod<'a>, S
     }
     safety.allows_erasing(pod.server).map(|()| NextPod::EvictProven(pod)).map_err(|why| {
         Reason::RestartHeld.because(format!(
-            "pod {} is outdated and down, but has no volume claim, so an eviction would erase its \
-             data: {why}; bring the servers back, or delete the pod yourself",
+            "pod {} is outdated and down, but has no volume claim of its own, so an eviction would \
+             erase its data: {why}; bring the servers back, or delete the pod yourself",
             pod.name
         ))
     })

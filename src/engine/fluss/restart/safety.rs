@@ -128,6 +128,14 @@ impl Exposure {
 }
 
 impl RestartSafety {
+    /// Names the deletions that are not proven yet, if there are any.
+    pub fn open_deletions(&self) -> Option<String> {
+        (!self.deletions.is_empty()).then(|| {
+            let open = text::list(&self.deletions);
+            format!("a deletion is open for {open}; if that lasts, a finding or a ledger says why")
+        })
+    }
+
     pub fn unknown(why: StatusMessage) -> Self {
         Self { unknown: Some(why), ..Self::default() }
     }
@@ -202,7 +210,7 @@ impl RestartSafety {
     pub fn allows_server_without_disk(&self, server: ServerId) -> Result<(), StatusMessage> {
         if self.sole_holders.contains(&server) {
             return Err(Reason::SingleReplica.because(format!(
-                "server {server} has the only replica of a bucket, and no volume claim, so an \
+                "server {server} has the only replica of a bucket, and no volume claim of its own, so an \
                  eviction would erase those rows; drain it first, or delete its pod yourself"
             )));
         }
@@ -288,7 +296,7 @@ impl RestartSafety {
             (
                 Reason::NotRecovered,
                 (!self.retired.is_empty()).then(|| {
-                    format!("Fluss keeps replicas assigned to the retired {}, so start an empty server under each such id", text::named("server", &self.retired))
+                    format!("Fluss keeps replicas assigned to the retired {}; the finding ServerDown says how to replace it, and what that would lose", text::named("server", &self.retired))
                 }),
             ),
             (
@@ -304,8 +312,7 @@ impl RestartSafety {
             ),
             (
                 Reason::DeletingReplicas,
-                (!self.deletions.is_empty())
-                    .then(|| format!("a deletion is open for {}", text::list(&self.deletions))),
+                self.open_deletions(),
             ),
             (
                 Reason::ReplicasRemain,

@@ -646,6 +646,7 @@ spec:
                 maxLength: 256
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Engine
@@ -1681,6 +1682,7 @@ spec:
                 - since
                 type: object
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Table
@@ -2504,6 +2506,7 @@ spec:
                 format: int64
                 type: integer
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: AlterJob

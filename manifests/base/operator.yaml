@@ -678,6 +678,7 @@ spec:
                 maxLength: 256
                 type: string
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Engine
@@ -1714,6 +1715,7 @@ spec:
                 - since
                 type: object
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: Table
@@ -2538,6 +2540,7 @@ spec:
                 format: int64
                 type: integer
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         title: AlterJob

@@ -16,6 +16,9 @@ pub fn crds() -> [Value; 3] {
             // Without this default, Flux and Helm take a resource that was never reconciled for a
             // ready one.
             status.insert("default".into(), json!({"observedGeneration": -1}));
+            // The status has one writer. Otherwise the API server records an owner for each of its
+            // fields, which is over a quarter of its work in every later write.
+            status.insert("x-kubernetes-map-type".into(), json!("atomic"));
         }
         // Deleting a CRD deletes every resource of its kind, so no tool may do so in passing.
         if let Some(Value::Object(metadata)) = crd.get_mut("metadata") {

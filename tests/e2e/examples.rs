@@ -20,6 +20,18 @@ fn apply_and_wait(bed: &TestEnv, engine: &str) -> String {
         bed.kubernetes().kubectl(&["apply", side, "-f", &tables]);
         assert_eq!(bed.kubernetes().kubectl(&["diff", side, "-f", &tables]), "");
     }
+    // A status in a manifest, as an export has it, must not conflict with the operator's.
+    let exported = bed.kubernetes().kubectl(&["get", "-o=yaml", "-f", &tables]);
+    let mut exported: serde_json::Value = serde_yaml::from_str(&exported).unwrap();
+    for item in exported["items"].as_array_mut().unwrap() {
+        item["metadata"] = json!({"name": item["metadata"]["name"]});
+        item["status"] = json!({"observedGeneration": 0});
+    }
+    let path = testbed::scratch_directory().join("exported.json");
+    std::fs::write(&path, exported.to_string()).unwrap();
+    let path = path.display().to_string();
+    bed.kubernetes().kubectl(&["apply", "--server-side", "--field-manager=other", "-f", &path]);
+    bed.kubernetes().kubectl(&["wait", "--for=condition=Ready", "--timeout=0", "-f", &tables]);
     ready
 }
 

@@ -208,3 +208,22 @@ fn a_follower_that_misses_a_later_election_is_told_as_soon_as_after_the_first() 
         assert!(world.events("LeaderResent") > 0 && world.events("MissedElections") == 0);
     });
 }
+
+#[test]
+fn a_missed_table_is_made_again_as_soon_as_a_later_one_has_a_leader() {
+    for (has_later_table, expected) in [(true, 1..4), (false, 30..33)] {
+        on_fluss(json!({}), async |harness| {
+            harness.world().fluss.tables_to_overlook = 1;
+            harness.create_table("orders");
+            harness.until("it exists", |world| world.fluss.tables.contains_key("orders")).await;
+            let created = harness.world().start.elapsed();
+            harness.pass(Duration::from_millis(500)).await;
+            if has_later_table {
+                harness.create_table("clicks");
+            }
+            let waited = (harness.time_of_active(3).await - created).as_secs();
+            assert!(expected.contains(&waited), "{waited} s");
+            assert_eq!(harness.world().events("Recreated"), 1);
+        });
+    }
+}

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 
 use super::{
     checks::half_created,
@@ -168,7 +169,12 @@ impl Catalog for Fluss {
     }
 
     async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
-        create::create(&self.client, path, table, owner).await
+        let asked_at = Instant::now();
+        let applied = create::create(&self.client, path, table, owner).await?;
+        if applied == Applied::Done {
+            self.leaders.record_creation(path, asked_at);
+        }
+        Ok(applied)
     }
 
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {

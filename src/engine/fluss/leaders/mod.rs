@@ -4,6 +4,7 @@
 //! decides from the answers what may be sent. `repair` runs those three for one table.
 
 mod backlog;
+mod creations;
 mod health;
 mod repair;
 mod resend;

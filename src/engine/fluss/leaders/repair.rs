@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::{
     backlog::Backlog,
+    creations::Creations,
     health, resend,
     resend::Mode,
     rules::{OverdueBucket, Resend, ResendOutcome},
@@ -23,10 +24,14 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
+/// How soon a table without an election is checked again, while a later one may be about to have one.
+const CREATION_POLL: Duration = Duration::from_secs(1);
+
 /// What the leader repairs of all the tables of one cluster share.
 pub struct LeaderRepair {
     fluss: Arc<FlussClient>,
     backlog: Mutex<Backlog>,
+    creations: Mutex<Creations>,
     last_resend: Mutex<Option<Instant>>,
 }
 
@@ -45,7 +50,17 @@ pub struct RepairedLeaders {
 
 impl LeaderRepair {
     pub fn new(fluss: Arc<FlussClient>) -> Self {
-        Self { fluss, backlog: Mutex::default(), last_resend: Mutex::default() }
+        Self {
+            fluss,
+            backlog: Mutex::default(),
+            creations: Mutex::default(),
+            last_resend: Mutex::default(),
+        }
+    }
+
+    /// Notes a table that was created by a request which was sent no sooner than `asked_at`.
+    pub fn record_creation(&self, path: &TablePath, asked_at: Instant) {
+        self.creations.lock().record(path, asked_at);
     }
 
     pub fn has_resent_within(&self, span: Duration) -> bool {
@@ -67,6 +82,9 @@ impl LeaderRepair {
         if policy.disabled_reason.is_none() {
             tracker.enable_repairs(now);
         }
+        if status.buckets.iter().any(|bucket| bucket.election.is_some()) {
+            self.creations.lock().record_election(path);
+        }
         tracker.observe_unnoticed(status.is_unnoticed && status.partitions.is_empty(), now);
         let overdue = self.overdue_buckets(status, tracker, repair_after, now);
         let never_activated = self.is_never_activated(path, status, tracker, repair_after).await;
@@ -81,13 +99,17 @@ impl LeaderRepair {
                 tracker.observe(&status.buckets, Instant::now());
             }
         }
+        let may_be_passed = tracker.unelected_since().is_some_and(|since| {
+            now < since + repair_after && self.creations.lock().awaits_election_after(since)
+        });
+        let due =
+            tracker.next_due(GracePeriod { repair_after, backlog: &self.backlog.lock() }, now);
         Ok(RepairedLeaders {
             health: health::of_buckets(status, tracker, never_activated, repair_after),
             resent,
             never_activated,
             has_asked_servers: !overdue.is_empty(),
-            next: tracker
-                .next_due(GracePeriod { repair_after, backlog: &self.backlog.lock() }, now),
+            next: due.into_iter().chain(may_be_passed.then_some(now + CREATION_POLL)).min(),
         })
     }
 
@@ -124,7 +146,10 @@ impl LeaderRepair {
             let backlog = self.backlog.lock();
             tracker.is_leaderless(GracePeriod { repair_after, backlog: &backlog }, Instant::now())
         };
-        if !is_leaderless {
+        let is_passed = tracker
+            .unelected_since()
+            .is_some_and(|since| self.creations.lock().has_election_after(since));
+        if !is_leaderless && !is_passed {
             return false;
         }
         // A coordinator that knows of the table and elects no leader would do the same to a new one.

@@ -357,12 +357,17 @@ impl LeaderTracker {
     }
 
     fn leaderless_at(&self, grace: GracePeriod<'_>) -> Option<Instant> {
+        Some(self.unelected_since()? + grace.repair_after)
+    }
+
+    /// Returns since when the table has been seen with no election at all, although its servers answer.
+    pub fn unelected_since(&self) -> Option<Instant> {
         let unelected_since = |wait: &BucketWait| {
             let never_elected = wait.election.is_none() && wait.version.is_none();
             if never_elected { wait.answering_since.values().min().copied() } else { None }
         };
         let since: Option<Vec<Instant>> = self.waits.values().map(unelected_since).collect();
-        Some(since?.into_iter().max().or(self.unnoticed_since)? + grace.repair_after)
+        since?.into_iter().max().or(self.unnoticed_since)
     }
 }
 

@@ -83,8 +83,14 @@ impl<'a> Faults<'a> {
     }
 
     fn without(&mut self, kind: &'static str, node: Node, users: &mut Users) {
-        self.note(kind, format!("{node} is killed"));
-        self.test_env.fluss().kill_server(node);
+        // Fluss itself can lose rows when such a server is killed, as docs/cluster.md describes.
+        if matches!(node, Node::Tablet(server) if users.has_only_copy(server)) {
+            self.note(kind, format!("{node} is stopped, since it is all that is left of an ISR"));
+            self.test_env.fluss().stop_server(node);
+        } else {
+            self.note(kind, format!("{node} is killed"));
+            self.test_env.fluss().kill_server(node);
+        }
         self.pass_time(Some(users));
         self.test_env.fluss().start_server(node);
     }

@@ -50,6 +50,13 @@ impl<'a> Users<'a> {
         self.test_env.kubernetes().resource("Engine", "default", "fluss")
     }
 
+    /// Whether the server is the only one in the ISR of some Table's bucket.
+    pub fn has_only_copy(&self, server: usize) -> bool {
+        let tables = self.specs.keys().filter_map(|name| self.table(name).try_get());
+        let ids = tables.filter_map(|table| table["status"]["tableId"].as_i64());
+        ids.flat_map(|id| self.test_env.fluss().records(id)).any(|it| it.isr.iter().eq([&server]))
+    }
+
     /// Asks for a drain or a rebalance, unless the last one is still open.
     pub fn ask_for_move(&mut self) {
         let engine = self.engine();

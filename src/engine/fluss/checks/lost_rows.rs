@@ -184,8 +184,8 @@ fn describe(losses: &[Loss]) -> Option<StatusMessage> {
     let tables = BTreeSet::from_iter(losses.iter().map(|loss| &loss.path));
     Some(Reason::RowsLost.because(format!(
         "committed offsets went backwards in {} of {}, so rows are lost: {}; a server has probably \
-         returned with an empty disk; if a replica is still down, copy its data directory before you \
-         start it, and otherwise write the rows again and rewind the readers",
+         returned with an empty disk, or crashed while it had the only in-sync copy; if a replica is \
+         still down, copy its data directory before you start it, and otherwise write the rows again and rewind the readers",
         text::count(losses.len(), "bucket"),
         text::named("table", tables),
         losses.first()?.example

@@ -8,54 +8,59 @@ use crate::{
     floor::Floor,
     plot,
     rig::{Rig, Shape, names},
-    stopwatch::Mark,
+    stopwatch::{Laps, Mark},
 };
 
 const COUNT: usize = 1000;
+const PHASES: [&str; 3] =
+    ["Apply to all Ready", "Change to all Ready", "Delete to all proven gone"];
+const PROPERTY: (&str, &str) = ("team", "orders");
 
 pub fn run() {
     let rig = Rig::new();
-    let bare = |prefix| {
+    let bare = |prefix: &str| {
         // Fluss closes a connection that has been idle for ten minutes.
         let floor = Floor::new(&rig);
-        let (created, tables) = floor.create(&names(prefix, COUNT));
-        [created, floor.delete(&tables)]
+        let (created, tables) = rig.profile(&format!("floor {prefix}, create"), None, || {
+            floor.create(&names(prefix, COUNT))
+        });
+        let changed = rig
+            .profile(&format!("floor {prefix}, change"), None, || floor.change(&tables, PROPERTY));
+        let deleted =
+            rig.profile(&format!("floor {prefix}, delete"), None, || floor.delete(&tables));
+        [created, changed, deleted]
     };
     bare("warm");
     let before = bare("before");
-
-    let operator = rig.operator();
-    let names = names("table", COUNT);
-    let (created, unnoticed) = rig.create(&names, &Shape::REPLICATED.spec("fluss"));
-    let after_creation = operator.usage();
-    let writes = rig.writes();
-    let resends = rig.resends();
-    let change = json!({"properties": {"team": "orders"}});
-    let changed = rig.time(&names, Mark::Ready(2), |table| table.edit(change.clone()));
-    let after_change = operator.usage();
-    let deleted = rig.time(&names, Mark::Gone, |table| table.delete());
-    let end = operator.usage();
-    drop(operator);
+    let ours = with_operator(&rig);
     let after = bare("after");
 
-    let ours = [created, deleted];
-    for (phase, what) in ["Apply to all Ready", "Delete to all proven gone"].iter().enumerate() {
+    for (phase, what) in PHASES.iter().enumerate() {
         let [before, ours, after] = [&before, &ours, &after].map(|laps| laps[phase].last());
         let ratio = 2.0 * ours / (before + after);
         figure!(what, "{ours:.1} s, {ratio:.2} times the floor ({before:.1} s and {after:.1} s)");
     }
-    figure!("Change to all Ready", "{:.1} s", changed.last());
-    figure!("Never noticed by Fluss, and Ready after", "{:.1?} s", unnoticed.0);
-    let [first, second, all] = [after_creation, after_change, end].map(|it| it.cpu.as_secs_f64());
-    let (change, delete) = (second - first, all - second);
-    figure!(
-        "Operator CPU",
-        "{all:.1} s: {first:.1} to create, {change:.1} to change, {delete:.1} to delete"
-    );
-    let (first, all) = (after_creation.peak_memory, end.peak_memory);
-    figure!("Peak memory", "{first:.1} MiB once created, {all:.1} MiB with an AlterJob for each");
-    figure!("Writes to a Table for its creation", "{:.2}", writes as f64 / COUNT as f64);
-    figure!("Re-sends in the creation", "{resends}");
-    figure!("Re-sends in all", "{}", rig.resends());
     figure!("Plot", "{}", plot::progress(&ours, [&before, &after]).unwrap().display());
+}
+
+fn with_operator(rig: &Rig) -> [Laps; 3] {
+    let operator = rig.operator();
+    let names = names("table", COUNT);
+    let spec = Shape::REPLICATED.spec("fluss");
+    let (created, unnoticed) = rig.profile("create", Some(&operator), || rig.create(&names, &spec));
+    figure!("Never noticed by Fluss, and Ready after", "{:.1?} s", unnoticed.0);
+    figure!("Writes to a Table for its creation", "{:.2}", rig.writes() as f64 / COUNT as f64);
+    figure!("Re-sends in the creation", "{}", rig.resends());
+    figure!("Peak memory", "{:.1} MiB", operator.usage().peak_memory);
+
+    let change = json!({"properties": {PROPERTY.0: PROPERTY.1}});
+    let changed = rig.profile("change", Some(&operator), || {
+        rig.time(&names, Mark::Ready(2), |table| table.edit(change.clone()))
+    });
+    let deleted = rig.profile("delete", Some(&operator), || {
+        rig.time(&names, Mark::Gone, |table| table.delete())
+    });
+    figure!("Re-sends in all", "{}", rig.resends());
+    figure!("Peak memory with an AlterJob for each", "{:.1} MiB", operator.usage().peak_memory);
+    [created, changed, deleted]
 }

@@ -45,7 +45,7 @@ impl<'a> Floor<'a> {
             (client.create(name, &descriptor), name.clone())
         };
         let (served, unnoticed) =
-            self.follow(names, send, BareClient::serving, |name| self.write_status(name));
+            self.follow(names, send, BareClient::serving, |name| self.write_status(name, 1));
         let laps = self.laps(&served, Mark::Ready(1), start);
         for name in unnoticed.values() {
             self.with_client(|client| client.drop_table(name));
@@ -54,10 +54,22 @@ impl<'a> Floor<'a> {
         (laps, served)
     }
 
+    pub fn change(&self, tables: &Tables, (key, value): (&str, &str)) -> Laps {
+        let start = Instant::now();
+        share(&Vec::from_iter(tables.values()), |names| {
+            for name in names {
+                self.rig.table(name).edit(json!({"properties": {key: value}}));
+                self.with_client(|client| client.set_property(name, key, value));
+                self.write_status(name, 2);
+            }
+        });
+        self.laps(tables, Mark::Ready(2), start)
+    }
+
     pub fn delete(&self, tables: &Tables) -> Laps {
         let start = Instant::now();
         let send = |client: &mut BareClient, &(id, name): &(&i64, &String)| {
-            self.write_status(name);
+            self.write_status(name, 2);
             client.drop_table(name);
             (*id, name.clone())
         };
@@ -115,15 +127,17 @@ impl<'a> Floor<'a> {
         result
     }
 
-    fn write_status(&self, name: &str) {
-        self.rig.table(name).restore_status(&json!({"observedGeneration": 1, "conditions": [{
-            "type": "Ready",
-            "status": "True",
-            "reason": "Serving",
-            "message": format!("written at {:?}", Instant::now()),
-            "observedGeneration": 1,
-            "lastTransitionTime": "2026-01-01T00:00:00Z",
-        }]}));
+    fn write_status(&self, name: &str, generation: i64) {
+        self.rig.table(name).restore_status(
+            &json!({"observedGeneration": generation, "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "reason": "Serving",
+                "message": format!("written at {:?}", Instant::now()),
+                "observedGeneration": generation,
+                "lastTransitionTime": "2026-01-01T00:00:00Z",
+            }]}),
+        );
     }
 
     fn laps(&self, tables: &Tables, mark: Mark, start: Instant) -> Laps {

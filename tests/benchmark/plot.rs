@@ -12,13 +12,17 @@ use crate::{rig::PRODUCT, stopwatch::Laps};
 const OURS: RGBColor = RGBColor(9, 105, 218);
 const FLOOR: RGBColor = RGBColor(140, 149, 159);
 
-/// Draws the chart and returns its path. Each run is a pair: its creation times and its deletion
-/// times.
-pub fn progress(ours: &[Laps; 2], floors: [&[Laps; 2]; 2]) -> Result<PathBuf, Box<dyn Error>> {
+/// Draws the chart and returns its path. Each run has the times of its creations, changes and
+/// deletions.
+pub fn progress(ours: &[Laps; 3], floors: [&[Laps; 3]; 2]) -> Result<PathBuf, Box<dyn Error>> {
     let path = Path::new(PRODUCT.logs).join("performance.svg");
-    let sheet = SVGBackend::new(&path, (880, 320)).into_drawing_area();
+    let sheet = SVGBackend::new(&path, (990, 300)).into_drawing_area();
     sheet.fill(&WHITE)?;
-    let panels = sheet.split_evenly((1, 2)).into_iter().zip(["Tables Ready", "Tables proven gone"]);
+    let panels = sheet.split_evenly((1, 3)).into_iter().zip([
+        "Tables Ready",
+        "Tables changed",
+        "Tables proven gone",
+    ]);
     for (phase, (panel, title)) in panels.enumerate() {
         let [before, after, ours] = [floors[0], floors[1], ours].map(|laps| &laps[phase]);
         let end = before.last().max(after.last()).max(ours.last());

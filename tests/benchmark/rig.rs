@@ -3,12 +3,12 @@
 
 use std::{
     ops::Deref,
-    thread,
+    process, thread,
     time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
-use testbed::{Call, DATABASE, Doris, Operator, Product, Resource, TestEnv, When};
+use testbed::{Call, DATABASE, Doris, Operator, Product, Resource, TestEnv, Usage, When};
 
 use crate::stopwatch::{Laps, Mark, Stopwatch};
 
@@ -66,6 +66,29 @@ impl Rig {
         let (unnoticed, noticed): (Vec<_>, Vec<_>) =
             names.iter().cloned().partition(|name| self.stopwatch.has(name, Mark::Recreated));
         [noticed, unnoticed].map(|names| self.stopwatch.laps(&names, Mark::Ready(1), start)).into()
+    }
+
+    /// Runs `phase`, and prints the CPU time that each process has spent meanwhile. The benchmark's own
+    /// includes the proxies before Fluss.
+    pub fn profile<T>(
+        &self,
+        what: &str,
+        operator: Option<&Operator>,
+        phase: impl FnOnce() -> T,
+    ) -> T {
+        let usage = || {
+            let mut all = [self.kubernetes().usage(), self.fluss().usage()].concat();
+            all.push(("benchmark".into(), Usage::of(process::id())));
+            all.extend(operator.map(|it| ("operator".into(), it.usage())));
+            all
+        };
+        let before = usage();
+        let result = phase();
+        let spent = before.into_iter().zip(usage()).map(|((name, before), (_, after))| {
+            format!("{name} {:.1}", (after.cpu - before.cpu).as_secs_f64())
+        });
+        crate::figure!(format!("Seconds of CPU: {what}"), "{}", Vec::from_iter(spent).join(", "));
+        result
     }
 
     /// Counts the operator's writes to Tables so far, including those that lost to another writer.

@@ -29,7 +29,7 @@ pub use fluss::{
 pub use installation::RELEASE;
 pub use kubelet::{COORDINATOR, Kubelet, TABLET_SERVERS};
 pub use kubernetes::{Condition, ControlPlane, History, Object, Resource};
-pub use operator::{Operator, Usage};
-pub use process::{free_port, scratch_directory};
+pub use operator::Operator;
+pub use process::{Usage, free_port, scratch_directory};
 pub use tools::{run_helm, run_lua};
 pub use wait::{after_timer, eventually, until};

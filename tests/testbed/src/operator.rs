@@ -1,29 +1,18 @@
 //! The operator, as its own process.
 
 use std::{
-    fs,
     io::{Read, Write},
     net::TcpStream,
     path::PathBuf,
     process::{Command, ExitStatus},
-    time::Duration,
 };
 
-use crate::process::{Process, free_port};
+use crate::process::{Process, Usage, free_port};
 
 /// Killed when dropped.
 pub struct Operator {
     process: Process,
     port: u16,
-}
-
-/// What a process has used, as Linux counts it.
-#[derive(Clone, Copy)]
-pub struct Usage {
-    /// In the kernel and outside it.
-    pub cpu: Duration,
-    /// The most that was ever resident, with the pages of the binary, in MiB.
-    pub peak_memory: f64,
 }
 
 impl Operator {
@@ -54,15 +43,7 @@ impl Operator {
 
     /// Since it started.
     pub fn usage(&self) -> Usage {
-        const TICK: Duration = Duration::from_millis(10);
-        let number = |file: &str, label: &str, skip: usize| {
-            let text =
-                fs::read_to_string(format!("/proc/{}/{file}", self.process.child.id())).ok()?;
-            text.rsplit_once(label)?.1.split_whitespace().nth(skip)?.parse::<u32>().ok()
-        };
-        let [user, kernel, peak] = [("stat", ")", 11), ("stat", ")", 12), ("status", "VmHWM:", 0)]
-            .map(|(file, label, skip)| number(file, label, skip).expect("Linux's /proc"));
-        Usage { cpu: TICK * (user + kernel), peak_memory: f64::from(peak) / 1024.0 }
+        self.process.usage()
     }
 
     /// Sends a signal, such as STOP.

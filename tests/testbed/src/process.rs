@@ -9,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::LazyLock,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -82,7 +83,34 @@ pub struct Process {
     log: PathBuf,
 }
 
+/// What a process has used, as Linux counts it.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// In the kernel and outside it.
+    pub cpu: Duration,
+    /// The most that was ever resident, with the pages of the binary, in MiB.
+    pub peak_memory: f64,
+}
+
+impl Usage {
+    /// What the process with that id has used since it started.
+    pub fn of(id: u32) -> Self {
+        const TICK: Duration = Duration::from_millis(10);
+        let number = |file: &str, label: &str, skip: usize| {
+            let text = fs::read_to_string(format!("/proc/{id}/{file}")).ok()?;
+            text.rsplit_once(label)?.1.split_whitespace().nth(skip)?.parse::<u32>().ok()
+        };
+        let [user, kernel, peak] = [("stat", ")", 11), ("stat", ")", 12), ("status", "VmHWM:", 0)]
+            .map(|(file, label, skip)| number(file, label, skip).expect("Linux's /proc"));
+        Self { cpu: TICK * (user + kernel), peak_memory: f64::from(peak) / 1024.0 }
+    }
+}
+
 impl Process {
+    pub fn usage(&self) -> Usage {
+        Usage::of(self.child.id())
+    }
+
     /// Appends all that it prints to `log`.
     pub fn start(command: &mut Command, log: PathBuf) -> Self {
         Self::spawn(command.stdin(Stdio::null()).stdout(append_to(&log)), log)
@@ -149,6 +177,10 @@ impl Daemon {
     pub fn start(&self, what: &str, is_up: impl FnMut() -> bool) {
         let (command, process) = &mut *self.state.lock();
         process.insert(Process::start(command, self.log.clone())).wait_until(what, is_up);
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.state.lock().1.as_ref().map(Process::usage)
     }
 
     pub fn kill(&self) {

@@ -1,4 +1,4 @@
-//! The fewest calls that create or drop a table, and prove it. The benchmark's floor makes them.
+//! The fewest calls that create, change or drop a table, and prove it. The benchmark's floor makes them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -19,6 +19,7 @@ const CREATE_TABLE: i16 = 1005;
 const DROP_TABLE: i16 = 1006;
 const TABLE_INFO: i16 = 1007;
 const FETCH_LOG: i16 = 1015;
+const ALTER_TABLE: i16 = 1044;
 const OUT_OF_RANGE: i32 = 19;
 
 /// One connection to each server, through the proxies that the operator uses.
@@ -52,6 +53,15 @@ impl BareClient {
         call::<()>(&mut self.coordinator, CREATE_TABLE, &request).expect("a new table");
         let info = call::<Info>(&mut self.coordinator, TABLE_INFO, &Describe { path: path(table) });
         info.expect("the new table").id
+    }
+
+    /// Sets the property, and reads the table back.
+    pub fn set_property(&mut self, table: &str, key: &str, value: &str) {
+        let properties = vec![Property { key: key.into(), value: value.into(), is_reset: false }];
+        let request = AlterTable { path: path(table), if_present: false, properties };
+        call::<()>(&mut self.coordinator, ALTER_TABLE, &request).expect("a change");
+        let request = Describe { path: path(table) };
+        call::<Info>(&mut self.coordinator, TABLE_INFO, &request).expect("the table");
     }
 
     /// Returns before any server has followed.
@@ -111,6 +121,16 @@ messages! {
     DropTable {
         #[prost(message, required, tag = "1")] path: Path,
         #[prost(bool, required, tag = "2")] if_present: bool,
+    }
+    AlterTable {
+        #[prost(message, required, tag = "1")] path: Path,
+        #[prost(bool, required, tag = "2")] if_present: bool,
+        #[prost(message, repeated, tag = "3")] properties: Vec<Property>,
+    }
+    Property {
+        #[prost(string, required, tag = "1")] key: String,
+        #[prost(string, required, tag = "2")] value: String,
+        #[prost(bool, required, tag = "3")] is_reset: bool,
     }
     Describe { #[prost(message, required, tag = "1")] path: Path }
     Info { #[prost(int64, required, tag = "1")] id: i64 }

@@ -42,6 +42,14 @@ pub struct Fluss {
 }
 
 impl Fluss {
+    /// What each of its running processes has used.
+    pub fn usage(&self) -> Vec<(String, crate::Usage)> {
+        let servers = self.servers.lock();
+        let servers = servers.iter().map(|(node, server)| (format!("{node:?}"), server.usage()));
+        let all = [("ZooKeeper".into(), self.zookeeper.usage())].into_iter().chain(servers);
+        all.filter_map(|(name, usage)| Some((name, usage?))).collect()
+    }
+
     /// The tablet servers' ids.
     pub const SERVERS: [usize; 3] = [0, 1, 2];
     /// The user and password that [`Self::secure_address`] accepts.

@@ -160,6 +160,10 @@ impl Server {
         process::write(file, format!("{}\n{key}: {value}", Vec::from_iter(others).join("\n")));
     }
 
+    pub fn usage(&self) -> Option<crate::Usage> {
+        self.process.as_ref().map(Process::usage)
+    }
+
     pub fn is_running(&self) -> bool {
         self.process.is_some()
     }

@@ -59,6 +59,10 @@ impl Record {
 }
 
 impl ZooKeeper {
+    pub fn usage(&self) -> Option<crate::Usage> {
+        self.server.usage()
+    }
+
     pub fn start(directory: &Path, tuning: Tuning) -> Self {
         let (port, tls_port) = (free_port(), free_port());
         let settings = format!(

@@ -22,7 +22,7 @@ pub use self::{
     resource::{History, Resource},
 };
 use crate::{
-    process::{self, Daemon, Process, free_port, output},
+    process::{self, Daemon, Process, Usage, free_port, output},
     tools::tools,
     wait::RUNTIME,
 };
@@ -37,10 +37,16 @@ pub struct ControlPlane {
     /// This one does not ask again after a refusal.
     impatient_client: Client,
     api_server: Daemon,
-    _etcd: Process,
+    etcd: Process,
 }
 
 impl ControlPlane {
+    /// What each of its running processes has used.
+    pub fn usage(&self) -> Vec<(String, Usage)> {
+        let all = [("API server", self.api_server.usage()), ("etcd", Some(self.etcd.usage()))];
+        all.into_iter().filter_map(|(name, usage)| Some((name.into(), usage?))).collect()
+    }
+
     pub(crate) fn start(directory: &Path) -> Self {
         let (etcd, etcd_url) = start_etcd(directory);
         let api_server = api_server(directory, &etcd_url);
@@ -56,7 +62,7 @@ impl ControlPlane {
                 Client::try_from(config.clone()).expect("a client")
             })
         });
-        Self { directory: directory.into(), client, impatient_client, api_server, _etcd: etcd }
+        Self { directory: directory.into(), client, impatient_client, api_server, etcd: etcd }
     }
 
     /// Kills the API server, and starts it again after `meanwhile`.

@@ -33,7 +33,11 @@ pub fn garbled(rng: &mut Rng, text: &str) -> String {
     String::from_utf8_lossy(&bytes).into()
 }
 
-/// How many inputs a parser gets: `usual`, or `$FUZZ` times as many.
+/// The seeds of a parser's inputs: `usual` many, or `$FUZZ` times as many. `$FUZZ_RUN` chooses other
+/// ones for each number.
 pub fn rounds(usual: u64) -> std::ops::Range<u64> {
-    0..usual * std::env::var("FUZZ").map_or(1, |times| times.parse().expect("FUZZ is a number"))
+    let number = |name| std::env::var(name).ok().map(|it| it.parse::<u64>().expect("a number"));
+    let count = usual * number("FUZZ").unwrap_or(1);
+    let first = count * number("FUZZ_RUN").unwrap_or(0);
+    first..first + count
 }

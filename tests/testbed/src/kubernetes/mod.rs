@@ -62,7 +62,7 @@ impl ControlPlane {
                 Client::try_from(config.clone()).expect("a client")
             })
         });
-        Self { directory: directory.into(), client, impatient_client, api_server, etcd: etcd }
+        Self { directory: directory.into(), client, impatient_client, api_server, etcd }
     }
 
     /// Kills the API server, and starts it again after `meanwhile`.

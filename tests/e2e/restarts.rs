@@ -180,10 +180,13 @@ fn drops_by_another_client_are_finished_and_the_coordinator_then_counts_right() 
         let lost = lose_stop_replica(&scene);
         scene.client().drop_table("orders");
         scene.client().drop_partition("sales", "us");
+        // The two drops may be found by different scans.
         scene.engine.wait("finds what is left", |engine| {
+            let findings = engine["status"]["findings"].to_string();
             engine["status"]["findingCounts"]
                 == json!({"DeletionUnfinished": 1, "NeverActivated": 1})
-                && engine["status"]["findings"].to_string().contains("partition us")
+                && findings.contains("partition us")
+                && findings.contains(&format!("id {orders}"))
         });
         assert!(scene.fluss().is_clean_of(orders) && files_of_us(&scene, sales) == 0);
         let another = scene.client().create("another", &crate::scene::descriptor());

@@ -394,10 +394,11 @@ mod tests {
     #[test]
     fn the_first_such_tables_are_named_and_the_rest_counted() {
         let safety = tables_of(1, &[7, 6, 5, 4, 3, 2, 1, 8]);
-        let message = safety.condition().1.message;
-        assert!(
-            message.contains("in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more, so"),
-            "{message}"
+        assert_eq!(
+            safety.condition().1.message,
+            "there is only one replica in tables d.t1, d.t2, d.t3, d.t4, d.t5 and 3 more, so a \
+             restart of server 0 makes some rows unavailable; to accept that, name each table in \
+             the Engine's spec.allowDowntime"
         );
         assert_eq!(safety.unreplicated.all.first.len(), text::MAX_LISTED);
     }

@@ -57,7 +57,7 @@ impl Mover<'_> {
             return Ok(());
         }
         self.memory.waiting = match self.next(engine, request.as_deref()) {
-            Ok(Some(step)) => self.take(engine, step).await?.err(),
+            Ok(Some(step)) => Some(self.take(engine, step).await?),
             Ok(None) => None,
             Err(why) => Some(why),
         };
@@ -97,15 +97,15 @@ impl Mover<'_> {
         Moves { status: engine.status(), attempts, policy, request, facts: &facts }.next()
     }
 
-    /// Takes one step. The inner error says what the moves wait for afterwards.
+    /// Takes one step, and returns what the moves wait for afterwards.
     async fn take(
         &mut self,
         engine: &mut Draft<'_, Engine>,
         step: Step,
-    ) -> Result<Result<(), StatusMessage>, KubeError> {
+    ) -> Result<StatusMessage, KubeError> {
         if let Step::Start { record, .. } = &step {
             if let Err(why) = self.last_checks(engine).await {
-                return Ok(Err(why));
+                return Ok(why);
             }
             engine.status().rebalance = Some(record.clone());
             self.scan.revoke_safety(Reason::Rebalancing.because("a rebalance is being started"));
@@ -115,7 +115,7 @@ impl Mover<'_> {
         engine.write_status().await?;
         let sent = self.send(engine, step).await;
         self.fluss.scanner.discard();
-        Ok(Err(match sent {
+        Ok(match sent {
             Ok(done) => {
                 self.fluss.scanner.scan_soon();
                 engine.announce(&done).await;
@@ -124,7 +124,7 @@ impl Mover<'_> {
             Err(why) if why.kind == ErrorKind::NotAuthorized => Reason::NotAuthorized
                 .because(format!("{why}; grant the Engine's user ALTER and WRITE on the cluster")),
             Err(why) => why.into(),
-        }))
+        })
     }
 
     /// A pod that has been evicted still serves for a moment, so no scan shows that yet.

@@ -106,9 +106,7 @@ impl LostRows {
             let known = known.map(|(_, table)| table).filter(|table| table.identity == identity);
             let mut table =
                 known.unwrap_or(Committed { identity, offsets: BTreeMap::new(), read_at: None });
-            table
-                .offsets
-                .retain(|id, _| status.buckets.binary_search_by_key(id, |it| it.id).is_ok());
+            table.offsets.retain(|id, _| status.bucket(*id).is_some());
             let longer_before = longer.len();
             for bucket in &status.buckets {
                 let Ok(leader) = tracker::leader(bucket) else { continue };
@@ -136,12 +134,9 @@ impl LostRows {
             };
             table.offsets.remove(&bucket);
             let Read { path, status, leader, .. } = read;
-            let partition = status.partition(bucket.partition);
-            let partition =
-                partition.map(|it| format!(" of partition {}", it.name)).unwrap_or_default();
             let example = format!(
-                "bucket {}{partition} of {path} went from offset {committed} to {end} on server {leader}",
-                bucket.number
+                "{} of {path} went from offset {committed} to {end} on server {leader}",
+                status.bucket_name(bucket)
             );
             self.unreported.push(Loss { path: (*path).clone(), example });
         }

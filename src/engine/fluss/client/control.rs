@@ -34,6 +34,8 @@ use crate::{
 /// The leader epoch of a replica that has heard of no election.
 const NO_EPOCH: i32 = -1;
 const BUCKETS_PER_CALL: usize = 5000;
+/// A server opens or deletes this many logs well within a call's deadline.
+pub const LOGS_PER_CALL: usize = 128;
 
 /// One socket to one server whose release is known. If the server restarts, every later call fails,
 /// so what was read before a restart is never sent after it.

@@ -12,7 +12,7 @@ use crate::{
         error::{ErrorKind, Result},
         fluss::client::{
             FlussClient, catalog,
-            control::{Control, Removal},
+            control::{Control, LOGS_PER_CALL, Removal},
             server_reads,
             server_reads::Offset,
             wire::messages::Path,
@@ -21,9 +21,6 @@ use crate::{
     guard::Guard,
     schema::{AssignmentId, BucketId, DeletionTarget, PartitionId, ServerId},
 };
-
-/// A server opens or deletes this many logs well within a call's deadline.
-const LOGS_PER_CALL: usize = 128;
 
 /// How a purge of one server ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

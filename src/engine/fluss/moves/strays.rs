@@ -19,7 +19,7 @@ use crate::{
         fluss::{
             client::{
                 FlussClient, control,
-                control::Control,
+                control::{Control, LOGS_PER_CALL},
                 rebalance::Plan,
                 wire::{Peer, messages::MetadataRequest},
             },
@@ -34,8 +34,6 @@ use crate::{
 };
 
 const TABLES_IN_TURN: usize = 100;
-/// A server opens this many logs well within a call's deadline.
-const LOGS_PER_CALL: usize = 128;
 
 #[derive(Default)]
 pub struct Strays {

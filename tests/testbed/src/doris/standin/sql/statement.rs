@@ -20,10 +20,15 @@ pub fn parse(query: &str) -> Parsed<Vec<Statement>> {
 }
 
 fn statement(t: &mut Tokens) -> Parsed<Statement> {
-    let settings =
-        ["SYNC", "SET forward_to_master = true", "SET NAMES utf8mb4", "USE information_schema"];
+    let settings = ["SYNC", "SET forward_to_master = true", "SET NAMES utf8mb4"];
     Ok(if t.eat_any(&settings).is_some() {
         Statement::Nothing
+    } else if t.eat("SET sql_mode =") {
+        // Only the default mode is modelled.
+        if t.string()?.is_empty() { Statement::Nothing } else { return t.give_up() }
+    } else if t.eat("USE") {
+        // Every other statement must name its database, so the current one changes nothing.
+        t.identifier().map(|_| Statement::Nothing)?
     } else if t.eat("SELECT DATABASE_NAME , DATABASE_ID") {
         Statement::Show(ids(t)?)
     } else if t.eat("SELECT") {

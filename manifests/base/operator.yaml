@@ -181,6 +181,7 @@ spec:
                 items:
                   description: The engine's id for a server that stores replicas.
                   format: int64
+                  minimum: 0
                   type: integer
                 maxItems: 256
                 type: array
@@ -602,7 +603,7 @@ spec:
                     maxLength: 1024
                     type: string
                   moved:
-                    description: How many buckets have had their turn.
+                    description: How many buckets have been moved. One whose move has failed is not counted.
                     format: int64
                     minimum: 0
                     type: integer

@@ -87,7 +87,7 @@ pub struct EngineSpec {
     pub retired_servers: Vec<ServerId>,
     /// Fluss's tablet servers that are to be emptied. Taking one out of the list stops its drain.
     #[serde(default)]
-    #[schemars(length(max = 256))]
+    #[schemars(length(max = 256), inner(range(min = 0)))]
     pub drain_servers: Vec<ServerId>,
     /// Has Tablekeeper keep PodDisruptionBudgets in this namespace that allow one eviction while a
     /// restart is proven safe, and none otherwise. The chart must permit it too.

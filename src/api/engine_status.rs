@@ -123,7 +123,7 @@ pub struct Rebalance {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = MAX_CHECK_LENGTH))]
     pub request: Option<String>,
-    /// How many buckets have had their turn.
+    /// How many buckets have been moved. One whose move has failed is not counted.
     pub moved: usize,
     /// How many buckets are in the plan.
     pub planned: usize,

@@ -12,25 +12,24 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
+    attempt::Attempt,
     purge,
-    purge::{Purge, Purged},
+    retries::DeletionRetries,
     rules,
-    rules::{CatalogState, DropEvidence, ServerAction, ServerResult},
+    rules::CatalogState,
     tiering,
     tiering::Tiering,
     tracker::{DeletionTracker, Wake},
 };
 use crate::{
-    api::annotation,
-    clock::Backoff,
     engine::{
         catalog::Cluster,
         error::{ErrorKind, Result},
         fluss::{
-            client::{FlussClient, Leadership, ReplicaStatus, control::Control},
+            client::{FlussClient, Leadership, ReplicaStatus},
             dialect::release::Release,
         },
-        policy::{MOST_ATTEMPTS, RepairPolicy},
+        policy::RepairPolicy,
     },
     liveness::Liveness,
     plan::digest,
@@ -51,25 +50,6 @@ pub struct DeletionRepair {
 
 /// How many replicas of each table or partition a rebalance takes off each server.
 pub type MovedOff = BTreeMap<AssignmentId, BTreeMap<ServerId, u32>>;
-
-/// When the servers that have failed in one ledger are next tried. It is kept only in memory, since
-/// losing it costs one early retry.
-#[derive(Debug, Default)]
-pub struct DeletionRetries {
-    backoff: Backoff,
-    not_before: Option<Instant>,
-    circumstances: Circumstances,
-    /// How many attempts in a row each server has refused or ignored.
-    futile: BTreeMap<ServerId, u32>,
-}
-
-/// A change in any of these may let an attempt succeed, and so ends the wait.
-#[derive(Debug, Default, PartialEq)]
-struct Circumstances {
-    servers: BTreeSet<ServerId>,
-    is_disabled: bool,
-    approval: Option<String>,
-}
 
 /// The result of [`DeletionRepair::advance`].
 #[derive(Debug, Default)]
@@ -191,12 +171,7 @@ impl DeletionRepair {
             .map(|entry| self.advance_entry(cluster, entry, may_retry, retries, policy, &wake));
         let (events, futile): (Vec<_>, Vec<_>) = join_all(entries).await.into_iter().unzip();
         let mut events = events.concat();
-        for server in BTreeSet::from_iter(futile.into_iter().flatten()) {
-            *retries.futile.entry(server).or_default() += 1;
-        }
-        let unproven =
-            BTreeSet::from_iter(ledger.iter().flat_map(Deletion::unproven).map(|row| row.server));
-        retries.futile.retain(|server, _| unproven.contains(server));
+        retries.count_futile(futile.concat(), ledger);
         for entry in ledger.extract_if(.., |entry| entry.is_proven()) {
             self.tracker.forget(&entry.target);
             if !entry.servers.is_empty() {
@@ -207,15 +182,7 @@ impl DeletionRepair {
                 );
             }
         }
-
-        let mut rows = ledger.iter().flat_map(|entry| &entry.servers);
-        if !rows.any(|row| row.state == DeletionState::DeletionIneligible) {
-            retries.backoff.reset();
-            retries.not_before = None;
-        } else if may_retry {
-            retries.not_before = Some(Instant::now() + retries.backoff.next(&policy.clock));
-        }
-        Progress { events, next: retries.not_before }
+        Progress { events, next: retries.plan_next(ledger, may_retry, &policy.clock) }
     }
 
     /// Returns the Events, and the servers on which a StopReplica had no effect.
@@ -248,7 +215,8 @@ impl DeletionRepair {
         if entry.servers.iter().any(is_due) {
             let remains = entry.remains();
             let attempt = Attempt {
-                deletions: self,
+                fluss: &self.fluss,
+                tracker: &self.tracker,
                 retries,
                 catalog_state: purge::catalog_state(&self.fluss, &entry.target).await,
                 disabled_reason: policy.disabled_reason.as_ref(),
@@ -323,29 +291,6 @@ impl DeletionRepair {
     }
 }
 
-impl DeletionRetries {
-    /// Whether some server gets no more StopReplica requests until a person acts.
-    pub fn has_given_up(&self) -> bool {
-        self.futile.keys().any(|server| self.attempts_left(*server) == 0)
-    }
-
-    fn attempts_left(&self, server: ServerId) -> u32 {
-        MOST_ATTEMPTS.saturating_sub(self.futile.get(&server).copied().unwrap_or(0))
-    }
-
-    fn is_due(&mut self, cluster: &Cluster, policy: &RepairPolicy) -> bool {
-        let circumstances = Circumstances {
-            servers: cluster.servers.keys().copied().collect(),
-            is_disabled: policy.disabled_reason.is_some(),
-            approval: policy.approval.clone(),
-        };
-        if self.circumstances != circumstances {
-            *self = Self { circumstances, ..Self::default() };
-        }
-        self.not_before.is_none_or(|at| at <= Instant::now())
-    }
-}
-
 /// Removes the rows of servers that are gone for good, and returns a warning for each.
 fn abandon_retired(
     entry: &mut Deletion,
@@ -363,187 +308,4 @@ fn abandon_retired(
         ))
     };
     entry.servers.extract_if(.., is_retired).map(warning).collect()
-}
-
-fn given_up() -> ServerResult {
-    ServerResult::Failed(format!(
-        "StopReplica was sent {MOST_ATTEMPTS} times without effect, and is not sent again; read \
-         that server's log, and restart it"
-    ))
-}
-
-/// One attempt at one entry of a ledger.
-struct Attempt<'a> {
-    deletions: &'a DeletionRepair,
-    retries: &'a DeletionRetries,
-    target: &'a DeletionTarget,
-    catalog_state: Result<CatalogState>,
-    disabled_reason: Option<&'a StatusMessage>,
-    evidence: DropEvidence,
-    /// The value that approves the deletion, if it lacks evidence.
-    digest: String,
-    coordinator_had_time: bool,
-    /// The time since the drop was first intended.
-    age: Duration,
-    queues_drops: bool,
-}
-
-#[derive(Default)]
-struct Attempted {
-    events: Vec<StatusMessage>,
-    /// Why the entry does not apply to the cluster as it is now, if that is so.
-    obsolete: Option<&'static str>,
-    /// The server, if it refused or ignored a StopReplica.
-    futile_on: Option<ServerId>,
-}
-
-impl Attempt<'_> {
-    async fn on_server(&self, row: &mut ServerDeletion) -> Attempted {
-        let mut attempted = Attempted::default();
-        let result = self.delete(row, &mut attempted).await;
-        if attempted.obsolete.is_none() {
-            let result = result.unwrap_or_else(|error| ServerResult::Failed(error.to_string()));
-            rules::apply(row, result);
-        }
-        attempted
-    }
-
-    async fn delete(
-        &self,
-        row: &mut ServerDeletion,
-        attempted: &mut Attempted,
-    ) -> Result<ServerResult> {
-        let catalog_state = self.catalog_state.clone()?;
-        attempted.obsolete = match catalog_state {
-            CatalogState::Alive => Some("what was dropped is in the catalog again"),
-            CatalogState::OtherCluster => {
-                Some("the cluster or its database is not the one of that drop")
-            }
-            CatalogState::Gone | CatalogState::GoneUnderLiveName => None,
-        };
-        if attempted.obsolete.is_some() {
-            return Ok(ServerResult::Holds(row.replicas));
-        }
-        let held = match self.count(row.server).await? {
-            ServerResult::Holds(held) => held,
-            away => return Ok(away),
-        };
-        if held == 0 && rules::may_have_restarted(row) && self.hides_nothing(row).await {
-            return Ok(ServerResult::Holds(0));
-        }
-        match rules::next_action(
-            row,
-            held,
-            catalog_state,
-            self.coordinator_had_time,
-            self.disabled_reason,
-        ) {
-            ServerAction::Proven | ServerAction::Wait => Ok(ServerResult::Holds(held)),
-            ServerAction::Report(why) => {
-                if held > 0 {
-                    row.replicas = held;
-                }
-                let queue =
-                    "the coordinator takes drops in turn, so this one may only be waiting, but ";
-                let queue = if held > 0 && self.queues_drops { queue } else { "" };
-                Ok(ServerResult::Failed(format!("{queue}{why}")))
-            }
-            ServerAction::Purge if held > 0 && self.retries.attempts_left(row.server) == 0 => {
-                Ok(given_up())
-            }
-            ServerAction::Purge => {
-                let result = self.purge(row, held, attempted).await;
-                if result.as_ref().is_err_and(|error| error.code.is_some()) {
-                    attempted.futile_on = Some(row.server);
-                }
-                let was_last = self.retries.attempts_left(row.server) <= 1;
-                if was_last && attempted.futile_on.is_some() { Ok(given_up()) } else { result }
-            }
-        }
-    }
-
-    /// Whether a server that holds nothing can have no log on its disk either, although it has
-    /// failed an attempt. That matters only while repairs are off, since a purge settles it.
-    async fn hides_nothing(&self, row: &ServerDeletion) -> bool {
-        let fluss = &*self.deletions.fluss;
-        if self.disabled_reason.is_none() {
-            return false;
-        }
-        let Ok(Control { peer, .. }) = Control::open(&fluss.servers, row.server).await else {
-            return false;
-        };
-        if !row.was_away && peer.opened_at.elapsed() >= self.age {
-            return true;
-        } else if !peer.capabilities.release.deletes_closed_logs() {
-            return false;
-        }
-        // The coordinator removes an assignment once every server has answered its StopReplica.
-        let assigned = fluss.zookeeper.assignment_ids(&fluss.servers).await;
-        assigned.is_ok_and(|ids| self.target.assignments().all(|id| !ids.contains(&id)))
-    }
-
-    async fn purge(
-        &self,
-        row: &ServerDeletion,
-        held: u32,
-        attempted: &mut Attempted,
-    ) -> Result<ServerResult> {
-        match purge::purge(&self.deletions.fluss, row.server, self.target, self.evidence).await? {
-            Purge::Done(purged) => attempted.events.extend(self.describe(row.server, purged)),
-            Purge::IdInUse => {
-                attempted.obsolete = Some("a live table has that id now");
-                return Ok(ServerResult::Holds(held));
-            }
-            // The server holds nothing, and shows no sign of a restart that could hide files. So
-            // the coordinator has finished the deletion itself.
-            Purge::Unproven if held == 0 && !rules::may_have_restarted(row) => {}
-            Purge::Unproven => {
-                return Ok(ServerResult::Failed(format!(
-                    "nothing shows that it was dropped, and ZooKeeper may have lost it; to delete \
-                     these for good, annotate the Engine with {}={}",
-                    annotation::APPROVE,
-                    self.digest
-                )));
-            }
-        }
-        Ok(match self.count(row.server).await? {
-            ServerResult::Holds(1..) => {
-                attempted.futile_on = Some(row.server);
-                ServerResult::Failed("it acknowledged StopReplica, and still holds replicas".into())
-            }
-            result => result,
-        })
-    }
-
-    async fn count(&self, server: ServerId) -> Result<ServerResult> {
-        match self.deletions.tracker.count(server, self.target).await {
-            Err(error) if error.kind == ErrorKind::Unreachable => Ok(ServerResult::Away(format!(
-                "{error}; start it, or add it to the Engine's retiredServers if it is gone for good"
-            ))),
-            counted => counted.map(ServerResult::Holds),
-        }
-    }
-
-    fn describe(&self, server: ServerId, Purged { held, hidden }: Purged) -> Vec<StatusMessage> {
-        let target = self.target;
-        let mut events = Vec::new();
-        if held + hidden > 0 {
-            let replicas = text::count(held + hidden, "replica");
-            let own = if self.queues_drops {
-                "; the coordinator's own is lost or still queued"
-            } else {
-                ""
-            };
-            events.push(Reason::StopReplicaResent.because(format!(
-                "re-sent StopReplica to server {server} for {replicas} of {target}{own}"
-            )));
-        }
-        if hidden > 0 {
-            events.push(Reason::FilesMayRemain.because(format!(
-                "server {server} restarted with logs of {target}; they are deleted, but its kv-* \
-                 directories for that id, and remote files, may remain"
-            )));
-        }
-        events
-    }
 }

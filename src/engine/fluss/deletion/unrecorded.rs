@@ -16,7 +16,8 @@ use super::{
     assignments::{Placement, UnlistedAssignment},
     known_ids::KnownIds,
     purge,
-    repair::{DeletionRepair, DeletionRetries},
+    repair::DeletionRepair,
+    retries::DeletionRetries,
     rules::CatalogState,
 };
 use crate::{

@@ -37,6 +37,7 @@ pub struct Metrics {
     reconcile_time: Timings<1>,
     engine_calls: Family<Labels<3>, Counter>,
     engine_time: Timings<1>,
+    scan_time: Histogram,
     repairs: ByKind,
     leftovers: ByKind,
 }
@@ -59,6 +60,7 @@ impl Metrics {
             reconcile_time: Family::new_with_constructor(timing),
             engine_calls: Family::default(),
             engine_time: Family::new_with_constructor(timing),
+            scan_time: timing(),
             repairs: at_zero(&REPAIRS),
             leftovers: at_zero(&LEFTOVERS),
         }
@@ -85,6 +87,12 @@ impl Metrics {
             Unit::Seconds,
             self.engine_time.clone(),
         );
+        all.register_with_unit(
+            "scan",
+            "Time in a scan of a whole cluster",
+            Unit::Seconds,
+            self.scan_time.clone(),
+        );
         all.register("repairs", "Repairs that were made", self.repairs.clone());
         all.register(
             "leftovers",
@@ -110,6 +118,10 @@ impl Metrics {
             .get_or_create(&[("driver", driver), ("call", call), ("outcome", outcome)])
             .inc();
         self.engine_time.get_or_create(&[("driver", driver)]).observe(took.as_secs_f64());
+    }
+
+    pub fn scanned(&self, took: Duration) {
+        self.scan_time.observe(took.as_secs_f64());
     }
 
     /// Counts an Event, if it reports a repair or something that may remain in an engine.

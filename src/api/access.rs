@@ -1,7 +1,5 @@
 //! Decides what a Table may do on an Engine, from the Engine's `spec.access`.
 
-use kube::api::ObjectMeta;
-
 use super::{engine::Engine, table::Table};
 
 /// What a Table may do in its database. Each grant includes the ones before it.
@@ -14,13 +12,12 @@ pub enum Grant {
 
 impl Engine {
     pub fn grant(&self, table: &Table) -> Grant {
-        self.grant_to(&table.metadata, &table.spec.database)
+        self.grant_to(table.metadata.namespace.as_deref().unwrap_or_default(), &table.spec.database)
     }
 
-    /// Returns the grant for a Table with this metadata. A Table in the Engine's own namespace may
+    /// Returns the grant for a Table in that namespace. A Table in the Engine's own namespace may
     /// do everything, and any other gets the most generous rule that matches.
-    pub fn grant_to(&self, table: &ObjectMeta, database: &str) -> Grant {
-        let namespace = table.namespace.as_deref().unwrap_or_default();
+    pub fn grant_to(&self, namespace: &str, database: &str) -> Grant {
         if self.metadata.namespace.as_deref() == Some(namespace) {
             return Grant::UseAndDrop;
         }

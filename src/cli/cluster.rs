@@ -81,7 +81,7 @@ impl Cluster {
     /// Parses `namespace/name`, or a bare name in the command's namespace.
     pub fn key(&self, name: &str) -> anyhow::Result<Key> {
         let (namespace, name) = name.split_once('/').unwrap_or((&self.namespace, name));
-        let key = Key { namespace: namespace.into(), name: name.into() };
+        let key = Key::new(namespace, name);
         if !key.is_valid() {
             bail!("no resource can be named {name:?} in namespace {namespace:?}");
         }
@@ -92,7 +92,7 @@ impl Cluster {
         let api = Api::<DeserializeGuard<K>>::namespaced(self.client.clone(), &key.namespace);
         let read = client::call(&format!("read {} {key}", K::NAME), api.get_opt(&key.name)).await;
         let Some(found) = read.map_err(|why| self.with_address(why))? else { return Ok(None) };
-        Ok(Some(found.0.map_err(|object| undecodable::<K>(&object.metadata, &object))?))
+        Ok(Some(found.0.map_err(|object| undecodable::<K>(key, &object))?))
     }
 
     pub async fn get<K: Kind>(&self, key: &Key) -> anyhow::Result<K> {
@@ -124,7 +124,9 @@ impl Cluster {
         for object in listed {
             match object.0 {
                 Ok(resource) => decoded.push(resource),
-                Err(invalid) => screen::warn(undecodable::<K>(&invalid.metadata, &invalid)),
+                Err(invalid) => {
+                    screen::warn(undecodable::<K>(&Key::of(&invalid.metadata), &invalid))
+                }
             }
         }
         Ok(decoded)
@@ -138,7 +140,7 @@ impl Cluster {
     pub async fn jobs_of(&self, table: &Table) -> anyhow::Result<Vec<AlterJob>> {
         let Key { namespace, name } = Key::of(&table.metadata);
         let mut jobs: Vec<AlterJob> = self.list(Some(&namespace)).await?;
-        jobs.retain(|job| job.spec.table_ref.name == name);
+        jobs.retain(|job| job.spec.table_ref.name == *name);
         jobs.sort_by_key(|job| job.metadata.creation_timestamp.clone());
         Ok(jobs)
     }

@@ -205,8 +205,8 @@ fn choose(
 /// A table with an owner marker keeps the name of its Table, so that the manifest owns it again.
 fn marked_name(live: &LiveTable) -> Option<String> {
     let Marker::Owner(owner) = &live.marker else { return None };
-    let key = Key { namespace: owner.namespace.clone(), name: owner.name.clone() };
-    (key.is_valid() && key.name.len() <= 200).then_some(key.name)
+    let key = Key::new(&owner.namespace, &owner.name);
+    (key.is_valid() && key.name.len() <= 200).then(|| owner.name.clone())
 }
 
 fn document(Imported { manifest, left_out }: &Imported) -> String {

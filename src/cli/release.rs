@@ -148,7 +148,7 @@ async fn unmark(cluster: &Cluster, targets: &mut Targets, table: &Table) -> anyh
     let Some(live) = target.driver.describe(&path).await? else { return Ok(()) };
     let Some(owner) = live.marker.writer() else { return Ok(()) };
     let is_held = table.status.as_ref().is_some_and(|status| ownership::is_recorded(status, &live));
-    if (&owner.namespace, &owner.name) == (&key.namespace, &key.name)
+    if Key::new(&owner.namespace, &owner.name) == key
         && (is_held || Some(&owner.uid) == table.metadata.uid.as_ref())
     {
         target.driver.mark(&path, &live, None).await?;

@@ -47,7 +47,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     let manifest = json!({
         "apiVersion": API_VERSION,
         "kind": "AlterJob",
-        "metadata": {"name": name, "namespace": key.namespace},
+        "metadata": {"name": name, "namespace": *key.namespace},
         "spec": {"tableRef": {"name": table.name_any()}, "changes": changes},
     });
     if options.dry_run {
@@ -79,8 +79,7 @@ fn of_table(table: Table, id: Option<TableId>) -> anyhow::Result<(Table, Vec<Val
 
 async fn of_job(cluster: &Cluster, key: &Key) -> anyhow::Result<(Table, Vec<Value>)> {
     let job: AlterJob = cluster.get(key).await?;
-    let table: Table =
-        cluster.get(&Key { name: job.spec.table_ref.name.clone(), ..key.clone() }).await?;
+    let table: Table = cluster.get(&key.with_name(&job.spec.table_ref.name)).await?;
     let steps = job.status.iter().flat_map(|status| &status.steps);
     let losses = steps.filter(|step| step.destructive && step.state == StepState::Done);
     let (for_good, recoverable): (Vec<_>, Vec<_>) =

@@ -77,8 +77,8 @@ impl EngineAccess {
             owner: Owner {
                 written_for: None,
                 installation: context.installation.clone(),
-                namespace,
-                name,
+                namespace: namespace.to_string(),
+                name: name.to_string(),
                 uid,
                 created: false,
             },

@@ -4,7 +4,6 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use jiff::Timestamp;
-use kube::Resource;
 use prometheus_client::{collector::Collector, encoding::DescriptorEncoder, metrics::MetricType};
 
 use super::{
@@ -155,14 +154,13 @@ impl Tally<'_> {
     }
 
     fn count_jobs(&mut self) {
-        for_each(&self.context.jobs, |job, summary| {
+        for_each(&self.context.jobs, |_, summary| {
             let table = self.context.tables.get(&summary.table);
             let engine = table.as_ref().and_then(|table| Some(&table.summary()?.engine));
             let labels = with(&self.label(engine), "phase", summary.phase);
             self.add("jobs", labels.clone(), 1);
             if !summary.phase.is_final() {
-                let created = job.meta().creation_timestamp.as_ref();
-                self.age("job_age_seconds", labels, created.map(|time| time.0));
+                self.age("job_age_seconds", labels, summary.created_at);
             }
         });
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::runtime::{Key, Kind, has_finalizer};
 use crate::{
     api::{
@@ -30,6 +32,7 @@ impl Kind for Engine {
 pub struct JobSummary {
     pub table: Key,
     pub phase: Phase,
+    pub created_at: Option<Timestamp>,
 }
 
 /// A job is indexed by the key of its Table.
@@ -43,8 +46,9 @@ impl Kind for AlterJob {
     }
 
     fn into_summary(self) -> JobSummary {
-        let table = Key { name: self.spec.table_ref.name.clone(), ..Key::of(&self.metadata) };
-        JobSummary { table, phase: self.phase() }
+        let table = Key::of(&self.metadata).with_name(&self.spec.table_ref.name);
+        let created_at = self.metadata.creation_timestamp.as_ref().map(|time| time.0);
+        JobSummary { table, phase: self.phase(), created_at }
     }
 
     fn index_terms(summary: &JobSummary) -> Vec<String> {
@@ -117,7 +121,7 @@ impl Kind for Table {
 }
 
 pub fn engine_key(table: &Table) -> Key {
-    Key { namespace: table.engine_namespace().into(), name: table.spec.engine_ref.name.clone() }
+    Key::new(table.engine_namespace(), &table.spec.engine_ref.name)
 }
 
 fn next_work(Table { metadata, spec, status }: &Table) -> Option<WorkClass> {

@@ -6,6 +6,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -26,16 +27,14 @@ impl<K: Clone + Eq + Hash> KeyedSemaphore<K> {
     }
 
     /// Waits for a permit for `key`. Permits are given in the order in which they were asked for.
-    pub async fn acquire(&self, key: &K) -> Permit {
-        let queue = {
-            let mut queues = self.queues.lock();
-            queues.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let queue = Arc::new(Semaphore::new(self.at_once));
-                queues.retain(|_, queue| queue.strong_count() > 0);
-                queues.insert(key.clone(), Arc::downgrade(&queue));
-                queue
-            })
-        };
-        Permit { _permit: queue.acquire_owned().await.ok() }
+    pub fn acquire(&self, key: &K) -> BoxFuture<'static, Permit> {
+        let mut queues = self.queues.lock();
+        let queue = queues.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let queue = Arc::new(Semaphore::new(self.at_once));
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            queues.insert(key.clone(), Arc::downgrade(&queue));
+            queue
+        });
+        queue.acquire_owned().map(|permit| Permit { _permit: permit.ok() }).boxed()
     }
 }

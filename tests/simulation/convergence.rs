@@ -40,6 +40,11 @@ const ADVICE: [&str; 15] = [
     "RepairFailed",
 ];
 
+/// The faults whose advice is to restart the coordinator, and those for which it is a tablet server.
+const COORDINATOR_FAULTS: [&str; 1] = ["NeverActivated"];
+const SERVER_FAULTS: [&str; 4] =
+    ["FollowerAhead", "MissedElections", "NeedsRestart", "RepairFailed"];
+
 fn reason(object: &Value) -> &str {
     text(&condition(object, "Ready")["reason"])
 }
@@ -60,7 +65,8 @@ impl Harness {
                     && (world.unsettled().any(|it| ADVICE.contains(&reason(it)))
                         || world.unproven_drop().is_some()
                         || world.has_refused_move()
-                        || world.obstacle_to_move("cancel_rebalance").is_some())
+                        || world.obstacle_to_move("cancel_rebalance").is_some()
+                        || !world.restarts_for_move().is_empty())
             };
             let is_done = |world: &World| is_quiet(world) && world.unmet_condition().is_none();
             if !self.wait(PATIENCE, |world| has_advice(world) || is_done(world)).await {
@@ -92,13 +98,37 @@ impl World {
         self.unproven_in_ledger().or_else(|| self.unproven_in_finding())
     }
 
-    /// Returns the text of a finding that has `phrase` in it, if a move is waiting.
-    fn obstacle_to_move(&self, phrase: &str) -> Option<String> {
+    /// Returns the Engine's findings, if a move is waiting.
+    fn findings_beside_move(&self) -> Vec<Value> {
         let engine = self.object("Engine", "engine");
         let waits = |kind: &&str| condition(&engine, kind)["status"] == "False";
-        ["Drained", "Rebalanced"].into_iter().find(waits)?;
-        let mut details = items(&engine["status"]["findings"]).map(|it| text(&it["detail"]));
+        let is_waiting = ["Drained", "Rebalanced"].iter().any(waits);
+        items(&engine["status"]["findings"]).filter(|_| is_waiting).cloned().collect()
+    }
+
+    /// Returns the text of a finding that has `phrase` in it, if a move is waiting.
+    fn obstacle_to_move(&self, phrase: &str) -> Option<String> {
+        let findings = self.findings_beside_move();
+        let mut details = findings.iter().map(|it| text(&it["detail"]));
         details.find(|it| it.contains(phrase)).map(String::from)
+    }
+
+    /// Returns the kinds of the findings that ask for a restart, if a move is waiting.
+    fn restarts_for_move(&self) -> Vec<&'static str> {
+        let findings = self.findings_beside_move();
+        let is_found = |kind: &&str| findings.iter().any(|it| it["kind"] == *kind);
+        COORDINATOR_FAULTS.into_iter().chain(SERVER_FAULTS).filter(is_found).collect()
+    }
+
+    /// Makes the restart that the advice for this fault names, if it names one.
+    fn restart_for(&mut self, fault: &str) {
+        if COORDINATOR_FAULTS.contains(&fault) {
+            self.note("the user restarts the coordinator");
+            self.fluss.stop_coordinator();
+            self.fluss.start_coordinator();
+        } else if SERVER_FAULTS.contains(&fault) {
+            SERVERS.into_iter().for_each(|id| self.restart_server(id));
+        }
     }
 
     fn unproven_in_finding(&self) -> Option<(Value, String)> {
@@ -134,14 +164,9 @@ impl World {
             ["TooFewServers", "CannotMove"].contains(&text(&it["reason"]))
                 || text(&it["message"]).contains("this user may not see")
                 || (it["status"] == "False"
-                    && [
-                        "restart",
-                        "remove this bucket's log",
-                        "to delete it for good",
-                        "repair: Cluster",
-                    ]
-                    .into_iter()
-                    .any(says))
+                    && ["remove this bucket's log", "to delete it for good", "repair: Cluster"]
+                        .into_iter()
+                        .any(says))
         })
     }
 
@@ -166,6 +191,7 @@ impl World {
             self.note("the user cancels the rebalance");
             self.fluss.cancel_rebalance(None).unwrap();
         }
+        self.restarts_for_move().into_iter().for_each(|fault| self.restart_for(fault));
         if let Some((entry, digest)) = self.unproven_drop() {
             self.audit.written_off.push(entry);
             self.annotate(&self.object("Engine", "engine"), "approve", &digest);
@@ -195,15 +221,7 @@ impl World {
                 (_, "JobFailed" | "Cancelled" | "PlanRepeats") => {
                     jobs.iter().for_each(|job| self.delete("AlterJob", name(job)));
                 }
-                (_, "NeverActivated") => {
-                    self.note("the user restarts the coordinator");
-                    self.fluss.stop_coordinator();
-                    self.fluss.start_coordinator();
-                }
-                (_, "FollowerAhead" | "MissedElections" | "NeedsRestart" | "RepairFailed") => {
-                    SERVERS.into_iter().for_each(|id| self.restart_server(id));
-                }
-                _ => {}
+                (_, fault) => self.restart_for(fault),
             }
         }
         self.check();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::script::{Product::Fluss, on};
 use crate::{
     api::{AlterJob, Table},
-    controller::runtime::{Cached, Kind},
+    controller::runtime::{Cached, Dictionary, Kind, Received},
 };
 
 const COUNT: usize = 10_000;
@@ -32,8 +32,15 @@ fn a_typed_store_takes_more_memory() {
 
 /// Returns what it has allocated, so that no later measurement reuses that memory.
 fn compare<K: Kind>(object: &Value) -> impl Sized + use<K> {
-    let (compressed, cached) = measure(|| Cached::<K>::deserialize(object).unwrap());
-    let (typed, decoded) = measure(|| K::deserialize(object).unwrap());
+    // Each copy has a name of its own, as the resources of a real store do.
+    let copy = || {
+        let text = object.to_string().replace("\"a\"", &format!("\"{}\"", fastrand::u64(..)));
+        serde_json::from_str::<Value>(&text).unwrap()
+    };
+    let dictionary = Dictionary::default();
+    let (compressed, cached) =
+        measure(|| Cached::<K>::new(&Received::deserialize(copy()).unwrap(), &dictionary));
+    let (typed, decoded) = measure(|| K::deserialize(copy()).unwrap());
     println!("{COUNT} {}s: {compressed} MiB as stored, {typed} MiB typed", K::NAME);
     assert!(compressed < typed);
     (cached, decoded)

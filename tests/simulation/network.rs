@@ -16,7 +16,7 @@ use tokio_util::codec::LengthDelimitedCodec;
 use super::{
     destructive_checks::{ELECTIONS, Sent},
     faulty_link::{Call, Failure, FaultyLink},
-    fluss::{Node, SERVERS},
+    fluss::{Node, SERVERS, reply_frame},
     noise::{garble, garbled},
     world::World,
 };
@@ -79,15 +79,11 @@ impl FaultyLink {
                     )
                 })
             };
-            let (kind, body) = match self.carry(describe(node, key, &body), sent, deliver).await {
-                Ok(Some(Ok(body))) => (0, body),
-                Ok(Some(Err((code, text)))) => {
-                    (1, ErrorResponse { code, message: Some(text) }.encode_to_vec())
-                }
+            let mut frame = match self.carry(describe(node, key, &body), sent, deliver).await {
+                Ok(Some(answer)) => reply_frame(id, answer),
                 Err(Failure::Silent) => continue,
                 Ok(None) | Err(Failure::Broken) => break,
             };
-            let mut frame = [&[kind], &id.to_be_bytes()[..], &body].concat();
             if let Some(rng) = self.world.lock().garbles(false) {
                 garble(rng, &mut frame);
             }

@@ -32,7 +32,7 @@ pub async fn plan(
     {
         return Ok(None);
     }
-    let table_key = Key { name: job.spec.table_ref.name.clone(), ..key };
+    let table_key = key.with_name(&job.spec.table_ref.name);
     let declared =
         all.tables.iter().map(|it| &it.resource).find(|it| Key::of(&it.metadata) == table_key);
     let mut table = match (declared, &planner.cluster) {

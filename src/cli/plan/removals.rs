@@ -38,7 +38,7 @@ pub async fn plan(
         }
     }
     if let Some((cluster, selector)) = planner.cluster.as_ref().zip(prune) {
-        let mut namespaces = BTreeSet::from_iter(kept.keys().map(|key| &key.namespace));
+        let mut namespaces = BTreeSet::from_iter(kept.keys().map(|key| &*key.namespace));
         if namespaces.is_empty() {
             namespaces.insert(&cluster.namespace);
         }

@@ -105,7 +105,7 @@ async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
     let engines = cluster.list::<Engine>(scope).await?;
     let tables = cluster.list::<Table>(scope).await?;
     let name = |meta: &ObjectMeta| {
-        if scope.is_some() { Key::of(meta).name } else { Key::of(meta).to_string() }
+        if scope.is_some() { Key::of(meta).name.to_string() } else { Key::of(meta).to_string() }
     };
     let engine_row = |engine: &Engine| {
         let status = engine.status.clone().unwrap_or_default();

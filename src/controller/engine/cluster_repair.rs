@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use kube::Resource;
 use tokio::time::Instant;
 
 use crate::{
@@ -214,7 +213,8 @@ fn scope<'a>(
     };
     add_ledger(engine.status.as_ref().map_or(&[], |status| &status.deletions));
     context.for_tables_of(&Key::of(&engine.metadata), |table, summary| {
-        let is_granted = engine.grant_to(table.meta(), &summary.path.database) > Grant::Nothing;
+        let is_granted =
+            engine.grant_to(table.namespace(), &summary.path.database) > Grant::Nothing;
         if is_granted && (summary.only_observes || summary.has_loss) {
             untouchable.insert(summary.path.clone());
         }

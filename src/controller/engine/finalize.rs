@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use kube::Resource;
 use tokio::time::Instant;
 
 use crate::{
@@ -30,8 +29,8 @@ pub async fn keep_finalizer(
     let mut may_drop = false;
     let mut is_dropping = false;
     context.for_tables_of(&engine.key(), |table, summary| {
-        let needs_engine = ((summary.drops && !table.is_deleted()) || has_finalizer(table.meta()))
-            && engine.grant_to(table.meta(), &summary.path.database) > Grant::Nothing;
+        let needs_engine = ((summary.drops && !table.is_deleted()) || table.has_finalizer())
+            && engine.grant_to(table.namespace(), &summary.path.database) > Grant::Nothing;
         may_drop |= needs_engine;
         is_dropping |= needs_engine && table.is_deleted();
     });

@@ -2,7 +2,6 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use kube::Resource;
 use tokio::time::Instant;
 
 use super::{
@@ -70,8 +69,9 @@ impl Reconciler for EngineReconciler {
             context.for_tables_of(key, |table, _| context.table_queue.wake(&table.key()));
             return Ok(Next::Never);
         };
-        if memory.uid != cached.meta().uid {
-            *memory = EngineMemory { uid: cached.meta().uid.clone(), ..EngineMemory::default() };
+        if memory.uid.as_deref() != cached.uid() {
+            *memory =
+                EngineMemory { uid: cached.uid().map(String::from), ..EngineMemory::default() };
         }
         let mut engine = match cached.decode() {
             Ok(engine) => Draft::new(&context.runtime, &context.engines, engine),

@@ -319,7 +319,7 @@ impl<'a> Restarter<'a> {
     fn pods(&self, engine: &Engine) -> Pods<'a> {
         Pods {
             client: &self.context.runtime.client,
-            namespace: Key::of(&engine.metadata).namespace,
+            namespace: Key::of(&engine.metadata).namespace.to_string(),
         }
     }
 }

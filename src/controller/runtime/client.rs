@@ -9,14 +9,14 @@ use json_patch::{AddOperation, PatchOperation, ReplaceOperation, jsonptr::Pointe
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, GetParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
     core::{Request, request},
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{cached::Cached, error::KubeError, key::Key, kind::Kind};
+use super::{error::KubeError, key::Key, kind::Kind, received::Received};
 use crate::api::{FINALIZER, annotation};
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -37,17 +37,20 @@ pub async fn call<T>(
     }
 }
 
-fn api<K: Kind>(client: &Client, key: &Key) -> Api<Cached<K>> {
-    Api::namespaced(client.clone(), &key.namespace)
-}
-
 /// Reads past any cache. Returns `None` only if there is no such resource.
-pub async fn get<K: Kind>(client: &Client, key: &Key) -> Result<Option<Cached<K>>, KubeError> {
+pub async fn get<K: Kind>(client: &Client, key: &Key) -> Result<Option<Received>, KubeError> {
     // Users write these names, and they go into a URL.
     if !key.is_valid() {
         return Ok(None);
     }
-    call(&format!("read {} {key}", K::NAME), api(client, key).get_opt(&key.name)).await
+    let request = request_for::<K>(&key.namespace).get(&key.name, &GetParams::default());
+    let found = async {
+        match send(client, request).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    };
+    call(&format!("read {} {key}", K::NAME), found).await
 }
 
 /// Replaces the whole status.
@@ -55,8 +58,8 @@ pub async fn write_status<K: Kind>(
     client: &Client,
     meta: &ObjectMeta,
     status: &K::Status,
-) -> Result<Cached<K>, KubeError> {
-    let patch = Patch::<()>::Json(json_patch::Patch(vec![
+) -> Result<Received, KubeError> {
+    let patch = Patch::Json(json_patch::Patch(vec![
         PatchOperation::Replace(ReplaceOperation {
             path: PointerBuf::from_tokens(["metadata", "resourceVersion"]),
             value: json!(meta.resource_version),
@@ -66,8 +69,7 @@ pub async fn write_status<K: Kind>(
             value: json!(status),
         }),
     ]));
-    let key = Key::of(meta);
-    call("write the status", api(client, &key).patch_status(&key.name, &params(), &patch)).await
+    patch_status::<K>(client, &Key::of(meta), &patch).await
 }
 
 /// Merges `fields` into the status, and leaves the rest of it as it is.
@@ -75,12 +77,21 @@ pub async fn merge_status<K: Kind>(
     client: &Client,
     meta: &ObjectMeta,
     fields: Value,
-) -> Result<Cached<K>, KubeError> {
+) -> Result<Received, KubeError> {
     let patch = Patch::Merge(
         json!({"metadata": {"resourceVersion": meta.resource_version}, "status": fields}),
     );
-    let key = Key::of(meta);
-    call("write the status", api(client, &key).patch_status(&key.name, &params(), &patch)).await
+    patch_status::<K>(client, &Key::of(meta), &patch).await
+}
+
+async fn patch_status<K: Kind>(
+    client: &Client,
+    key: &Key,
+    patch: &Patch<Value>,
+) -> Result<Received, KubeError> {
+    let request =
+        request_for::<K>(&key.namespace).patch_subresource("status", &key.name, &params(), patch);
+    call("write the status", send(client, request)).await
 }
 
 /// Adds or removes our finalizer, and sets or removes the record annotation, in one write.
@@ -89,7 +100,7 @@ pub async fn write_metadata<K: Kind>(
     meta: &ObjectMeta,
     has_finalizer: bool,
     record: Option<&str>,
-) -> Result<Cached<K>, KubeError> {
+) -> Result<Received, KubeError> {
     let mut finalizers = meta.finalizers.clone().unwrap_or_default();
     finalizers.retain(|name| name != FINALIZER);
     if has_finalizer {
@@ -101,7 +112,8 @@ pub async fn write_metadata<K: Kind>(
         "annotations": {annotation::RECORD: record},
     }}));
     let key = Key::of(meta);
-    call("write the metadata", api(client, &key).patch(&key.name, &params(), &patch)).await
+    let request = request_for::<K>(&key.namespace).patch(&key.name, &params(), &patch);
+    call("write the metadata", send(client, request)).await
 }
 
 /// Returns `None` if a resource has that name already.
@@ -109,7 +121,7 @@ pub async fn create<K: Kind>(
     client: &Client,
     namespace: &str,
     manifest: &Value,
-) -> Result<Option<Cached<K>>, KubeError> {
+) -> Result<Option<Received>, KubeError> {
     let params = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
     let request = request_for::<K>(namespace).create(&params, manifest.to_string().into());
     let created = async {
@@ -146,7 +158,7 @@ fn request_for<K: Kind>(namespace: &str) -> Request {
     Request::new(K::url_path(&(), Some(namespace)))
 }
 
-async fn send<T: DeserializeOwned>(
+pub(super) async fn send<T: DeserializeOwned>(
     client: &Client,
     request: Result<axum::http::Request<Vec<u8>>, request::Error>,
 ) -> kube::Result<T> {

@@ -5,16 +5,16 @@ use std::{
     time::Duration,
 };
 
-use kube::{Client, Resource, runtime::events::EventType};
+use kube::{Client, runtime::events::EventType};
 use tokio::time::Instant;
 
 use super::{
-    cached::Cached,
     client,
     error::KubeError,
     events::Events,
     key::Key,
     kind::{Kind, has_finalizer},
+    received::{Received, version_number},
     store::Store,
 };
 use crate::{
@@ -122,14 +122,14 @@ impl<'a, K: Kind> Draft<'a, K> {
 
     async fn write(
         &mut self,
-        write: impl Future<Output = Result<Cached<K>, KubeError>>,
+        write: impl Future<Output = Result<Received, KubeError>>,
     ) -> Result<(), KubeError> {
         let key = self.key();
         let started = Instant::now();
         match self.store.write(&key, write).await {
             Ok(written) => {
                 if let Some(written) = written {
-                    self.object.meta_mut().clone_from(written.meta());
+                    *self.object.meta_mut() = written.metadata.into();
                 }
                 self.confirmed_at = Some(started);
                 Ok(())
@@ -153,9 +153,7 @@ impl<'a, K: Kind> Draft<'a, K> {
             current = self.store.refresh(&self.runtime.client, &key).await?;
             self.confirmed_at = Some(started);
         }
-        if current
-            .is_some_and(|it| it.meta().resource_version == self.object.meta().resource_version)
-        {
+        if current.is_some_and(|it| it.version() == self.version()) {
             return Ok(());
         }
         Err(KubeError::Conflict { what: format!("act on {} {key}", K::NAME) })
@@ -163,8 +161,11 @@ impl<'a, K: Kind> Draft<'a, K> {
 
     /// Whether the store has a newer version than this, or none.
     pub fn is_outdated(&self) -> bool {
-        let current = self.store.get(&self.key());
-        current.is_none_or(|it| it.meta().resource_version != self.object.meta().resource_version)
+        self.store.get(&self.key()).is_none_or(|it| it.version() != self.version())
+    }
+
+    fn version(&self) -> u64 {
+        version_number(self.object.meta().resource_version.as_deref())
     }
 
     /// Publishes an Event for something that was done, or given up.

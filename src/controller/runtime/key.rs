@@ -1,21 +1,29 @@
 //! The namespace and name of a resource.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use kube::api::ObjectMeta;
 
+/// Stores, queues and timers each hold the key of every resource, so its clones share their text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    pub namespace: String,
-    pub name: String,
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
 }
 
 impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
     pub fn of(meta: &ObjectMeta) -> Self {
-        Self {
-            namespace: meta.namespace.clone().unwrap_or_default(),
-            name: meta.name.clone().unwrap_or_default(),
-        }
+        let ObjectMeta { namespace, name, .. } = meta;
+        Self::new(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
+    }
+
+    /// The key of the resource with that name in the same namespace.
+    pub fn with_name(&self, name: &str) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
     }
 
     /// Whether an object could have these names. Others must not go into a URL.

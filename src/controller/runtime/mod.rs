@@ -13,6 +13,7 @@ mod events;
 mod key;
 mod kind;
 mod lease;
+mod received;
 pub mod scheduler;
 mod store;
 pub mod unreadable;
@@ -27,3 +28,5 @@ pub use kind::{Kind, has_finalizer};
 pub use lease::Lease;
 pub use scheduler::{Next, Queue, Reconciler};
 pub use store::{Difference, Store};
+#[cfg(test)]
+pub use {cached::Dictionary, received::Received};

@@ -191,15 +191,18 @@ impl<R: Reconciler> Scheduler<R> {
         let reconciler = self.reconciler.clone();
         let shutdown = self.shutdown.clone();
         self.running.spawn(async move {
-            let mut next = Some(Next::Never);
-            if let Some(permit) =
-                shutdown.run_until_cancelled(reconciler.admit(&key, &mut memory)).await
-            {
-                // The reconcile reads the store from here on, and so sees what has woken it so far.
-                is_woken.store(false, Ordering::Relaxed);
-                // The future is boxed, so that the keys that still wait stay small.
-                next = Box::pin(reconcile(&*reconciler, &key, &mut memory, permit)).await;
-            }
+            // Every resource may wait here at once, as after a start, so this task is kept small.
+            let permit = tokio::select! {
+                biased;
+                () = shutdown.cancelled() => None,
+                permit = reconciler.admit(&key, &mut memory) => Some(permit),
+            };
+            let Some(permit) = permit else {
+                return Finished { key, memory, next: Some(Next::Never) };
+            };
+            // The reconcile reads the store from here on, and so sees what has woken it so far.
+            is_woken.store(false, Ordering::Relaxed);
+            let next = reconcile(&*reconciler, &key, &mut memory, permit).boxed().await;
             Finished { key, memory, next }
         });
     }

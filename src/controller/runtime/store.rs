@@ -9,21 +9,36 @@ use std::{
     time::Duration,
 };
 
-use kube::{Client, Resource, api::ObjectMeta};
+use kube::{Client, api::ObjectMeta};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::Instant,
+};
 
-use super::{cached::Cached, client, error::KubeError, key::Key, kind::Kind};
+use super::{
+    cached::{Cached, Dictionary},
+    client,
+    error::KubeError,
+    key::Key,
+    kind::Kind,
+    received::Received,
+};
 
 /// The index term of the resources that do not decode. No kind has an empty term of its own.
 const UNREADABLE: &str = "";
+
+/// Each request that is under way takes a connection, and more would only wait in the API server.
+const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Store<K: Kind> {
     /// The namespaces that are watched. If it is empty, all of them are.
     namespaces: Vec<String>,
     state: Mutex<State<K>>,
+    dictionary: Dictionary,
     listener: Listener<K>,
     listed: Notify,
+    requests: Semaphore,
 }
 
 type Listener<K> = Box<dyn Fn(&Cached<K>, Difference) + Send + Sync>;
@@ -94,8 +109,10 @@ impl<K: Kind> Store<K> {
         Self {
             namespaces: namespaces.to_vec(),
             state: Mutex::new(state),
+            dictionary: Dictionary::default(),
             listener: Box::new(listener),
             listed: Notify::new(),
+            requests: Semaphore::new(REQUESTS_AT_ONCE),
         }
     }
 
@@ -109,7 +126,7 @@ impl<K: Kind> Store<K> {
     }
 
     pub fn watches(&self, key: &Key) -> bool {
-        self.namespaces.is_empty() || self.namespaces.contains(&key.namespace)
+        self.namespaces.is_empty() || self.namespaces.iter().any(|it| **it == *key.namespace)
     }
 
     /// Waits until every watch has listed its resources once.
@@ -154,6 +171,7 @@ impl<K: Kind> Store<K> {
         if !self.watches(key) {
             return Ok(None);
         }
+        let _turn = self.requests.acquire().await;
         let before = self.get(key);
         let Some(object) = client::get::<K>(client, key).await? else {
             // A resource that the watch has delivered meanwhile is newer than this answer.
@@ -162,10 +180,10 @@ impl<K: Kind> Store<K> {
             }
             return Ok(None);
         };
-        let object = Arc::new(object);
         self.expect_from_watch(&object);
-        self.apply(object.clone());
-        Ok(Some(object))
+        self.apply(&object);
+        let stored = self.get(key).filter(|it| it.version() == object.version());
+        Ok(Some(stored.unwrap_or_else(|| self.cache(&object))))
     }
 
     /// Makes a write to the resource with that key, and takes in the reply.
@@ -173,12 +191,13 @@ impl<K: Kind> Store<K> {
         &self,
         key: &Key,
         write: impl Future<Output = Result<Reply, KubeError>>,
-    ) -> Result<Option<Arc<Cached<K>>>, KubeError>
+    ) -> Result<Option<Received>, KubeError>
     where
-        Reply: Into<Option<Cached<K>>>,
+        Reply: Into<Option<Received>>,
     {
+        let _turn = self.requests.acquire().await;
         self.state.lock().writes.insert(key.clone(), Write { news: None });
-        let written = write.await.map(|reply| reply.into().map(Arc::new));
+        let written = write.await.map(Into::into);
         let news = self.state.lock().writes.remove(key).and_then(|write| write.news);
         let ours = written.as_ref().ok().and_then(Option::as_ref);
         if let Some(ours) = ours {
@@ -189,12 +208,13 @@ impl<K: Kind> Store<K> {
             (Some(ours), Some((newest, _))) if newest.version() == ours.version() => {}
             (Some(ours), Some((newest, _))) if newest.version() > ours.version() => {
                 let is_gone = self.get(key).is_none();
-                (self.listener)(
-                    &newest,
-                    if is_gone { Difference::Request } else { difference(ours, &newest) },
-                );
+                let difference = difference(&self.cache(ours), &newest);
+                (self.listener)(&newest, if is_gone { Difference::Request } else { difference });
             }
-            (Some(ours), _) => self.state.lock().insert(ours.clone()),
+            (Some(ours), _) => {
+                let ours = self.cache(ours);
+                self.state.lock().insert(ours);
+            }
             (None, Some((newest, difference))) => (self.listener)(&newest, difference),
             (None, None) => {}
         }
@@ -216,14 +236,19 @@ impl<K: Kind> Store<K> {
     }
 
     /// Takes in a version of a resource, unless the store has that one or a later one.
-    pub(super) fn apply(&self, object: Arc<Cached<K>>) {
+    pub(super) fn apply(&self, object: &Received) {
         let known = self.state.lock().entries.get(&object.key()).map(|it| it.object.version());
         if known < Some(object.version()) {
             self.replace(object);
         }
     }
 
-    fn replace(&self, object: Arc<Cached<K>>) {
+    pub(super) fn cache(&self, object: &Received) -> Arc<Cached<K>> {
+        Arc::new(Cached::new(object, &self.dictionary))
+    }
+
+    fn replace(&self, object: &Received) {
+        let object = self.cache(object);
         let before = self.get(&object.key());
         self.state.lock().insert(object.clone());
         match before {
@@ -257,12 +282,12 @@ impl<K: Kind> Store<K> {
 
     /// Takes in one resource of a list. The list wins over anything older than itself, whatever
     /// its version, because versions go back when the cluster's storage is restored.
-    pub(super) fn apply_listed(&self, object: Cached<K>, start: &ListStart) {
+    pub(super) fn apply_listed(&self, object: &Received, start: &ListStart) {
         let is_newer = |entry: &Entry<K>| {
             entry.updated > start.0 && entry.object.version() >= object.version()
         };
         if !self.state.lock().entries.get(&object.key()).is_some_and(is_newer) {
-            self.replace(Arc::new(object));
+            self.replace(object);
         }
     }
 
@@ -270,7 +295,7 @@ impl<K: Kind> Store<K> {
     pub(super) fn end_list(&self, scope: &Option<String>, start: &ListStart, version: u64) {
         let is_missing = |(key, entry): &(&Key, &Entry<K>)| {
             entry.updated <= start.0
-                && scope.as_ref().is_none_or(|namespace| *namespace == key.namespace)
+                && scope.as_ref().is_none_or(|namespace| **namespace == *key.namespace)
         };
         let missing = Vec::from_iter(
             self.state.lock().entries.iter().filter(is_missing).map(|(_, it)| it.object.clone()),
@@ -291,10 +316,10 @@ impl<K: Kind> Store<K> {
     }
 
     fn scope_of(&self, key: &Key) -> Option<String> {
-        if self.namespaces.is_empty() { None } else { Some(key.namespace.clone()) }
+        if self.namespaces.is_empty() { None } else { Some(key.namespace.to_string()) }
     }
 
-    fn expect_from_watch(&self, object: &Cached<K>) {
+    fn expect_from_watch(&self, object: &Received) {
         if let Some(watch) = self.state.lock().watches.get_mut(&self.scope_of(&object.key())) {
             watch.known = watch.known.max(object.version());
             if watch.known > watch.delivered {
@@ -340,7 +365,7 @@ impl<K: Kind> State<K> {
 
     fn remove(&mut self, object: &Cached<K>) -> Option<Entry<K>> {
         let key = object.key();
-        if self.entries.get(&key)?.object.meta().uid != object.meta().uid {
+        if self.entries.get(&key)?.object.uid() != object.uid() {
             return None;
         }
         let entry = self.entries.remove(&key)?;

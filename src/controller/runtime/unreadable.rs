@@ -1,6 +1,6 @@
 //! Reports a resource that this release cannot decode.
 
-use kube::{Resource, runtime::events::EventType};
+use kube::{api::ObjectMeta, runtime::events::EventType};
 use serde_json::json;
 
 use super::{
@@ -19,7 +19,8 @@ pub async fn report<K: Kind>(
     object: &Cached<K>,
     why: StatusMessage,
 ) -> Result<Next, KubeError> {
-    let meta = object.meta();
+    let Some(untyped) = object.untyped() else { return Ok(Next::Never) };
+    let meta = &ObjectMeta::from(untyped.metadata);
     let generation = meta.generation.unwrap_or_default();
     let mut conditions = Conditions::default();
     conditions.set_outcome(&Outcome::Stalled(why.clone()), generation, runtime.clock.now());

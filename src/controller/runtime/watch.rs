@@ -4,16 +4,17 @@
 //! Here each watch is short, and the resources are listed again if one does not end when it should,
 //! falls behind a version that another call has shown, or has gone on for an hour.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, future::join_all};
 use kube::{
-    Api, Client,
-    api::{ListParams, WatchEvent, WatchParams},
+    Client,
+    api::{ListParams, ObjectList, WatchEvent, WatchParams},
+    core::Request,
 };
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::{cached::Cached, kind::Kind, store::Store};
+use super::{client, kind::Kind, received::Received, store::Store};
 use crate::{
     clock::{Backoff, Clock},
     liveness::{Heartbeat, Liveness},
@@ -36,19 +37,17 @@ const GONE: u16 = 410;
 /// Keeps `store` current, and never returns.
 pub async fn run<K: Kind>(store: &Store<K>, client: &Client, clock: &Clock, liveness: &Liveness) {
     let watch = |scope: Option<String>| {
-        let api = match &scope {
-            Some(namespace) => Api::namespaced(client.clone(), namespace),
-            None => Api::all(client.clone()),
-        };
+        let request = Request::new(K::url_path(&(), scope.as_deref()));
         let heartbeat = liveness.register(format!("the watch of {}s", K::NAME), 4 * PAGE_DEADLINE);
-        Watch { store, api, scope, heartbeat }.run(clock)
+        Watch { store, client, request, scope, heartbeat }.run(clock)
     };
     join_all(store.scopes().into_iter().map(watch)).await;
 }
 
 struct Watch<'a, K: Kind> {
     store: &'a Store<K>,
-    api: Api<Cached<K>>,
+    client: &'a Client,
+    request: Request,
     /// The namespace, or `None` for all of them.
     scope: Option<String>,
     heartbeat: Heartbeat,
@@ -103,9 +102,11 @@ impl<K: Kind> Watch<'_, K> {
         let mut params = ListParams::default().limit(PAGE);
         loop {
             self.heartbeat.beat();
-            let page = timeout(PAGE_DEADLINE, self.api.list(&params)).await;
+            let page =
+                client::send::<ObjectList<Received>>(self.client, self.request.list(&params));
+            let page = timeout(PAGE_DEADLINE, page).await;
             let page = page.map_err(|_| WatchError::Stale("a list was not answered"))??;
-            page.items.into_iter().for_each(|object| self.store.apply_listed(object, &start));
+            page.items.iter().for_each(|object| self.store.apply_listed(object, &start));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 let version = page.metadata.resource_version.unwrap_or_default();
@@ -120,11 +121,10 @@ impl<K: Kind> Watch<'_, K> {
         let silent = |_| WatchError::Stale("a watch fell silent");
         let started = Instant::now();
         let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let from = position.version.clone();
-        let mut events = timeout(LONGEST_SILENCE, self.api.watch(&params, &from))
-            .await
-            .map_err(silent)??
-            .boxed();
+        let request =
+            self.request.watch(&params, &position.version).map_err(kube::Error::BuildRequest)?;
+        let events = timeout(LONGEST_SILENCE, self.client.request_events(request)).await;
+        let mut events = events.map_err(silent)??.boxed();
         while let Some(event) =
             timeout(LONGEST_SILENCE, events.try_next()).await.map_err(silent)??
         {
@@ -141,17 +141,15 @@ impl<K: Kind> Watch<'_, K> {
     }
 
     /// Returns the event's version.
-    fn take_in(&self, event: WatchEvent<Cached<K>>) -> Result<String, WatchError> {
+    fn take_in(&self, event: WatchEvent<Received>) -> Result<String, WatchError> {
         Ok(match event {
             WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                let version = object.version();
-                self.store.apply(Arc::new(object));
-                version.to_string()
+                self.store.apply(&object);
+                object.version().to_string()
             }
             WatchEvent::Deleted(object) => {
-                let version = object.version();
-                self.store.remove(&Arc::new(object));
-                version.to_string()
+                self.store.remove(&self.store.cache(&object));
+                object.version().to_string()
             }
             WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
             WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),

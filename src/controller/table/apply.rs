@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kube::{Resource, ResourceExt};
+use kube::ResourceExt;
 
 use super::{namesakes, observe::Observation, status};
 use crate::{
@@ -218,9 +218,8 @@ async fn still_claims(
     path: &TablePath,
     live: &LiveTable,
 ) -> Result<bool, KubeError> {
-    let key = Key { namespace: owner.namespace.clone(), name: owner.name.clone() };
-    let has_its_uid =
-        context.tables.get(&key).is_some_and(|it| it.meta().uid.as_ref() == Some(&owner.uid));
+    let key = Key::new(&owner.namespace, &owner.name);
+    let has_its_uid = context.tables.get(&key).is_some_and(|it| it.uid() == Some(&owner.uid));
     if owner.installation != context.installation && !has_its_uid {
         return Ok(false);
     }
@@ -308,7 +307,7 @@ async fn alter(
         status::write_intent(table, message.clone()).await?;
     }
     table.confirm_current(JUST_WRITTEN).await?;
-    let key = Key { name: name.into(), ..table.key() };
+    let key = table.key().with_name(name);
     let manifest = table.job(name, changes, engine.dialect());
     carry.jobs_created += 1;
     if context
@@ -321,7 +320,7 @@ async fn alter(
         context.jobs.refresh(client, &key).await?;
         return Ok(Progress::Done(Outcome::Waiting(message)));
     }
-    carry.new_job = Some(key.name);
+    carry.new_job = Some(name.into());
     // The edit may remove what kept the table from taking a marker.
     carry.marker_refusal = None;
     Ok(Progress::Again)

@@ -3,8 +3,6 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use kube::Resource;
-
 use crate::{
     api::{Engine, Grant, Management, Table, TableStatus},
     controller::{
@@ -39,9 +37,11 @@ pub fn heir(context: &Context, table: &Table, path: &TablePath, live: &LiveTable
 /// A Table that this release cannot read may name any table of its database.
 fn unreadable_neighbour(context: &Context, table: &Table, path: &TablePath) -> Option<Key> {
     let may_be_heir = |other: &Arc<Cached<Table>>| {
-        other.meta().namespace == table.metadata.namespace
+        Some(other.namespace()) == table.metadata.namespace.as_deref()
             && !other.is_deleted()
-            && other.spec_field("database").is_some_and(|name| name == path.database)
+            && other.untyped().is_some_and(|it| {
+                it.spec.get("database").is_some_and(|name| *name == path.database)
+            })
     };
     context.tables.unreadable().into_iter().find(may_be_heir).map(|other| other.key())
 }

@@ -2,8 +2,6 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use kube::Resource;
-
 use super::{
     apply,
     apply::{Carry, Progress},
@@ -12,7 +10,7 @@ use super::{
     job,
     job::JobMemory,
     observe, ownership, plan,
-    queues::{Permits, Queues},
+    queues::Queues,
     repair,
     repair::{RepairMemory, StateRepair},
     status,
@@ -76,19 +74,26 @@ impl TableReconciler {
 impl Reconciler for TableReconciler {
     const KIND: &'static str = "Table";
     type Memory = TableMemory;
-    type Permit = Permits;
+    type Permit = Permit;
 
-    async fn admit(&self, key: &Key, memory: &mut TableMemory) -> Permits {
-        let table = self.context.tables.get(key);
+    async fn admit(&self, key: &Key, memory: &mut TableMemory) -> Permit {
+        let Context { tables, engines, .. } = &*self.context;
+        let table = tables.get(key);
         let Some((table, summary)) = table.as_ref().and_then(|it| Some((it, it.summary()?))) else {
             // Jobs without a Table share one queue.
-            return self.queues.enter(&Key::default(), None, None).await;
+            return self.queues.enter(&Key::default(), false, None).await;
         };
-        memory.start_afresh_unless(&table.meta().uid);
+        memory.start_afresh_unless(table.uid());
         if table.is_deleted() {
             memory.finalizing.first_seen();
         }
-        self.queues.enter(&summary.engine, summary.work, memory.creation_permit.take()).await
+        if let Some(kept) = memory.creation_permit.take() {
+            return kept;
+        }
+        let is_fluss = engines
+            .get(&summary.engine)
+            .is_some_and(|engine| engine.summary().is_some_and(|it| it.spec.fluss.is_some()));
+        self.queues.enter(&summary.engine, is_fluss, summary.work).await
     }
 
     #[tracing::instrument(name = "Table", skip_all, fields(object = %key))]
@@ -96,13 +101,13 @@ impl Reconciler for TableReconciler {
         &self,
         key: &Key,
         memory: &mut TableMemory,
-        mut permits: Permits,
+        permit: Permit,
     ) -> Result<Next, KubeError> {
         let context = &*self.context;
         let Some(cached) = context.tables.get(key) else {
             return job::run_without_table(context, key).await;
         };
-        memory.start_afresh_unless(&cached.meta().uid);
+        memory.start_afresh_unless(cached.uid());
         let mut table = match cached.decode() {
             Ok(table) => Draft::new(&context.runtime, &context.tables, table),
             Err(why) => {
@@ -138,8 +143,9 @@ impl Reconciler for TableReconciler {
                 subscription.wake_only_when_serving();
             }
             let is_new = table.stored().table_id.is_none() && view.health.is_some();
-            if carry.has_created || is_new {
-                memory.creation_permit = permits.work.take();
+            let is_creating = cached.summary().is_some_and(|it| it.work.is_some());
+            if is_creating && (carry.has_created || is_new) {
+                memory.creation_permit = Some(permit);
             }
         }
         Ok(reported.next)
@@ -185,9 +191,9 @@ impl TableReconciler {
 }
 
 impl TableMemory {
-    fn start_afresh_unless(&mut self, uid: &Option<String>) {
-        if self.uid != *uid {
-            *self = Self { uid: uid.clone(), ..Self::default() };
+    fn start_afresh_unless(&mut self, uid: Option<&str>) {
+        if self.uid.as_deref() != uid {
+            *self = Self { uid: uid.map(String::from), ..Self::default() };
         }
     }
 }

@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use kube::Resource;
 use tokio::time::Instant;
 
 use crate::{
@@ -149,7 +148,7 @@ fn needs_finalizer(table: &Table) -> bool {
 pub fn wake_engine_for_finalizer(context: &Context, table: &Table) {
     let key = engine_key(table);
     let is_settled =
-        context.engines.get(&key).is_some_and(|it| has_finalizer(it.meta()) && !it.is_deleted());
+        context.engines.get(&key).is_some_and(|it| it.has_finalizer() && !it.is_deleted());
     if !is_settled {
         context.engine_queue.wake(&key);
     }

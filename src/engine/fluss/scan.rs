@@ -71,7 +71,7 @@ pub struct FlussScan {
 /// What the last scan of a large cluster found, which the next one only has to confirm.
 #[derive(Default)]
 struct LastScan {
-    listed: Vec<TablePath>,
+    listed: Arc<[TablePath]>,
     /// One entry for each listed table, which is `None` unless the table was healthy.
     known: Vec<Option<Known>>,
     at: Option<Instant>,
@@ -131,7 +131,8 @@ async fn list(fluss: &FlussClient) -> Result<Listing> {
     }
     let plan = rebalance::latest(&fluss.servers).await;
     let tags = rebalance::tags(fluss).await;
-    Ok(Listing { tables: catalog::tables(&fluss.servers).await?, assignments, plan, tags })
+    let tables = catalog::tables(&fluss.servers).await?.into();
+    Ok(Listing { tables, assignments, plan, tags })
 }
 
 /// Asks the coordinator about every table. Returns one result for each path.
@@ -187,13 +188,13 @@ impl LastScan {
     }
 
     /// Takes out what is known of each table. The list is usually the last one, in the same order.
-    fn recall(&mut self, listed: &[TablePath]) -> Vec<Option<Known>> {
+    fn recall(&mut self, listed: &Arc<[TablePath]>) -> Vec<Option<Known>> {
         let known = mem::take(&mut self.known);
-        if self.listed == listed {
+        let before = mem::replace(&mut self.listed, listed.clone());
+        if before == *listed {
             return known;
         }
-        let before = mem::replace(&mut self.listed, listed.to_vec());
-        let mut by_path: HashMap<_, _> = before.into_iter().zip(known).collect();
+        let mut by_path: HashMap<_, _> = before.iter().zip(known).collect();
         listed.iter().map(|path| by_path.remove(path).flatten()).collect()
     }
 
@@ -235,7 +236,7 @@ mod tests {
     #[test]
     fn each_table_is_recalled_by_its_name_wherever_the_list_has_it() {
         let list = |ids: &[i64]| {
-            Vec::from_iter(
+            Arc::from_iter(
                 ids.iter().map(|id| TablePath { database: "d".into(), table: format!("t{id}") }),
             )
         };

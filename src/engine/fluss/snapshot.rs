@@ -19,7 +19,7 @@ use crate::{
 /// The names and ids that a cluster has.
 #[derive(Clone, Debug)]
 pub struct Listing {
-    pub tables: Vec<TablePath>,
+    pub tables: Arc<[TablePath]>,
     /// The ids that have an assignment in ZooKeeper. They are read before `tables`.
     pub assignments: Result<BTreeSet<AssignmentId>, EngineError>,
     /// The latest rebalance. It is read before `tables`, and so are the tags.

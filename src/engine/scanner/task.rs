@@ -11,7 +11,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::subscriptions::Subscriptions;
-use crate::liveness::{Heartbeat, Liveness};
+use crate::{
+    liveness::{Heartbeat, Liveness},
+    metrics::METRICS,
+};
 
 /// No server announces that it has begun to lead, so tables with a pending leader are checked
 /// between scans. Most serve within milliseconds, so the pause starts short and doubles.
@@ -168,7 +171,10 @@ async fn run<S: Scan>(mut scan: S, shared: Arc<Shared<S::Snapshot>>, heartbeat: 
             last_full_scan = started;
         }
         match timeout(LONGEST_SCAN, scan.scan(&shared.subscriptions, extent)).await {
-            Ok(Some(snapshot)) => shared.publish(snapshot, started),
+            Ok(Some(snapshot)) => {
+                METRICS.scanned(started.elapsed());
+                shared.publish(snapshot, started);
+            }
             Ok(None) => {}
             Err(_) => {
                 tracing::warn!("a scan of an engine took over {LONGEST_SCAN:?}, and was given up")

@@ -191,8 +191,8 @@ impl Fluss {
                 Bucket { path, replicas, record: None, acknowledged, owed: None, is_noticed };
             self.buckets.insert(id, bucket);
         }
-        let id = TableId(table.id);
-        self.coordinate(|bucket| bucket.table == id, &[]);
+        let first_of = |id| BucketId { table: TableId(id), partition: None, number: 0 };
+        self.coordinate(first_of(table.id)..first_of(table.id + 1), &[]);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::RangeBounds,
     time::Duration,
 };
 
@@ -24,7 +25,10 @@ impl Fluss {
         self.mail.retain(|_, mail| {
             !matches!(
                 mail,
-                Mail::NotifyLeaderAndIsr(..) | Mail::StopReplica(..) | Mail::DropTimeout(_)
+                Mail::NotifyLeaderAndIsr(..)
+                    | Mail::StopReplica(..)
+                    | Mail::StopMovedReplica(..)
+                    | Mail::DropTimeout(_)
             )
         });
     }
@@ -38,7 +42,7 @@ impl Fluss {
             self.buckets.values_mut().for_each(|bucket| bucket.is_noticed = true);
             self.overlooked.clear();
             self.written_off = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
-            self.coordinate(|_| true, &SERVERS);
+            self.coordinate(.., &SERVERS);
             let dead = Vec::from_iter(self.buckets.keys().copied().filter(|id| !self.is_live(*id)));
             self.send_stop_replica(&dead);
             self.restart_rebalance();
@@ -51,18 +55,18 @@ impl Fluss {
             let absent = SERVERS.into_iter().filter(|id| !self.is_registered(*id)).collect();
             let before = std::mem::replace(&mut self.written_off, absent);
             let back = Vec::from_iter(before.difference(&self.written_off).copied());
-            self.coordinate(|_| true, &back);
+            self.coordinate(.., &back);
         }
     }
 
     /// Brings the LeaderAndIsr records in line with the live servers. Changed records go to every
     /// replica, and all go to `newcomers`.
-    pub(super) fn coordinate(&mut self, is_chosen: impl Fn(&BucketId) -> bool, newcomers: &[i32]) {
+    pub(super) fn coordinate(&mut self, chosen: impl RangeBounds<BucketId>, newcomers: &[i32]) {
         let live = self.live_servers();
         let version = self.next_number();
         let mut entries = BTreeMap::<i32, Vec<NotifyEntry>>::new();
         let mut news = Vec::new();
-        for (id, bucket) in self.buckets.iter_mut().filter(|(id, _)| is_chosen(id)) {
+        for (id, bucket) in self.buckets.range_mut(chosen) {
             if !bucket.is_noticed || bucket.owed.is_some() {
                 continue;
             }
@@ -158,10 +162,7 @@ impl Fluss {
     pub(super) fn finish_deletion(&mut self, server: i32, buckets: &[BucketId]) {
         self.server(server).coordinator_epoch = self.coordinator_epoch;
         for id in buckets {
-            // A real server would delete a replica that a later rebalance has moved back to it.
-            if !self.is_live(*id) || !self.buckets[id].replicas.contains(&server) {
-                self.delete_replica(server, *id);
-            }
+            self.delete_replica(server, *id);
             let owed = self.buckets.get_mut(id).and_then(|bucket| bucket.owed.as_mut());
             owed.map(|owed| owed.remove(&server));
         }

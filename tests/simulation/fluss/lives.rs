@@ -80,14 +80,18 @@ impl Fluss {
     pub(super) fn issue_id(&mut self) -> i64 {
         self.last_id += 1;
         let id = self.last_id;
-        let is_other = |it: &BucketId| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id);
         self.lost.backup = None;
-        self.lost.buckets.retain(|bucket, _| is_other(bucket));
-        for server in &mut self.servers {
-            server.disk.retain(|bucket, _| is_other(bucket));
-            server.replicas.retain(|bucket, _| is_other(bucket));
-            server.epochs_at_start.retain(|bucket, _| is_other(bucket));
+        if id <= self.highest_id {
+            let is_other =
+                |it: &BucketId| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id);
+            self.lost.buckets.retain(|bucket, _| is_other(bucket));
+            for server in &mut self.servers {
+                server.disk.retain(|bucket, _| is_other(bucket));
+                server.replicas.retain(|bucket, _| is_other(bucket));
+                server.epochs_at_start.retain(|bucket, _| is_other(bucket));
+            }
         }
+        self.highest_id = self.highest_id.max(id);
         self.happenings.push(Happening::IdIssued(id));
         id
     }

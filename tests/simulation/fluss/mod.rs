@@ -24,7 +24,7 @@ use tokio::time::Instant;
 
 pub use self::{
     catalog::{HIDDEN, MARKER, Table},
-    wire::Node,
+    wire::{Node, reply_frame},
 };
 use crate::{
     engine::fluss::client::wire::messages::{NotifyEntry, Path},
@@ -64,10 +64,14 @@ pub struct Fluss {
     counter: i64,
     /// The last id that was issued. It goes back when ZooKeeper does.
     pub last_id: i64,
+    /// No id above this one has ever been issued.
+    highest_id: i64,
     pub lost: lives::Lost,
     /// The servers that are tagged as offline for good.
     pub tags: BTreeSet<i32>,
     pub plan: Option<rebalance::Plan>,
+    /// The port of each node that is served on loopback, to an operator in another process.
+    pub ports: BTreeMap<Node, u16>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -184,6 +188,8 @@ pub struct Lead {
 enum Mail {
     NotifyLeaderAndIsr(i32, Vec<NotifyEntry>),
     StopReplica(i32, Vec<BucketId>),
+    /// The StopReplica that ends a move, with the bucket's leader epoch at that time.
+    StopMovedReplica(i32, BucketId, i32),
     /// The coordinator stops waiting for this drop, and goes on with the next.
     DropTimeout(Vec<BucketId>),
     /// A leader's request, with the record that it wants.
@@ -257,6 +263,12 @@ impl Fluss {
                     }
                 }
                 Mail::StopReplica(server, buckets) => self.finish_deletion(server, &buckets),
+                Mail::StopMovedReplica(server, bucket, epoch) => {
+                    let replica = self.server(server).replicas.get(&bucket);
+                    if replica.is_none_or(|replica| replica.leader_epoch <= epoch) {
+                        self.finish_deletion(server, &[bucket]);
+                    }
+                }
                 Mail::DropTimeout(buckets) => self.next_drop_after(&buckets),
                 Mail::IsrRequest(bucket, record) => self.decide_isr_change(bucket, record),
                 Mail::IsrReply(bucket, record, is_written) => {

@@ -145,9 +145,10 @@ impl Fluss {
         let old = std::mem::replace(&mut bucket.replicas, to.clone());
         bucket.record.as_mut().unwrap().isr.retain(|it| to.contains(it));
         self.announce_record(id);
+        let epoch = self.buckets[&id].record.as_ref().unwrap().leader_epoch;
         for server in old.into_iter().filter(|it| !to.contains(it)) {
             if self.is_registered(server) {
-                self.send(server, "StopReplica", || Mail::StopReplica(server, vec![id]));
+                self.send(server, "StopReplica", || Mail::StopMovedReplica(server, id, epoch));
             }
             let server = self.server(server);
             if let Some(log) = server.disk.get_mut(&id) {
@@ -185,7 +186,7 @@ impl Fluss {
         record.version = version;
         let what = format!("{} is on {:?}, led by {}", label(id), bucket.replicas, record.leader);
         self.trace(what);
-        self.coordinate(|it| *it == id, &SERVERS);
+        self.coordinate(id..=id, &SERVERS);
     }
 
     pub(super) fn progress(&self) -> ProgressResponse {

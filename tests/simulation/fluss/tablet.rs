@@ -41,7 +41,9 @@ impl Fluss {
             log.is_stranded |= assigned.is_some_and(|replicas| !replicas.contains(&id));
         }
         self.mail.retain(|_, mail| match mail {
-            Mail::NotifyLeaderAndIsr(to, _) | Mail::StopReplica(to, _) => *to != id,
+            Mail::NotifyLeaderAndIsr(to, _)
+            | Mail::StopReplica(to, _)
+            | Mail::StopMovedReplica(to, ..) => *to != id,
             Mail::IsrReply(_, record, _) => record.leader != id,
             Mail::IsrRequest(..) | Mail::DropTimeout(_) => true,
         });

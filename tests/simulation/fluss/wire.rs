@@ -9,7 +9,7 @@ use crate::{
     schema::BucketId,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Node {
     Coordinator,
     Tablet(i32),
@@ -24,6 +24,15 @@ struct ControlHead {
 
 const WRONG_BUCKET_COUNT: i32 = 74;
 
+/// Builds the frame that carries the answer to the request with that id.
+pub fn reply_frame(id: i32, answer: Result<Vec<u8>, Refusal>) -> Vec<u8> {
+    let (kind, body) = match answer {
+        Ok(body) => (0, body),
+        Err((code, text)) => (1, ErrorResponse { code, message: Some(text) }.encode_to_vec()),
+    };
+    [&[kind], &id.to_be_bytes()[..], &body].concat()
+}
+
 fn read<M: Message + Default>(body: Bytes) -> M {
     M::decode(body).unwrap()
 }
@@ -33,6 +42,15 @@ impl Fluss {
         match node {
             Node::Coordinator => self.coordinator,
             Node::Tablet(id) => self.servers[id as usize].process,
+        }
+    }
+
+    /// Returns the host and the port that the node advertises.
+    pub fn address(&self, node: Node) -> (String, u16) {
+        match (self.ports.get(&node), node) {
+            (Some(port), _) => ("127.0.0.1".into(), *port),
+            (None, Node::Coordinator) => ("coordinator".into(), 9124),
+            (None, Node::Tablet(id)) => (id.to_string(), 9124),
         }
     }
 
@@ -241,15 +259,13 @@ impl Fluss {
             let buckets = buckets(table_id, Some(partition_id));
             Some(PartitionMetadata { table_id, name, partition_id, buckets })
         };
-        let server = |id: i32| ServerNode { id, host: id.to_string(), port: 9124, rack: None };
+        let node = |id: i32, node: Node| {
+            let (host, port) = self.address(node);
+            ServerNode { id, host, port: port.into(), rack: None }
+        };
         Some(MetadataResponse {
-            coordinator: Some(ServerNode {
-                id: 0,
-                host: "coordinator".into(),
-                port: 9124,
-                rack: None,
-            }),
-            servers: self.live_servers().into_iter().map(server).collect(),
+            coordinator: Some(node(0, Node::Coordinator)),
+            servers: self.live_servers().into_iter().map(|id| node(id, Node::Tablet(id))).collect(),
             tables: request.tables.into_iter().map(table).collect::<Option<_>>()?,
             partitions: request.partitions.into_iter().map(partition).collect::<Option<_>>()?,
         })
@@ -289,8 +305,8 @@ impl Fluss {
 
     /// Whether a client's request lacks the count of a partition whose table has had another.
     fn is_misrouted(&self, id: BucketId, count: Option<i32>) -> bool {
-        let has_changed =
-            self.tables.values().any(|it| it.id == id.table.0 && it.bucket_count_epoch > 0);
+        let has_changed = self.is_1_0
+            && self.tables.values().any(|it| it.id == id.table.0 && it.bucket_count_epoch > 0);
         has_changed
             && count
                 != Some(self.buckets_of(id.table.0, id.partition.map(|it| it.0)).count() as i32)

@@ -19,7 +19,10 @@ impl Fluss {
         };
         match parts(path)[..] {
             ["coordinators", "active"] if self.coordinator.is_down => None,
-            ["coordinators", "active"] => node(json!({"listeners": "CLIENT://coordinator:9124"})),
+            ["coordinators", "active"] => {
+                let (host, port) = self.address(super::Node::Coordinator);
+                node(json!({"listeners": format!("CLIENT://{host}:{port}")}))
+            }
             ["metadata", "databases", _, "tables", name] => {
                 let table = self.tables.get(name)?;
                 node(json!({"table_id": table.id, "bucket_count_epoch": table.bucket_count_epoch}))

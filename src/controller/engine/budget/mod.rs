@@ -97,7 +97,7 @@ impl BudgetMemory {
         evidence: &Evidence<'_>,
     ) -> Result<(bool, StatusMessage), StatusMessage> {
         let client = &context.runtime.client;
-        let pods = Pods { client, namespace: Key::of(&engine.metadata).namespace };
+        let pods = Pods { client, namespace: Key::of(&engine.metadata).namespace.to_string() };
         // The budgets are read before the pods, so that an eviction in between fails their write.
         let mut budgets = Budgets::read(client, engine).await?;
         let servers = pods.of(&spec.servers).await;
@@ -120,7 +120,7 @@ impl BudgetMemory {
         let nobody = Clearance::default();
         let clearance = cleared.as_ref().map_or(&nobody, |(clearance, _)| clearance);
         budgets.write(&sets, clearance).await?;
-        let is_open = !clearance.are_down && clearance.ours.len() + clearance.theirs.len() > 0;
+        let is_open = clearance.is_open();
         cleared.map(|(_, message)| (is_open, message))
     }
 
@@ -161,7 +161,7 @@ impl BudgetMemory {
             let uids = if theirs.is_empty() { &mut clearance.ours } else { &mut clearance.theirs };
             uids.insert(uid.clone());
         }
-        let is_open = !cleared.is_empty() && !are_down;
+        let is_open = clearance.is_open();
         let which = text::list(cleared.iter().map(|pod| &pod.name));
         let counted = beside.map(|name| format!(", as far as PodDisruptionBudget {name} allows"));
         let counted = counted.unwrap_or_default();

@@ -42,6 +42,13 @@ pub struct Clearance {
     pub are_down: bool,
 }
 
+impl Clearance {
+    /// Whether a pod that is up may be evicted.
+    pub fn is_open(&self) -> bool {
+        !self.are_down && self.ours.len() + self.theirs.len() > 0
+    }
+}
+
 pub struct Budgets<'a> {
     api: Api<PodDisruptionBudget>,
     engine: &'a Engine,

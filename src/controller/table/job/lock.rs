@@ -6,7 +6,7 @@ use crate::{
     api::{AlterJob, Table},
     controller::{
         context::Context,
-        runtime::{Draft, Key, KubeError},
+        runtime::{Draft, KubeError},
     },
     plan::jobs::TableJobs,
     schema::SchemaState,
@@ -62,7 +62,7 @@ pub async fn clear_if_stale(
     if jobs.named(&name).is_some_and(|job| !job.phase().is_final()) {
         return Ok(());
     }
-    let key = Key { name, ..table.key() };
+    let key = table.key().with_name(&name);
     let live = context.jobs.refresh(&context.runtime.client, &key).await?;
     let evidence = match live.as_ref().map(|job| job.summary()) {
         None => "does not exist".into(),

@@ -4,8 +4,9 @@
 //! it was the elected leader when it answered.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
 };
 
 use futures::{StreamExt, future::join_all, stream};
@@ -132,7 +133,7 @@ async fn placement(
         revision: revision.finish(),
         partitions,
         buckets,
-        addresses: BTreeMap::new(),
+        addresses: Arc::default(),
         silences: BTreeMap::new(),
         zookeeper_failure: None,
         min_in_sync: None,
@@ -190,7 +191,12 @@ fn buckets(
         let number = it.bucket;
         Err(ErrorKind::Failed.because(format!("the coordinator lists bucket {number} {fault}")))
     };
-    listed.iter().map(checked).collect()
+    // Each scan keeps this list, so it is given no spare room.
+    let mut buckets = Vec::with_capacity(listed.len());
+    for bucket in listed {
+        buckets.push(checked(bucket)?);
+    }
+    Ok(buckets)
 }
 
 fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetadata) -> Bucket {
@@ -219,29 +225,34 @@ async fn add_answers(
         (server, ask_with_cache(fluss, server, names, buckets).await)
     });
     let replies: BTreeMap<ServerId, _> = join_all(asked).await.into_iter().collect();
+    let with_addresses = |servers: &BTreeSet<ServerId>| {
+        let address = |server| Some((server, replies.get(&server)?.as_ref().ok()?.0.clone()));
+        Arc::new(BTreeMap::from_iter(servers.iter().copied().filter_map(address)))
+    };
+    let mut addresses = BTreeMap::new();
     for status in statuses {
+        let mut answering = BTreeSet::new();
         for Bucket { id, replicas, .. } in &mut status.buckets {
             for (server, leadership) in replicas {
                 let answer = match replies.get(server) {
-                    Some(Ok((address, answers))) => {
-                        let Some(answer) = answers.get(id) else { continue };
-                        answer.as_ref().map(|leads| (address, *leads))
-                    }
-                    Some(Err(error)) => Err(error),
-                    None => continue,
+                    Some(Ok((_, answers))) => answers.get(id).map(Result::as_ref),
+                    Some(Err(error)) => Some(Err(error)),
+                    None => None,
                 };
                 match answer {
-                    Ok((address, leads)) => {
+                    Some(Ok(leads)) => {
                         *leadership =
-                            if leads { Leadership::Leads } else { Leadership::DoesNotLead };
-                        status.addresses.entry(*server).or_insert_with(|| address.clone());
+                            if *leads { Leadership::Leads } else { Leadership::DoesNotLead };
+                        answering.insert(*server);
                     }
-                    Err(error) => {
+                    Some(Err(error)) => {
                         status.silences.entry(*server).or_insert_with(|| error.clone().into());
                     }
+                    None => {}
                 }
             }
         }
+        status.addresses = addresses.entry(answering).or_insert_with_key(with_addresses).clone();
         status.min_in_sync = fluss.settings.min_in_sync(status.addresses.keys());
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -26,8 +27,8 @@ pub struct ReplicaStatus {
     pub partitions: Vec<Partition>,
     /// The buckets, in order of id.
     pub buckets: Vec<Bucket>,
-    /// The servers that answered, with their addresses.
-    pub addresses: BTreeMap<ServerId, String>,
+    /// The servers that answered, with their addresses. Tables on the same servers share one map.
+    pub addresses: Arc<BTreeMap<ServerId, String>>,
     /// The assigned servers that did not answer, each with the reason.
     pub silences: BTreeMap<ServerId, StatusMessage>,
     /// Why the LeaderAndIsr znodes could not be read. No bucket has a `record` then.

@@ -3,14 +3,13 @@
 use std::{
     collections::{HashMap, HashSet},
     mem,
+    ops::Range,
+    sync::Arc,
 };
 
 use super::{assignments::Placement, rules};
 use crate::{
-    engine::fluss::{
-        client::{Bucket, ReplicaStatus},
-        snapshot::ClusterSnapshot,
-    },
+    engine::fluss::{client::ReplicaStatus, snapshot::ClusterSnapshot},
     schema::{AssignmentId, TablePath},
 };
 
@@ -19,7 +18,11 @@ pub struct KnownIds(HashMap<AssignmentId, Entry>);
 
 #[derive(Debug)]
 struct Entry {
-    placement: Placement,
+    path: TablePath,
+    /// The table's latest status that had this id. The scan keeps the same one, so it costs no memory.
+    status: Arc<ReplicaStatus>,
+    /// Where the id's buckets are among those of the status.
+    buckets: Range<usize>,
     /// Whether the snapshot that `update` is taking in has this id. It is false between calls.
     is_seen: bool,
 }
@@ -38,40 +41,44 @@ impl KnownIds {
     pub fn update(&mut self, snapshot: &ClusterSnapshot) -> HashMap<AssignmentId, Placement> {
         let unread = snapshot.tables().filter(|(_, status)| status.is_err());
         let unread: HashSet<&TablePath> = unread.map(|(path, _)| path).collect();
-        for (path, status) in snapshot.seen() {
+        for (path, status) in snapshot.tables() {
+            let Ok(status) = status else { continue };
+            let mut range = 0..0;
             for buckets in status.buckets.chunk_by(|a, b| a.id.partition == b.id.partition) {
                 let Some(first) = buckets.first() else { continue };
+                range = range.end..range.end + buckets.len();
                 match self.0.get_mut(&first.id.into()) {
-                    Some(known)
-                        if known.placement.target.path == *path
-                            && known.placement.target.origin == status.origin =>
-                    {
-                        known.is_seen = true
-                    }
+                    Some(known) if Arc::ptr_eq(&known.status, status) => known.is_seen = true,
                     _ => {
-                        let placement = placement(path, status, buckets);
-                        self.0.insert(first.id.into(), Entry { placement, is_seen: true });
+                        let entry = Entry {
+                            path: path.clone(),
+                            status: status.clone(),
+                            buckets: range.clone(),
+                            is_seen: true,
+                        };
+                        self.0.insert(first.id.into(), entry);
                     }
                 }
             }
         }
-        let gone = self.0.extract_if(|_, Entry { placement, is_seen }| {
-            !mem::take(is_seen) && !unread.contains(&placement.target.path)
-        });
-        gone.map(|(id, entry)| (id, entry.placement)).collect()
+        let gone =
+            self.0.extract_if(|_, it| !mem::take(&mut it.is_seen) && !unread.contains(&it.path));
+        gone.map(|(id, entry)| (id, entry.placement())).collect()
     }
 }
 
-fn placement(path: &TablePath, status: &ReplicaStatus, buckets: &[Bucket]) -> Placement {
-    let partition = buckets.first().and_then(|bucket| status.partition(bucket.id.partition));
-    let target = rules::target(path, status, partition.map(|partition| vec![partition.clone()]));
-    Placement { target, replicas: rules::replica_counts(buckets) }
+impl Entry {
+    fn placement(&self) -> Placement {
+        let Self { path, status, .. } = self;
+        let buckets = status.buckets.get(self.buckets.clone()).unwrap_or_default();
+        let partition = buckets.first().and_then(|bucket| status.partition(bucket.id.partition));
+        let target = rules::target(path, status, partition.map(|it| vec![it.clone()]));
+        Placement { target, replicas: rules::replica_counts(buckets) }
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use tokio::time::Instant;
 
     use super::*;
@@ -85,14 +92,15 @@ mod tests {
             },
         },
         plan::fixtures::path,
-        schema::{PartitionId, TableId},
+        schema::{PartitionId, ServerId, TableId},
     };
 
     fn snapshot(
         statuses: Vec<(TablePath, Result<Arc<ReplicaStatus>, EngineError>)>,
     ) -> ClusterSnapshot {
         let now = Instant::now();
-        let (tables, statuses) = statuses.into_iter().unzip();
+        let (tables, statuses): (Vec<_>, _) = statuses.into_iter().unzip();
+        let tables = tables.into();
         let assignments = Ok(Default::default());
         let listing =
             Ok(Listing { tables, assignments, plan: Ok(None), tags: Ok(Default::default()) });
@@ -109,6 +117,19 @@ mod tests {
         let (id, placement) = gone(vec![]).remove(0);
         assert_eq!((id, placement.replicas.len()), (AssignmentId::Table(TableId(7)), 3));
         assert_eq!(gone(vec![]), []);
+    }
+
+    #[test]
+    fn a_table_that_has_moved_is_gone_from_its_latest_servers() {
+        let before = bucket(0, [Leadership::Leads; 3]);
+        let mut after = before.clone();
+        after.replicas = [(ServerId(9), Leadership::Leads)].into();
+        let mut known_ids = KnownIds::default();
+        for bucket in [before, after] {
+            known_ids.update(&snapshot(vec![(path(), Ok(replica_status(vec![bucket]).into()))]));
+        }
+        let gone = known_ids.update(&snapshot(vec![]));
+        assert_eq!(gone[&AssignmentId::Table(TableId(7))].replicas, [(ServerId(9), 1)].into());
     }
 
     #[test]

@@ -31,6 +31,8 @@ use crate::{
 /// Most drops are over within moments, so the pause between polls starts short and doubles.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// The coordinator works through its drops in turn, so many are polled less often than one.
+const PAUSE_FOR_EACH_DROP: Duration = Duration::from_millis(4);
 /// How long a drop is remembered after its deadline, and a proof after it was recorded. The next
 /// scan needs far less.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -168,12 +170,14 @@ async fn run(shared: Arc<Shared>, heartbeat: Heartbeat) {
     loop {
         heartbeat.beat();
         shared.forget_old();
-        if shared.drops.lock().iter().all(|it| it.wake.is_none()) {
+        let polled = shared.drops.lock().iter().filter(|it| it.wake.is_some()).count();
+        if polled == 0 {
             tokio::time::timeout(LONGEST_SLEEP, shared.added.notified()).await.ok();
             pause = SHORTEST_PAUSE;
             continue;
         }
-        sleep(pause).await;
+        let for_all = PAUSE_FOR_EACH_DROP.saturating_mul(polled.try_into().unwrap_or(u32::MAX));
+        sleep(pause.max(for_all).min(LONGEST_PAUSE)).await;
         let started = Instant::now();
         let has_progressed =
             tokio::time::timeout(LONGEST_POLL, shared.poll()).await.unwrap_or(false);

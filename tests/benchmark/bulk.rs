@@ -1,7 +1,8 @@
 //! Times the creation, change and deletion of a thousand Tables. The floor, which is the same work
-//! with no operator, is measured before and after, since Fluss warms up as it goes.
+//! with no operator, is measured before and after, since Fluss warms up as it goes. A second floor
+//! makes all the writes that the operator makes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     figure,
@@ -9,6 +10,7 @@ use crate::{
     plot,
     rig::{Rig, Shape, names},
     stopwatch::{Laps, Mark},
+    writes::{Sample, Writes},
 };
 
 const COUNT: usize = 1000;
@@ -18,11 +20,11 @@ const PROPERTY: (&str, &str) = ("team", "orders");
 
 pub fn run() {
     let rig = Rig::new();
-    let bare = |prefix: &str| {
+    let bare = |prefix: &str, count: usize, writes: &Writes| {
         // Fluss closes a connection that has been idle for ten minutes.
-        let floor = Floor::new(&rig);
+        let floor = Floor::new(&rig, writes);
         let (created, tables) = rig.profile(&format!("floor {prefix}, create"), None, || {
-            floor.create(&names(prefix, COUNT))
+            floor.create(&names(prefix, count))
         });
         let changed = rig
             .profile(&format!("floor {prefix}, change"), None, || floor.change(&tables, PROPERTY));
@@ -30,20 +32,27 @@ pub fn run() {
             rig.profile(&format!("floor {prefix}, delete"), None, || floor.delete(&tables));
         [created, changed, deleted]
     };
-    bare("warm");
-    let before = bare("before");
-    let ours = with_operator(&rig);
-    let after = bare("after");
+    let change = json!({"properties": {PROPERTY.0: PROPERTY.1}});
+    let sample = Sample::take(&rig, &change);
+    bare("warm", COUNT / 4, &Writes::Fewest);
+    let before = bare("before", COUNT, &Writes::Fewest);
+    let ours = with_operator(&rig, &change);
+    let same = bare("same", COUNT, &Writes::Same(sample.into()));
+    let after = bare("after", COUNT, &Writes::Fewest);
 
     for (phase, what) in PHASES.iter().enumerate() {
-        let [before, ours, after] = [&before, &ours, &after].map(|laps| laps[phase].last());
-        let ratio = 2.0 * ours / (before + after);
-        figure!(what, "{ours:.1} s, {ratio:.2} times the floor ({before:.1} s and {after:.1} s)");
+        let [before, ours, same, after] =
+            [&before, &ours, &same, &after].map(|laps| laps[phase].last());
+        let [ours, same] = [ours, same].map(|time| {
+            format!("{time:.1} s, {:.2} times the floor", 2.0 * time / (before + after))
+        });
+        figure!(what, "{ours} ({before:.1} s and {after:.1} s)");
+        figure!("  with the same writes and no operator", "{same}");
     }
     figure!("Plot", "{}", plot::progress(&ours, [&before, &after]).unwrap().display());
 }
 
-fn with_operator(rig: &Rig) -> [Laps; 3] {
+fn with_operator(rig: &Rig, change: &Value) -> [Laps; 3] {
     let operator = rig.operator();
     let names = names("table", COUNT);
     let spec = Shape::REPLICATED.spec("fluss");
@@ -53,7 +62,6 @@ fn with_operator(rig: &Rig) -> [Laps; 3] {
     figure!("Re-sends in the creation", "{}", rig.resends());
     figure!("Peak memory", "{:.1} MiB", operator.usage().peak_memory);
 
-    let change = json!({"properties": {PROPERTY.0: PROPERTY.1}});
     let changed = rig.profile("change", Some(&operator), || {
         rig.time(&names, Mark::Ready(2), |table| table.edit(change.clone()))
     });

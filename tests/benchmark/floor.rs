@@ -1,5 +1,5 @@
-//! Measures the floor, which is the same work with no operator: for each table, a bare client's
-//! calls to Fluss, one write of the object and one of its status.
+//! Measures a floor, which is the same work with no operator: for each table, the fewest calls to
+//! Fluss that do and prove it, and some writes to the API server.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -14,6 +14,7 @@ use testbed::BareClient;
 use crate::{
     rig::{CLIENTS, Rig, Shape, share},
     stopwatch::{Laps, Mark},
+    writes::Writes,
 };
 
 /// A table that does not serve so long after every other is one that Fluss never noticed.
@@ -24,15 +25,16 @@ pub type Tables = BTreeMap<i64, String>;
 
 pub struct Floor<'a> {
     rig: &'a Rig,
+    writes: &'a Writes,
     clients: Mutex<Vec<BareClient>>,
 }
 
 const SHAPE: Shape = Shape::REPLICATED;
 
 impl<'a> Floor<'a> {
-    pub fn new(rig: &'a Rig) -> Self {
+    pub fn new(rig: &'a Rig, writes: &'a Writes) -> Self {
         let clients = (0..=CLIENTS).map(|_| BareClient::connect(rig.fluss())).collect();
-        Self { rig, clients: Mutex::new(clients) }
+        Self { rig, writes, clients: Mutex::new(clients) }
     }
 
     /// Creates the tables, and returns those that came to serve. The others are dropped.
@@ -42,14 +44,17 @@ impl<'a> Floor<'a> {
         let start = Instant::now();
         let send = |client: &mut BareClient, name: &String| {
             self.rig.table(name).create(&spec);
+            self.writes.for_creation(self.rig, name);
             (client.create(name, &descriptor), name.clone())
         };
-        let (served, unnoticed) =
-            self.follow(names, send, BareClient::serving, |name| self.write_status(name, 1));
+        let (served, unnoticed) = self.follow(names, send, BareClient::serving, |name| {
+            self.writes.report_ready(self.rig, name, 1)
+        });
         let laps = self.laps(&served, Mark::Ready(1), start);
         for name in unnoticed.values() {
             self.with_client(|client| client.drop_table(name));
-            self.rig.table(name).delete();
+            self.writes.before_drop(self.rig, name);
+            self.writes.remove(self.rig, name);
         }
         (laps, served)
     }
@@ -60,7 +65,8 @@ impl<'a> Floor<'a> {
             for name in names {
                 self.rig.table(name).edit(json!({"properties": {key: value}}));
                 self.with_client(|client| client.set_property(name, key, value));
-                self.write_status(name, 2);
+                self.writes.for_change(self.rig, name);
+                self.writes.report_ready(self.rig, name, 2);
             }
         });
         self.laps(tables, Mark::Ready(2), start)
@@ -69,11 +75,11 @@ impl<'a> Floor<'a> {
     pub fn delete(&self, tables: &Tables) -> Laps {
         let start = Instant::now();
         let send = |client: &mut BareClient, &(id, name): &(&i64, &String)| {
-            self.write_status(name, 2);
+            self.writes.before_drop(self.rig, name);
             client.drop_table(name);
             (*id, name.clone())
         };
-        let delete = |name: &str| self.rig.table(name).delete();
+        let delete = |name: &str| self.writes.remove(self.rig, name);
         let (gone, left) = self.follow(&Vec::from_iter(tables), send, BareClient::gone, delete);
         assert_eq!(left, Tables::new(), "Fluss has left replicas");
         self.laps(&gone, Mark::Gone, start)
@@ -125,19 +131,6 @@ impl<'a> Floor<'a> {
         let result = work(&mut client);
         self.clients.lock().push(client);
         result
-    }
-
-    fn write_status(&self, name: &str, generation: i64) {
-        self.rig.table(name).restore_status(
-            &json!({"observedGeneration": generation, "conditions": [{
-                "type": "Ready",
-                "status": "True",
-                "reason": "Serving",
-                "message": format!("written at {:?}", Instant::now()),
-                "observedGeneration": generation,
-                "lastTransitionTime": "2026-01-01T00:00:00Z",
-            }]}),
-        );
     }
 
     fn laps(&self, tables: &Tables, mark: Mark, start: Instant) -> Laps {

@@ -10,6 +10,7 @@ use crate::{
     floor::Floor,
     rig::{Rig, Shape, names, share},
     stopwatch::Laps,
+    writes::Writes,
 };
 
 const TRIALS: usize = 41;
@@ -19,7 +20,7 @@ const GAP: Duration = Duration::from_millis(100);
 
 pub fn run() {
     let rig = Rig::new();
-    let floor = Floor::new(&rig);
+    let floor = Floor::new(&rig, &Writes::Fewest);
     floor.delete(&floor.create(&names("warm", 500)).1);
     let bare = |prefix| {
         let mut tables = crate::floor::Tables::new();
@@ -53,7 +54,7 @@ pub fn run() {
     crowd("dead", &Shape::REPLICATED.spec("dead"));
     figure!("Beside 1,000 of a dead Engine", "{:.0} ms", ours("living", &on_fluss));
 
-    figure!("On the Doris stand-in", "{alone_on_doris:.0} ms");
+    figure!("On Doris", "{alone_on_doris:.0} ms");
     let stall = rig.fluss().fault(When::operator().calls(Call::CreateTable), Action::Delay);
     crowd("queued", &on_fluss);
     figure!("There, beside 1,000 queued for a stalled Fluss", "{:.0} ms", ours("free", &on_doris));

@@ -10,6 +10,7 @@ mod repairs;
 mod rig;
 mod scale;
 mod stopwatch;
+mod writes;
 
 use std::{env, process::ExitCode};
 

@@ -30,9 +30,10 @@ impl Rig {
         Self { stopwatch: Stopwatch::start(test_env.kubernetes()), test_env }
     }
 
-    /// Starts a stand-in for Doris, and applies an Engine of that name for it.
+    /// Applies an Engine of that name for the real frontend that the environment names, or else for
+    /// a stand-in.
     pub fn add_doris(&self, name: &str) -> Doris {
-        let doris = Doris::stand_in();
+        let doris = Doris::start();
         let (username, password) = doris.login();
         self.kubernetes().apply_secret(name, json!({"username": username, "password": password}));
         let spec = json!({"doris": {"endpoints": [doris.address()]}, "credentialsSecret": name});

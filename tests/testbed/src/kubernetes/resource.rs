@@ -3,14 +3,18 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1::{Event, ObjectReference};
 use kube::{
     Api, Client,
     api::{
         ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchEvent,
         WatchParams,
     },
-    runtime::{WatchStreamExt, watcher},
+    runtime::{
+        WatchStreamExt,
+        events::{self, EventType, Recorder},
+        watcher,
+    },
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -229,6 +233,26 @@ impl Resource {
         RUNTIME.block_on(self.api.delete(&self.name, &Default::default())).expect("a delete");
     }
 
+    /// Writes an Event about it, as the operator would.
+    #[track_caller]
+    pub fn publish_event(&self, reason: &str) {
+        let regarding = ObjectReference {
+            kind: Some(self.kind.clone()),
+            namespace: Some(self.namespace.clone()),
+            name: Some(self.name.clone()),
+            ..ObjectReference::default()
+        };
+        let event = events::Event {
+            type_: EventType::Normal,
+            reason: reason.into(),
+            note: Some(format!("{reason} by the testbed")),
+            action: "Reconcile".into(),
+            secondary: None,
+        };
+        let recorder = Recorder::new(self.client.clone(), "testbed".into());
+        RUNTIME.block_on(recorder.publish(&event, &regarding)).expect("an Event");
+    }
+
     /// Its Events with that reason, each as "type: message". They outlive it.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let (kind, name) = (&self.kind, &self.name);
@@ -271,10 +295,10 @@ impl Resource {
 }
 
 impl History {
-    /// Waits until some version `holds`, however briefly it stood.
+    /// Waits until some version `holds`, however briefly it stood, and returns the first.
     #[track_caller]
-    pub fn wait(&self, what: &str, holds: impl Fn(&Object) -> bool) {
-        until(what, || self.versions.lock().iter().any(&holds));
+    pub fn wait(&self, what: &str, holds: impl Fn(&Object) -> bool) -> Object {
+        eventually(what, || self.versions.lock().iter().find(|it| holds(it)).cloned())
     }
 
     /// The versions up to and including `last`, once the watch has delivered it.

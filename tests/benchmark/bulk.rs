@@ -20,11 +20,11 @@ const PROPERTY: (&str, &str) = ("team", "orders");
 
 pub fn run() {
     let rig = Rig::new();
-    let bare = |prefix: &str, count: usize, writes: &Writes| {
+    let bare = |prefix: &str, writes: &Writes| {
         // Fluss closes a connection that has been idle for ten minutes.
         let floor = Floor::new(&rig, writes);
         let (created, tables) = rig.profile(&format!("floor {prefix}, create"), None, || {
-            floor.create(&names(prefix, count))
+            floor.create(&names(prefix, COUNT))
         });
         let changed = rig
             .profile(&format!("floor {prefix}, change"), None, || floor.change(&tables, PROPERTY));
@@ -34,11 +34,14 @@ pub fn run() {
     };
     let change = json!({"properties": {PROPERTY.0: PROPERTY.1}});
     let sample = Sample::take(&rig, &change);
-    bare("warm", COUNT / 4, &Writes::Fewest);
-    let before = bare("before", COUNT, &Writes::Fewest);
+    // Fluss takes some thousands of tables to be compiled, and a cold floor would flatter the operator.
+    for prefix in ["cold", "warm"] {
+        bare(prefix, &Writes::Fewest);
+    }
+    let before = bare("before", &Writes::Fewest);
     let ours = with_operator(&rig, &change);
-    let same = bare("same", COUNT, &Writes::Same(sample.into()));
-    let after = bare("after", COUNT, &Writes::Fewest);
+    let same = bare("same", &Writes::Same(sample.into()));
+    let after = bare("after", &Writes::Fewest);
 
     for (phase, what) in PHASES.iter().enumerate() {
         let [before, ours, same, after] =

@@ -77,15 +77,12 @@ fn rest(rig: &Rig, operator: &Operator) {
     figure!("Then to 15 s without a write", "{:.0?}", start.elapsed());
     let written = writes();
     let asked = requests();
-    let cpu = operator.usage().cpu;
-    thread::sleep(SCANS * CHECK_INTERVAL);
-    let share = (operator.usage().cpu - cpu).div_duration_f64(SCANS * CHECK_INTERVAL);
+    let (share, scan) = operator.rest(SCANS * CHECK_INTERVAL);
     let now = requests();
     let [coordinator, server] = [0, 1].map(|to| (now[to] - asked[to]) / f64::from(SCANS));
     figure!(
         "At rest for a minute",
-        "{:.1}% of a core, and {} writes",
-        100.0 * share,
+        "{share:.1}% of a core, {scan:.2} s for each scan, and {} writes",
         writes() - written
     );
     figure!(

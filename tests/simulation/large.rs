@@ -103,18 +103,10 @@ fn create(bed: &TestEnv, count: usize, operator: &Operator) {
 }
 
 fn rest(operator: &Operator) {
-    let scans = || ["sum", "count"].map(|it| format!("tablekeeper_scan_seconds_{it}"));
-    let scans = || scans().map(|series| operator.metric(&series).unwrap());
-    let before = scans();
-    let cpu = operator.usage().cpu;
-    thread::sleep(REST);
-    let usage = operator.usage();
-    let after = scans();
+    let (share, scan) = operator.rest(REST);
+    let peak = operator.usage().peak_memory;
     println!(
-        "At rest a scan takes {:.1} s, and the operator {:.1}% of a core; its peak is {:.0} MiB",
-        (after[0] - before[0]) / (after[1] - before[1]),
-        100.0 * (usage.cpu - cpu).div_duration_f64(REST),
-        usage.peak_memory
+        "At rest a scan takes {scan:.1} s, and the operator {share:.1}% of a core; its peak is {peak:.0} MiB"
     );
-    assert!(usage.peak_memory <= MOST_MEBIBYTES);
+    assert!(peak <= MOST_MEBIBYTES);
 }

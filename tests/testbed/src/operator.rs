@@ -5,6 +5,8 @@ use std::{
     net::TcpStream,
     path::PathBuf,
     process::{Command, ExitStatus},
+    thread,
+    time::Duration,
 };
 
 use crate::process::{Process, Usage, free_port};
@@ -44,6 +46,16 @@ impl Operator {
     /// Since it started.
     pub fn usage(&self) -> Usage {
         self.process.usage()
+    }
+
+    /// Leaves it alone for that long. Returns its share of a core in per cent, and the mean time of
+    /// its scans in seconds.
+    pub fn rest(&self, time: Duration) -> (f64, f64) {
+        let scans = |part| self.metric(&format!("tablekeeper_scan_seconds_{part}")).expect("scans");
+        let (seconds, count, cpu) = (scans("sum"), scans("count"), self.usage().cpu);
+        thread::sleep(time);
+        let share = 100.0 * (self.usage().cpu - cpu).div_duration_f64(time);
+        (share, (scans("sum") - seconds) / (scans("count") - count))
     }
 
     /// Sends a signal, such as STOP.

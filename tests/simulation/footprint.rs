@@ -38,8 +38,10 @@ fn compare<K: Kind>(object: &Value) -> impl Sized + use<K> {
         serde_json::from_str::<Value>(&text).unwrap()
     };
     let dictionary = Dictionary::default();
-    let (compressed, cached) =
-        measure(|| Cached::<K>::new(&Received::deserialize(copy()).unwrap(), &dictionary));
+    let (compressed, cached) = measure(|| {
+        let object = Received::deserialize(copy()).unwrap();
+        Cached::<K>::new(object.key(), &object, &dictionary)
+    });
     let (typed, decoded) = measure(|| K::deserialize(copy()).unwrap());
     println!("{COUNT} {}s: {compressed} MiB as stored, {typed} MiB typed", K::NAME);
     assert!(compressed < typed);

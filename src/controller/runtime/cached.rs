@@ -54,12 +54,12 @@ pub fn undecodable<K: Kind>(key: &Key, why: &dyn fmt::Display) -> StatusMessage 
 }
 
 impl<K: Kind> Cached<K> {
-    pub fn new(object: &Received, dictionary: &Dictionary) -> Self {
+    pub fn new(key: Key, object: &Received, dictionary: &Dictionary) -> Self {
         // What was read from JSON can always be written as JSON.
         let text = serde_json::to_vec(object).unwrap_or_default();
         let dictionary = dictionary.for_text(&text, !object.status.is_null());
         Self {
-            key: object.key(),
+            key,
             uid: object.metadata.uid.clone(),
             version: object.version(),
             request_hash: object.request_hash(),

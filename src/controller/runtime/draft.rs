@@ -35,6 +35,7 @@ pub struct Runtime {
 pub struct Draft<'a, K: Kind> {
     runtime: &'a Runtime,
     store: &'a Store<K>,
+    key: Key,
     object: K,
     stored: K::Status,
     /// When the API server last showed that this is the current version.
@@ -45,11 +46,12 @@ pub struct Draft<'a, K: Kind> {
 impl<'a, K: Kind> Draft<'a, K> {
     pub fn new(runtime: &'a Runtime, store: &'a Store<K>, mut object: K) -> Self {
         let stored = object.status_field().clone().unwrap_or_default();
-        Self { runtime, store, object, stored, confirmed_at: None, requeue_at: None }
+        let key = store.share(Key::of(object.meta()));
+        Self { runtime, store, key, object, stored, confirmed_at: None, requeue_at: None }
     }
 
     pub fn key(&self) -> Key {
-        Key::of(self.object.meta())
+        self.key.clone()
     }
 
     pub fn clock(&self) -> &'a Clock {

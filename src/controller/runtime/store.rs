@@ -244,7 +244,12 @@ impl<K: Kind> Store<K> {
     }
 
     pub(super) fn cache(&self, object: &Received) -> Arc<Cached<K>> {
-        Arc::new(Cached::new(object, &self.dictionary))
+        Arc::new(Cached::new(self.share(object.key()), object, &self.dictionary))
+    }
+
+    /// Returns the store's own copy of that key if it has one, so that its text is kept only once.
+    pub(super) fn share(&self, key: Key) -> Key {
+        self.state.lock().entries.get_key_value(&key).map_or(key, |(shared, _)| shared.clone())
     }
 
     fn replace(&self, object: &Received) {

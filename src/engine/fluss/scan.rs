@@ -105,7 +105,7 @@ impl Scan for FlussScan {
         let agenda = subscriptions.agenda(listed, extent == Extent::Pending);
         let mut results = match complete {
             Some(listing) => self.last.update(&self.fluss, listing, &agenda).await,
-            None => probe_all(&self.fluss, &agenda.unlisted).await,
+            None => probe_all(&self.fluss, Vec::from_iter(&agenda.unlisted)).await,
         };
         subscriptions
             .publish(&agenda, |index| Some(results.get(index)?.as_ref().ok()?.fingerprint));
@@ -136,9 +136,10 @@ async fn list(fluss: &FlussClient) -> Result<Listing> {
 }
 
 /// Asks the coordinator about every table. Returns one result for each path.
-async fn probe_all(fluss: &FlussClient, paths: &[TablePath]) -> Vec<Result<Known>> {
+async fn probe_all(fluss: &FlussClient, paths: Vec<&TablePath>) -> Vec<Result<Known>> {
     let mut all = Vec::with_capacity(paths.len());
     for paths in paths.chunks(TABLES_PER_PROBE) {
+        let paths = &Vec::from_iter(paths.iter().copied().cloned());
         let read_at = Instant::now();
         let known = |status: ReplicaStatus| Known::new(status, read_at);
         all.extend(probe::many(fluss, paths).await.into_iter().map(|status| status.map(known)));
@@ -157,7 +158,7 @@ impl LastScan {
         let paths = listing.tables.iter().chain(&agenda.unlisted);
         if listing.tables.len() <= SMALL_CLUSTER {
             *self = Self::default();
-            return probe_all(fluss, &Vec::from_iter(paths.cloned())).await;
+            return probe_all(fluss, paths.collect()).await;
         }
         let mut recalled = self.recall(&listing.tables);
         // A table is probed in full if its subscriber has seen something else since the last scan.
@@ -176,11 +177,10 @@ impl LastScan {
         recalled.resize(listing.tables.len() + agenda.unlisted.len(), None);
 
         let unknown = paths.zip(&recalled).filter(|(_, known)| known.is_none());
-        let unknown = Vec::from_iter(unknown.map(|(path, _)| path.clone()));
-        let mut read = probe_all(fluss, &unknown).await.into_iter();
-        let all = Vec::from_iter(
-            recalled.into_iter().map_while(|known| known.map(Ok).or_else(|| read.next())),
-        );
+        let unknown = Vec::from_iter(unknown.map(|(path, _)| path));
+        let mut read = probe_all(fluss, unknown).await.into_iter();
+        let mut all = Vec::with_capacity(recalled.len());
+        all.extend(recalled.into_iter().map_while(|known| known.map(Ok).or_else(|| read.next())));
         let if_healthy =
             |known: &Result<Known>| known.as_ref().ok().filter(|it| it.is_healthy()).cloned();
         self.known = all.iter().take(self.listed.len()).map(if_healthy).collect();

@@ -198,7 +198,8 @@ impl TestEnv {
         };
         fs::write(kept.join("resources.yaml"), get("yaml")).ok();
         let log = tail(&self.operator_log(), 25);
-        eprintln!("{log}\n\n{}\nThe logs are in {}", get("wide"), kept.display());
+        let listed = Vec::from_iter(get("wide").lines().take(50).map(String::from)).join("\n");
+        eprintln!("{log}\n\n{listed}\nThe logs are in {}", kept.display());
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
 use crate::schema::ServerId;
 
 /// Tables are checked in chunks of this size, which bounds the memory for answers and znodes.
-const TABLES_AT_ONCE: usize = 5000;
+const TABLES_AT_ONCE: usize = 1000;
 
 /// Returns, for each status, whether the replicas and ZooKeeper still say the same.
 pub async fn confirm(fluss: &FlussClient, statuses: &[&ReplicaStatus]) -> Vec<bool> {

@@ -1,11 +1,12 @@
 //! Checks that when another client acts while the operator is at work, the operator neither claims
 //! nor undoes what that client did.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     harness::Harness,
     script::{Product::*, SETTLED, count, on},
+    store::{condition, text},
     world::World,
 };
 
@@ -69,4 +70,33 @@ fn a_partition_that_is_dropped_while_its_job_goes_on_is_not_made_again() {
         let drop_p2 = |world: &mut World| _ = world.fluss.drop_partition("b", "p2");
         harness.expect("b", "PartitionVanished", drop_p2).await;
     });
+}
+
+/// `tablekeeper wait` annotates the Table, so that the operator's next write to it fails.
+#[test]
+fn a_dropped_partition_is_offered_back_although_the_table_was_touched_during_the_drop() {
+    fn declare(world: &mut World, old: Value) {
+        let partitions = [old, json!({"name": "new", "in": ["2"]})];
+        let partitioning = json!({"type": "List", "columns": ["id"], "partitions": partitions});
+        world.apply_as("a", "a", json!({"partitioning": partitioning}));
+    }
+    let present = |world: &mut World| declare(world, json!({"name": "old", "in": ["1"]}));
+    let approve = |world: &mut World| {
+        let table = world.object("Table", "a");
+        world.annotate(&table, "approve", text(&table["status"]["digest"]));
+    };
+    let touch: fn(&mut World) = |world| world.annotate(&world.object("Table", "a"), "check", "1");
+    let crash: fn(&mut World) = |world| world.crash_at = Some(world.moments.len());
+    for rival in [touch, crash] {
+        on(Doris, async |harness| {
+            harness.expect("a", "Serving", present).await;
+            let absent = |world: &mut World| declare(world, json!({"name": "old", "absent": true}));
+            harness.expect("a", "AwaitingApproval", absent).await;
+            harness.race(approve, "ALTER TABLE `shop`.`a` DROP PARTITION", rival).await;
+            harness.expect("a", "PartitionVanished", present).await;
+            let table = harness.world().object("Table", "a");
+            let advice = text(&condition(&table, "Ready")["message"]);
+            assert!(advice.contains("tablekeeper.dev/approve="), "{advice}");
+        });
+    }
 }

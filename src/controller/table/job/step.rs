@@ -86,10 +86,10 @@ impl Steps<'_> {
                 read.take_if(|read| matches!(read, EarlierRead::Extended(_)));
             }
             let state = self.run_step(job, table, change, &mut read).await?;
-            status::edit_step(job, |step| step.state = state);
             if state == StepState::Done {
-                remember_what_is_recoverable(job, table, change, index);
+                remember_what_is_recoverable(job, table, change, index).await?;
             }
+            status::edit_step(job, |step| step.state = state);
             // The job may go on for a long time before its Table next compares the table.
             if let Some(part) = change.added_part() {
                 let past = &mut table.status().past;
@@ -408,14 +408,16 @@ impl Steps<'_> {
     }
 }
 
-fn remember_what_is_recoverable(
+/// Stores in the Table what a step has put in the recycle bin, or has made unrecoverable. That comes
+/// before the step is over, since nothing would tell the Table again if its write were lost.
+async fn remember_what_is_recoverable(
     job: &mut Draft<'_, AlterJob>,
     table: &mut Draft<'_, Table>,
     change: &Change,
     index: usize,
-) {
+) -> Result<(), JobStop> {
     let status = job.status();
-    let Some(step) = status.steps.get(index) else { return };
+    let Some(step) = status.steps.get(index) else { return Ok(()) };
     if statements::changes_layout(change, step.rewrites) {
         table.status().past.dropped.clear();
     } else if matches!(change, Change::DropPartition(_)) {
@@ -424,6 +426,11 @@ fn remember_what_is_recoverable(
             table.status().past.record_drop(partition.clone(), digest);
         }
     }
+    let (resource, stored) = table.with_stored();
+    if resource.status.as_ref().is_some_and(|it| it.past.dropped != stored.past.dropped) {
+        table.save().await?;
+    }
+    Ok(())
 }
 
 /// A change to a Fluss table waits until every bucket has a proven leader.

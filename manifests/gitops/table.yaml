@@ -1,4 +1,5 @@
-# A Table as it stands in Git while a partition is dropped.
+# A Fluss Table as it stands in Git while a partition is dropped. Without its Engine among the
+# files, validate it with --dialect fluss.
 apiVersion: tablekeeper.dev/v1alpha1
 kind: Table
 metadata:

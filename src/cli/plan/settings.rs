@@ -55,7 +55,10 @@ pub async fn of_engines(planner: &Planner) -> anyhow::Result<Vec<Entry>> {
     }
     let in_base = planner.base.iter().flat_map(|base| base.engines.keys());
     for key in in_base.filter(|key| !planner.engines.contains_key(key)) {
-        let notes = vec!["its Tables are no longer looked after, and their tables stay".into()];
+        let notes = vec![
+            "any of its Tables that remain are no longer looked after, and keep their tables"
+                .into(),
+        ];
         entries.push(Entry::of_engine(
             &key.name,
             Preview { action: Action::Delete, notes, ..Preview::default() },

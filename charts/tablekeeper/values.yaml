@@ -47,7 +47,7 @@ log:
 # How long a replica that has died keeps the lease.
 leaseDuration: 15s
 
-# The requests suit 1,000 Tables, and the limit 10,000. docs/performance.md has the measurements.
+# The requests suit 1,000 Tables, and the limit 50,000. docs/performance.md has the measurements.
 resources:
   requests: {cpu: 20m, memory: 48Mi}
   limits: {memory: 512Mi}

@@ -44,17 +44,20 @@ fn lost_stop_replica(rig: &Rig) -> Laps {
 
 fn orphan(rig: &Rig) -> Laps {
     let doris = rig.add_doris("doris");
-    rig.create(&["orders".into()], &Shape::REPLICATED.doris_spec("doris"));
-    let trial = |number: u32| {
+    // Each trial has its own table, since the operator gives up on one whose resets do not last.
+    let names = names("orphan", TRIALS as usize);
+    rig.create(&names, &Shape::REPLICATED.doris_spec("doris"));
+    let trial = |(number, name): (u64, &String)| {
         // The last repair followed a scan, so a different pause puts each trial at a different
         // distance from the next scan.
-        thread::sleep(Duration::from_secs(number.into()));
+        thread::sleep(Duration::from_secs(number));
         let start = Instant::now();
-        doris.sql(r#"ADMIN SET TABLE shop.orders STATUS PROPERTIES ("state" = "WAITING_STABLE")"#);
-        until("it is repaired", || doris.state("orders") == "NORMAL");
+        let state = r#"STATUS PROPERTIES ("state" = "WAITING_STABLE")"#;
+        doris.sql(&format!("ADMIN SET TABLE shop.{name} {state}"));
+        until("it is repaired", || doris.state(name) == "NORMAL");
         start.elapsed()
     };
-    (0..TRIALS).map(trial).collect()
+    (0..).zip(&names).map(trial).collect()
 }
 
 fn lost_notify(rig: &Rig) -> (Duration, Duration) {

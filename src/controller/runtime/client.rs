@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use super::{error::KubeError, key::Key, kind::Kind, received::Received};
 use crate::api::{FINALIZER, annotation};
 
-const DEADLINE: Duration = Duration::from_secs(15);
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 const FIELD_MANAGER: &str = env!("CARGO_PKG_NAME");
 
 /// Runs one request with a deadline. `what` completes the sentence "cannot ...".

@@ -12,8 +12,8 @@ use std::{
 use kube::{Client, api::ObjectMeta};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, Semaphore},
-    time::Instant,
+    sync::{Notify, Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -171,7 +171,7 @@ impl<K: Kind> Store<K> {
         if !self.watches(key) {
             return Ok(None);
         }
-        let _turn = self.requests.acquire().await;
+        let _turn = self.take_turn(key).await?;
         let before = self.get(key);
         let Some(object) = client::get::<K>(client, key).await? else {
             // A resource that the watch has delivered meanwhile is newer than this answer.
@@ -195,7 +195,7 @@ impl<K: Kind> Store<K> {
     where
         Reply: Into<Option<Received>>,
     {
-        let _turn = self.requests.acquire().await;
+        let _turn = self.take_turn(key).await?;
         self.state.lock().writes.insert(key.clone(), Write { news: None });
         let written = write.await.map(Into::into);
         let news = self.state.lock().writes.remove(key).and_then(|write| write.news);
@@ -224,9 +224,18 @@ impl<K: Kind> Store<K> {
     /// Deletes that version of a resource.
     pub async fn delete(&self, client: &Client, meta: &ObjectMeta) -> Result<(), KubeError> {
         let key = Key::of(meta);
+        let _turn = self.take_turn(&key).await?;
         let goes_at_once = meta.finalizers.as_ref().is_none_or(Vec::is_empty);
         self.set_hidden(&key, goes_at_once);
         client::delete::<K>(client, meta).await.inspect_err(|_| self.set_hidden(&key, false))
+    }
+
+    /// Waits until a request about that resource may be sent. The wait has a deadline, or with a
+    /// hung API server each caller would sit out the time-outs of all those before it.
+    async fn take_turn(&self, key: &Key) -> Result<SemaphorePermit<'_>, KubeError> {
+        let turn = timeout(client::DEADLINE, self.requests.acquire()).await;
+        let what = || format!("send a request about {} {key}", K::NAME);
+        turn.ok().and_then(Result::ok).ok_or_else(|| KubeError::TimedOut { what: what() })
     }
 
     fn set_hidden(&self, key: &Key, is_hidden: bool) {
@@ -388,4 +397,26 @@ impl<K: Kind> State<K> {
 fn index_entries<K: Kind>(object: &Cached<K>) -> Vec<(String, Key)> {
     let terms = object.summary().map_or_else(|| vec![UNREADABLE.into()], K::index_terms);
     terms.into_iter().map(|term| (term, object.key())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::future::join_all;
+
+    use super::*;
+    use crate::api::Table;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hung_api_server_holds_no_writer_for_more_than_two_deadlines() {
+        let store = Store::<Table>::new(&[], |_, _| ());
+        let keys =
+            Vec::from_iter((0..10 * REQUESTS_AT_ONCE).map(|n| Key::new("a", &n.to_string())));
+        let hung = || client::call("write", pending::<kube::Result<Received>>());
+        let started = Instant::now();
+        let results = join_all(keys.iter().map(|key| store.write(key, hung()))).await;
+        assert!(results.iter().all(|it| matches!(it, Err(KubeError::TimedOut { .. }))));
+        assert!(started.elapsed() <= 2 * client::DEADLINE, "{:?}", started.elapsed());
+    }
 }

@@ -11,11 +11,12 @@ use std::{
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use serde::de::{DeserializeOwned, Error};
 
-use super::{key::Key, kind::Kind, received::Received};
-use crate::{
-    api::FINALIZER,
-    status::{Reason, StatusMessage},
+use super::{
+    key::Key,
+    kind::{Kind, has_finalizer},
+    received::Received,
 };
+use crate::status::{Reason, StatusMessage};
 
 /// Every compression reads the whole dictionary, so a large resource gives only its end, which has
 /// the status.
@@ -64,7 +65,7 @@ impl<K: Kind> Cached<K> {
             version: object.version(),
             request_hash: object.request_hash(),
             is_deleted: object.is_deleted(),
-            has_finalizer: object.metadata.finalizers.iter().flatten().any(|it| it == FINALIZER),
+            has_finalizer: has_finalizer(&object.metadata),
             // The result is copied, since a buffer that is shrunk leaves a hole behind it.
             text: compress_prepend_size_with_dict(&text, &dictionary).as_slice().into(),
             dictionary,

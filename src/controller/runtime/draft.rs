@@ -131,7 +131,7 @@ impl<'a, K: Kind> Draft<'a, K> {
         match self.store.write(&key, write).await {
             Ok(written) => {
                 if let Some(written) = written {
-                    *self.object.meta_mut() = written.metadata.into();
+                    *self.object.meta_mut() = written.metadata;
                 }
                 self.confirmed_at = Some(started);
                 Ok(())

@@ -16,7 +16,8 @@ use crate::api::annotation;
 /// Any resource can be received, so that one that does not decode holds up no other.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Received {
-    pub metadata: Metadata,
+    #[serde(deserialize_with = "needed_metadata")]
+    pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: Value,
     #[serde(default)]
@@ -24,35 +25,44 @@ pub struct Received {
 }
 
 /// The metadata without `managedFields`, which take longer to decode than all the rest.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Metadata {
-    pub name: Option<String>,
-    pub namespace: Option<String>,
-    pub uid: Option<String>,
-    pub resource_version: Option<String>,
-    pub generation: Option<i64>,
-    pub creation_timestamp: Option<Time>,
-    pub deletion_timestamp: Option<Time>,
-    #[serde(default, deserialize_with = "our_annotations")]
-    pub annotations: Option<Annotations>,
-    pub finalizers: Option<Vec<String>>,
-    pub owner_references: Option<Vec<OwnerReference>>,
+struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    annotations: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    owner_references: Option<Vec<OwnerReference>>,
 }
 
-type Annotations = BTreeMap<String, String>;
-
-/// Among the other annotations is kubectl's copy of the whole manifest.
-fn our_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Annotations>, D::Error> {
-    let mut all = Option::<Annotations>::deserialize(from)?.unwrap_or_default();
-    all.retain(|key, _| key.starts_with(annotation::PREFIX) || key == annotation::ARGO_TRACKING);
-    Ok((!all.is_empty()).then_some(all))
+fn needed_metadata<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
+    let metadata = Metadata::deserialize(from)?;
+    // Among the other annotations is kubectl's copy of the whole manifest.
+    let mut ours = metadata.annotations.unwrap_or_default();
+    ours.retain(|key, _| key.starts_with(annotation::PREFIX) || key == annotation::ARGO_TRACKING);
+    Ok(ObjectMeta {
+        name: metadata.name,
+        namespace: metadata.namespace,
+        uid: metadata.uid,
+        resource_version: metadata.resource_version,
+        generation: metadata.generation,
+        creation_timestamp: metadata.creation_timestamp,
+        deletion_timestamp: metadata.deletion_timestamp,
+        annotations: (!ours.is_empty()).then_some(ours),
+        finalizers: metadata.finalizers,
+        owner_references: metadata.owner_references,
+        ..ObjectMeta::default()
+    })
 }
 
 impl Received {
     pub fn key(&self) -> Key {
-        let Metadata { namespace, name, .. } = &self.metadata;
-        Key::new(namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
+        Key::of(&self.metadata)
     }
 
     /// The resource version. Within one kind, a later version has a greater number.
@@ -70,7 +80,7 @@ impl Received {
 
     /// A hash of everything by which a user can ask for something. The status is no part of that.
     pub fn request_hash(&self) -> u64 {
-        let Metadata { uid, generation, finalizers, annotations, .. } = &self.metadata;
+        let ObjectMeta { uid, generation, finalizers, annotations, .. } = &self.metadata;
         let mut hasher = DefaultHasher::new();
         (uid, generation, finalizers, self.is_deleted()).hash(&mut hasher);
         for annotation in annotations.iter().flatten().filter(|it| it.0 != annotation::RECORD) {
@@ -82,22 +92,4 @@ impl Received {
 
 pub fn version_number(resource_version: Option<&str>) -> u64 {
     resource_version.and_then(|text| text.parse().ok()).unwrap_or_default()
-}
-
-impl From<Metadata> for ObjectMeta {
-    fn from(metadata: Metadata) -> Self {
-        Self {
-            name: metadata.name,
-            namespace: metadata.namespace,
-            uid: metadata.uid,
-            resource_version: metadata.resource_version,
-            generation: metadata.generation,
-            creation_timestamp: metadata.creation_timestamp,
-            deletion_timestamp: metadata.deletion_timestamp,
-            annotations: metadata.annotations,
-            finalizers: metadata.finalizers,
-            owner_references: metadata.owner_references,
-            ..Self::default()
-        }
-    }
 }

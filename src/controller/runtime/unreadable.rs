@@ -1,6 +1,6 @@
 //! Reports a resource that this release cannot decode.
 
-use kube::{api::ObjectMeta, runtime::events::EventType};
+use kube::runtime::events::EventType;
 use serde_json::json;
 
 use super::{
@@ -20,7 +20,7 @@ pub async fn report<K: Kind>(
     why: StatusMessage,
 ) -> Result<Next, KubeError> {
     let Some(untyped) = object.untyped() else { return Ok(Next::Never) };
-    let meta = &ObjectMeta::from(untyped.metadata);
+    let meta = &untyped.metadata;
     let generation = meta.generation.unwrap_or_default();
     let mut conditions = Conditions::default();
     conditions.set_outcome(&Outcome::Stalled(why.clone()), generation, runtime.clock.now());

@@ -43,6 +43,8 @@ pub struct LastScan {
     /// each with the servers that must be up for that restart.
     pub leftovers: BTreeMap<AssignmentId, BTreeSet<ServerId>>,
     pub moves: MoveFacts,
+    /// How many tables the cluster had. A map that has to grow hashes all their names again.
+    tables: usize,
     safety: Option<Safety>,
     began: Option<Instant>,
     /// This says why the last scan failed. The findings are then those of an earlier scan.
@@ -120,10 +122,8 @@ pub async fn repair(
     let longest_wait = if is_first { FIRST_SCAN_WITHIN } else { Duration::ZERO };
     let how = format!("annotate the Engine with {}=", annotation::APPROVE);
     let approval = Approval { given: policy.approval.as_deref(), how: &how };
-    let Some(scan) = driver
-        .repair_cluster(cluster, longest_wait, || scope(context, engine, policy, approval))
-        .await
-    else {
+    let scope = || scope(context, engine, policy, approval, last.tables);
+    let Some(scan) = driver.repair_cluster(cluster, longest_wait, scope).await else {
         return Ok(None);
     };
 
@@ -140,6 +140,7 @@ pub async fn repair(
     };
     last.failure = None;
     last.has_succeeded = true;
+    last.tables = report.tables;
     last.findings = report.findings;
     last.outages = report.outages;
     last.losses.extend(report.losses);
@@ -202,8 +203,9 @@ fn scope<'a>(
     engine: &Engine,
     policy: &RepairPolicy,
     approval: Approval<'a>,
+    expected_tables: usize,
 ) -> RepairScope<'a> {
-    let mut managed = HashMap::new();
+    let mut managed = HashMap::with_capacity(expected_tables);
     let mut untouchable = HashSet::new();
     let mut in_ledgers = BTreeMap::new();
     let mut add_ledger = |ledger: &[Deletion]| {

@@ -6,6 +6,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     mem,
+    sync::LazyLock,
 };
 
 use futures::future::join_all;
@@ -135,9 +136,10 @@ async fn judge_safety(fluss: &FlussClient, round: &ScanRound<'_>, report: &mut F
     let servers = round.cluster.servers.keys();
     if safety.allows_moves().is_ok() || servers.clone().any(|it| safety.allows_server(*it).is_ok())
     {
-        let in_sync = &round.snapshot.in_sync_buckets(|answer| answer != Some(&Leadership::Leads));
+        let follows = |answer: Option<&Leadership>| answer != Some(&Leadership::Leads);
+        let in_sync = &LazyLock::new(|| round.snapshot.in_sync_buckets(follows));
         let if_not_recovered = |&server: &ServerId| async move {
-            let buckets = in_sync.get(&server).map_or(&[][..], Vec::as_slice);
+            let buckets = || in_sync.get(&server).map_or(&[][..], Vec::as_slice);
             let has_recovered = recovery::has_recovered(fluss, server, buckets).await;
             (!has_recovered.unwrap_or(false)).then_some(server)
         };

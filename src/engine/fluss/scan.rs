@@ -53,7 +53,7 @@ impl Known {
     /// no later change of the znode would show that.
     fn is_healthy(&self) -> bool {
         let is_moving = |bucket: &Bucket| {
-            let mut isr = bucket.record.iter().flat_map(|record| &record.isr);
+            let mut isr = bucket.record.iter().flat_map(|record| &*record.isr);
             self.status.has_extra_replicas(bucket)
                 || isr.any(|it| !bucket.replicas.contains_key(it))
         };

@@ -58,7 +58,7 @@ impl ClusterSnapshot {
     ) -> BTreeMap<ServerId, Vec<BucketId>> {
         let mut by_server = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for bucket in self.seen().flat_map(|(_, status)| &status.buckets) {
-            let isr = bucket.record.iter().flat_map(|record| &record.isr);
+            let isr = bucket.record.iter().flat_map(|record| &*record.isr);
             for server in isr.filter(|server| is_wanted(bucket.replicas.get(server))) {
                 by_server.entry(*server).or_default().push(bucket.id);
             }

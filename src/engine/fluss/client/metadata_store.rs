@@ -50,7 +50,7 @@ impl Assigned {
             leader: election.leader.0.try_into().ok()?,
             leader_epoch: election.epoch,
             replicas: wire_ids(&self.replicas),
-            isr: wire_ids(&self.znode.isr),
+            isr: wire_ids(&*self.znode.isr),
             bucket_epoch: self.znode.bucket_epoch,
             standby: self.standby.clone(),
             bucket_count: Some(self.bucket_count.try_into().ok()?),
@@ -266,7 +266,7 @@ impl MetadataStore {
 fn leader_and_isr(node: &Node) -> Result<LeaderAndIsr> {
     let LeaderAndIsrJson { leader, leader_epoch, isr, bucket_epoch } = parse(node)?;
     let election = (leader >= 0).then_some(Election { leader: leader.into(), epoch: leader_epoch });
-    Ok(LeaderAndIsr { election, isr, bucket_epoch, version: node.version })
+    Ok(LeaderAndIsr { election, isr: isr.into(), bucket_epoch, version: node.version })
 }
 
 /// Whether a table's znode exists and is empty, as it is while the table is being created.

@@ -4,7 +4,7 @@
 //! it was the elected leader when it answered.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
@@ -96,6 +96,7 @@ async fn of_listed<'a>(
     if !found.is_empty() {
         add_answers(fluss, &names, &mut found).await;
         add_znodes(fluss, &mut found).await;
+        share_equal_sets(&mut found);
     }
     statuses
 }
@@ -201,13 +202,10 @@ fn buckets(
 
 fn bucket(table: TableId, partition: Option<PartitionId>, metadata: &BucketMetadata) -> Bucket {
     let leader = metadata.leader.filter(|leader| *leader >= 0).map(ServerId::from);
+    let unasked = |server: &i32| (ServerId::from(*server), Leadership::Silent);
     Bucket {
         id: BucketId { table, partition, number: metadata.bucket },
-        replicas: metadata
-            .replicas
-            .iter()
-            .map(|server| (ServerId::from(*server), Leadership::Silent))
-            .collect(),
+        replicas: Arc::new(metadata.replicas.iter().map(unasked).collect()),
         election: leader
             .map(|leader| Election { leader, epoch: metadata.leader_epoch.unwrap_or_default() }),
         record: None,
@@ -233,7 +231,7 @@ async fn add_answers(
     for status in statuses {
         let mut answering = BTreeSet::new();
         for Bucket { id, replicas, .. } in &mut status.buckets {
-            for (server, leadership) in replicas {
+            for (server, leadership) in Arc::make_mut(replicas) {
                 let answer = match replies.get(server) {
                     Some(Ok((_, answers))) => answers.get(id).map(Result::as_ref),
                     Some(Err(error)) => Some(Err(error)),
@@ -325,6 +323,24 @@ async fn add_znodes(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
             for status in statuses {
                 status.zookeeper_failure = Some(error.clone().into());
             }
+        }
+    }
+}
+
+/// Makes equal sets of servers share their memory. A cluster has few different ones, and each scan
+/// keeps them and goes through them several times.
+fn share_equal_sets(statuses: &mut [&mut ReplicaStatus]) {
+    fn share<T: Eq + Hash>(known: &mut HashSet<Arc<T>>, value: &mut Arc<T>) {
+        match known.get(value) {
+            Some(equal) => *value = equal.clone(),
+            None => _ = known.insert(value.clone()),
+        }
+    }
+    let (mut answers, mut isrs) = (HashSet::new(), HashSet::new());
+    for bucket in statuses.iter_mut().flat_map(|status| &mut status.buckets) {
+        share(&mut answers, &mut bucket.replicas);
+        if let Some(record) = &mut bucket.record {
+            share(&mut isrs, &mut record.isr);
         }
     }
 }

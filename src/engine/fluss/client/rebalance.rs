@@ -176,7 +176,7 @@ pub async fn repeat_isr(servers: &Servers, bucket: BucketId, assigned: &Assigned
         partition_id: bucket.partition.map(|id| id.0),
         bucket: bucket.number,
         leader_epoch: election.epoch,
-        isr: wire_ids(&znode.isr),
+        isr: wire_ids(&*znode.isr),
         // The coordinator refuses only an epoch that is later than its own.
         coordinator_epoch: 0,
         bucket_epoch: znode.bucket_epoch,

@@ -105,7 +105,7 @@ impl ReplicaStatus {
 pub struct Bucket {
     pub id: BucketId,
     /// Every assigned replica, and what its server said.
-    pub replicas: BTreeMap<ServerId, Leadership>,
+    pub replicas: Arc<BTreeMap<ServerId, Leadership>>,
     /// What the coordinator advertised before the servers were asked.
     pub election: Option<Election>,
     /// The bucket's LeaderAndIsr znode, which was read after the servers were asked.
@@ -119,6 +119,11 @@ impl Bucket {
             Some(record) => record.isr.iter().eq([&server]),
             None => self.replicas.keys().eq([&server]),
         }
+    }
+
+    /// Sets what `server` has said about the bucket.
+    pub fn set_answer(&mut self, server: ServerId, answer: Leadership) {
+        Arc::make_mut(&mut self.replicas).insert(server, answer);
     }
 
     /// Groups the buckets by the servers to which they are assigned.
@@ -178,7 +183,7 @@ pub struct LeaderAndIsr {
     /// The election is `None` while the bucket is offline.
     pub election: Option<Election>,
     /// The in-sync replicas.
-    pub isr: BTreeSet<ServerId>,
+    pub isr: Arc<BTreeSet<ServerId>>,
     pub bucket_epoch: i32,
     /// The znode's version, which changes with every write.
     pub version: i64,

@@ -123,7 +123,7 @@ mod tests {
     fn a_table_that_has_moved_is_gone_from_its_latest_servers() {
         let before = bucket(0, [Leadership::Leads; 3]);
         let mut after = before.clone();
-        after.replicas = [(ServerId(9), Leadership::Leads)].into();
+        after.replicas = Arc::new([(ServerId(9), Leadership::Leads)].into());
         let mut known_ids = KnownIds::default();
         for bucket in [before, after] {
             known_ids.update(&snapshot(vec![(path(), Ok(replica_status(vec![bucket]).into()))]));

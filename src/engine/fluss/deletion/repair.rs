@@ -140,8 +140,8 @@ impl DeletionRepair {
         let mut status = status.clone();
         for server in closed.into_iter().flatten() {
             for bucket in &mut status.buckets {
-                if let Some(answer) = bucket.replicas.get_mut(&server) {
-                    *answer = Leadership::Silent;
+                if bucket.replicas.contains_key(&server) {
+                    bucket.set_answer(server, Leadership::Silent);
                 }
             }
         }

@@ -92,7 +92,7 @@ fn of_leader<'a>(
     obstacle: Option<&'a StatusMessage>,
     repair_after: Duration,
 ) -> Fault<'a> {
-    let electable = bucket.record.as_ref().map(|record| record.isr.clone());
+    let electable = bucket.record.as_ref().map(|record| (*record.isr).clone());
     let electable = electable.unwrap_or_else(|| bucket.replicas.keys().copied().collect());
     let (kind, cause, down) = match fault {
         LeaderFault::Offline => {

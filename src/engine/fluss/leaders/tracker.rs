@@ -147,7 +147,7 @@ impl BucketWait {
                 self.not_before = now;
             }
         }
-        for (server, answer) in &bucket.replicas {
+        for (server, answer) in bucket.replicas.iter() {
             if *answer == Leadership::Silent {
                 self.answering_since.remove(server);
             } else if !self.answering_since.contains_key(server) {

@@ -54,8 +54,9 @@ impl UnownedLeaders {
         let mut budget = REPAIRS_PER_SCAN;
         for (path, status) in round.snapshot.tables() {
             let is_healthy = status.as_deref().is_ok_and(|seen| has_no_fault(seen, |_| false));
-            let is_anothers = scope.managed.contains_key(path) || report.explained.contains(path);
-            if (is_healthy && !before.contains_key(path)) || is_anothers {
+            let is_anothers =
+                || scope.managed.contains_key(path) || report.explained.contains(path);
+            if (is_healthy && !before.contains_key(path)) || is_anothers() {
                 continue;
             }
             let mut table = before.remove(path).unwrap_or(UnhealthyTable {

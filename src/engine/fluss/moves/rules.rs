@@ -73,7 +73,7 @@ mod tests {
     use super::*;
     use crate::engine::fluss::{
         client::Leadership::{DoesNotLead, Leads, Silent},
-        fixtures::bucket,
+        fixtures::{bucket, isr_of},
     };
 
     fn healthy() -> Bucket {
@@ -93,10 +93,10 @@ mod tests {
         let [one, stray] = [1, 3].map(ServerId);
         assert_eq!(judged(|_, _| ()), Ok(()));
         for held in [
-            judged(|bucket, _| _ = bucket.replicas.insert(stray, DoesNotLead)),
-            judged(|bucket, _| _ = bucket.replicas.insert(ServerId(0), DoesNotLead)),
-            judged(|bucket, _| _ = bucket.record.as_mut().unwrap().isr.remove(&one)),
-            judged(|bucket, _| _ = bucket.record.as_mut().unwrap().isr.insert(stray)),
+            judged(|bucket, _| bucket.set_answer(stray, DoesNotLead)),
+            judged(|bucket, _| bucket.set_answer(ServerId(0), DoesNotLead)),
+            judged(|bucket, _| _ = isr_of(bucket).remove(&one)),
+            judged(|bucket, _| _ = isr_of(bucket).insert(stray)),
             judged(|bucket, _| bucket.record = None),
             judged(|_, logs| _ = logs.assigned_ends.insert(one, 9)),
             judged(|_, logs| _ = logs.assigned_ends.remove(&one)),

@@ -10,18 +10,19 @@ use crate::{
     schema::{BucketId, ServerId},
 };
 
-/// Whether the server holds all of `buckets`. The ISR does not show that: a server that was killed
-/// stays in it for a while, and opens its port before it holds any replica.
-pub async fn has_recovered(
+/// Whether the server holds all of `buckets`, which are not listed if it has shown that before. The
+/// ISR does not show it: a server that was killed stays in it for a while, and opens its port before
+/// it holds any replica.
+pub async fn has_recovered<'a>(
     fluss: &FlussClient,
     server: ServerId,
-    buckets: &[BucketId],
+    buckets: impl FnOnce() -> &'a [BucketId],
 ) -> Result<bool> {
     let peer = fluss.servers.probe_socket(&*fluss.servers.tablet(server)?).await?;
     if fluss.history.has_recovered(server, &peer) {
         return Ok(true);
     }
-    let ends = server_reads::offsets(fluss, &peer, buckets, Offset::LogEnd).await?;
+    let ends = server_reads::offsets(fluss, &peer, buckets(), Offset::LogEnd).await?;
     let holds_all = ends.values().all(Option::is_some);
     if holds_all {
         fluss.history.record_recovery(server, &peer);

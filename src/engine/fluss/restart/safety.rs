@@ -154,7 +154,7 @@ impl RestartSafety {
             }
             match (&bucket.record, tracker::leader(bucket)) {
                 (None, _) => {}
-                (Some(record), Ok(_)) => self.needed.extend(&record.isr),
+                (Some(record), Ok(_)) => self.needed.extend(&*record.isr),
                 (Some(_), Err(_)) => self.needed.extend(bucket.replicas.keys()),
             }
             self.absent.extend(bucket.servers_that(Leadership::Silent));
@@ -356,6 +356,8 @@ impl RestartSafety {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::engine::fluss::{
         client::Leadership::{DoesNotLead, Leads},
@@ -366,7 +368,7 @@ mod tests {
     /// order of `numbers`. The downtime of `t0` is allowed.
     fn tables_of(replicas: i64, numbers: &[u8]) -> RestartSafety {
         let mut bucket = bucket(0, [Leads, DoesNotLead, DoesNotLead]);
-        bucket.replicas.retain(|server, _| server.0 < replicas);
+        Arc::make_mut(&mut bucket.replicas).retain(|server, _| server.0 < replicas);
         let status = replica_status(vec![bucket]);
         let mut safety = RestartSafety::default();
         for number in numbers {
@@ -428,7 +430,7 @@ mod tests {
         assert_eq!(unnoticed.condition().1.reason, Reason::NoLeader);
         assert_eq!(unnoticed.allows_coordinator(), Ok(()));
         assert!(lacking(&[2], true).allows_coordinator().is_err());
-        let idle = safety_of(|bucket| _ = bucket.replicas.insert(ServerId(0), DoesNotLead), false);
+        let idle = safety_of(|bucket| bucket.set_answer(ServerId(0), DoesNotLead), false);
         assert!(idle.allows_coordinator().is_err());
     }
 }

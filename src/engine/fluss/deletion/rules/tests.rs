@@ -155,7 +155,7 @@ fn a_warning_says_where_files_may_remain() {
 
     intend(&mut ledger, &whole(&table), &table, EARLY);
     let mut back = table.clone();
-    back.buckets[0].replicas.insert(ServerId(2), Leadership::DoesNotLead);
+    back.buckets[0].set_answer(ServerId(2), Leadership::DoesNotLead);
     let stranded = |key: &[&str], seen| {
         let live = created(
             &json!({"columns": [{"name": "id", "type": "INT"}], "primaryKey": key}),

@@ -6,14 +6,14 @@ use super::*;
 use crate::{
     engine::fluss::{
         client::Leadership::{DoesNotLead as No, Leads, Silent},
-        fixtures::{bucket, replica_status},
+        fixtures::{bucket, isr_of, replica_status},
         leaders::rules::ResendOutcome,
     },
     schema::{Partition, PartitionId},
 };
 
 fn short(mut bucket: Bucket) -> Bucket {
-    bucket.record.as_mut().unwrap().isr.remove(&ServerId(2));
+    isr_of(&mut bucket).remove(&ServerId(2));
     bucket
 }
 

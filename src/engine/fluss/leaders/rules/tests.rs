@@ -9,8 +9,12 @@ fn overdue(isr: &[i64]) -> OverdueBucket {
     let mut znode = bucket.record.unwrap();
     znode.election = Some(Election { leader: ServerId(0), epoch: 3 });
     znode.bucket_epoch = 5;
-    znode.isr = isr.iter().copied().map(ServerId).collect();
-    OverdueBucket { bucket: bucket.id, znode, past_grace: bucket.replicas.into_keys().collect() }
+    znode.isr = BTreeSet::from_iter(isr.iter().copied().map(ServerId)).into();
+    OverdueBucket {
+        bucket: bucket.id,
+        znode,
+        past_grace: bucket.replicas.keys().copied().collect(),
+    }
 }
 
 /// Returns the report of a leader that began at offset 100, and whose log ends at 150.

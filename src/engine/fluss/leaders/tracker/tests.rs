@@ -8,7 +8,7 @@ use super::*;
 use crate::{
     engine::fluss::{
         client::Leadership::{DoesNotLead as No, Leads, Silent},
-        fixtures::bucket,
+        fixtures::{bucket, isr_of},
     },
     schema::PartitionId,
 };
@@ -92,7 +92,7 @@ fn a_serving_leader_that_got_a_resend_is_checked_again_under_the_next_znode_vers
     let backlog = Backlog::default();
     let mut tracker = LeaderTracker::default();
     let mut short = bucket(0, [Leads, No, No]);
-    short.record.as_mut().unwrap().isr.remove(&ServerId(2));
+    isr_of(&mut short).remove(&ServerId(2));
     tracker.observe(&[short.clone()], start);
     let sends = vec![(ServerId(0), Resend::StaleLeader)];
     tracker.settle(&ResendOutcome { bucket: short.id, sends, obstacle: None }, start, |_| GRACE);

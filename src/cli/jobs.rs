@@ -13,7 +13,8 @@ use super::{
     screen::{BOLD, PLAIN, Text},
 };
 use crate::{
-    api::{AlterJob, Phase, StepState},
+    api::{AlterJob, ConditionType, Phase, StepState, Table},
+    controller::runtime::Key,
     plan::preview::Statement,
     status::text,
 };
@@ -93,18 +94,31 @@ impl Job {
         let (kind, name) = split_kind(&self.name, "AlterJob")?;
         let cluster = self.cluster.connect().await?;
         let key = cluster.key(name)?;
-        let mut jobs = match kind {
-            "AlterJob" => vec![cluster.get(&key).await?],
-            "Table" => cluster.jobs_of(&cluster.get(&key).await?).await?,
+        let job = match kind {
+            "AlterJob" => cluster.get(&key).await?,
+            "Table" => open_job(&cluster, &cluster.get(&key).await?).await?,
             _ => bail!("an Engine has no jobs"),
         };
-        jobs.retain(|job| kind == "AlterJob" || !job.phase().is_final());
-        if jobs.len() > 1 {
-            bail!(
-                "Table {key} has the open jobs {}; name one",
-                text::list(jobs.iter().map(AlterJob::name_any))
-            );
-        }
-        Ok((cluster, jobs.pop().with_context(|| format!("Table {key} has no open job"))?))
+        Ok((cluster, job))
     }
+}
+
+async fn open_job(cluster: &Cluster, table: &Table) -> anyhow::Result<AlterJob> {
+    let key = Key::of(&table.metadata);
+    let mut jobs = cluster.jobs_of(table).await?;
+    jobs.retain(|job| !job.phase().is_final());
+    if jobs.len() > 1 {
+        let names = text::list(jobs.iter().map(AlterJob::name_any));
+        bail!("Table {key} has the open jobs {names}; name one");
+    }
+    jobs.pop().with_context(|| match stall(table) {
+        Some(why) => format!("Table {key} has no open job, and says: {why}"),
+        None => format!("Table {key} has no open job"),
+    })
+}
+
+/// Returns why the Table is stalled, and what it asks for.
+pub fn stall(table: &Table) -> Option<&str> {
+    let stalled = table.status.as_ref()?.conditions.get(ConditionType::Stalled)?;
+    (stalled.status == "True").then_some(&stalled.message)
 }

@@ -1,6 +1,6 @@
 //! `tablekeeper undo`, which makes the AlterJob that brings back what was dropped or truncated.
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use clap::Args;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use super::{
     cluster::{Cluster, ClusterFlags, split_kind},
     exit::Exit,
-    screen,
+    jobs, screen,
     screen::{PLAIN, Text},
 };
 use crate::{
-    api::{API_VERSION, AlterJob, StepState, Table},
+    api::{API_VERSION, AlterJob, Phase, StepState, Table},
     controller::runtime::{Key, client},
     manifest::write,
     schema::TableId,
@@ -43,7 +43,7 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         "Table" => of_table(cluster.get(&key).await?, options.table_id.map(TableId))?,
         _ => bail!("name an AlterJob, or table/NAME with or without --table-id"),
     };
-    let name = format!("undo-{:.200}-{:06x}", key.name, fastrand::u32(..1 << 24));
+    let name = format!("{}-{:06x}", name_stem(&key), fastrand::u32(..1 << 24));
     let manifest = json!({
         "apiVersion": API_VERSION,
         "kind": "AlterJob",
@@ -63,23 +63,41 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
+/// The name of an undo, without its random end.
+fn name_stem(undone: &Key) -> String {
+    format!("undo-{:.200}", undone.name)
+}
+
 fn of_table(table: Table, id: Option<TableId>) -> anyhow::Result<(Table, Vec<Value>)> {
     let status = table.status.as_ref();
     let is_lost = status.and_then(|it| it.vanished.as_ref()).is_some_and(|it| it.parts.is_empty());
     let recorded =
         status.and_then(|it| it.table_id).filter(|id| is_lost && *id != TableId::UNKNOWN);
-    let id = id.or(recorded).with_context(|| {
-        format!(
-            "Table {} knows of no table that it has lost; name a job, or pass --table-id",
-            table.name_any()
-        )
-    })?;
+    let Some(id) = id.or(recorded) else {
+        let name = table.name_any();
+        match jobs::stall(&table) {
+            Some(why) => {
+                bail!("Table {name} knows of no whole table that it has lost, and says: {why}")
+            }
+            None => bail!(
+                "Table {name} knows of no table that it has lost; name a job, or pass --table-id"
+            ),
+        }
+    };
     Ok((table, vec![json!({"recover": {"tableId": id}})]))
 }
 
 async fn of_job(cluster: &Cluster, key: &Key) -> anyhow::Result<(Table, Vec<Value>)> {
     let job: AlterJob = cluster.get(key).await?;
     let table: Table = cluster.get(&key.with_name(&job.spec.table_ref.name)).await?;
+    let undoes_it = |other: &AlterJob| {
+        other.name_any().rsplit_once('-').is_some_and(|(stem, _)| stem == name_stem(key))
+            && other.creation_timestamp() >= job.creation_timestamp()
+            && !matches!(other.phase(), Phase::Failed | Phase::Cancelled)
+    };
+    if let Some(earlier) = cluster.jobs_of(&table).await?.into_iter().find(undoes_it) {
+        bail!("AlterJob {} undoes it already, and is {:?}", earlier.name_any(), earlier.phase());
+    }
     let steps = job.status.iter().flat_map(|status| &status.steps);
     let losses = steps.filter(|step| step.destructive && step.state == StepState::Done);
     let (for_good, recoverable): (Vec<_>, Vec<_>) =

@@ -371,7 +371,10 @@ impl Planner<'_> {
     fn order_columns(&mut self) {
         let difference = order::difference(self.declared, &self.live, self.dialect);
         if difference.is_none() || !self.past.ordered {
-            self.diff.other_order = difference;
+            let can_reorder = self.dialect.refusal(Feature::Reordering).is_none();
+            let cure =
+                if can_reorder { " (an AlterJob with orderColumns changes that)" } else { "" };
+            self.diff.other_order = difference.map(|difference| difference + cure);
             return;
         }
         let mut table = self.live.clone();

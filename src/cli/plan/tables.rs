@@ -43,6 +43,11 @@ pub async fn plan(
         let why = "engineRef and database are immutable; declare a new Table for the new place";
         return Ok(Some(Entry { preview: Preview::refusal(why), ..entry }));
     }
+    if stored.as_ref().is_some_and(|stored| stored.metadata.deletion_timestamp.is_some()) {
+        let why =
+            "the Table is being deleted, and no apply stops that; plan again once it has gone";
+        return Ok(Some(Entry { preview: Preview::refusal(why), ..entry }));
+    }
     let target = planner.target(&engine_key(&table)).await?;
     let declared = match table.declaration(&*target.dialect) {
         Ok(declared) => declared,

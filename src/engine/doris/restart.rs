@@ -139,9 +139,13 @@ fn require_backends(backends: &[Backend], is_cloud: bool) -> Result<(), StatusMe
         let faulty = Vec::from_iter(backends.iter().filter(|backend| is_faulty(backend)));
         (!faulty.is_empty()).then(|| text::named("backend", faulty))
     };
-    if let Some(absent) = those(&|it| !it.is_alive || !(it.has_reported || is_cloud)) {
-        let why = format!("it waits for {absent} to be up and to report every tablet");
-        Err(Reason::NotRecovered.because(why))
+    if let Some(down) = those(&|it| !it.is_alive) {
+        Err(Reason::NotRecovered.because(format!("it waits for {down} to be up")))
+    } else if let Some(silent) = those(&|it| !it.has_reported && !is_cloud) {
+        Err(Reason::NotRecovered.because(format!(
+            "it waits for {silent} to report every tablet; the column Status of SHOW BACKENDS says \
+             when each last did"
+        )))
     } else if let Some(leaving) = those(&|it| it.is_decommissioned) {
         Err(Reason::Decommissioning.because(format!("Doris is moving the replicas off {leaving}")))
     } else {

@@ -129,3 +129,15 @@ fn the_digest_for_a_partition_that_has_come_back_works_as_the_first_did() {
         }
     }
 }
+
+#[test]
+fn a_table_that_is_being_deleted_is_refused_as_that() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.orders();
+    let shell = Shell::on(&warehouse);
+    shell.write("orders.yaml", manifest("Table", "orders", doris::table(json!({}))).to_string());
+    orders.patch(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    orders.delete();
+    assert_says(shell.run("plan -f orders.yaml").exits(2).out, "the Table is being deleted");
+    orders.patch(json!({"metadata": {"finalizers": null}}));
+}

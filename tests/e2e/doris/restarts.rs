@@ -12,7 +12,7 @@ fn a_restart_waits_for_every_backend_and_job() {
     Shell::on(&warehouse.bed).run("wait doris --for SafeToRestart").exits(0);
 
     let down = warehouse.doris.stop_backend();
-    let waiting = warehouse.engine.wait_saying("SafeToRestart", "to be up and to report");
+    let waiting = warehouse.engine.wait_saying("SafeToRestart", "to be up");
     assert_eq!((&*waiting.status, &*waiting.reason), ("False", "NotRecovered"));
     drop(down);
     warehouse.engine.wait_for("SafeToRestart", "ProvenSafe");

@@ -35,6 +35,9 @@ fn a_reverted_drop_offers_the_recovery_each_time() {
         orders.edit(with_old(json!({"name": "old", "to": "2026-01-01"})));
         let offer = asked_for(&orders.wait_for("Stalled", "PartitionVanished"), "approve");
         assert_eq!(warehouse.partition_ids(), ids[1..]);
+        for command in ["approve table/orders", "undo table/orders"] {
+            assert_says(Shell::on(&warehouse).run(command).exits(2).err, &offer);
+        }
         orders.annotate("approve", &offer);
         orders.wait_ready();
         assert_eq!(warehouse.partition_ids(), ids);
@@ -62,6 +65,8 @@ fn undo_brings_back_a_dropped_partition_once_the_spec_allows_it() {
     orders.edit(with_old(json!({"name": "old", "to": "2026-01-01"})));
     undo(&warehouse, &job).wait_phase("Finished");
     orders.wait_ready();
+    let again = Shell::on(&warehouse).run(&format!("undo {job}")).exits(2).err;
+    assert_says(again, "undoes it already, and is Finished");
     assert_eq!(warehouse.partition_ids(), ids);
 }
 

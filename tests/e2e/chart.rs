@@ -92,7 +92,7 @@ fn an_upgrade_brings_newer_crds_and_every_optional_part() {
 }
 
 #[test]
-fn the_documented_uninstall_keeps_every_table_and_leaves_no_finalizer() {
+fn the_documented_uninstall_keeps_every_table_and_leaves_no_finalizer_or_budget() {
     let mut scene = Scene::managed();
     scene.bed.will_change_installation();
     let (orders, _) = scene.filled_orders(dropping());
@@ -101,6 +101,19 @@ fn the_documented_uninstall_keeps_every_table_and_leaves_no_finalizer() {
     );
     scene.engine.wait("holds its finalizer", |engine| engine["metadata"]["finalizers"].is_array());
     scene.kill_operator();
+    let engine = json!({
+        "apiVersion": "tablekeeper.dev/v1alpha1", "kind": "Engine", "name": "fluss",
+        "uid": scene.engine.get()["metadata"]["uid"],
+    });
+    for metadata in
+        [json!({"name": "ours", "ownerReferences": [engine]}), json!({"name": "theirs"})]
+    {
+        let budget = json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata,
+            "spec": {"maxUnavailable": 0},
+        });
+        scene.kubernetes().try_apply(&budget.to_string()).unwrap();
+    }
 
     let page = fs::read_to_string(path("docs/install.md")).unwrap();
     let script = page.split_once("## Uninstall").unwrap().1.split("```").nth(1).unwrap();
@@ -111,6 +124,8 @@ fn the_documented_uninstall_keeps_every_table_and_leaves_no_finalizer() {
     );
     assert_eq!(orders.get()["metadata"]["finalizers"], json!(["example.com/theirs"]));
     assert!(scene.engine.get()["metadata"]["finalizers"].is_null());
+    let budgets = scene.kubernetes().kubectl(&["get", "poddisruptionbudgets", "--output=name"]);
+    assert_eq!(budgets.trim(), "poddisruptionbudget.policy/theirs");
     assert_eq!(scene.client().read("orders", 0..60), 60);
 }
 

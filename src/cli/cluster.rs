@@ -41,6 +41,9 @@ pub struct Cluster {
     pub client: Client,
     pub namespace: String,
     address: String,
+    flags: ClusterFlags,
+    /// The namespace of a command that names none.
+    default_namespace: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +61,10 @@ impl ClusterFlags {
         // The client's own retries could send an eviction long after the scan that proved it safe.
         config.default_retry = false;
         let address = config.cluster_url.to_string();
-        let namespace = self.namespace.clone().unwrap_or(config.default_namespace.clone());
-        let cluster = Cluster { client: config.try_into()?, namespace, address };
+        let default_namespace = config.default_namespace.clone();
+        let namespace = self.namespace.clone().unwrap_or(default_namespace.clone());
+        let (client, flags) = (config.try_into()?, self.clone());
+        let cluster = Cluster { client, namespace, address, flags, default_namespace };
         // Making a key checks that the namespace is a valid name.
         cluster.key("any")?;
         Ok(cluster)
@@ -86,6 +91,21 @@ impl Cluster {
             bail!("no resource can be named {name:?} in namespace {namespace:?}");
         }
         Ok(key)
+    }
+
+    /// Writes a command for the user to paste, with the flags by which it reaches the same resource.
+    pub fn command(&self, verb: &str, kind: &str, key: &Key) -> String {
+        let ClusterFlags { context, kubeconfig, .. } = &self.flags;
+        let namespace = Some(key.namespace.to_string()).filter(|it| *it != self.default_namespace);
+        let flags = [
+            ("--namespace", namespace),
+            ("--context", context.clone()),
+            ("--kubeconfig", kubeconfig.as_ref().map(|file| file.display().to_string())),
+        ];
+        let written = flags.into_iter().filter_map(|(flag, value)| {
+            Some(format!(" {flag} {}", shlex::try_quote(&value?).ok()?))
+        });
+        format!("tablekeeper {verb} {kind}/{}{}", key.name, String::from_iter(written))
     }
 
     pub async fn find<K: Kind>(&self, key: &Key) -> anyhow::Result<Option<K>> {

@@ -70,9 +70,8 @@ pub async fn approve(options: ApproveOptions) -> anyhow::Result<Exit> {
     }
     screen::confirm("Approve it?", options.yes || options.digest.is_some())?;
     cluster.patch::<AlterJob>(&job.metadata, "spec", json!({"approve": digest})).await?;
-    Text::default()
-        .line(PLAIN, format!("Approved. To follow it: tablekeeper wait job/{name}"))
-        .print()?;
+    let wait = cluster.command("wait", "job", &Key::of(&job.metadata));
+    Text::default().line(PLAIN, format!("Approved. To follow it: {wait}")).print()?;
     Ok(Exit::Fine)
 }
 
@@ -95,11 +94,22 @@ impl Job {
         let cluster = self.cluster.connect().await?;
         let key = cluster.key(name)?;
         let job = match kind {
-            "AlterJob" => cluster.get(&key).await?,
+            "AlterJob" => named(&cluster, &key).await?,
             "Table" => open_job(&cluster, &cluster.get(&key).await?).await?,
             _ => bail!("an Engine has no jobs"),
         };
         Ok((cluster, job))
+    }
+}
+
+/// Reads the AlterJob with that key. If a Table has the name instead, the error says how to name that.
+pub async fn named(cluster: &Cluster, key: &Key) -> anyhow::Result<AlterJob> {
+    match cluster.find(key).await? {
+        Some(job) => Ok(job),
+        None if matches!(cluster.find::<Table>(key).await, Ok(Some(_))) => {
+            bail!("AlterJob {key} does not exist; to name the Table, write table/{}", key.name)
+        }
+        None => bail!("AlterJob {key} does not exist"),
     }
 }
 

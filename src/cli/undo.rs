@@ -54,12 +54,13 @@ pub async fn run(options: Options) -> anyhow::Result<Exit> {
         return screen::print(&write::by_hand(&manifest)).map(|()| Exit::Fine);
     }
     client::create::<AlterJob>(&cluster.client, &key.namespace, &manifest).await?;
-    let next = if changes.iter().any(|change| change.pointer("/recover/replace").is_some()) {
-        "It drops what was written since the truncate, so it waits for: tablekeeper approve "
+    let (why, verb) = if changes.iter().any(|it| it.pointer("/recover/replace").is_some()) {
+        ("It drops what was written since the truncate, so it waits for", "approve")
     } else {
-        "To follow it: tablekeeper wait job/"
+        ("To follow it", "wait")
     };
-    Text::default().line(PLAIN, format!("Created AlterJob {name}. {next}{name}")).print()?;
+    let next = cluster.command(verb, "job", &key.with_name(&name));
+    Text::default().line(PLAIN, format!("Created AlterJob {name}. {why}: {next}")).print()?;
     Ok(Exit::Fine)
 }
 
@@ -76,6 +77,10 @@ fn of_table(table: Table, id: Option<TableId>) -> anyhow::Result<(Table, Vec<Val
     let Some(id) = id.or(recorded) else {
         let name = table.name_any();
         match jobs::stall(&table) {
+            _ if is_lost => bail!(
+                "Table {name} was restored without the id of its table; pass --table-id, with the \
+                 id that SHOW CATALOG RECYCLE BIN gives in Doris"
+            ),
             Some(why) => {
                 bail!("Table {name} knows of no whole table that it has lost, and says: {why}")
             }
@@ -88,7 +93,7 @@ fn of_table(table: Table, id: Option<TableId>) -> anyhow::Result<(Table, Vec<Val
 }
 
 async fn of_job(cluster: &Cluster, key: &Key) -> anyhow::Result<(Table, Vec<Value>)> {
-    let job: AlterJob = cluster.get(key).await?;
+    let job = jobs::named(cluster, key).await?;
     let table: Table = cluster.get(&key.with_name(&job.spec.table_ref.name)).await?;
     let undoes_it = |other: &AlterJob| {
         other.name_any().rsplit_once('-').is_some_and(|(stem, _)| stem == name_stem(key))

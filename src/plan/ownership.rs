@@ -46,9 +46,12 @@ pub fn judge(
     let Some(live) = live else {
         return match (expected, table.spec.management) {
             (Some(id), _) => stalled(Reason::TableVanished.because(format!(
-                "table {path}{} is gone, and an empty one would hide the loss; {}; to go \
+                "table {path} {}, and an empty one would hide the loss; {}; to go \
                  on without it, {}",
-                if id == TableId::UNKNOWN { String::new() } else { format!(" (id {id})") },
+                match id {
+                    TableId::UNKNOWN => "is gone, unless it was never made before the backup".into(),
+                    id => format!("(id {id}) is gone"),
+                },
                 dialect.recovery_advice(&path, None),
                 forget()
             ))),

@@ -146,13 +146,12 @@ async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
                 let heading =
                     ["ENGINE", "VERSION", "SERVERS", "SAFE TO RESTART", "FINDINGS", "STATUS", ""];
                 text.table(&heading, engines.iter().map(engine_row).collect());
-                for finding in
-                    engines.iter().flat_map(|engine| &engine.status).flat_map(|it| &it.findings)
-                {
-                    text.spans([
-                        (YELLOW, format!("  {}{} ", finding.kind, age(finding))),
-                        cell(format!("{} {}", finding.table, finding.detail).trim()),
-                    ]);
+                for engine in &engines {
+                    list_findings(
+                        engine,
+                        (engines.len() > 1).then(|| name(&engine.metadata)),
+                        text,
+                    );
                 }
                 text.blank();
             }
@@ -171,6 +170,20 @@ async fn show_all(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
             };
         },
     )
+}
+
+/// `name` is given if the findings could be taken for those of another Engine.
+fn list_findings(engine: &Engine, name: Option<String>, text: &mut Text) {
+    let findings = engine.status.as_ref().map_or(&[][..], |status| &status.findings);
+    if let Some(name) = name.filter(|_| !findings.is_empty()) {
+        text.blank().line(BOLD, format!("Findings of Engine {name}"));
+    }
+    for finding in findings {
+        text.spans([
+            (YELLOW, format!("  {}{} ", finding.kind, age(finding))),
+            cell(format!("{} {}", finding.table, finding.detail).trim()),
+        ]);
+    }
 }
 
 fn warn_of_age(doubt: Option<&str>, text: &mut Text) {
@@ -198,7 +211,7 @@ async fn show_table(cluster: &Cluster, key: &Key, options: &Options) -> anyhow::
             let id = status.table_id.map(|id| format!(", id {id}")).unwrap_or_default();
             let place = format!(" ({}{id}) on Engine {}", table.current_path(), engine_key(&table));
             text.spans([(BOLD, format!("Table {}", table.name_any())), cell(place)]);
-            explain(&table, doubt.is_some(), text);
+            explain(cluster, &table, doubt.is_some(), text);
             map::write(&blocks, text);
             if let Err(why) = &replica_status {
                 text.blank().line(
@@ -237,7 +250,7 @@ async fn read_replica_status(
     })
 }
 
-fn explain(table: &Table, is_old: bool, text: &mut Text) {
+fn explain(cluster: &Cluster, table: &Table, is_old: bool, text: &mut Text) {
     let status = table.status.clone().unwrap_or_default();
     let (style, _, why) = readiness(&table.metadata, Some(&status.conditions));
     let (style, word) = match style {
@@ -259,13 +272,8 @@ fn explain(table: &Table, is_old: bool, text: &mut Text) {
         }
     }
     if let Some(digest) = status.digest {
-        text.line(
-            PLAIN,
-            format!(
-                "To see the plan and approve {digest}: tablekeeper approve table/{}",
-                table.name_any()
-            ),
-        );
+        let approve = cluster.command("approve", "table", &Key::of(&table.metadata));
+        text.line(PLAIN, format!("To see the plan and approve {digest}: {approve}"));
     }
 }
 

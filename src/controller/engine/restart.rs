@@ -106,7 +106,8 @@ impl<'a> Restarter<'a> {
             _ if self.scan.leftovers.is_empty() => None,
             Some(name) if is_its_turn => obstacle(self.restart_coordinator(engine, name).await)?,
             Some(_) => {
-                Some(Reason::RestartHeld.because("the rollout of the tablet servers comes first"))
+                let why = "the tablet servers come first, and the condition RolledOut says what they wait for";
+                Some(Reason::RestartHeld.because(why))
             }
             None => None,
         };

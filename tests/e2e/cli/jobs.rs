@@ -24,6 +24,7 @@ fn doris_jobs_are_shown_before_they_are_approved_and_can_be_cancelled() {
     );
     assert_eq!(warehouse.ran("DROP COLUMN"), 0);
 
+    assert_says(shell.run("approve orders").exits(2).err, "to name the Table, write table/orders");
     shell.run("approve table/orders --yes").exits(0);
     shell.run("wait orders").exits(0);
     assert_eq!(warehouse.ran("DROP COLUMN"), 1);
@@ -38,4 +39,22 @@ fn doris_jobs_are_shown_before_they_are_approved_and_can_be_cancelled() {
     assert_says(shell.run("wait alterjob/add").exits(0).out, "every change is made");
     assert_says(shell.run("cancel add").exits(2).err, "already Finished");
     assert_eq!(warehouse.ran("TRUNCATE"), 0);
+}
+
+#[test]
+fn a_command_that_is_offered_reaches_the_same_job_in_another_namespace() {
+    let warehouse = Warehouse::new();
+    let shell = Shell::on(&warehouse);
+    warehouse.orders();
+    warehouse.job("empty", json!([{"truncate": {}}])).wait_phase("AwaitingApproval");
+    let mut config: serde_json::Value = serde_yaml::from_str(
+        &std::fs::read_to_string(warehouse.kubernetes().kubeconfig()).unwrap(),
+    )
+    .unwrap();
+    config["contexts"][0]["context"]["namespace"] = "elsewhere".into();
+    shell.write("other", config.to_string());
+    let said = shell.run("approve empty --yes -n default --kubeconfig other").exits(0).out;
+    let offered = said.trim().rsplit_once("tablekeeper ").unwrap().1;
+    assert_eq!(offered, "wait job/empty --namespace default --kubeconfig other");
+    shell.run(offered).exits(0);
 }

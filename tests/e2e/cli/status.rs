@@ -114,3 +114,15 @@ fn one_who_may_only_read_is_told_that_the_status_may_be_old() {
     assert_says(shell.run("wait orders").exits(0).err, "warning: the status may be old");
     assert_eq!(shell.run("status -o json").exits(0).json()["isFresh"], false);
 }
+
+#[test]
+fn among_several_engines_each_finding_stands_under_its_own() {
+    let scene = Scene::reporting();
+    let _lost = notices(&scene, 1, Action::Lose);
+    scene.table("orders", json!({})).wait_held("RepairDisabled");
+    scene.engine.wait("has a finding", |engine| engine["status"]["findings"].is_array());
+    scene.apply("Engine", "later", &json!({"doris": {"endpoints": ["127.0.0.1:1"]}}));
+    let said = Shell::on(&scene).run("status --timeout 0s").exits(0).out;
+    assert_says(&said, "Findings of Engine fluss\n  ");
+    assert!(!said.contains("Findings of Engine later"), "{said}");
+}

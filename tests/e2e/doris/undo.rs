@@ -159,3 +159,19 @@ fn undo_brings_back_a_table_that_someone_dropped_or_that_went_with_its_resource(
     undo(&warehouse, &format!("table/orders --table-id {id}")).wait_phase("Finished");
     assert_eq!(orders.wait_ready().table_id(), id);
 }
+
+#[test]
+fn undo_says_where_to_find_the_id_that_a_restored_table_lacks() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.orders();
+    let id = orders.get().table_id();
+    warehouse.bed.kill_operator();
+    warehouse.doris.sql("DROP TABLE shop.orders");
+    orders.restore_from_backup();
+    warehouse.bed.start_operator();
+    assert_says(orders.wait_for("Stalled", "TableVanished"), "unless it was never made");
+    let refusal = Shell::on(&warehouse).run("undo table/orders").exits(2).err;
+    assert_says(refusal, "SHOW CATALOG RECYCLE BIN");
+    undo(&warehouse, &format!("table/orders --table-id {id}")).wait_phase("Finished");
+    assert_eq!(orders.wait_ready().table_id(), id);
+}

@@ -269,7 +269,7 @@ impl Dialect for DorisDialect {
         let table = quote::table(path).unwrap_or_default();
         match part {
             None => format!(
-                "if it was dropped, run tablekeeper undo on this Table or RECOVER TABLE {table}, or RECOVER DATABASE if its database was; \
+                "if it was dropped, run tablekeeper undo table/NAME for this Table, or RECOVER TABLE {table}, or RECOVER DATABASE if its database was; \
                  if it was renamed, set spec.name"
             ),
             Some(Part::Partition(name)) => {

@@ -50,8 +50,14 @@ pub trait Catalog: Send + Sync {
     async fn shortage(&self, table: &Definition, cluster: &Cluster) -> Result<Option<Shortage>>;
 
     /// Creates the table with its owner marker, and its database if need be. The call is skipped if
-    /// a table already has the name.
-    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied>;
+    /// a table already has the name, or `requester` no longer asks for it.
+    async fn create(
+        &self,
+        path: &TablePath,
+        table: &Definition,
+        owner: &Owner,
+        requester: &mut dyn Requester,
+    ) -> Result<Applied>;
 
     /// Replaces the owner marker of the table that was `seen`, or removes it if `owner` is `None`.
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()>;
@@ -62,6 +68,13 @@ pub trait Catalog: Send + Sync {
     /// Drops the table. The call is skipped unless the table has the target's id and `owner`'s
     /// marker.
     async fn drop(&self, target: &DeletionTarget, owner: &Owner) -> Result<Applied>;
+}
+
+/// Whoever asks for a creation. A creation takes several requests, and during a slow one another
+/// operator may make the table, which may then be lost. So the requester is asked before each.
+#[async_trait]
+pub trait Requester: Send {
+    async fn still_asks(&mut self) -> bool;
 }
 
 /// Whether a call changed anything. Callers announce only `Done`, so that no Event is false.

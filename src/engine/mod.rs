@@ -17,7 +17,7 @@ pub mod scanner;
 mod summary;
 mod type_syntax;
 
-pub use catalog::{Applied, Cluster, Inventory, RecentRead, Shortage};
+pub use catalog::{Applied, Cluster, Inventory, RecentRead, Requester, Shortage};
 pub use driver::{Driver, EngineFacts, Observed, Replicas};
 pub use error::{EngineError, ErrorKind, Result};
 pub use findings::{ClusterReport, Outage, RepairScope};

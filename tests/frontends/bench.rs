@@ -100,7 +100,11 @@ impl Bench {
             dialect.vet(&declared, &Definition::default()).map_err(|it| it.to_string())?;
             let definition = dialect.align(declared.clone(), &Definition::default()).definition;
             plan.push(dialect.creation(&self.path, &definition)?);
-            _ = self.driver.create(&self.path, &definition, &fixtures::me()).await.unwrap();
+            _ = self
+                .driver
+                .create(&self.path, &definition, &fixtures::me(), &mut Insistent)
+                .await
+                .unwrap();
         }
         for round in 0..3 {
             let live = self.settled().await.expect("a table");
@@ -209,5 +213,14 @@ impl Bench {
         definition.partitions.sort_by(|a, b| a.name.cmp(&b.name));
         definition.rollups.sort_by(|a, b| a.name.cmp(&b.name));
         definition
+    }
+}
+
+struct Insistent;
+
+#[async_trait::async_trait]
+impl crate::engine::Requester for Insistent {
+    async fn still_asks(&mut self) -> bool {
+        true
     }
 }

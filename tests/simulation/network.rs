@@ -107,6 +107,7 @@ impl FaultyLink {
 
 fn describe(node: Node, key: i16, body: &Bytes) -> Call {
     let (name, is_write) = match key {
+        CreateDatabaseRequest::API_KEY => (CreateDatabaseRequest::NAME, true),
         CreateTableRequest::API_KEY => (CreateTableRequest::NAME, true),
         DropTableRequest::API_KEY => (DropTableRequest::NAME, true),
         AlterTableRequest::API_KEY => (AlterTableRequest::NAME, true),

@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    harness::Harness,
+    harness::{Harness, play},
     script::{Product::*, SETTLED, count, on},
     store::{condition, text},
     world::World,
@@ -99,4 +99,48 @@ fn a_dropped_partition_is_offered_back_although_the_table_was_touched_during_the
             assert!(advice.contains("tablekeeper.dev/approve="), "{advice}");
         });
     }
+}
+
+/// The first operator's `call` is slow. Meanwhile a second makes the table, and `loss` strikes it.
+fn lose_during_a_slow_creation(
+    is_doris: bool,
+    call: &'static str,
+    loss: fn(&mut World),
+    reason: &str,
+) {
+    play(0, async |harness| {
+        harness.world().is_doris = is_doris;
+        harness.world().apply_engine(json!({}));
+        harness.world().apply_first_spec("b");
+        harness.world().slow_calls = Some((call, SETTLED / 4));
+        harness.start_operator();
+        harness.until("the call is on its way", |world| count(&world.calls, call) > 0).await;
+        harness.world().slow_calls = None;
+        harness.start_operator();
+        harness.until("it serves", |world| world.reason("b") == "Serving").await;
+        assert!(harness.world().start.elapsed() < SETTLED / 4);
+        harness.expect("b", reason, loss).await;
+    })
+    .must_pass();
+}
+
+#[test]
+fn a_slow_creation_does_not_make_again_what_another_operator_made_and_has_lost() {
+    let drop_table: fn(&mut World) = |world| _ = world.run_sql("b", "DROP TABLE shop.b");
+    lose_during_a_slow_creation(true, "CREATE DATABASE", drop_table, "TableVanished");
+    let drop_table: fn(&mut World) = |world| world.do_in_fluss("drops", "b");
+    lose_during_a_slow_creation(false, "CreateDatabase", drop_table, "TableVanished");
+}
+
+#[test]
+fn a_table_that_replaces_a_new_one_is_given_none_of_its_partitions() {
+    on(Fluss, async |harness| {
+        harness.calls_after(|world| world.delete("Table", "b")).await;
+        harness.world().apply_first_spec("b");
+        harness.until("it is asked for", |world| count(&world.calls, "CreateTable") > 0).await;
+        harness.world().slow_calls = Some(("GetTableInfo", SETTLED / 20));
+        harness.pass(SETTLED / 40).await;
+        harness.expect("b", "Conflict", |world| world.do_in_fluss("claims", "b")).await;
+        assert!(harness.world().fluss.tables["b"].partitions.is_empty());
+    });
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use kube::ResourceExt;
 
 use super::{namesakes, observe::Observation, status};
@@ -13,7 +14,7 @@ use crate::{
         runtime::{Draft, Key, KubeError, client},
         stop::Stop,
     },
-    engine::{Applied, EngineError, ErrorKind, Observed, Replicas},
+    engine::{Applied, EngineError, ErrorKind, Observed, Replicas, Requester},
     plan::{
         jobs::{JobDecision, TableJobs},
         ledger,
@@ -31,6 +32,8 @@ const NAME_POLL: Duration = Duration::from_millis(500);
 const MARKER_RETRY: Duration = Duration::from_secs(60);
 /// A write that is this recent proves the Table current as well as a read would.
 const JUST_WRITTEN: Duration = Duration::from_secs(1);
+/// The later requests of a creation rely on a read or write of the Table that is at most this old.
+const DURING_CREATION: Duration = Duration::from_secs(2);
 
 pub enum Progress {
     /// Something may have changed, so the table is observed again.
@@ -138,12 +141,19 @@ async fn create(
     // A newer status may know of a table that has been lost since.
     table.confirm_current(JUST_WRITTEN).await?;
     let owner = Owner { created: true, ..engine.owner.clone() };
-    if engine.driver().create(&path, &definition, &owner).await? == Applied::Done {
+    if engine.driver().create(&path, &definition, &owner, table).await? == Applied::Done {
         carry.was_just_created = true;
         carry.has_created = true;
         table.announce(&Reason::Created.because(format!("created table {path}"))).await;
     }
     Ok(Progress::Again)
+}
+
+#[async_trait]
+impl Requester for Draft<'_, Table> {
+    async fn still_asks(&mut self) -> bool {
+        self.confirm_current(DURING_CREATION).await.is_ok()
+    }
 }
 
 async fn mark(

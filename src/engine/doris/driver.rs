@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::DorisSpec,
     engine::{
-        catalog::{Applied, Catalog, Cluster, Inventory, Shortage},
+        catalog::{Applied, Catalog, Cluster, Inventory, Requester, Shortage},
         error::{EngineError, Result},
         findings::{ClusterReport, RepairScope},
         scanner::Scanner,
@@ -228,8 +228,14 @@ impl Catalog for Doris {
         })
     }
 
-    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
-        ddl::create(&self.pool, path, table, owner).await
+    async fn create(
+        &self,
+        path: &TablePath,
+        table: &Definition,
+        owner: &Owner,
+        requester: &mut dyn Requester,
+    ) -> Result<Applied> {
+        ddl::create(&self.pool, path, table, owner, requester).await
     }
 
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::FlussSpec,
     engine::{
-        catalog::{Applied, Catalog, Cluster, Inventory, Shortage},
+        catalog::{Applied, Catalog, Cluster, Inventory, Requester, Shortage},
         error::{EngineError, ErrorKind, Result},
         findings::{ClusterReport, RepairScope},
         scanner::Scanner,
@@ -168,9 +168,15 @@ impl Catalog for Fluss {
         })
     }
 
-    async fn create(&self, path: &TablePath, table: &Definition, owner: &Owner) -> Result<Applied> {
+    async fn create(
+        &self,
+        path: &TablePath,
+        table: &Definition,
+        owner: &Owner,
+        requester: &mut dyn Requester,
+    ) -> Result<Applied> {
         let asked_at = Instant::now();
-        let applied = create::create(&self.client, path, table, owner).await?;
+        let applied = create::create(&self.client, path, table, owner, requester).await?;
         if applied == Applied::Done {
             self.leaders.record_creation(path, asked_at);
         }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::{
-        catalog::{Applied, RecentRead},
+        catalog::{Applied, RecentRead, Requester},
         doris::dialect::{alter, create, marker, properties, quote},
         error::{EngineError, Result},
     },
@@ -24,16 +24,23 @@ pub async fn create(
     path: &TablePath,
     table: &Definition,
     owner: &Owner,
+    requester: &mut dyn Requester,
 ) -> Result<Applied> {
     let comment = Some(marker::attach(table.comment.as_deref(), &Marker::Owner(owner.on(path))));
     let mut session = pool.session_for_change().await?;
     let table = Definition { comment, ..table.clone() };
     let statement = create::statement(path, &table, &session.release()).map_err(refused)?;
     prepare(&mut session, &statement).await?;
+    if !requester.still_asks().await {
+        return Ok(Applied::Skipped);
+    }
     let mut created = session.run(&statement).await;
     if created.as_ref().is_err_and(|error| error.says("Unknown database '")) {
         let database = quote::name(&path.database).map_err(refused)?;
         session.run(&format!("CREATE DATABASE IF NOT EXISTS {database}")).await?;
+        if !requester.still_asks().await {
+            return Ok(Applied::Skipped);
+        }
         created = session.run(&statement).await;
     }
     match created {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     engine::{
-        catalog::Applied,
+        catalog::{Applied, Requester},
         error::{ErrorKind, Result},
         fluss::dialect::names::{IN_LAKE, KEEPS_HISTORY, is_in_lake},
     },
@@ -29,6 +29,7 @@ pub async fn create(
     path: &TablePath,
     table: &Definition,
     owner: &Owner,
+    requester: &mut dyn Requester,
 ) -> Result<Applied> {
     let servers = &fluss.servers;
     if table.columns.is_empty() {
@@ -36,22 +37,41 @@ pub async fn create(
     }
     let owner = owner.on(path);
     let created = if is_in_lake(table) {
-        create_in_lake(fluss, path, table, &owner).await
+        create_in_lake(fluss, path, table, &owner, requester).await
     } else {
-        create_with_database(servers, &creation(path, table, Some(&owner))).await
+        create_with_database(servers, &creation(path, table, Some(&owner)), requester).await
     };
-    match created {
+    let applied = match created {
         // The table is someone else's, or an earlier attempt's. Its partitions are not ours to add.
-        Err(error) if error.has_code(code::TABLE_EXISTS) => return Ok(Applied::Skipped),
+        Err(error) if error.has_code(code::TABLE_EXISTS) => Applied::Skipped,
         created => created?,
-    }
-    // The partitions of a table that the coordinator has not noticed are left to a later edit.
-    if !table.partitions.is_empty() && is_noticed_soon(fluss, path).await? {
+    };
+    // The partitions that are not added here are left to a later edit.
+    if applied == Applied::Done
+        && !table.partitions.is_empty()
+        && is_ours_and_noticed(fluss, path, &owner).await?
+    {
         for partition in &table.partitions {
+            if !requester.still_asks().await {
+                break;
+            }
             servers.change(&create_partition(path, table, &partition.name)).await?;
         }
     }
-    Ok(Applied::Done)
+    Ok(applied)
+}
+
+async fn send(
+    servers: &Servers,
+    request: &CreateTableRequest,
+    requester: &mut dyn Requester,
+) -> Result<Applied> {
+    // Connecting can be slow, so it comes before the question.
+    servers.coordinator().await?;
+    if !requester.still_asks().await {
+        return Ok(Applied::Skipped);
+    }
+    servers.change(request).await.map(|()| Applied::Done)
 }
 
 fn creation(path: &TablePath, table: &Definition, owner: Option<&Owner>) -> CreateTableRequest {
@@ -61,11 +81,15 @@ fn creation(path: &TablePath, table: &Definition, owner: Option<&Owner>) -> Crea
 
 /// Fluss validates the table before it looks for the database, so an invalid table leaves no empty
 /// database behind.
-async fn create_with_database(servers: &Servers, request: &CreateTableRequest) -> Result<()> {
-    match servers.change(request).await {
+async fn create_with_database(
+    servers: &Servers,
+    request: &CreateTableRequest,
+    requester: &mut dyn Requester,
+) -> Result<Applied> {
+    match send(servers, request, requester).await {
         Err(error) if error.has_code(code::DATABASE_MISSING) => {
             create_database(servers, &request.path.database).await?;
-            servers.change(request).await
+            send(servers, request, requester).await
         }
         created => created,
     }
@@ -83,7 +107,8 @@ async fn create_in_lake(
     path: &TablePath,
     table: &Definition,
     owner: &Owner,
-) -> Result<()> {
+    requester: &mut dyn Requester,
+) -> Result<Applied> {
     let servers = &fluss.servers;
     rehearse(servers, path, table).await?;
     match catalog::database_created_at(servers, &path.database).await {
@@ -91,25 +116,27 @@ async fn create_in_lake(
         Err(error) if error.kind != ErrorKind::NotAuthorized => return Err(error),
         _ => {}
     }
-    match servers.change(&creation(path, table, Some(owner))).await {
+    match send(servers, &creation(path, table, Some(owner)), requester).await {
         Err(error) if error.has_code(code::LAKE_TABLE_EXISTS) => {}
         created => return created,
     }
     // Fluss reuses an empty lake table only if that has each of the new table's properties, and an
     // earlier Table's marker differs from ours. After a crash here, the Table adopts its table.
-    match servers.change(&creation(path, table, None)).await {
+    match send(servers, &creation(path, table, None), requester).await {
         Err(error) if error.has_code(code::LAKE_TABLE_EXISTS) => {
             return Err(ErrorKind::Refused.because(format!(
                 "the lake already has a table {path} that Fluss will not use again, since a drop \
                  leaves it there; drop it in the lake's catalog, or choose another name ({error})"
             )));
         }
-        created => created?,
+        Ok(Applied::Done) => {}
+        other => return other,
     }
-    match catalog::describe(servers, path).await?.filter(|live| live.marker == Marker::None) {
-        Some(live) => mark(fluss, path, &live, Some(owner)).await,
-        None => Ok(()),
+    let created = catalog::describe(servers, path).await?;
+    if let Some(live) = created.filter(|live| live.marker == Marker::None) {
+        mark(fluss, path, &live, Some(owner)).await?;
     }
+    Ok(Applied::Done)
 }
 
 /// Has Fluss validate the table and create nothing, by naming no lake and a database that does not
@@ -125,9 +152,13 @@ async fn rehearse(servers: &Servers, path: &TablePath, table: &Definition) -> Re
     }
 }
 
-/// Gives the coordinator a moment to notice a table that was just created.
-async fn is_noticed_soon(fluss: &FlussClient, path: &TablePath) -> Result<bool> {
-    let Some(live) = catalog::describe(&fluss.servers, path).await? else { return Ok(false) };
+/// Whether the table that was just created still has the name, and the coordinator notices it within
+/// a moment.
+async fn is_ours_and_noticed(fluss: &FlussClient, path: &TablePath, owner: &Owner) -> Result<bool> {
+    let live = catalog::describe(&fluss.servers, path).await?;
+    let Some(live) = live.filter(|live| live.marker.naming(owner).is_some()) else {
+        return Ok(false);
+    };
     for pause in [5, 20, 100, 400].map(Duration::from_millis) {
         if fluss.noticed.has(&fluss.servers, live.id).await? {
             return Ok(true);

@@ -36,11 +36,10 @@ pub fn of_leftovers<'a>(ids: impl IntoIterator<Item = &'a AssignmentId>) -> Stri
 }
 
 /// Returns the digest with which a person approves the deletion of replicas for which there is no
-/// evidence of a drop.
+/// evidence of a drop. It covers the time, so that it does not hold for a later loss of the same table.
 pub fn of_replicas(Deletion { target, since, .. }: &Deletion) -> String {
     let partitions = join(target.partitions.iter().map(|partition| &partition.id));
-    let created = target.origin.created_at.unwrap_or(*since);
-    digest(&format!("replicas {} {created} {partitions}", target.table_id))
+    digest(&format!("replicas {} {since} {partitions}", target.table_id))
 }
 
 /// Writes a value as text for a digest. The text resembles `Debug` output, but is written by hand

@@ -4,7 +4,7 @@ use super::loss;
 use crate::{
     api::{DeletionPolicy, Management, Table, TableStatus, annotation},
     guard::Guard,
-    schema::{DEFAULT_INSTALLATION, Dialect, LiveTable, Marker, Owner, TableId},
+    schema::{DEFAULT_INSTALLATION, Dialect, LiveTable, Marker, Owner, Parts, TableId},
     status::{Outcome, Reason, StatusMessage},
 };
 
@@ -28,6 +28,13 @@ pub enum Ownership {
 pub fn is_recorded(status: &TableStatus, live: &LiveTable) -> bool {
     let is_same = status.table_id == Some(live.id) && !status.origin.contradicts(&live.origin);
     status.table_id.is_some() && Guard::RecordedTable.allows(is_same)
+}
+
+/// Returns the parts that `live` may once have had. A Table that was restored without its table's
+/// id cannot tell that table from another, and so goes on remembering them.
+pub fn seen_in(status: &TableStatus, live: &LiveTable) -> Parts {
+    let may_be_same = is_recorded(status, live) || status.table_id == Some(TableId::UNKNOWN);
+    if may_be_same { status.past.seen.clone() } else { Parts::default() }
 }
 
 pub fn judge(

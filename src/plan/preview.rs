@@ -101,10 +101,7 @@ pub fn of_table(
             Found::Nothing
         }
         (_, Some(live)) => {
-            let mut past = status.past.clone();
-            if !ownership::is_recorded(&status, live) {
-                past.seen = Default::default();
-            }
+            let mut past = Past { seen: ownership::seen_in(&status, live), ..status.past.clone() };
             let spec = (declared, table.spec.management);
             let diff = diff::remember_and_compare(spec, live, &mut past, *dialect, now);
             invalid.clone_from(&diff.invalid);

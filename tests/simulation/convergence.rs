@@ -133,11 +133,16 @@ impl World {
 
     fn unproven_in_finding(&self) -> Option<(Value, String)> {
         let finding = self.obstacle_to_move("to delete these for good")?;
-        let (subject, rest) = finding.split_once("(id ")?;
-        let id: i64 = rest.split_once(')')?.0.parse().ok()?;
-        let is_named = |name: &String| subject.starts_with("table") || subject.contains(name);
+        let (subject, rest) = finding.split_once(" may still have ")?;
+        let id: i64 = subject.trim_end_matches(')').rsplit_once("id ")?.1.parse().ok()?;
+        let is_named = |bucket: &BucketId, name: &String| {
+            !subject.starts_with("partition")
+                || subject.contains(name)
+                || bucket.partition.is_some_and(|id| subject.contains(&format!("id-{id} ")))
+        };
         let lost = self.fluss.lost.buckets.iter().filter(|(bucket, it)| {
-            bucket.table.0 == id && it.path.partition.as_ref().is_some_and(is_named)
+            bucket.table.0 == id
+                && it.path.partition.as_ref().is_some_and(|it| is_named(bucket, it))
         });
         let partitions = Vec::from_iter(lost.map(|(bucket, _)| json!({"id": bucket.partition})));
         let digest = rest.split_once("approve=")?.1.split(')').next()?;
@@ -205,7 +210,10 @@ impl World {
                 (_, "TableVanished" | "PartitionVanished" | "ColumnVanished")
                     if self.rng.bool() =>
                 {
-                    self.audit.had.values_mut().for_each(|had| had.parts.clear());
+                    for had in self.audit.had.values_mut() {
+                        had.parts.clear();
+                        had.is_released = true;
+                    }
                     self.annotate(
                         &self.object("Engine", "engine"),
                         "forget",

@@ -8,10 +8,17 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
+use serde_json::{Value, json};
 use testbed::Reply;
 use tokio::time::Instant;
 
-use super::{fluss::Node, harness::INSTALLATION, promises::covers, store::text, world::World};
+use super::{
+    fluss::Node,
+    harness::INSTALLATION,
+    promises::covers,
+    store::{items, text},
+    world::World,
+};
 use crate::{engine::fluss::client::wire::messages::*, schema::BucketId};
 
 /// How old the read before a destructive request may be.
@@ -96,7 +103,9 @@ impl World {
             self.note_closed_logs(&buckets, sent.at);
             self.record_dropped(buckets);
         } else if !is_redone || table.has_been_led {
-            let read = if is_redone { ELECTIONS } else { name };
+            // A partitioned table is shown to be unused by its list of partitions.
+            let is_whole = table.descriptor["partition_key"] == json!([]);
+            let read = if is_redone && is_whole { ELECTIONS } else { name };
             self.break_unless_raced(
                 1,
                 format!("table {name} is dropped without the right"),
@@ -245,7 +254,7 @@ impl World {
     }
 
     /// Returns the names of the table's parts, with the empty name for the table itself.
-    fn parts_of(&self, name: &str) -> Vec<String> {
+    pub fn parts_of(&self, name: &str) -> Vec<String> {
         let fluss = self.fluss.tables.get(name).map(|table| table.parts());
         let parts = self.doris.table(name).map(|table| table.columns).or(fluss);
         parts.map(|parts| [parts, vec![String::new()]].concat()).unwrap_or_default()
@@ -258,7 +267,8 @@ impl World {
         let made =
             Vec::from_iter(self.parts_of(name).into_iter().filter(|it| !before.contains(it)));
         let had = self.audit.had.get(owner).map(|had| &had.parts);
-        if let Some(part) = made.iter().find(|part| had.is_some_and(|had| had.contains(*part))) {
+        let is_lost = |part: &&String| had.is_some_and(|had| had.contains(*part));
+        if let Some(part) = made.iter().filter(is_lost).find(|it| !self.is_asked_for(owner, it)) {
             self.break_unless_raced(
                 8,
                 format!("{part:?} of table {name} is made again, empty"),
@@ -269,6 +279,18 @@ impl World {
         if !self.is_doris {
             self.note_change(name, Some(sent.operator));
         }
+    }
+
+    /// Whether the user has written a job that adds this part, and that job is running.
+    fn is_asked_for(&self, table: &str, part: &str) -> bool {
+        self.store.list("AlterJob").any(|job| {
+            let adds_it =
+                |it: &Value| it["addPartition"]["name"] == part || it["addColumn"]["name"] == part;
+            job["metadata"]["ownerReferences"].is_null()
+                && job["spec"]["tableRef"]["name"] == table
+                && job["status"]["phase"] == "Running"
+                && items(&job["spec"]["changes"]).any(adds_it)
+        })
     }
 
     /// Records a change to the table. `operator` is `None` if someone else made it.

@@ -70,7 +70,7 @@ impl World {
         }
     }
 
-    fn flight_time(&self) -> Duration {
+    pub fn flight_time(&self) -> Duration {
         if self.fault_rate > 0.0 { LATEST_ARRIVAL } else { WINDOW }
     }
 
@@ -83,6 +83,11 @@ impl World {
             let held = &self.fluss.servers[server as usize].replicas;
             let mut live = self.fluss.buckets.iter().filter(|(_, it)| it.owed.is_none());
             match live.find(|(id, it)| it.replicas.contains(&server) || held.contains_key(id)) {
+                Some((id, it))
+                    if !it.replicas.contains(&server) && self.is_just_made(server, *id) =>
+                {
+                    self.count_window(9)
+                }
                 Some((id, _)) => {
                     let how =
                         format!("server {server} is said to be drained, but has {}", label(*id));
@@ -91,6 +96,14 @@ impl World {
                 None => self.count("(a server is drained)"),
             }
         }
+    }
+
+    /// Whether an operator has only just had the server open a log that it did not have, which makes
+    /// an empty one.
+    fn is_just_made(&self, server: i32, id: BucketId) -> bool {
+        let log = self.fluss.servers[server as usize].disk.get(&id);
+        let made_at = log.filter(|log| log.rows.is_empty()).and_then(|log| log.made_by_operator_at);
+        made_at.is_some_and(|at| at.elapsed() <= self.flight_time())
     }
 
     /// Says what is still open of the moves that were asked for, or what they have left behind

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     batch::play_all,
-    fluss::Delivery,
+    fluss::{Delivery, HIDDEN},
     harness::{Harness, Run, play},
     store::{condition, items, text},
     world::World,
@@ -185,6 +185,27 @@ fn a_drop_waits_for_a_server_that_was_cut_off_while_its_replicas_moved() {
         harness.pass(Duration::from_secs(20)).await;
         harness.world().fluss.start_server(2);
         harness.until("its replicas are gone", |world| of_b(world) == 0).await;
+    })
+    .must_pass();
+}
+
+#[test]
+fn no_server_is_drained_while_a_hidden_table_has_the_id_of_an_old_drop() {
+    play(0, async |harness| {
+        harness.world().has_moves = true;
+        harness.world().apply_engine(json!({}));
+        harness.world().apply_first_spec("a");
+        harness.start_operator();
+        harness.pass(Duration::from_secs(22)).await;
+        harness.world().fluss.server(1).delivery = Delivery::Lost;
+        harness.world().delete("Table", "a");
+        harness.until("it is reported", |world| world.has_finding("DeletionUnfinished")).await;
+        harness.world().fluss.rebuild();
+        harness.world().do_in_fluss("replaces", HIDDEN);
+        harness.world().drain(json!([2]));
+        harness.pass(Duration::from_secs(60)).await;
+        let engine = harness.world().engine();
+        assert!(text(&condition(&engine, "Drained")["message"]).contains("this user may not see"));
     })
     .must_pass();
 }

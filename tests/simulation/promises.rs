@@ -13,7 +13,7 @@ use super::{
     store::{condition, is_ready, is_terminating, items, name, text},
     world::World,
 };
-use crate::schema::BucketId;
+use crate::schema::{AssignmentId, BucketId, PartitionId, TableId};
 
 #[derive(Default)]
 pub struct Audit {
@@ -41,6 +41,8 @@ pub struct Audit {
     pub changes: BTreeMap<String, Vec<(Instant, Option<usize>)>>,
     /// When each operator read each thing.
     pub reads: BTreeMap<(usize, String), Vec<Instant>>,
+    /// Each time at which an id was given out.
+    issued_at: BTreeMap<AssignmentId, Vec<Instant>>,
     pub layout: Layout,
     /// The ledger that each resource has now, by its uid.
     ledgers: BTreeMap<String, Vec<Value>>,
@@ -70,6 +72,8 @@ pub struct Had {
     pub parts: BTreeSet<String>,
     table: Option<(i64, Option<i64>)>,
     forget: Value,
+    /// The user has forgotten every loss so far, also one that the status does not show yet.
+    pub is_released: bool,
 }
 
 /// One approved step that loses data, under its digest and its statement.
@@ -160,20 +164,12 @@ impl World {
             Happening::Deleted { server, bucket, had_rows, with_remote_files } => {
                 self.check_deletion(server, bucket, had_rows, with_remote_files)
             }
-            Happening::IdIssued(id) => {
-                let Audit { dropped, once_recorded, written_off, .. } = &mut self.audit;
-                dropped.retain(|it| it.table.0 != id && it.partition.is_none_or(|it| it.0 != id));
-                let is_other = |it: &Value| {
-                    it["tableId"] != id && items(&it["partitions"]).all(|it| it["id"] != id)
-                };
-                [once_recorded, written_off]
-                    .into_iter()
-                    .for_each(|entries| entries.retain(is_other));
-            }
+            Happening::IdIssued(id) => self.note_issued(id),
             Happening::FirstLed(table) => self.note_change(&table, None),
             Happening::Crossed => {
                 self.count("(a window in which a NotifyLeaderAndIsr is overtaken)")
             }
+            Happening::Doubled => self.count_window(6),
             Happening::Overtook(server, bucket) => {
                 self.break_promise(
                     6,
@@ -204,6 +200,27 @@ impl World {
         }
     }
 
+    /// Forgets the earlier uses of an id. An entry for a partition still holds if its number has
+    /// gone to a table, and so does one for a table whose number has gone to a partition.
+    fn note_issued(&mut self, id: AssignmentId) {
+        let (AssignmentId::Table(TableId(number)) | AssignmentId::Partition(PartitionId(number))) =
+            id;
+        let Audit { dropped, once_recorded, written_off, issued_at, .. } = &mut self.audit;
+        issued_at.entry(id).or_default().push(Instant::now());
+        dropped.retain(|it| it.table.0 != number && it.partition.is_none_or(|it| it.0 != number));
+        for entries in [once_recorded, written_off] {
+            match id {
+                AssignmentId::Table(_) => entries.retain(|entry| entry["tableId"] != number),
+                AssignmentId::Partition(_) => {
+                    let lists = entries
+                        .iter_mut()
+                        .filter_map(|it| it.get_mut("partitions")?.as_array_mut());
+                    lists.for_each(|partitions| partitions.retain(|it| it["id"] != number));
+                }
+            }
+        }
+    }
+
     fn check_deletion(
         &mut self,
         server: i32,
@@ -217,7 +234,12 @@ impl World {
         let is_our_drop = once_recorded.iter().any(|it| covers(it, bucket) && it["isSent"] == true);
         let is_wanted = is_our_drop || written_off.iter().any(|it| covers(it, bucket));
         let is_lost = self.fluss.lost.buckets.get(&bucket).is_some_and(|it| it.owed.is_none());
-        if self.fluss.is_live(bucket) {
+        let issued_at = self.audit.issued_at.get(&bucket.into()).map_or(&[][..], Vec::as_slice);
+        let is_just_reissued =
+            matches!(issued_at, [.., _, at] if at.elapsed() <= self.flight_time());
+        if self.fluss.is_live(bucket) && is_just_reissued {
+            self.count_window(1);
+        } else if self.fluss.is_live(bucket) {
             self.check_deletion_after_move(server, bucket, with_remote_files, &what);
         } else if is_lost && had_rows && !is_wanted {
             self.break_promise(1, format!("{what} is deleted, and only ZooKeeper had lost it"));
@@ -271,6 +293,7 @@ impl World {
         };
         let present = names(parts.clone().filter(|it| it["absent"] != true).collect());
         let declared = names(parts.collect());
+        let existing = self.parts_of(text(&spec["name"]));
         let had = self.audit.had.entry(name(table).into()).or_default();
         let forget = annotations["tablekeeper.dev/forget"].clone();
         // A record may name its table by the creator alone. That is still the table that it had.
@@ -284,9 +307,11 @@ impl World {
             || had.forget != forget
             || !table["status"]["recreating"].is_null()
         {
-            *had = Had { parts: BTreeSet::new(), table: held, forget };
+            *had = Had { table: held, forget, ..Had::default() };
         } else if is_ready(table) && annotations["tablekeeper.dev/record"].is_string() {
-            had.parts.extend(present);
+            had.is_released &= !present.iter().all(|part| existing.contains(part));
+            let counts = |part: &String| !had.is_released || existing.contains(part);
+            had.parts.extend(Vec::from_iter(present.into_iter().filter(counts)));
         }
         had.parts.retain(|part| declared.contains(part));
     }

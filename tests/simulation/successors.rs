@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     fluss::{Delivery, Fluss as Cluster},
     harness::Harness,
-    script::{Product::*, SETTLED, on},
+    script::{Product::*, SETTLED, count, on},
     store::text,
     world::World,
 };
@@ -180,4 +180,56 @@ fn a_restored_table_does_not_drop_what_may_be_a_copy_of_its_table() {
             assert_eq!(harness.world().fluss.tables.is_empty(), is_confirmed);
         });
     }
+}
+
+#[test]
+fn a_restored_table_that_does_not_recognise_its_table_makes_no_empty_partition() {
+    on(Fluss, async |harness| {
+        harness.calls_after(|world| world.apply_as("b", "b", retained())).await;
+        let restore = |world: &mut World| {
+            world.do_in_fluss("marks", "b");
+            world.restore_without_status("b");
+            world.do_in_fluss("shrinks", "b");
+        };
+        harness.expect("b", "Conflict", restore).await;
+        let take_over =
+            |world: &mut World| world.annotate(&world.object("Table", "b"), "take-over", "true");
+        harness.expect("b", "PartitionVanished", take_over).await;
+    });
+}
+
+#[test]
+fn an_approval_to_delete_lost_replicas_does_not_hold_for_the_next_loss() {
+    on(Fluss, async |harness| {
+        harness.world().apply_engine(json!({"repair": "Cluster"}));
+        let mut digests = Vec::new();
+        for _ in 0..2 {
+            harness.world().fluss.lose_metadata(1);
+            harness.pass(3 * SETTLED).await;
+            let findings =
+                harness.world().object("Engine", "engine")["status"]["findings"].to_string();
+            digests.push(findings.split_once("approve=").expect(&findings).1[..12].to_owned());
+            harness.world().fluss.restore_metadata();
+            harness.pass(3 * SETTLED).await;
+        }
+        assert_ne!(digests[0], digests[1]);
+    });
+}
+
+#[test]
+fn a_job_for_a_table_that_was_never_noticed_waits_without_writing() {
+    on(Fluss, async |harness| {
+        harness.calls_after(|world| world.delete("Table", "b")).await;
+        let adopt = |world: &mut World| {
+            world.fluss.tables_to_overlook = 1;
+            world.do_in_fluss("replaces", "b");
+            world.apply_as("b", "b", json!({"management": "Adopt", "deletionPolicy": "Retain"}));
+            let changes = json!([{"addPartition": {"name": "p2"}}]);
+            world.apply("AlterJob", "add", json!({"tableRef": {"name": "b"}, "changes": changes}));
+        };
+        harness.calls_after(adopt).await;
+        harness.pass(3 * SETTLED).await;
+        assert_eq!(harness.world().reason("b"), "NeverActivated");
+        assert_eq!(count(&harness.calls_after(|_| ()).await, "PATCH alterjobs"), 0);
+    });
 }

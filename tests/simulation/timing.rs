@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     fluss::Delivery,
     harness::{Harness, play},
-    store::{items, name},
+    store::{condition, items, name},
     world::World,
 };
 
@@ -224,6 +224,56 @@ fn a_missed_table_is_made_again_as_soon_as_a_later_one_has_a_leader() {
             let waited = (harness.time_of_active(3).await - created).as_secs();
             assert!(expected.contains(&waited), "{waited} s");
             assert_eq!(harness.world().events("Recreated"), 1);
+        });
+    }
+}
+
+#[test]
+fn a_server_that_has_registered_again_unseen_is_given_its_time_anew() {
+    on_fluss(json!({}), async |harness| {
+        harness.deliver(1, Delivery::Lost);
+        harness.pass(seconds(40)).await;
+        harness.create_table("orders");
+        harness.pass(seconds(28)).await;
+        // The bucket's znode stays as it is, since the coordinator does not notice the gap.
+        harness.world().fluss.coordinator.is_down = true;
+        harness.world().fluss.end_session(1);
+        harness.world().fluss.start_server(1);
+        harness.world().fluss.coordinator.is_down = false;
+        let registered = harness.world().start.elapsed();
+        harness.until("it is told", |world| world.fluss.servers[1].load.notify_resends > 0).await;
+        assert!(harness.world().start.elapsed() >= registered + seconds(30));
+    });
+}
+
+#[test]
+fn a_follower_is_told_only_if_its_leader_cannot_have_restarted_unseen_since_the_election() {
+    for (restarts_before, expected) in [(true, "IsrShort"), (false, "MissedElections")] {
+        on_fluss(json!({}), async |harness| {
+            let restart_unseen = async |harness: &mut Harness| {
+                harness.world().fluss.stop_coordinator();
+                harness.world().restart_server(1);
+                harness.pass(seconds(1)).await;
+                harness.world().fluss.start_coordinator();
+            };
+            harness.world().is_loaded = true;
+            harness.create_table("orders");
+            harness.pass(seconds(40)).await;
+            if restarts_before {
+                restart_unseen(harness).await;
+            }
+            harness.pass(seconds(40)).await;
+            harness.world().is_loaded = false;
+            harness.pass(seconds(2)).await;
+            harness.deliver(2, Delivery::Lost);
+            harness.world().fluss.stop_server(0);
+            harness.pass(seconds(10)).await;
+            if !restarts_before {
+                restart_unseen(harness).await;
+            }
+            harness.pass(seconds(120)).await;
+            let table = harness.world().object("Table", "orders");
+            assert_eq!(condition(&table, "ReplicasInSync")["reason"], expected);
         });
     }
 }

@@ -88,7 +88,7 @@ impl World {
     pub fn new(seed: u64) -> Self {
         Self {
             store: Store::default(),
-            fluss: Fluss::default(),
+            fluss: Fluss::new(),
             doris: EmbeddedDoris::new(EPOCH),
             doris_restarts: 0,
             is_doris: false,

@@ -7,7 +7,7 @@ use crate::{
     controller::{engine_access::EngineAccess, runtime::Draft},
     engine::{Observed, Replicas},
     plan::{loss, ownership as rules, ownership::Ownership, record},
-    schema::{LiveTable, Marker, SchemaState},
+    schema::{LiveTable, Marker, SchemaState, TableId},
     status::Reason,
 };
 
@@ -113,7 +113,9 @@ async fn record_held(
     let is_new = !rules::is_recorded(status, live);
     let replaced = status.table_id.filter(|_| is_new);
     if replaced.is_some() {
+        let seen = rules::seen_in(status, live);
         loss::release_table(table);
+        table.status().past.seen = seen;
     }
     if is_new && matches!(&live.marker, Marker::Owner(marker) if marker.uid != engine.owner.uid) {
         succeed(table);
@@ -127,7 +129,12 @@ async fn record_held(
     if let Some(old) = replaced
         && !was_expected
     {
-        let message = format!("table {path} is another now, with id {} in place of {old}", live.id);
+        let message = match old {
+            TableId::UNKNOWN => {
+                format!("table {path} (id {}) may be another than before the backup", live.id)
+            }
+            _ => format!("table {path} is another now, with id {} in place of {old}", live.id),
+        };
         table.announce(&Reason::TableReplaced.because(message)).await;
     }
 }

@@ -111,6 +111,12 @@ impl Scan for FlussScan {
             .publish(&agenda, |index| Some(results.get(index)?.as_ref().ok()?.fingerprint));
 
         results.truncate(listed.len());
+        let has_znodes = |known: &Result<Known>| {
+            known.as_ref().is_ok_and(|it| it.status.zookeeper_failure.is_none())
+        };
+        if complete.is_some() && results.iter().all(has_znodes) {
+            self.fluss.history.record_whole_scan(began);
+        }
         let statuses = results.into_iter().map(|known| known.map(|known| known.status));
         Some(ClusterSnapshot {
             began,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Bucket, Fluss, SERVERS, Server};
 use crate::{
     engine::fluss::client::wire::{code, messages::Path},
-    schema::{BucketId, PartitionId, TableId},
+    schema::{AssignmentId, BucketId, PartitionId, TableId},
 };
 
 #[derive(Clone)]
@@ -69,7 +69,7 @@ impl Fluss {
         } else if self.tables.contains_key(name) {
             return if is_lenient { Ok(()) } else { Err(TABLE_EXISTS) };
         }
-        let id = self.issue_id();
+        let id = self.issue_id(|id| AssignmentId::Table(TableId(id)));
         let is_whole = descriptor["partition_key"] == json!([]);
         let partitions = BTreeMap::new();
         let created_time = self.next_number();
@@ -104,7 +104,7 @@ impl Fluss {
             // The real coordinator would stop electing. This one notices the table after all.
             let table_id = self.table(table)?.id;
             self.overlooked.remove(&table_id);
-            let id = self.issue_id();
+            let id = self.issue_id(|id| AssignmentId::Partition(PartitionId(id)));
             self.table(table)?.partitions.insert(name.into(), id);
             self.trace(format!("partition {name} of {table} is created with id {id}"));
             self.assign(table, Some(name), true);
@@ -139,6 +139,13 @@ impl Fluss {
     pub fn drop_table(&mut self, name: &str) -> Vec<BucketId> {
         let Some(Table { id, .. }) = self.tables.remove(name) else { return Vec::new() };
         self.trace(format!("table {name} (id {id}) is dropped"));
+        self.strand_closed_logs(name, id);
+        self.begin_deletion(|bucket| bucket.table.0 == id)
+    }
+
+    /// Marks the closed logs of earlier tables of this name, which no call opens once the table `id`
+    /// has left it.
+    pub(super) fn strand_closed_logs(&mut self, name: &str, id: i64) {
         for Server { disk, replicas, .. } in
             self.servers.iter_mut().filter(|it| !it.process.is_down)
         {
@@ -146,7 +153,6 @@ impl Fluss {
                 log.is_stranded |= log.table == name && bucket.table.0 != id;
             }
         }
-        self.begin_deletion(|bucket| bucket.table.0 == id)
     }
 
     pub fn drop_partition(&mut self, table: &str, name: &str) -> Result<Vec<BucketId>, i32> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Bucket, Fluss, Happening, SERVERS, Table};
-use crate::schema::BucketId;
+use crate::schema::{AssignmentId, BucketId};
 
 /// What ZooKeeper has lost. Nobody dropped it, and the servers still have its rows.
 #[derive(Default)]
@@ -34,7 +34,9 @@ impl Fluss {
         let last_id = self.last_id;
         self.lost.backup =
             self.lost.buckets.is_empty().then_some(Backup { tables, database, last_id });
-        self.tables.retain(|_, table| table.id < first);
+        for (name, table) in Vec::from_iter(self.tables.extract_if(.., |_, it| it.id >= first)) {
+            self.strand_closed_logs(&name, table.id);
+        }
         self.tables.values_mut().for_each(|table| table.partitions.retain(|_, id| *id < first));
         self.lost.buckets.extend(self.buckets.extract_if(.., |id, _| has_id_from(first, id)));
         self.database = database.filter(|_| first > 1);
@@ -77,7 +79,7 @@ impl Fluss {
 
     /// Issues the next id. Whoever goes on without the backup has cleared away what had that id
     /// before.
-    pub(super) fn issue_id(&mut self) -> i64 {
+    pub(super) fn issue_id(&mut self, kind: fn(i64) -> AssignmentId) -> i64 {
         self.last_id += 1;
         let id = self.last_id;
         self.lost.backup = None;
@@ -92,7 +94,7 @@ impl Fluss {
             }
         }
         self.highest_id = self.highest_id.max(id);
-        self.happenings.push(Happening::IdIssued(id));
+        self.happenings.push(Happening::IdIssued(kind(id)));
         id
     }
 }

@@ -28,7 +28,7 @@ pub use self::{
 };
 use crate::{
     engine::fluss::client::wire::messages::{NotifyEntry, Path},
-    schema::BucketId,
+    schema::{AssignmentId, BucketId},
 };
 
 pub const SERVERS: [i32; 3] = [0, 1, 2];
@@ -38,6 +38,8 @@ pub struct Fluss {
     /// Whether it is release 1.0.0, with a coordinator epoch, standbys, a queue of drops, and
     /// bucket counts that can change.
     pub is_1_0: bool,
+    /// The moment at which ZooKeeper's clock showed `EPOCH`.
+    clock_start: Option<Instant>,
     coordinator_epoch: i32,
     /// The drops that wait for their turn, and before them the one that has it.
     drops: VecDeque<Vec<BucketId>>,
@@ -86,6 +88,8 @@ pub struct Server {
     pub process: Process,
     /// The server runs, but its ZooKeeper session has ended.
     is_expired: bool,
+    /// When the server registered with ZooKeeper again, if it has.
+    registered_at: Option<Instant>,
     /// The highest coordinator epoch that the server has been sent since it started.
     coordinator_epoch: i32,
     pub delivery: Delivery,
@@ -149,12 +153,13 @@ pub struct Log {
     /// A leader's high watermark, where the log is cut when it next follows. A follower's high
     /// watermark is the end of its log.
     mark: Option<usize>,
-    /// No call can reach this log: it was not open when a later table of its name was dropped, or
-    /// it was closed between the operator's last check and its own table's drop, or a restart
+    /// No call can reach this log: it was not open when a later table of its name was dropped or
+    /// lost, or it was closed between the operator's last check and its own table's drop, or a restart
     /// closed it after its bucket had moved away.
     pub is_stranded: bool,
     /// When the operator last found the log open, or opened it.
     pub seen_open_at: Option<Instant>,
+    pub made_by_operator_at: Option<Instant>,
 }
 
 /// How a follower's last rows relate to its leader's.
@@ -174,6 +179,8 @@ pub struct Replica {
     pub lead: Option<Lead>,
     /// The replica copies nothing until it hears of a later election.
     pub is_halted: bool,
+    /// When the replica took its last NotifyLeaderAndIsr, if an operator sent that.
+    resent_at: Option<Instant>,
 }
 
 pub struct Lead {
@@ -214,7 +221,7 @@ pub enum Happening {
         with_remote_files: bool,
     },
     /// The id is another table's or partition's from now on.
-    IdIssued(i64),
+    IdIssued(AssignmentId),
     /// The coordinator has elected the table's first leader.
     FirstLed(String),
     /// The operator's NotifyLeaderAndIsr came before the coordinator's, which was only late.
@@ -222,6 +229,9 @@ pub enum Happening {
     /// As in `Overtook`, the operator's request came first, but the coordinator had started after
     /// the operator last checked it.
     Crossed,
+    /// A second copy of a re-send has reached a leader whose first change of the ISR was on its way.
+    /// A real leader would forget that change.
+    Doubled,
     /// The operator's NotifyLeaderAndIsr was of an election that had been superseded before the
     /// server started.
     Outdated(i32, BucketId),
@@ -230,6 +240,10 @@ pub enum Happening {
 }
 
 impl Fluss {
+    pub fn new() -> Self {
+        Self { clock_start: Some(Instant::now()), ..Self::default() }
+    }
+
     pub fn spec() -> Value {
         json!({"bootstrap": ["coordinator:9124"], "zookeeper": {"connect": "zookeeper:2181"}})
     }

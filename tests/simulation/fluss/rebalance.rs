@@ -134,9 +134,12 @@ impl Fluss {
     /// Ends the bucket's move, if it has one and its new replicas are in sync.
     pub(super) fn complete_move(&mut self, id: BucketId) {
         let mut open = self.plan.iter().flat_map(|it| &it.moves).filter(|it| !it.is_over);
-        let Some(Move { from, to, .. }) = open.find(|it| it.bucket == id).cloned() else { return };
+        let Some(planned) = open.find(|it| it.bucket == id).cloned() else { return };
+        let changes_leader = planned.new_leader() != planned.leader;
+        let Move { from, to, .. } = planned;
+        let is_election_only = changes_leader && to.iter().all(|it| from.contains(it));
         let record = self.buckets[&id].record.clone().unwrap();
-        if to.iter().all(|it| from.contains(it)) || !to.iter().all(|it| record.isr.contains(it)) {
+        if is_election_only || !to.iter().all(|it| record.isr.contains(it)) {
             return;
         } else if !to.contains(&record.leader) {
             self.elect_among(id, &to);

@@ -44,8 +44,10 @@ impl Fluss {
             Mail::NotifyLeaderAndIsr(to, _)
             | Mail::StopReplica(to, _)
             | Mail::StopMovedReplica(to, ..) => *to != id,
-            Mail::IsrReply(_, record, _) => record.leader != id,
-            Mail::IsrRequest(..) | Mail::DropTimeout(_) => true,
+            // The real coordinator would take a request from before the restart, and could so lose
+            // rows by itself.
+            Mail::IsrRequest(_, record) | Mail::IsrReply(_, record, _) => record.leader != id,
+            Mail::DropTimeout(_) => true,
         });
         self.count_servers();
     }
@@ -59,6 +61,9 @@ impl Fluss {
 
     /// Starts the server, which removes the logs of tables whose name is not in use.
     pub fn start_server(&mut self, id: i32) {
+        if !self.is_registered(id) {
+            self.server(id).registered_at = Some(Instant::now());
+        }
         let server = &mut self.servers[id as usize];
         server.is_expired = false;
         if std::mem::take(&mut server.process.is_down) {
@@ -105,13 +110,20 @@ impl Fluss {
                 mark: None,
                 is_stranded: false,
                 seen_open_at: None,
+                made_by_operator_at: (sender == Sender::Operator).then(Instant::now),
             });
         }
         if sender == Sender::Operator {
             server.note_seen(bucket);
         }
-        let fresh =
-            Replica { leader: -1, leader_epoch: -1, bucket_epoch: 0, lead: None, is_halted: false };
+        let fresh = Replica {
+            leader: -1,
+            leader_epoch: -1,
+            bucket_epoch: 0,
+            lead: None,
+            is_halted: false,
+            resent_at: None,
+        };
         let replica = server.replicas.entry(bucket).or_insert(fresh);
         check_leader_epoch(replica, entry.leader_epoch)?;
         if !entry.replicas.contains(&id) {
@@ -124,6 +136,14 @@ impl Fluss {
         let is_election = entry.leader_epoch > replica.leader_epoch;
         replica.is_halted &= !is_election;
         let is_news = is_election || entry.bucket_epoch > replica.bucket_epoch;
+        let is_copy = sender == Sender::Operator
+            && !is_news
+            && replica.resent_at.is_some_and(|at| at.elapsed() <= WINDOW);
+        if is_copy && replica.lead.as_ref().is_some_and(|lead| lead.proposed.is_some()) {
+            self.happenings.push(Happening::Doubled);
+            return Ok(());
+        }
+        replica.resent_at = (sender == Sender::Operator).then(Instant::now);
         replica.leader = entry.leader;
         replica.leader_epoch = entry.leader_epoch;
         replica.bucket_epoch = entry.bucket_epoch;

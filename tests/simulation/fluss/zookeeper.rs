@@ -1,11 +1,14 @@
 //! Presents the simulated cluster as the znodes that ZooKeeper would have.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::{Bucket, Fluss, standby};
 use crate::{
     net::Node,
     schema::{AssignmentId, BucketId, PartitionId, TableId},
+    simulation::world::EPOCH,
 };
 
 impl Fluss {
@@ -21,7 +24,8 @@ impl Fluss {
             ["coordinators", "active"] if self.coordinator.is_down => None,
             ["coordinators", "active"] => {
                 let (host, port) = self.address(super::Node::Coordinator);
-                node(json!({"listeners": format!("CLIENT://{host}:{port}")}))
+                let node = node(json!({"listeners": format!("CLIENT://{host}:{port}")}))?;
+                Some(Node { created_at: self.time_of(self.coordinator_started_at), ..node })
             }
             ["metadata", "databases", _, "tables", name] => {
                 let table = self.tables.get(name)?;
@@ -35,6 +39,11 @@ impl Fluss {
             ["tabletservers", "server_tags"] => {
                 let tags = Value::from_iter(self.tags.iter().map(|id| (id.to_string(), 0)));
                 node(json!({"server_tags": tags}))
+            }
+            ["tabletservers", "ids", id] => {
+                let id = id.parse().ok().filter(|id| self.is_registered(*id))?;
+                let created_at = self.time_of(self.servers[id as usize].registered_at);
+                Some(Node { created_at, ..node(json!({}))? })
             }
             ["tabletservers", kind, id] => {
                 let buckets = self.assigned(kind, id);
@@ -65,6 +74,11 @@ impl Fluss {
             }
             _ => panic!("the simulated ZooKeeper does not know {path}"),
         }
+    }
+
+    /// Returns what ZooKeeper's clock showed at that moment. `None` is long before the run began.
+    fn time_of(&self, moment: Option<Instant>) -> Timestamp {
+        moment.zip(self.clock_start).map(|(at, start)| EPOCH + (at - start)).unwrap_or_default()
     }
 
     pub fn znode_children(&self, path: &str) -> Vec<String> {

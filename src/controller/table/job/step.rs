@@ -435,6 +435,10 @@ async fn remember_what_is_recoverable(
 
 /// A change to a Fluss table waits until every bucket has a proven leader.
 fn leaderless(replicas: &ReplicaStatus) -> Option<StatusMessage> {
+    if replicas.is_unnoticed {
+        let why = "it waits for the coordinator to notice the table; the Table's status says more";
+        return Some(Reason::TableBusy.because(why));
+    }
     let pending = replicas.buckets.iter().filter(|bucket| tracker::leader(bucket).is_err()).count();
     (pending > 0).then(|| {
         Reason::TableBusy.because(format!(

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -22,6 +23,7 @@ use crate::{
 
 pub const DATABASES: &str = "/metadata/databases";
 const TABLES: &str = "/tabletservers/tables";
+const SERVERS: &str = "/tabletservers/ids";
 const PARTITIONS: &str = "/tabletservers/partitions";
 
 /// A read-only view of one cluster's ZooKeeper tree.
@@ -32,6 +34,11 @@ pub struct Assigned {
     pub znode: LeaderAndIsr,
     /// The assigned replicas, in the coordinator's order.
     pub replicas: Vec<ServerId>,
+    /// When each of those that are up last registered with ZooKeeper, by ZooKeeper's clock.
+    pub registered_at: BTreeMap<ServerId, Timestamp>,
+    /// Whether ZooKeeper shows that the leader has not restarted since its election. It does if the
+    /// leader is older than the znode, or younger than the coordinator, which then saw it come up.
+    pub has_steady_leader: bool,
     pub standby: Vec<i32>,
     /// The buckets of the table, or of this partition.
     pub bucket_count: usize,
@@ -128,8 +135,17 @@ impl MetadataStore {
         buckets: &[BucketId],
     ) -> Result<BTreeMap<BucketId, Assigned>> {
         let assignments = self.assignments(servers, path, seen, buckets).await?;
-        let paths = buckets.iter().map(leader_and_isr_path).chain([registration_path(path, None)]);
+        let others = [registration_path(path, None), LEADING_COORDINATOR.into()];
+        let paths = buckets.iter().map(leader_and_isr_path).chain(others);
+        let holders = assignments.values().flat_map(|it| it.buckets.values().flatten());
+        let holders = BTreeSet::from_iter(holders.copied());
+        let paths = paths.chain(holders.iter().map(|server| format!("{SERVERS}/{server}")));
         let mut nodes = self.read(servers, paths.collect()).await?;
+        let registrations = nodes.split_off(nodes.len().saturating_sub(holders.len()));
+        let registrations: BTreeMap<_, _> = holders.into_iter().zip(registrations).collect();
+        let registered_at =
+            |server: &ServerId| Some((*server, registrations.get(server)?.as_ref()?.created_at));
+        let coordinator_since = nodes.pop().flatten().map(|node| node.created_at);
         let mut assigned = BTreeMap::new();
         let Some(table) = nodes.pop().flatten().filter(|it| !it.data.is_empty()) else {
             return Ok(assigned);
@@ -141,9 +157,15 @@ impl MetadataStore {
                 && let Some(replicas) = assignment.buckets.get(&bucket.number)
             {
                 let OtherKeys { standby_replicas, keys } = parse(&node)?;
+                let znode = leader_and_isr(&node)?;
+                let leader = znode.election.and_then(|election| registered_at(&election.leader));
                 let entry = Assigned {
-                    znode: leader_and_isr(&node)?,
+                    znode,
+                    has_steady_leader: leader.is_some_and(|(_, since)| {
+                        since <= node.created_at || coordinator_since.is_some_and(|it| it <= since)
+                    }),
                     replicas: replicas.clone(),
+                    registered_at: replicas.iter().filter_map(registered_at).collect(),
                     standby: standby_replicas,
                     bucket_count: assignment.buckets.len(),
                     bucket_count_epoch,

@@ -97,6 +97,7 @@ async fn of_listed<'a>(
         add_answers(fluss, &names, &mut found).await;
         add_znodes(fluss, &mut found).await;
         share_equal_sets(&mut found);
+        fluss.history.observe(found.iter().flat_map(|status| &status.buckets));
     }
     statuses
 }
@@ -317,7 +318,6 @@ async fn add_znodes(fluss: &FlussClient, statuses: &mut [&mut ReplicaStatus]) {
             for (bucket, znode) in buckets.zip(znodes) {
                 bucket.record = znode;
             }
-            fluss.history.observe(statuses.iter().flat_map(|status| &status.buckets));
         }
         Err(error) => {
             for status in statuses {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     engine::{
+        catalog::RecentRead,
         error::{ErrorKind, Result},
         fluss::client::{
             FlussClient, catalog,
@@ -26,7 +27,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purge {
     Done(Purged),
-    /// A live table has the target's id, so nothing was deleted.
+    /// A live table has the target's id, so nothing more was deleted.
     IdInUse,
     /// The evidence of a drop does not cover every replica, and the others were left.
     Unproven,
@@ -110,6 +111,7 @@ pub async fn purge(
     let Some(catalog_state) = prove_unused(fluss, &control, target).await? else {
         return Ok(Purge::IdInUse);
     };
+    let mut proof = RecentRead::now();
     let covers_all = drop_evidence != DropEvidence::NoneRecorded;
     let dropped = if Guard::DropEvidence.allows(covers_all) {
         target.assignments().collect()
@@ -143,6 +145,12 @@ pub async fn purge(
                     ends => ends?,
                 };
             purged.hidden += ends.into_values().filter(|end| *end > Some(0)).count();
+        }
+        if !proof.is_recent() {
+            if prove_unused(fluss, &control, target).await?.is_none() {
+                return Ok(Purge::IdInUse);
+            }
+            proof = RecentRead::now();
         }
         control.delete(&buckets, removal).await?;
     }

@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use futures::future::join_all;
@@ -25,6 +25,7 @@ use crate::{
         error::{EngineError, Result},
         findings::{REPAIRS_PER_SCAN, Remedy},
         fluss::{
+            client::{FlussClient, wire::Peer},
             dialect::release::Release,
             round::{FlussReport, ScanRound},
         },
@@ -46,6 +47,8 @@ pub struct DroppedTables {
     mass_repair: MassRepairGuard,
     /// The drops whose assignments the last scan found, and when each was first found.
     queued: BTreeMap<AssignmentId, Instant>,
+    /// The connection to the coordinator on which the remembered ids were last shown to be unused.
+    checked_on: Weak<Peer>,
 }
 
 struct DroppedTable {
@@ -148,6 +151,7 @@ impl DroppedTables {
         round: &ScanRound<'_>,
         mut gone: HashMap<AssignmentId, Placement>,
     ) -> Result<(), StatusMessage> {
+        let reissued = self.forget_reissued(&deletions.fluss, round).await;
         let unlisted_assignments = self.unlisted_assignments(deletions, round).await;
         let mut unseen = 0;
         for (id, unlisted) in unlisted_assignments.iter().flatten() {
@@ -169,12 +173,29 @@ impl DroppedTables {
         for (id, placement) in gone {
             self.dropped.insert(id, DroppedTable::new(placement, Stage::Fresh));
         }
-        unlisted_assignments?;
+        reissued.and(unlisted_assignments)?;
         if unseen > 0 {
             let why = "the cluster has a table that this user may not see; grant the user DESCRIBE \
                        and READ on every table";
             return Err(Reason::NotProven.because(why));
         }
+        Ok(())
+    }
+
+    /// Forgets the drops whose ids are in use again. A ZooKeeper that has been restored gives ids
+    /// out a second time, maybe to a table that this user cannot list. The coordinator restarts
+    /// for that, so each new connection to it is a reason to look.
+    async fn forget_reissued(&mut self, fluss: &FlussClient, round: &ScanRound<'_>) -> Result<()> {
+        let connection = Arc::downgrade(&fluss.servers.coordinator().await?);
+        if self.checked_on.ptr_eq(&connection) || round.listing.assignments.is_err() {
+            return Ok(());
+        }
+        let ids = Vec::from_iter(self.dropped.keys().copied().filter(|id| round.lists(*id)));
+        if !ids.is_empty() {
+            let explained = assignments::explain(fluss, &ids).await?;
+            self.dropped.retain(|id, _| explained.get(id) != Some(&UnlistedAssignment::Registered));
+        }
+        self.checked_on = connection;
         Ok(())
     }
 

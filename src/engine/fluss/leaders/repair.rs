@@ -189,9 +189,7 @@ impl LeaderRepair {
             Some(_) if policy.is_rehearsal => Mode::Rehearse,
             Some(_) => Mode::Examine,
         };
-        let outcomes =
-            resend::resend(&self.fluss, path, status, overdue, policy.timing.repair_after, mode)
-                .await;
+        let outcomes = resend::resend(&self.fluss, path, status, overdue, policy, mode).await;
         if let Some(why) = &policy.disabled_reason {
             for mut outcome in outcomes {
                 if mode == Mode::Examine {

@@ -37,6 +37,7 @@ use crate::{
             deletion,
             deletion::{purge, rules::CatalogState},
         },
+        policy::RepairPolicy,
     },
     guard::Guard,
     schema::{BucketId, ServerId, TablePath},
@@ -59,13 +60,13 @@ pub enum Mode {
 /// Examines the overdue buckets and, if `mode` allows, re-sends NotifyLeaderAndIsr for them.
 ///
 /// Returns one outcome for each. Nothing is re-sent to a server that was stalled, or newly
-/// connected, within `repair_after`.
+/// connected or registered, within `repairAfter`.
 pub async fn resend(
     fluss: &FlussClient,
     path: &TablePath,
     seen: &ReplicaStatus,
     overdue_buckets: &[OverdueBucket],
-    repair_after: Duration,
+    policy: &RepairPolicy,
     mode: Mode,
 ) -> Vec<ResendOutcome> {
     let _lock = fluss.table_locks.acquire(path).await;
@@ -73,7 +74,7 @@ pub async fn resend(
     for chunk in overdue_buckets.chunks(BUCKETS_PER_ROUND) {
         let round =
             Round { fluss, path, seen, overdue_buckets: chunk, mode, began: Instant::now() };
-        match round.run(repair_after).await {
+        match round.run(policy).await {
             Ok(of_round) => outcomes.extend(of_round),
             Err(error) => {
                 for overdue in chunk {
@@ -112,18 +113,34 @@ type NotifyEntries = BTreeMap<BucketId, NotifyEntry>;
 type UnknownKeys = BTreeMap<BucketId, String>;
 
 impl Round<'_> {
-    async fn run(&self, repair_after: Duration) -> Result<Vec<ResendOutcome>> {
+    async fn run(&self, policy: &RepairPolicy) -> Result<Vec<ResendOutcome>> {
+        let repair_after = policy.timing.repair_after;
         let probes = self.open_probes(repair_after).await;
+        let current = self.read_znodes().await?;
+        // A server whose ZooKeeper session has ended registers again and keeps its connections. The
+        // coordinator then sends it everything. The distance counts either way, so that a wrong
+        // clock holds no repair up for long.
+        let has_just_registered = |server: &ServerId| {
+            let registered_at = current.values().find_map(|it| it.registered_at.get(server));
+            registered_at.is_some_and(|at| {
+                policy.clock.now().duration_since(*at).unsigned_abs() < repair_after
+            })
+        };
         let is_new = |server: &ServerId| matches!(probes.get(server), Some(Ok(it)) if it.is_new);
         let mut overdue_buckets = self.overdue_buckets.to_vec();
         for overdue in &mut overdue_buckets {
-            overdue.past_grace.retain(|server| !is_new(server));
+            overdue.past_grace.retain(|server| !is_new(server) && !has_just_registered(server));
         }
-        Round { overdue_buckets: &overdue_buckets, ..*self }.examine_and_send(probes).await
+        Round { overdue_buckets: &overdue_buckets, ..*self }.examine_and_send(probes, current).await
     }
 
-    async fn examine_and_send(&self, mut probes: ReplicaProbes) -> Result<Vec<ResendOutcome>> {
-        let (entries, unknown_keys) = self.current_entries().await?;
+    async fn examine_and_send(
+        &self,
+        mut probes: ReplicaProbes,
+        current: BTreeMap<BucketId, Assigned>,
+    ) -> Result<Vec<ResendOutcome>> {
+        self.mark_unsteady_leaders(&mut probes, &current).await?;
+        let (entries, unknown_keys) = self.entries(current);
         for (server, probe) in &mut probes {
             if let Ok(answering) = probe
                 && let Err(error) =
@@ -139,6 +156,25 @@ impl Round<'_> {
         outcomes
     }
 
+    /// Marks the leaders that may have restarted without a new election. None has if one coordinator
+    /// has been up since before the election.
+    async fn mark_unsteady_leaders(
+        &self,
+        probes: &mut ReplicaProbes,
+        current: &BTreeMap<BucketId, Assigned>,
+    ) -> Result<()> {
+        let coordinator_since = self.fluss.servers.coordinator().await?.opened_at;
+        for (bucket, assigned) in current.iter().filter(|(_, it)| !it.has_steady_leader) {
+            if let Some(election) = assigned.znode.election
+                && !self.fluss.history.is_held_after(*bucket, election, coordinator_since)
+                && let Some(Ok(leader)) = probes.get_mut(&election.leader)
+            {
+                leader.replicas.entry(*bucket).or_default().may_have_restarted_unseen = true;
+            }
+        }
+        Ok(())
+    }
+
     async fn open_probes(&self, repair_after: Duration) -> ReplicaProbes {
         let mut assigned = BTreeMap::<ServerId, Vec<BucketId>>::new();
         for overdue in self.overdue_buckets {
@@ -152,16 +188,14 @@ impl Round<'_> {
         join_all(calls).await.into_iter().collect()
     }
 
-    /// Reads ZooKeeper, and builds an entry for each overdue bucket whose ids, replicas and
-    /// LeaderAndIsr znode have not changed.
-    async fn current_entries(&self) -> Result<(NotifyEntries, UnknownKeys)> {
-        let buckets: Vec<BucketId> =
-            self.overdue_buckets.iter().map(|overdue| overdue.bucket).collect();
-        let current = self
-            .fluss
-            .zookeeper
-            .for_resend(&self.fluss.servers, self.path, self.seen, &buckets)
-            .await?;
+    async fn read_znodes(&self) -> Result<BTreeMap<BucketId, Assigned>> {
+        let buckets = Vec::from_iter(self.overdue_buckets.iter().map(|overdue| overdue.bucket));
+        self.fluss.zookeeper.for_resend(&self.fluss.servers, self.path, self.seen, &buckets).await
+    }
+
+    /// Builds an entry for each overdue bucket whose ids, replicas and LeaderAndIsr znode have not
+    /// changed.
+    fn entries(&self, current: BTreeMap<BucketId, Assigned>) -> (NotifyEntries, UnknownKeys) {
         let entry = |overdue: &OverdueBucket| {
             let assigned = current.get(&overdue.bucket)?;
             let Assigned { znode, replicas, .. } = assigned;
@@ -175,7 +209,7 @@ impl Round<'_> {
         };
         let entries = self.overdue_buckets.iter().filter_map(entry).collect();
         let unknown_keys = current.into_iter().filter_map(|(id, it)| Some((id, it.unknown_key?)));
-        Ok((entries, unknown_keys.collect()))
+        (entries, unknown_keys.collect())
     }
 
     async fn compare_and_send(
@@ -191,7 +225,7 @@ impl Round<'_> {
             read = RecentRead::now();
             self.read_logs(probes, entries).await;
         }
-        let (entries_now, _) = self.current_entries().await?;
+        let (entries_now, _) = self.entries(self.read_znodes().await?);
         let is_unchanged =
             |bucket: &BucketId| entries.contains_key(bucket) && entries_now.contains_key(bucket);
         let mut outcomes = self.judge(probes, is_unchanged, unknown_keys);
@@ -419,6 +453,7 @@ impl ReplicaProbe {
                 leader_epoch,
                 earlier_epoch,
                 settled_epoch,
+                last_in_sync: fluss.history.last_in_sync(server, *bucket),
                 ..ReplicaReport::default()
             };
             (*bucket, report)

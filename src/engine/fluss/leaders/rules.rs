@@ -46,6 +46,11 @@ pub struct ReplicaReport {
     pub earlier_epoch: Option<i32>,
     /// A leader epoch that the replica's log is known to agree with, though perhaps not the latest.
     pub settled_epoch: Option<i32>,
+    /// The last leader epoch under which the replica was seen in the ISR, if it has left that.
+    pub last_in_sync: Option<i32>,
+    /// Whether the replica is the leader, and may have restarted since its election. A restart that
+    /// no coordinator sees brings no new election, and hides where the leader began.
+    pub may_have_restarted_unseen: bool,
     /// Whether the replica was made to stop fetching before its log was read.
     pub has_stopped_fetching: bool,
 }
@@ -320,12 +325,25 @@ impl<'a> Case<'a> {
                  re-send could lose rows; {remedy}"
             )));
         }
+        if self.leader.may_have_restarted_unseen {
+            return Err(Reason::MissedElections.because(format!(
+                "server {leader} may have restarted since its election while no coordinator was up, \
+                 so server {server}'s log may differ from its log; {remedy}"
+            )));
+        }
         // A follower that has restarted no longer says which election it heard of. Unless that was
         // remembered, only the first election can be assumed.
         let heard = follower.leader_epoch.or(follower.earlier_epoch.max(follower.settled_epoch));
         let known = heard.unwrap_or(0);
-        if !Guard::OneMissedElection.allows(known >= epoch - 1) {
-            let missed = if follower.leader_epoch.is_some() { "missed" } else { "may have missed" };
+        // A follower can hear of a leader that is gone before it has copied anything. Only the ISR
+        // shows that it has followed one.
+        let in_sync = [follower.last_in_sync, follower.earlier_epoch, follower.settled_epoch];
+        let has_followed = follower.leads
+            || self.overdue.znode.isr.contains(&server)
+            || in_sync.into_iter().flatten().max().unwrap_or(0) >= epoch - 1;
+        if !Guard::OneMissedElection.allows(known >= epoch - 1 && has_followed) {
+            let is_sure = follower.leader_epoch.is_some_and(|heard| heard < epoch - 1);
+            let missed = if is_sure { "missed" } else { "may have missed" };
             return Err(Reason::MissedElections.because(format!(
                 "server {server} {missed} several elections, so its log may differ from the \
                  leader's; {remedy}"

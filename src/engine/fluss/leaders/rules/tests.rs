@@ -31,6 +31,7 @@ fn serving(bucket_epoch: i32) -> Result<ReplicaReport, StatusMessage> {
 fn at(leader_epoch: i32, log_end: i64) -> Result<ReplicaReport, StatusMessage> {
     Ok(ReplicaReport {
         leader_epoch: Some(leader_epoch),
+        last_in_sync: Some(leader_epoch),
         log_end: Some(log_end),
         ..ReplicaReport::default()
     })
@@ -104,6 +105,15 @@ fn a_follower_is_told_only_if_its_log_is_a_prefix_of_the_leaders() {
     assert_eq!(with(at(2, 101)), held(Reason::FollowerAhead));
     assert_eq!(with(at(1, 50)), held(Reason::MissedElections));
     assert_eq!(with(at(1, 0)), sent);
+}
+
+#[test]
+fn a_follower_that_only_heard_of_the_previous_leader_is_not_told_of_the_next() {
+    for last_in_sync in [None, Some(1)] {
+        let follower = Ok(ReplicaReport { last_in_sync, ..at(2, 100).unwrap() });
+        let outcome = outcome(&overdue(&[0, 1]), [serving(5), at(3, 150), follower]);
+        assert_eq!(outcome, held(Reason::MissedElections));
+    }
 }
 
 #[test]

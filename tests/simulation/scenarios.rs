@@ -324,11 +324,13 @@ impl Harness {
         self.seconds(10).await;
         self.world().fluss.take_rows(1, 2);
         self.world().fluss.start_server(0);
-        self.pass(Duration::from_millis(50)).await;
-        self.world().fluss.replicate(None);
+        // A scan sees server 0 in the ISR. It then leaves for a moment, so that server 2 is elected.
+        self.seconds(8).await;
         self.deliver_to(&[0], Delivery::Lost);
+        self.world().fluss.end_session(0);
         self.deliver_to(&[2], Delivery::Prompt);
         self.world().fluss.stop_server(1);
+        self.world().fluss.start_server(0);
     }
 
     async fn give_id_to_hidden_table(&mut self, is_rebuilt: bool) {

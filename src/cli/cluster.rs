@@ -63,8 +63,9 @@ impl ClusterFlags {
         let address = config.cluster_url.to_string();
         let default_namespace = config.default_namespace.clone();
         let namespace = self.namespace.clone().unwrap_or(default_namespace.clone());
-        let (client, flags) = (config.try_into()?, self.clone());
-        let cluster = Cluster { client, namespace, address, flags, default_namespace };
+        let client = config.try_into()?;
+        let cluster =
+            Cluster { client, namespace, address, flags: self.clone(), default_namespace };
         // Making a key checks that the namespace is a valid name.
         cluster.key("any")?;
         Ok(cluster)

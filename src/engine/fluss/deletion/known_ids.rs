@@ -72,7 +72,8 @@ impl Entry {
         let Self { path, status, .. } = self;
         let buckets = status.buckets.get(self.buckets.clone()).unwrap_or_default();
         let partition = buckets.first().and_then(|bucket| status.partition(bucket.id.partition));
-        let target = rules::target(path, status, partition.map(|it| vec![it.clone()]));
+        let target =
+            rules::target_among(buckets, path, status, partition.map(|it| vec![it.clone()]));
         Placement { target, replicas: rules::replica_counts(buckets) }
     }
 }

@@ -66,7 +66,17 @@ pub fn target(
     status: &ReplicaStatus,
     partitions: Option<Vec<Partition>>,
 ) -> DeletionTarget {
-    let highest_bucket = status.buckets.iter().map(|bucket| bucket.id.number).max();
+    target_among(&status.buckets, path, status, partitions)
+}
+
+/// Does what [`target`] does, for a caller that knows which of the table's `buckets` are concerned.
+pub fn target_among(
+    buckets: &[Bucket],
+    path: &TablePath,
+    status: &ReplicaStatus,
+    partitions: Option<Vec<Partition>>,
+) -> DeletionTarget {
+    let highest_bucket = buckets.iter().map(|bucket| bucket.id.number).max();
     DeletionTarget {
         path: path.clone(),
         table_id: status.id,

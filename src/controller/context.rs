@@ -25,17 +25,18 @@ pub struct Context {
 }
 
 impl Context {
-    /// Calls `visit` with each Table that refers to `engine`, in order of key.
+    /// Calls `visit` with each Table that refers to `engine`, in order of key. It must not use the
+    /// store of Tables.
     pub fn for_tables_of(
         &self,
         engine: &Key,
         mut visit: impl FnMut(&Cached<Table>, &TableSummary),
     ) {
-        for table in self.tables.all() {
+        self.tables.for_each(|table| {
             if let Some(summary) = table.summary().filter(|it| it.engine == *engine) {
-                visit(&table, summary);
+                visit(table, summary);
             }
-        }
+        });
     }
 
     /// The Engine's waits, which hold even while it cannot be reached.

@@ -168,11 +168,11 @@ impl Tally<'_> {
 
 /// Calls `visit` with each resource that decodes.
 fn for_each<K: Kind>(store: &Store<K>, mut visit: impl FnMut(&Cached<K>, &K::Summary)) {
-    for object in store.all() {
+    store.for_each(|object| {
         if let Some(summary) = object.summary() {
-            visit(&object, summary);
+            visit(object, summary);
         }
-    }
+    });
 }
 
 fn with(labels: &Labels, name: &'static str, value: impl fmt::Debug) -> Labels {

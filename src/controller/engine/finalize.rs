@@ -29,6 +29,9 @@ pub async fn keep_finalizer(
     let mut may_drop = false;
     let mut is_dropping = false;
     context.for_tables_of(&engine.key(), |table, summary| {
+        if may_drop && !table.is_deleted() {
+            return;
+        }
         let needs_engine = ((summary.drops && !table.is_deleted()) || table.has_finalizer())
             && engine.grant_to(table.namespace(), &summary.path.database) > Grant::Nothing;
         may_drop |= needs_engine;

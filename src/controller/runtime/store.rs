@@ -144,10 +144,11 @@ impl<K: Kind> Store<K> {
         self.state.lock().get(key)
     }
 
-    /// Every resource, in order of key.
-    pub fn all(&self) -> Vec<Arc<Cached<K>>> {
+    /// Calls `visit` with every resource, in order of key. The store is locked meanwhile, so `visit`
+    /// must not use it.
+    pub fn for_each(&self, visit: impl FnMut(&Cached<K>)) {
         let state = self.state.lock();
-        state.entries.values().filter(|it| !it.is_hidden).map(|it| it.object.clone()).collect()
+        state.entries.values().filter(|it| !it.is_hidden).map(|it| &*it.object).for_each(visit);
     }
 
     /// The resources that have `term` among their [`Kind::index_terms`], in order of key.

@@ -99,7 +99,10 @@ impl Scan for FlussScan {
         extent: Extent,
     ) -> Option<ClusterSnapshot> {
         let began = Instant::now();
-        let listing = if extent == Extent::Cluster { Some(list(&self.fluss).await) } else { None };
+        let listing = match extent {
+            Extent::Cluster => Some(list(&self.fluss, &self.last.listed).await),
+            Extent::Pending | Extent::Subscribed => None,
+        };
         let complete = listing.as_ref().and_then(|listing| listing.as_ref().ok());
         let listed = complete.map_or(&[][..], |listing| &listing.tables);
         let agenda = subscriptions.agenda(listed, extent == Extent::Pending);
@@ -127,7 +130,9 @@ impl Scan for FlussScan {
     }
 }
 
-async fn list(fluss: &FlussClient) -> Result<Listing> {
+/// If the tables are still those that were listed `before`, that list is used again. Replacing it at
+/// each scan would scatter its names over the heap.
+async fn list(fluss: &FlussClient, before: &Arc<[TablePath]>) -> Result<Listing> {
     // ZooKeeper is checked against the coordinator's address, which may have changed.
     fluss.servers.cluster().await?;
     let assignments = fluss.zookeeper.assignment_ids(&fluss.servers).await;
@@ -137,7 +142,8 @@ async fn list(fluss: &FlussClient) -> Result<Listing> {
     }
     let plan = rebalance::latest(&fluss.servers).await;
     let tags = rebalance::tags(fluss).await;
-    let tables = catalog::tables(&fluss.servers).await?.into();
+    let tables = catalog::tables(&fluss.servers).await?;
+    let tables = if *tables == **before { before.clone() } else { tables.into() };
     Ok(Listing { tables, assignments, plan, tags })
 }
 
@@ -197,7 +203,7 @@ impl LastScan {
     fn recall(&mut self, listed: &Arc<[TablePath]>) -> Vec<Option<Known>> {
         let known = mem::take(&mut self.known);
         let before = mem::replace(&mut self.listed, listed.clone());
-        if before == *listed {
+        if Arc::ptr_eq(&before, listed) {
             return known;
         }
         let mut by_path: HashMap<_, _> = before.iter().zip(known).collect();

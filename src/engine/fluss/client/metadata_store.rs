@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt::Write,
     sync::Arc,
 };
 
@@ -25,6 +26,8 @@ pub const DATABASES: &str = "/metadata/databases";
 const TABLES: &str = "/tabletservers/tables";
 const SERVERS: &str = "/tabletservers/ids";
 const PARTITIONS: &str = "/tabletservers/partitions";
+/// Each scan builds a path for every bucket. With this much room, that takes one allocation.
+const USUAL_PATH_LENGTH: usize = 80;
 
 /// A read-only view of one cluster's ZooKeeper tree.
 pub struct MetadataStore(pub Arc<Znodes>);
@@ -305,12 +308,18 @@ pub fn registration_path(
 }
 
 pub fn assignment_path(id: impl Into<AssignmentId>) -> String {
-    match id.into() {
-        AssignmentId::Table(table) => format!("{TABLES}/{table}"),
-        AssignmentId::Partition(partition) => format!("{PARTITIONS}/{partition}"),
-    }
+    let (parent, id) = match id.into() {
+        AssignmentId::Table(table) => (TABLES, table.0),
+        AssignmentId::Partition(partition) => (PARTITIONS, partition.0),
+    };
+    let mut path = String::with_capacity(USUAL_PATH_LENGTH);
+    // A write to a string cannot fail.
+    write!(path, "{parent}/{id}").ok();
+    path
 }
 
 fn leader_and_isr_path(bucket: &BucketId) -> String {
-    format!("{}/buckets/{}/leader_isr", assignment_path(*bucket), bucket.number)
+    let mut path = assignment_path(*bucket);
+    write!(path, "/buckets/{}/leader_isr", bucket.number).ok();
+    path
 }

@@ -73,7 +73,8 @@ impl Znodes {
 
     /// Reads each znode, which is `None` if it is missing.
     pub async fn read(&self, paths: impl Iterator<Item = String>) -> Result<Vec<Option<Node>>> {
-        let paths: Vec<String> = paths.map(|path| [self.root.as_str(), &path].concat()).collect();
+        let mut paths = Vec::from_iter(paths);
+        paths.iter_mut().for_each(|path| path.insert_str(0, &self.root));
         let mut nodes = Vec::with_capacity(paths.len());
         for chunk in paths.chunks(NODES_PER_CALL) {
             let session = self.session().await?;

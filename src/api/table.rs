@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    ConditionType,
     scalar::{BucketsSpec, Scalar, Tuple},
     table_status::TableStatus,
 };
@@ -435,6 +437,12 @@ impl Table {
             Some(name) => TablePath { table: name, ..self.path() },
             None => self.path(),
         }
+    }
+
+    /// The condition Stalled, if it is true.
+    pub fn stall(&self) -> Option<&Condition> {
+        let stalled = self.status.as_ref()?.conditions.get(ConditionType::Stalled);
+        stalled.filter(|condition| condition.status == "True")
     }
 
     /// Returns the stored columns and the partitions that the spec names, including those that it

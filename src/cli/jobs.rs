@@ -13,7 +13,7 @@ use super::{
     screen::{BOLD, PLAIN, Text},
 };
 use crate::{
-    api::{AlterJob, ConditionType, Phase, StepState, Table},
+    api::{AlterJob, Phase, StepState, Table},
     controller::runtime::Key,
     plan::preview::Statement,
     status::text,
@@ -121,14 +121,8 @@ async fn open_job(cluster: &Cluster, table: &Table) -> anyhow::Result<AlterJob> 
         let names = text::list(jobs.iter().map(AlterJob::name_any));
         bail!("Table {key} has the open jobs {names}; name one");
     }
-    jobs.pop().with_context(|| match stall(table) {
-        Some(why) => format!("Table {key} has no open job, and says: {why}"),
+    jobs.pop().with_context(|| match table.stall() {
+        Some(stall) => format!("Table {key} has no open job, and says: {}", stall.message),
         None => format!("Table {key} has no open job"),
     })
-}
-
-/// Returns why the Table is stalled, and what it asks for.
-pub fn stall(table: &Table) -> Option<&str> {
-    let stalled = table.status.as_ref()?.conditions.get(ConditionType::Stalled)?;
-    (stalled.status == "True").then_some(&stalled.message)
 }

@@ -76,7 +76,7 @@ fn of_table(table: Table, id: Option<TableId>) -> anyhow::Result<(Table, Vec<Val
         status.and_then(|it| it.table_id).filter(|id| is_lost && *id != TableId::UNKNOWN);
     let Some(id) = id.or(recorded) else {
         let name = table.name_any();
-        match jobs::stall(&table) {
+        match table.stall().map(|stall| &stall.message) {
             _ if is_lost => bail!(
                 "Table {name} was restored without the id of its table; pass --table-id, with the \
                  id that SHOW CATALOG RECYCLE BIN gives in Doris"

@@ -9,7 +9,7 @@ use std::{
 use tokio::time::Instant;
 
 use crate::{
-    api::{ConditionType, Engine, Grant, Table, annotation},
+    api::{Engine, Grant, Table, annotation},
     controller::{
         context::Context,
         runtime::{Draft, Key, KubeError},
@@ -253,8 +253,7 @@ fn scope<'a>(
 }
 
 fn is_stalled_by(table: &Table, reason: Reason) -> bool {
-    let stalled = table.status.as_ref().and_then(|it| it.conditions.get(ConditionType::Stalled));
-    stalled.is_some_and(|it| it.status == "True" && it.reason == reason.to_string())
+    table.stall().is_some_and(|stall| stall.reason == reason.to_string())
 }
 
 /// Whether the Table is stalled because the table is not its own. Such a Table repairs nothing, so

@@ -36,6 +36,13 @@ pub enum Statement {
     Other(String),
 }
 
+/// A statement that cannot be read.
+pub struct Refusal {
+    pub error: SqlError,
+    /// The table that it would create or replace, if it names one of the engine's.
+    pub path: Option<TablePath>,
+}
+
 /// What the statements so far have set up. Catalogs last from one file to the next.
 pub struct Session<'a> {
     pub dialect: &'a dyn Dialect,
@@ -58,7 +65,10 @@ impl<'a> Session<'a> {
     }
 
     /// Returns each statement with the byte at which it begins. An error ends only its statement.
-    pub fn read(&mut self, text: &str) -> impl Iterator<Item = Parsed<(usize, Statement)>> {
+    pub fn read(
+        &mut self,
+        text: &str,
+    ) -> impl Iterator<Item = Result<(usize, Statement), Refusal>> {
         self.current = Scope { database: self.default_database.clone(), foreign_catalog: None };
         let mut rest = Cursor::new(text, self.dialect.syntax(), "statement");
         std::iter::from_fn(move || {
@@ -67,11 +77,14 @@ impl<'a> Session<'a> {
                 if rest.peek() == Token::End {
                     return None;
                 }
-                let mut sql = rest;
-                let start = sql.offset();
+                let start = rest;
+                let mut sql = start;
                 match pass_statement(&mut rest).and_then(|()| self.statement(&mut sql)) {
                     Ok(None) => {}
-                    read => return read.transpose().map(|read| read.map(|it| (start, it))),
+                    Ok(Some(statement)) => return Some(Ok((start.offset(), statement))),
+                    Err(error) => {
+                        return Some(Err(Refusal { error, path: self.created_table(start) }));
+                    }
                 }
             }
         })
@@ -135,6 +148,12 @@ impl<'a> Session<'a> {
             return Err(sql.expected("its end"));
         }
         Ok(Statement::Create { path, if_absent, table: read.into() })
+    }
+
+    fn created_table(&self, mut sql: Cursor<'_>) -> Option<TablePath> {
+        sql.one_of(&["CREATE TABLE", "CREATE OR REPLACE TABLE", "REPLACE TABLE"])?;
+        sql.keywords("IF NOT EXISTS");
+        self.own_table(&mut sql)
     }
 
     /// Reads LIKE and the name of one of the engine's tables, if the statement has nothing else.

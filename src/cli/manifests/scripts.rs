@@ -19,7 +19,7 @@ use crate::{
         self, Admission, FieldError, Namer, import,
         import::Heading,
         limits,
-        script::{Session, Statement},
+        script::{Refusal, Session, Statement},
     },
     schema::{Dialect, TablePath, TableStatement},
     sql::SqlError,
@@ -52,7 +52,8 @@ struct Created {
 /// The tables that would exist after the statements so far.
 #[derive(Default)]
 struct Catalog {
-    /// A table is `None` if a statement has changed it, so that its CREATE TABLE is not all of it.
+    /// A table is `None` if it is not known what it is like, since a statement that creates or
+    /// changes it was refused. No later `IF NOT EXISTS` can then stand in for it.
     tables: BTreeMap<TablePath, Option<Created>>,
     /// The place of a change to each table that no statement has created so far.
     changed_early: BTreeMap<TablePath, String>,
@@ -119,8 +120,13 @@ impl Catalog {
         self.budget.reserve(file.text.len())?;
         let dialect = session.dialect;
         for read in session.read(&file.text) {
-            let applied =
-                read.and_then(|(start, statement)| self.apply(file, start, statement, dialect));
+            let applied = match read {
+                Ok((start, statement)) => self.apply(file, start, statement, dialect),
+                Err(Refusal { error, path }) => {
+                    self.tables.extend(path.map(|path| (path, None)));
+                    Err(error)
+                }
+            };
             self.budget.reserve(*applied.as_ref().unwrap_or(&0))?;
             problems
                 .add(applied.err().map(|it| file.problem(it.at, FieldError::new("", it.problem))));
@@ -152,6 +158,7 @@ impl Catalog {
             Statement::Copy { path, model, .. } => {
                 let Some(Some(mut copy)) = self.tables.get(&model).cloned() else {
                     let problem = format!("no earlier statement says what table {model} is like");
+                    self.tables.insert(path, None);
                     return Err(SqlError::new(start, problem));
                 };
                 dialect.trim_copy(&mut copy.table.declared);

@@ -7,13 +7,15 @@ use crate::{
 };
 
 fn read(dialect: &dyn Dialect, text: &str) -> Vec<String> {
-    let describe = |read: Parsed<(usize, Statement)>| match read {
+    let describe = |read: Result<(usize, Statement), Refusal>| match read {
         Ok((_, Statement::Create { path, .. })) => format!("create {path}"),
         Ok((_, Statement::Copy { model, .. })) => format!("copy {model}"),
         Ok((_, Statement::Drop(path))) => format!("drop {path}"),
         Ok((_, Statement::Alter(path))) => format!("alter {path}"),
         Ok((_, Statement::Other(what))) => what,
-        Err(error) => format!("at {:?}: {}", format!("{:.6}", &text[error.at..]), error.problem),
+        Err(Refusal { error, .. }) => {
+            format!("at {:?}: {}", format!("{:.6}", &text[error.at..]), error.problem)
+        }
     };
     Session::new(dialect, None).read(text).map(describe).collect()
 }
@@ -89,7 +91,7 @@ fn a_damaged_script_gives_tables_or_errors_that_lie_within_it() {
                     _ = dialect.vet(&table.declared, &Default::default());
                 }
                 Ok(_) => {}
-                Err(error) => assert!(text.is_char_boundary(error.at), "{text}"),
+                Err(Refusal { error, .. }) => assert!(text.is_char_boundary(error.at), "{text}"),
             }
         }
     }

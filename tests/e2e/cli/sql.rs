@@ -49,6 +49,24 @@ fn what_a_table_cannot_hold_is_an_error_with_its_place_and_the_rest_is_imported(
 }
 
 #[test]
+fn no_other_statement_stands_in_for_one_that_is_refused() {
+    let shell = Shell::new();
+    let import = |script: &str| {
+        let script = format!("{script}; CREATE TABLE good (id INT)");
+        shell.feed("import -f - --dialect fluss --database web", script.into_bytes())
+    };
+    let only_good = import("").exits(0).out;
+    for script in [
+        "CREATE TABLE t (ts TIMESTAMP(3) METADATA); CREATE TABLE IF NOT EXISTS t (z INT)",
+        "CREATE TABLE t LIKE unknown; CREATE TABLE IF NOT EXISTS t (z INT)",
+        "CREATE TABLE t (z INT); CREATE TABLE t (ts TIMESTAMP(3) METADATA)",
+        "CREATE TABLE t (z INT); CREATE OR REPLACE TABLE t AS SELECT 1",
+    ] {
+        assert_eq!(import(script).exits(1).out, only_good, "{script}");
+    }
+}
+
+#[test]
 fn a_statement_is_planned_as_an_edit_of_the_table_that_owns_its_table() {
     let warehouse = Warehouse::new();
     let shell = Shell::on(&warehouse);

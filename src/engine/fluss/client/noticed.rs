@@ -20,7 +20,10 @@ use super::{
     },
 };
 use crate::{
-    engine::error::{ErrorKind, Result},
+    engine::{
+        error::{ErrorKind, Result},
+        fluss::dialect::release::Release,
+    },
     schema::TableId,
 };
 
@@ -58,10 +61,10 @@ impl NoticedTables {
             };
             if !tables.remove(&id) {
                 continue;
-            } else if refusal.contains("Unknown table id") {
-                unnoticed.insert(id);
-            } else {
+            } else if shows_notice(refusal, coordinator.capabilities.release)? {
                 self.with_noticed(&coordinator, |noticed| _ = noticed.insert(id));
+            } else {
+                unnoticed.insert(id);
             }
         }
         if !tables.is_empty() {
@@ -85,6 +88,19 @@ impl NoticedTables {
     }
 }
 
+/// Fluss 0.9 has only two wordings, so any other proves nothing. A later release may reword its
+/// refusal, and that must not hold up all its partitioned tables.
+fn shows_notice(refusal: &str, release: Release) -> Result<bool> {
+    if refusal.contains("Unknown table id") {
+        Ok(false)
+    } else if refusal.contains("Unknown table or bucket") || release > Release::V0_9 {
+        Ok(true)
+    } else {
+        let why = format!("the coordinator does not say whether it knows the table: {refusal}");
+        Err(ErrorKind::Failed.because(why))
+    }
+}
+
 fn impossible_change(table: &TableId) -> IsrChanges {
     let change = IsrChange {
         bucket: -1,
@@ -94,4 +110,22 @@ fn impossible_change(table: &TableId) -> IsrChanges {
         ..IsrChange::default()
     };
     IsrChanges { table_id: table.0, buckets: vec![change] }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_known_wording_shows_that_fluss_0_9_has_noticed_a_table() {
+        for (refusal, release, expected) in [
+            ("Unknown table id 5", Release::V0_9, Some(false)),
+            ("Unknown table id 5", Release::V1, Some(false)),
+            ("Unknown table or bucket TableBucket{tableId=5}", Release::V0_9, Some(true)),
+            ("Unknown tablf id 5", Release::V0_9, None),
+            ("No such bucket", Release::V1, Some(true)),
+        ] {
+            assert_eq!(shows_notice(refusal, release).ok(), expected, "{refusal}");
+        }
+    }
 }

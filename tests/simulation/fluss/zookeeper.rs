@@ -41,7 +41,7 @@ impl Fluss {
                 node(json!({"server_tags": tags}))
             }
             ["tabletservers", "ids", id] => {
-                let id = id.parse().ok().filter(|id| self.is_registered(*id))?;
+                let id = id.parse().ok().filter(|id| self.live_servers().contains(id))?;
                 let created_at = self.time_of(self.servers[id as usize].registered_at);
                 Some(Node { created_at, ..node(json!({}))? })
             }

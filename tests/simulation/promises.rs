@@ -169,6 +169,9 @@ impl World {
             Happening::Crossed => {
                 self.count("(a window in which a NotifyLeaderAndIsr is overtaken)")
             }
+            Happening::ElectionsStopped => {
+                self.break_promise(7, "a partition has stopped every election".into())
+            }
             Happening::Doubled => self.count_window(6),
             Happening::Overtook(server, bucket) => {
                 self.break_promise(

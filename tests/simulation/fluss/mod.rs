@@ -236,6 +236,8 @@ pub enum Happening {
     /// server started.
     Outdated(i32, BucketId),
     Overwrote(i32, BucketId),
+    /// The operator has added a partition to a table that the coordinator never noticed.
+    ElectionsStopped,
     Other(String),
 }
 

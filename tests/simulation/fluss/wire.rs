@@ -189,7 +189,9 @@ impl Fluss {
             CreatePartitionRequest::API_KEY => {
                 let CreatePartitionRequest { path, spec, .. } = read(body);
                 let id = self.table(&path.table)?.id;
-                assert!(!self.overlooked.contains(&id), "a partition has stopped every election");
+                if self.overlooked.contains(&id) {
+                    self.happenings.push(Happening::ElectionsStopped);
+                }
                 self.create_partition(&path.table, &spec.values[0].value)?;
             }
             AlterTableRequest::API_KEY => {

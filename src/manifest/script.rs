@@ -39,8 +39,8 @@ pub enum Statement {
 /// A statement that cannot be read.
 pub struct Refusal {
     pub error: SqlError,
-    /// The table that it would create or replace, if it names one of the engine's.
-    pub path: Option<TablePath>,
+    /// The engine's tables that it would create or replace.
+    pub paths: Vec<TablePath>,
 }
 
 /// What the statements so far have set up. Catalogs last from one file to the next.
@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
                     Ok(None) => {}
                     Ok(Some(statement)) => return Some(Ok((start.offset(), statement))),
                     Err(error) => {
-                        return Some(Err(Refusal { error, path: self.created_table(start) }));
+                        return Some(Err(Refusal { error, paths: self.created_tables(start) }));
                     }
                 }
             }
@@ -150,10 +150,18 @@ impl<'a> Session<'a> {
         Ok(Statement::Create { path, if_absent, table: read.into() })
     }
 
-    fn created_table(&self, mut sql: Cursor<'_>) -> Option<TablePath> {
-        sql.one_of(&["CREATE TABLE", "CREATE OR REPLACE TABLE", "REPLACE TABLE"])?;
-        sql.keywords("IF NOT EXISTS");
-        self.own_table(&mut sql)
+    /// Finds the tables that a refused statement creates. After a missing `;` there can be several.
+    fn created_tables(&self, mut sql: Cursor<'_>) -> Vec<TablePath> {
+        let mut paths = Vec::new();
+        while !sql.is_at_end_of_statement() && paths.len() < STATEMENT_TOKENS {
+            if sql.one_of(&["CREATE TABLE", "REPLACE TABLE"]).is_some() {
+                sql.keywords("IF NOT EXISTS");
+                paths.extend(self.own_table(&mut sql));
+            } else {
+                sql.take();
+            }
+        }
+        paths
     }
 
     /// Reads LIKE and the name of one of the engine's tables, if the statement has nothing else.

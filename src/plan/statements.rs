@@ -129,7 +129,7 @@ impl PlannedStep {
             }
             Some(Undo::Recover(time)) if partitions.len() <= MAX_PARTITIONS_IN_CHANGE => {
                 self.recoverable = partitions;
-                let time = time.map_or("a day by default".into(), text::duration);
+                let time = text::recycle_time(time);
                 format!(
                     "tablekeeper undo can bring them back for {time}, or until the table is next rewritten"
                 )

@@ -12,7 +12,7 @@ pub const MAX_LISTED: usize = 5;
 
 /// Cuts `text` to a length that fits everywhere, and escapes whatever could forge a log line.
 pub fn one_line(text: &str) -> String {
-    let mut line = String::new();
+    let mut line = String::with_capacity(text.len().min(MAX_BYTES));
     for character in text.chars() {
         if line.len() >= MAX_BYTES {
             line.push('…');
@@ -93,6 +93,11 @@ pub fn time(at: Timestamp) -> String {
 pub fn duration(span: Duration) -> String {
     let shown = if span.as_secs() == 0 { span } else { Duration::from_secs(span.as_secs()) };
     humantime::format_duration(shown).to_string()
+}
+
+/// Writes how long Doris keeps what was dropped. `None` means that its setting is unknown.
+pub fn recycle_time(span: Option<Duration>) -> String {
+    span.map_or("a day by default".into(), duration)
 }
 
 fn plural(number: usize, noun: &str) -> String {

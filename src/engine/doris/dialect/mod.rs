@@ -259,7 +259,7 @@ impl Dialect for DorisDialect {
 
     fn recovery(&self, path: &TablePath, id: TableId) -> Option<String> {
         let table = quote::table(path).ok()?;
-        let time = self.0.recycle_time.map_or("a day by default".into(), text::duration);
+        let time = text::recycle_time(self.0.recycle_time);
         Some(format!(
             "it stays in the recycle bin for {time}; to undo, run RECOVER TABLE {table} {id}"
         ))

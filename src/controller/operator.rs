@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use kube::Client;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -59,14 +60,12 @@ pub async fn run(
         table_queue,
         engine_queue,
     });
-    let background = async {
-        futures::join!(
-            watch::run(&context.tables, &client, &clock, &liveness),
-            watch::run(&context.engines, &client, &clock, &liveness),
-            watch::run(&context.jobs, &client, &clock, &liveness),
-            context.runtime.events.run(),
-        )
-    };
+    let background = side_by_side([
+        watch::run(&context.tables, &client, &clock, &liveness).boxed(),
+        watch::run(&context.engines, &client, &clock, &liveness).boxed(),
+        watch::run(&context.jobs, &client, &clock, &liveness).boxed(),
+        context.runtime.events.run().boxed(),
+    ]);
     let reconcilers = async {
         let filled = async {
             futures::join!(context.tables.filled(), context.engines.filled(), context.jobs.filled())
@@ -75,36 +74,27 @@ pub async fn run(
             return;
         }
         on_ready(StatusGauges(context.clone()));
-        futures::join!(
-            scheduler::run(
-                EngineReconciler(context.clone()),
-                engine_wakes,
-                clock.clone(),
-                shutdown.clone(),
-                &liveness
-            ),
-            scheduler::run(
-                TableReconciler::new(context.clone()),
-                table_wakes,
-                clock.clone(),
-                shutdown.clone(),
-                &liveness
-            ),
-            scheduler::run(
-                UnreadableJobs(context.clone()),
-                job_wakes,
-                clock.clone(),
-                shutdown.clone(),
-                &liveness
-            ),
-        );
+        let engines = EngineReconciler(context.clone());
+        let tables = TableReconciler::new(context.clone());
+        let jobs = UnreadableJobs(context.clone());
+        side_by_side([
+            scheduler::run(engines, engine_wakes, &clock, &shutdown, &liveness).boxed(),
+            scheduler::run(tables, table_wakes, &clock, &shutdown, &liveness).boxed(),
+            scheduler::run(jobs, job_wakes, &clock, &shutdown, &liveness).boxed(),
+        ])
+        .await;
         timeout(FLUSH_WITHIN, context.runtime.events.flush()).await.ok();
     };
     tokio::select! {
         biased;
-        _ = background => {}
+        () = background => {}
         () = reconcilers => {}
     }
+}
+
+/// Runs the loops until all have ended. Unlike `join!`, it polls only those that were woken.
+async fn side_by_side<const N: usize>(loops: [BoxFuture<'_, ()>; N]) {
+    FuturesUnordered::from_iter(loops).collect().await
 }
 
 fn wake_itself<K: Kind>(queue: Queue) -> impl Fn(&Cached<K>, Difference) {

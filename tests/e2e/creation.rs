@@ -130,3 +130,10 @@ fn a_converged_table_causes_no_writes_even_after_a_restart() {
     scene.fluss().wait_for_looks(8);
     assert_eq!(writes(), before);
 }
+
+#[test]
+fn a_table_with_the_longest_name_has_events() {
+    let scene = Scene::managed();
+    let name = format!("{}.{}", "a".repeat(235), "b".repeat(17));
+    assert_says(scene.table(&name, json!({"name": "orders"})).wait_event("Created"), "orders");
+}

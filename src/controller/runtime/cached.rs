@@ -58,7 +58,7 @@ impl<K: Kind> Cached<K> {
     pub fn new(key: Key, object: &Received, dictionary: &Dictionary) -> Self {
         // What was read from JSON can always be written as JSON.
         let text = serde_json::to_vec(object).unwrap_or_default();
-        let dictionary = dictionary.for_text(&text, !object.status.is_null());
+        let dictionary = dictionary.for_text(&text, object.has_status());
         Self {
             key,
             uid: object.metadata.uid.clone(),

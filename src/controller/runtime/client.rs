@@ -5,14 +5,19 @@
 
 use std::time::Duration;
 
-use json_patch::{AddOperation, PatchOperation, ReplaceOperation, jsonptr::PointerBuf};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{
+    api::events::v1::Event,
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{DeleteParams, GetParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions},
     core::{Request, request},
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -21,6 +26,9 @@ use crate::api::{FINALIZER, annotation};
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 const FIELD_MANAGER: &str = env!("CARGO_PKG_NAME");
+
+/// A request, or why it could not be built.
+type Built = Result<axum::http::Request<Vec<u8>>, request::Error>;
 
 /// Runs one request with a deadline. `what` completes the sentence "cannot ...".
 pub async fn call<T>(
@@ -59,17 +67,29 @@ pub async fn write_status<K: Kind>(
     meta: &ObjectMeta,
     status: &K::Status,
 ) -> Result<Received, KubeError> {
-    let patch = Patch::Json(json_patch::Patch(vec![
-        PatchOperation::Replace(ReplaceOperation {
-            path: PointerBuf::from_tokens(["metadata", "resourceVersion"]),
-            value: json!(meta.resource_version),
-        }),
-        PatchOperation::Add(AddOperation {
-            path: PointerBuf::from_tokens(["status"]),
-            value: json!(status),
-        }),
-    ]));
-    patch_status::<K>(client, &Key::of(meta), &patch).await
+    let operations = (
+        Operation {
+            op: "replace",
+            path: "/metadata/resourceVersion",
+            value: &meta.resource_version,
+        },
+        Operation { op: "add", path: "/status", value: status },
+    );
+    // kube's JSON patch takes only untyped values, so the body is put in afterwards.
+    let request = status_request::<K>(meta, &Patch::Json(json_patch::Patch::default()));
+    let request = request.and_then(|mut request| {
+        *request.body_mut() = to_body(&operations)?;
+        Ok(request)
+    });
+    call("write the status", send(client, request)).await
+}
+
+/// One step of a JSON patch.
+#[derive(Serialize)]
+struct Operation<T> {
+    op: &'static str,
+    path: &'static str,
+    value: T,
 }
 
 /// Merges `fields` into the status, and leaves the rest of it as it is.
@@ -81,17 +101,12 @@ pub async fn merge_status<K: Kind>(
     let patch = Patch::Merge(
         json!({"metadata": {"resourceVersion": meta.resource_version}, "status": fields}),
     );
-    patch_status::<K>(client, &Key::of(meta), &patch).await
+    call("write the status", send(client, status_request::<K>(meta, &patch))).await
 }
 
-async fn patch_status<K: Kind>(
-    client: &Client,
-    key: &Key,
-    patch: &Patch<Value>,
-) -> Result<Received, KubeError> {
-    let request =
-        request_for::<K>(&key.namespace).patch_subresource("status", &key.name, &params(), patch);
-    call("write the status", send(client, request)).await
+fn status_request<K: Kind>(meta: &ObjectMeta, patch: &Patch<Value>) -> Built {
+    let key = Key::of(meta);
+    request_for::<K>(&key.namespace).patch_subresource("status", &key.name, &params(), patch)
 }
 
 /// Adds or removes our finalizer, and sets or removes the record annotation, in one write.
@@ -133,6 +148,12 @@ pub async fn create<K: Kind>(
     call(&format!("create {}", K::NAME), created).await
 }
 
+pub(super) async fn create_event(client: &Client, event: &Event) -> Result<(), KubeError> {
+    let events = Request::new(Event::url_path(&(), event.metadata.namespace.as_deref()));
+    let request = to_body(event).and_then(|body| events.create(&PostParams::default(), body));
+    call("write an Event", send::<IgnoredAny>(client, request)).await.map(|_| ())
+}
+
 /// Deletes that version of the resource, and no later one.
 pub async fn delete<K: Kind>(client: &Client, meta: &ObjectMeta) -> Result<(), KubeError> {
     let key = Key::of(meta);
@@ -158,11 +179,12 @@ fn request_for<K: Kind>(namespace: &str) -> Request {
     Request::new(K::url_path(&(), Some(namespace)))
 }
 
-pub(super) async fn send<T: DeserializeOwned>(
-    client: &Client,
-    request: Result<axum::http::Request<Vec<u8>>, request::Error>,
-) -> kube::Result<T> {
+pub(super) async fn send<T: DeserializeOwned>(client: &Client, request: Built) -> kube::Result<T> {
     client.request(request.map_err(kube::Error::BuildRequest)?).await
+}
+
+fn to_body(value: &impl Serialize) -> Result<Vec<u8>, request::Error> {
+    serde_json::to_vec(value).map_err(request::Error::SerializeBody)
 }
 
 fn params() -> PatchParams {

@@ -1,12 +1,12 @@
 //! Writes Events. Each is also logged, since a namespace that is being deleted accepts none.
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::ObjectReference;
-use kube::{
-    Client,
-    api::ObjectMeta,
-    runtime::events::{Event, EventType, Recorder},
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
 };
+use kube::{Client, api::ObjectMeta, runtime::events::EventType};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -16,6 +16,9 @@ use crate::{metrics::METRICS, status::StatusMessage};
 /// When this many Events are queued, a further one is only logged.
 const MOST_QUEUED: usize = 4096;
 const WRITES_AT_ONCE: usize = 4;
+const REPORTER: &str = env!("CARGO_PKG_NAME");
+/// An Event's name may have 253 characters, and ends with a dot and 16 digits.
+const LONGEST_NAME_PREFIX: usize = 236;
 
 /// A queue of Events, which a background task writes. An Event never fails a reconcile.
 pub struct Events {
@@ -68,22 +71,34 @@ impl Events {
         queued.map(|event| self.write(event)).buffered(WRITES_AT_ONCE).collect::<()>().await;
     }
 
+    /// kube's recorder is not used, since it drops a new message that has the reason of a recent one.
     async fn write(&self, Queued { regarding, type_, message }: Queued) {
+        let now = Timestamp::now();
         let event = Event {
-            type_,
-            reason: message.reason.to_string(),
+            metadata: ObjectMeta {
+                namespace: regarding.namespace.clone(),
+                name: regarding.name.as_deref().map(|name| event_name(name, now)),
+                ..ObjectMeta::default()
+            },
+            event_time: Some(MicroTime(now)),
+            type_: Some(format!("{type_:?}")),
+            reason: Some(message.reason.to_string()),
             note: Some(message.message),
-            action: "Reconcile".into(),
-            secondary: None,
+            action: Some("Reconcile".into()),
+            regarding: Some(regarding),
+            reporting_controller: Some(REPORTER.into()),
+            reporting_instance: Some(REPORTER.into()),
+            ..Event::default()
         };
-        // A shared recorder would drop a new message that has the same reason as a recent one.
-        let recorder = Recorder::new(self.client.clone(), env!("CARGO_PKG_NAME").into());
-        if let Err(error) =
-            client::call("write an Event", recorder.publish(&event, &regarding)).await
-        {
+        if let Err(error) = client::create_event(&self.client, &event).await {
             tracing::warn!("{error}");
         }
     }
+}
+
+fn event_name(resource: &str, now: Timestamp) -> String {
+    let prefix = resource.get(..LONGEST_NAME_PREFIX).unwrap_or(resource);
+    format!("{}.{:x}", prefix.trim_end_matches(['.', '-']), now.as_nanosecond())
 }
 
 fn log<K: Kind>(meta: &ObjectMeta, type_: EventType, message: &StatusMessage) -> Queued {

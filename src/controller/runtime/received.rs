@@ -7,21 +7,21 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::api::ObjectMeta;
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
 use super::{key::Key, kind::Kind};
 use crate::api::annotation;
 
-/// Any resource can be received, so that one that does not decode holds up no other.
+/// The spec and the status stay JSON text. So a resource that does not decode holds up no other,
+/// and the echo of our own write costs little. In a watch event, this needs the type ahead of the
+/// object, which is how the API server writes it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Received {
     #[serde(deserialize_with = "needed_metadata")]
     pub metadata: ObjectMeta,
-    #[serde(default)]
-    pub spec: Value,
-    #[serde(default)]
-    pub status: Value,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
 }
 
 /// The metadata without `managedFields`, which take longer to decode than all the rest.
@@ -74,8 +74,17 @@ impl Received {
         self.metadata.deletion_timestamp.is_some()
     }
 
+    pub fn has_status(&self) -> bool {
+        self.status.is_some()
+    }
+
     pub fn decode<K: Kind>(&self) -> serde_json::Result<K> {
-        serde_json::from_value(serde_json::to_value(self)?)
+        serde_json::from_slice(&serde_json::to_vec(self)?)
+    }
+
+    /// Decodes only the fields of the spec that `T` has.
+    pub fn part_of_spec<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.spec.as_ref()?.get()).ok()
     }
 
     /// A hash of everything by which a user can ask for something. The status is no part of that.

@@ -129,14 +129,14 @@ struct Finished<Memory> {
 pub async fn run<R: Reconciler>(
     reconciler: R,
     mut wakes: Wakes,
-    clock: Clock,
-    shutdown: CancellationToken,
+    clock: &Clock,
+    shutdown: &CancellationToken,
     liveness: &Liveness,
 ) {
     let heartbeat = liveness.register(format!("the scheduler of {}s", R::KIND), 3 * LONGEST_SLEEP);
     let mut scheduler = Scheduler {
         reconciler: Arc::new(reconciler),
-        clock,
+        clock: clock.clone(),
         shutdown: shutdown.clone(),
         entries: HashMap::new(),
         timers: BTreeSet::new(),

@@ -3,6 +3,8 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use serde::Deserialize;
+
 use crate::{
     api::{Engine, Grant, Management, Table, TableStatus},
     controller::{
@@ -36,12 +38,15 @@ pub fn heir(context: &Context, table: &Table, path: &TablePath, live: &LiveTable
 
 /// A Table that this release cannot read may name any table of its database.
 fn unreadable_neighbour(context: &Context, table: &Table, path: &TablePath) -> Option<Key> {
+    #[derive(Deserialize)]
+    struct Place {
+        database: String,
+    }
     let may_be_heir = |other: &Arc<Cached<Table>>| {
+        let place = || other.untyped()?.part_of_spec::<Place>();
         Some(other.namespace()) == table.metadata.namespace.as_deref()
             && !other.is_deleted()
-            && other.untyped().is_some_and(|it| {
-                it.spec.get("database").is_some_and(|name| *name == path.database)
-            })
+            && place().is_some_and(|place| place.database == path.database)
     };
     context.tables.unreadable().into_iter().find(may_be_heir).map(|other| other.key())
 }

@@ -137,8 +137,9 @@ impl Subscriptions {
         state.stalled = stalled;
     }
 
-    pub(super) fn has_pending(&self) -> bool {
-        !self.state.lock().pending.is_empty()
+    /// How many tables have a bucket without a proven leader.
+    pub(super) fn pending(&self) -> usize {
+        self.state.lock().pending.len()
     }
 
     /// Finds each subscriber's table among those that the engine has `listed`. With `only_pending`,

@@ -21,6 +21,8 @@ use crate::{
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// The pause stops doubling at this length.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Asking about many new tables slows the servers that are setting them up, so each adds this.
+const PAUSE_FOR_EACH_TABLE: Duration = Duration::from_millis(4);
 /// A scan that takes longer is given up, so that a hung engine cannot stop the task.
 const LONGEST_SCAN: Duration = Duration::from_secs(600);
 /// The task wakes at least this often to beat its heartbeat, however long the interval is.
@@ -153,7 +155,7 @@ async fn run<S: Scan>(mut scan: S, shared: Arc<Shared<S::Snapshot>>, heartbeat: 
     loop {
         heartbeat.beat();
         let next_full_scan = last_full_scan + shared.state.lock().interval;
-        let longest_wait = if shared.subscriptions.has_pending() { pause } else { LONGEST_SLEEP };
+        let longest_wait = if shared.subscriptions.pending() > 0 { pause } else { LONGEST_SLEEP };
         tokio::select! {
             biased;
             () = shared.subscriptions.changed.notified() => {
@@ -182,7 +184,9 @@ async fn run<S: Scan>(mut scan: S, shared: Arc<Shared<S::Snapshot>>, heartbeat: 
         }
         // Pause for as long as the scan took, up to a second, so that the scans of a slow engine
         // do not run back to back.
-        sleep(started.elapsed().min(LONGEST_PAUSE)).await;
+        let pending = shared.subscriptions.pending().try_into().unwrap_or(u32::MAX);
+        let for_all = PAUSE_FOR_EACH_TABLE.saturating_mul(pending);
+        sleep(started.elapsed().max(for_all).min(LONGEST_PAUSE)).await;
     }
 }
 

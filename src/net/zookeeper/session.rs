@@ -114,7 +114,11 @@ async fn pump(
                 }
             };
             let frame = [&id.to_be_bytes(), &operation.to_be_bytes(), &body[..]].concat();
-            timeout(session_timeout, frames.send(Bytes::from(frame))).await??;
+            timeout(session_timeout, frames.feed(Bytes::from(frame))).await??;
+            // Requests that are waiting together leave in one write.
+            if outbox.is_empty() {
+                timeout(session_timeout, SinkExt::<Bytes>::flush(&mut frames)).await??;
+            }
             if operation == records::CLOSE {
                 return Ok(());
             }

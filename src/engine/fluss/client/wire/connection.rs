@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::{Buf, BufMut, Bytes};
-use futures::{SinkExt, StreamExt};
+use futures::{StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::{
@@ -225,13 +225,10 @@ async fn pump(
 ) {
     let codec =
         LengthDelimitedCodec::builder().max_frame_length(MOST_MEBIBYTES << 20).new_framed(stream);
-    let (mut sink, mut frames) = codec.split::<Bytes>();
-    let write = async {
-        while let Some(frame) = outbox.recv().await {
-            sink.send(frame).await.map_err(|error| error.to_string())?;
-        }
-        Ok(())
-    };
+    let (sink, mut frames) = codec.split::<Bytes>();
+    // Requests that are waiting together leave in one write.
+    let requests = stream::poll_fn(|context| outbox.poll_recv(context));
+    let write = requests.map(Ok).forward(sink).map_err(|error| error.to_string());
     let read = async {
         while let Some(frame) = frames.next().await {
             let frame = frame.map_err(|error| match error.kind() {

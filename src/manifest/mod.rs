@@ -24,6 +24,7 @@ mod scalar;
 pub mod script;
 mod size;
 mod spelling;
+mod split;
 mod stream;
 pub mod write;
 

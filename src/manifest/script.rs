@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::limits::{STATEMENT_TOKENS, with_commas};
+use super::split::{Flaw, Statements};
 use crate::{
     schema::{Dialect, TablePath, TableStatement},
     sql::{Cursor, Parsed, SqlError, Syntax, Token},
@@ -39,8 +39,8 @@ pub enum Statement {
 /// A statement that cannot be read.
 pub struct Refusal {
     pub error: SqlError,
-    /// The engine's tables that it would create or replace.
-    pub paths: Vec<TablePath>,
+    /// The table that it would create or replace, if it names one of the engine's.
+    pub path: Option<TablePath>,
 }
 
 /// What the statements so far have set up. Catalogs last from one file to the next.
@@ -70,29 +70,26 @@ impl<'a> Session<'a> {
         text: &str,
     ) -> impl Iterator<Item = Result<(usize, Statement), Refusal>> {
         self.current = Scope { database: self.default_database.clone(), foreign_catalog: None };
-        let mut rest = Cursor::new(text, self.dialect.syntax(), "statement");
-        std::iter::from_fn(move || {
-            loop {
-                while rest.symbol(';') {}
-                if rest.peek() == Token::End {
-                    return None;
+        let statements = Statements::new(Cursor::new(text, self.dialect.syntax(), "statement"));
+        statements.filter_map(move |found| {
+            let start = match found {
+                Ok(start) => start,
+                Err(Flaw { error, statement }) => {
+                    let path = statement.and_then(|start| self.created_table(start));
+                    return Some(Err(Refusal { error, path }));
                 }
-                let start = rest;
-                let mut sql = start;
-                match pass_statement(&mut rest).and_then(|()| self.statement(&mut sql)) {
-                    Ok(None) => {}
-                    Ok(Some(statement)) => return Some(Ok((start.offset(), statement))),
-                    Err(error) => {
-                        return Some(Err(Refusal { error, paths: self.created_tables(start) }));
-                    }
-                }
+            };
+            match self.statement(start) {
+                Ok(statement) => statement.map(|statement| Ok((start.offset(), statement))),
+                Err(error) => Some(Err(Refusal { error, path: self.created_table(start) })),
             }
         })
     }
 
     /// Returns `None` for a statement that only sets something for the later ones.
-    fn statement(&mut self, sql: &mut Cursor<'_>) -> Parsed<Option<Statement>> {
-        let start = *sql;
+    fn statement(&mut self, start: Cursor<'_>) -> Parsed<Option<Statement>> {
+        let mut cursor = start;
+        let sql = &mut cursor;
         let statement = if sql.keywords("CREATE TABLE") {
             self.creation(sql)?
         } else if let Some(words) = sql.one_of(&["CREATE TEMPORARY TABLE", "CREATE EXTERNAL TABLE"])
@@ -150,18 +147,10 @@ impl<'a> Session<'a> {
         Ok(Statement::Create { path, if_absent, table: read.into() })
     }
 
-    /// Finds the tables that a refused statement creates. After a missing `;` there can be several.
-    fn created_tables(&self, mut sql: Cursor<'_>) -> Vec<TablePath> {
-        let mut paths = Vec::new();
-        while !sql.is_at_end_of_statement() && paths.len() < STATEMENT_TOKENS {
-            if sql.one_of(&["CREATE TABLE", "REPLACE TABLE"]).is_some() {
-                sql.keywords("IF NOT EXISTS");
-                paths.extend(self.own_table(&mut sql));
-            } else {
-                sql.take();
-            }
-        }
-        paths
+    fn created_table(&self, mut sql: Cursor<'_>) -> Option<TablePath> {
+        sql.one_of(&["CREATE TABLE", "CREATE OR REPLACE TABLE", "REPLACE TABLE"])?;
+        sql.keywords("IF NOT EXISTS");
+        self.own_table(&mut sql)
     }
 
     /// Reads LIKE and the name of one of the engine's tables, if the statement has nothing else.
@@ -229,31 +218,6 @@ impl<'a> Session<'a> {
         self.catalogs.insert(name, scope);
         Ok(())
     }
-}
-
-/// Moves to the end of the statement. It fails if a table could be hidden in there, since the
-/// statement may be skipped unread.
-fn pass_statement(sql: &mut Cursor<'_>) -> Parsed<()> {
-    let start = *sql;
-    let may_name_creation = start.sees("SHOW") || start.sees("EXPLAIN");
-    let mut error = None;
-    let mut count = 0;
-    while !sql.is_at_end_of_statement() {
-        if let Token::Unclosed(opening) = sql.peek() {
-            error.get_or_insert(sql.error(format!("this {opening} is never closed")));
-        } else if count > 0 && !may_name_creation && sql.sees("CREATE TABLE") {
-            error.get_or_insert(
-                sql.error("CREATE TABLE must begin a statement; put a ';' before it"),
-            );
-        }
-        sql.take();
-        count += 1;
-    }
-    if count > STATEMENT_TOKENS {
-        let most = with_commas(STATEMENT_TOKENS);
-        return Err(start.error(format!("this statement has more than {most} words and symbols")));
-    }
-    error.map_or(Ok(()), Err)
 }
 
 fn dotted_name(sql: &mut Cursor<'_>) -> Parsed<Vec<String>> {

@@ -70,6 +70,16 @@ impl<'a> Cursor<'a> {
         self.taken == self.next.start
     }
 
+    /// Whether a line has ended since the last token.
+    pub fn begins_line(&self) -> bool {
+        self.text[self.taken..self.next.start].contains(['\n', '\r'])
+    }
+
+    /// Returns a cursor for which the text ends at `later`, which must be past the next token.
+    pub fn ending_at(self, later: &Self) -> Self {
+        Self { text: &self.text[..later.offset()], ..self }
+    }
+
     /// Returns the tokens from here up to `later` on one line, without their comments.
     pub fn text_until(mut self, later: &Self) -> String {
         let mut text = String::new();

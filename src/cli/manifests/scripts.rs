@@ -122,9 +122,8 @@ impl Catalog {
         for read in session.read(&file.text) {
             let applied = match read {
                 Ok((start, statement)) => self.apply(file, start, statement, dialect),
-                Err(Refusal { error, paths }) => {
-                    self.budget.reserve(paths.len() * PART_BYTES)?;
-                    self.tables.extend(paths.into_iter().map(|path| (path, None)));
+                Err(Refusal { error, path }) => {
+                    self.tables.extend(path.map(|path| (path, None)));
                     Err(error)
                 }
             };

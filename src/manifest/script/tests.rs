@@ -39,6 +39,56 @@ fn a_table_is_in_the_catalog_and_the_database_that_the_script_has_chosen() {
 }
 
 #[test]
+fn a_missing_semicolon_is_an_error_and_hides_nothing() {
+    let read = |script: &str| read(&DorisDialect::ANY, &format!("USE d; {script}"));
+    let firsts = [
+        "SET a = 1",
+        "USE e",
+        "SHOW TABLES",
+        "CREATE DATABASE e",
+        "CREATE VIEW v AS SELECT * FROM t",
+        "ALTER TABLE t ADD PARTITION p VALUES LESS THAN ('1')",
+        "ALTER TABLE t DROP INDEX i",
+        "CREATE TABLE s (a INT)",
+    ];
+    let seconds = [
+        "USE f",
+        "SWITCH hive",
+        "CREATE TABLE t (a INT)",
+        "CREATE OR REPLACE TABLE t AS SELECT 1",
+        "ALTER TABLE t ADD COLUMN b INT",
+        "DROP TABLE t",
+        "CREATE INDEX i ON t (a)",
+        "DROP INDEX IF EXISTS i ON t",
+    ];
+    for first in firsts {
+        for second in seconds {
+            let script = |end: &str| format!("{first}{end}\n{second}; CREATE TABLE z (a INT)");
+            let mut without = read(&script(""));
+            let errors = without.extract_if(.., |it| it.ends_with("put a ';' before it")).count();
+            assert_eq!((errors, without), (1, read(&script(";"))), "{}", script(""));
+        }
+    }
+}
+
+#[test]
+fn words_that_could_open_a_statement_can_be_part_of_one() {
+    for script in [
+        "SHOW CREATE TABLE t",
+        "SHOW BRIEF CREATE TABLE t",
+        "SHOW ALTER TABLE COLUMN",
+        "CANCEL ALTER TABLE COLUMN FROM t",
+        "EXPLAIN VERBOSE CREATE TABLE t AS SELECT 1",
+        "ALTER TABLE d.t ADD COLUMN switch INT",
+        "ALTER TABLE d.t\nDROP INDEX i",
+        "CREATE TABLE d.t (a INT,\nswitch INT\n)",
+    ] {
+        let read = read(&DorisDialect::ANY, script);
+        assert!(read.len() == 1 && !read[0].starts_with("at "), "{script}: {read:?}");
+    }
+}
+
+#[test]
 fn no_clause_that_a_table_cannot_hold_is_dropped() {
     for (rest, cause) in [
         ("LIKE d.u WITH ROLLUP", "another table"),

@@ -61,7 +61,6 @@ fn no_other_statement_stands_in_for_one_that_is_refused() {
         "CREATE TABLE t LIKE unknown; CREATE TABLE IF NOT EXISTS t (z INT)",
         "CREATE TABLE t (z INT); CREATE TABLE t (ts TIMESTAMP(3) METADATA)",
         "CREATE TABLE t (z INT); CREATE OR REPLACE TABLE t AS SELECT 1",
-        "CREATE TABLE s (z INT) CREATE TABLE t (y INT); CREATE TABLE IF NOT EXISTS t (z INT)",
     ] {
         assert_eq!(import(script).exits(1).out, only_good, "{script}");
     }

@@ -34,6 +34,21 @@ fn an_engine_that_never_answers_holds_up_only_its_own_tables() {
 }
 
 #[test]
+fn a_key_that_a_json_library_reserves_is_only_text() {
+    let scene = Scene::managed();
+    let keys = ["$serde_json::private::RawValue", "$serde_json::private::Number"];
+    for (name, key) in ["orders", "clicks"].into_iter().zip(keys) {
+        scene.table(name, json!({"properties": {key: "12"}})).wait_ready();
+        assert_eq!(scene.client().table(name).descriptor["custom_properties"][key], "12");
+    }
+
+    // They are now in the first list, too.
+    scene.kill_operator();
+    scene.start_operator();
+    scene.table("later", json!({})).wait_ready();
+}
+
+#[test]
 fn an_object_from_a_later_release_stalls_alone() {
     let mut scene = Scene::managed();
     scene.bed.will_change_installation();

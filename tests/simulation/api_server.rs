@@ -109,7 +109,8 @@ impl FaultyLink {
                     if object["kind"] != kind {
                         continue;
                     }
-                    let event = event(what, object);
+                    let is_readable = world.api_server.unreadable != Some(seen);
+                    let event = event(what, if is_readable { object } else { &Value::Null });
                     let longest = if world.is_unlucky(4.0) { 10_000 } else { 8 };
                     let lag = Duration::from_millis(world.rng.u64(1..longest));
                     (event, world.written_at[seen - 1] + lag)

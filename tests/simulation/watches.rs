@@ -77,6 +77,18 @@ fn a_watch_that_hangs_is_replaced_by_a_list() {
 }
 
 #[test]
+fn a_watch_with_an_event_that_cannot_be_read_is_replaced_by_a_list() {
+    among(1, async |harness| {
+        {
+            let mut world = harness.world();
+            world.apply_small("t0", "edited");
+            world.api_server.unreadable = Some(world.store.log.len());
+        }
+        assert!(harness.wait(SOON, all_ready).await);
+    });
+}
+
+#[test]
 fn a_watch_that_ends_in_time_but_misses_our_own_writes_is_replaced_by_a_list() {
     among(2, async |harness| {
         harness.world().api_server.is_stuck = true;

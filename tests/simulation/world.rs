@@ -27,6 +27,8 @@ pub struct ApiServer {
     pub hung_until: Option<Instant>,
     /// Watches end in time, but deliver nothing.
     pub is_stuck: bool,
+    /// Every watch that comes to this version delivers an event with no object.
+    pub unreadable: Option<usize>,
 }
 
 pub type Shared = Arc<Mutex<World>>;

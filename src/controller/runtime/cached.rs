@@ -22,7 +22,7 @@ use crate::status::{Reason, StatusMessage};
 /// the status.
 const LONGEST_DICTIONARY: usize = 4096;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cached<K: Kind> {
     key: Key,
     uid: Option<String>,
@@ -57,7 +57,7 @@ pub fn undecodable<K: Kind>(key: &Key, why: &dyn fmt::Display) -> StatusMessage 
 impl<K: Kind> Cached<K> {
     pub fn new(key: Key, object: &Received, dictionary: &Dictionary) -> Self {
         // What was read from JSON can always be written as JSON.
-        let text = serde_json::to_vec(object).unwrap_or_default();
+        let text = object.to_json().unwrap_or_default();
         let dictionary = dictionary.for_text(&text, object.has_status());
         Self {
             key,
@@ -71,6 +71,10 @@ impl<K: Kind> Cached<K> {
             dictionary,
             summary: serde_json::from_slice(&text).ok().map(K::into_summary),
         }
+    }
+
+    pub(super) fn with_version(&self, version: u64) -> Self {
+        Self { version, ..self.clone() }
     }
 
     pub fn key(&self) -> Key {

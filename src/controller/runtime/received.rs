@@ -7,21 +7,38 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::api::ObjectMeta;
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_transcode::transcode;
 
 use super::{key::Key, kind::Kind};
 use crate::api::annotation;
 
+/// The specs, statuses and metadata of small resources each fit in this many bytes.
+const USUAL_BYTES: usize = 1024;
+
 /// The spec and the status stay JSON text. So a resource that does not decode holds up no other,
-/// and the echo of our own write costs little. In a watch event, this needs the type ahead of the
-/// object, which is how the API server writes it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// and the echo of our own write costs little.
+#[derive(Clone, Debug, Deserialize)]
 pub struct Received {
     #[serde(deserialize_with = "needed_metadata")]
     pub metadata: ObjectMeta,
-    spec: Option<Box<RawValue>>,
-    status: Option<Box<RawValue>>,
+    spec: Option<JsonText>,
+    status: Option<JsonText>,
+}
+
+/// This is not serde_json's `RawValue`, which fails on a key that a user can give to a property.
+#[derive(Clone, Debug)]
+struct JsonText(Vec<u8>);
+
+impl<'de> Deserialize<'de> for JsonText {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut text = Vec::with_capacity(USUAL_BYTES);
+        transcode(from, &mut serde_json::Serializer::new(&mut text)).map_err(Error::custom)?;
+        Ok(Self(text))
+    }
 }
 
 /// The metadata without `managedFields`, which take longer to decode than all the rest.
@@ -78,13 +95,27 @@ impl Received {
         self.status.is_some()
     }
 
+    pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        let mut text = Vec::with_capacity(3 * USUAL_BYTES);
+        text.extend(br#"{"metadata":"#);
+        serde_json::to_writer(&mut text, &self.metadata)?;
+        for (key, part) in [(r#","spec":"#, &self.spec), (r#","status":"#, &self.status)] {
+            if let Some(JsonText(part)) = part {
+                text.extend(key.as_bytes());
+                text.extend(part);
+            }
+        }
+        text.push(b'}');
+        Ok(text)
+    }
+
     pub fn decode<K: Kind>(&self) -> serde_json::Result<K> {
-        serde_json::from_slice(&serde_json::to_vec(self)?)
+        serde_json::from_slice(&self.to_json()?)
     }
 
     /// Decodes only the fields of the spec that `T` has.
     pub fn part_of_spec<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_str(self.spec.as_ref()?.get()).ok()
+        serde_json::from_slice(&self.spec.as_ref()?.0).ok()
     }
 
     /// A hash of everything by which a user can ask for something. The status is no part of that.

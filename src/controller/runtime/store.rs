@@ -253,7 +253,15 @@ impl<K: Kind> Store<K> {
         }
     }
 
-    pub(super) fn cache(&self, object: &Received) -> Arc<Cached<K>> {
+    /// Takes in that a resource is gone. Its last spec and status matter to nobody, and are not decoded.
+    pub(super) fn apply_deletion(&self, object: &Received) {
+        let known = self.state.lock().entries.get(&object.key()).map(|it| it.object.clone());
+        if let Some(known) = known.filter(|it| it.uid() == object.metadata.uid.as_deref()) {
+            self.remove(&Arc::new(known.with_version(object.version())));
+        }
+    }
+
+    fn cache(&self, object: &Received) -> Arc<Cached<K>> {
         Arc::new(Cached::new(self.share(object.key()), object, &self.dictionary))
     }
 
@@ -274,7 +282,7 @@ impl<K: Kind> Store<K> {
     }
 
     /// Removes a resource, unless the store has another that has since been given its name.
-    pub(super) fn remove(&self, object: &Arc<Cached<K>>) {
+    fn remove(&self, object: &Arc<Cached<K>>) {
         let removed = self.state.lock().remove(object);
         if removed.is_some_and(|entry| !entry.is_hidden) {
             self.tell(object, Difference::Request);

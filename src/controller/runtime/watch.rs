@@ -148,7 +148,7 @@ impl<K: Kind> Watch<'_, K> {
                 object.version().to_string()
             }
             WatchEvent::Deleted(object) => {
-                self.store.remove(&self.store.cache(&object));
+                self.store.apply_deletion(&object);
                 object.version().to_string()
             }
             WatchEvent::Bookmark(bookmark) => bookmark.metadata.resource_version,
@@ -165,6 +165,11 @@ impl From<kube::Error> for WatchError {
             }
             kube::Error::Api(status) if status.message.contains("Too large resource version") => {
                 Self::Stale("the API server does not have our version yet")
+            }
+            // kube takes an event that it cannot decode for a status without a code. A new watch
+            // would only be sent that event again.
+            kube::Error::Api(status) if status.code == 0 => {
+                Self::Stale("the API server sent an event that cannot be read")
             }
             _ => Self::Failed(error),
         }

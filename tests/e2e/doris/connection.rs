@@ -180,3 +180,17 @@ fn more_replicas_wait_for_a_backend_that_is_down_but_not_for_one_that_does_not_e
     orders.edit(json!({"replicas": 4}));
     assert_says(orders.wait_for("Stalled", "JobFailed"), "ask for fewer replicas");
 }
+
+#[test]
+fn a_backend_that_comes_back_just_after_a_refusal_fails_no_job() {
+    let warehouse = Warehouse::new();
+    let orders = warehouse.table("orders", json!({"replicas": 1}));
+    orders.wait_ready();
+    let shortage = Interference::Refuse("Failed to find enough host in all backends. need: 3");
+    let later = warehouse.doris.fault("replication_num", 1, Interference::Delay);
+    let first = warehouse.doris.fault("replication_num", 0, shortage);
+    orders.edit(json!({"replicas": 3}));
+    first.wait_for_hits(1);
+    drop((first, later));
+    orders.wait_ready();
+}

@@ -64,7 +64,15 @@ impl Sending<'_> {
             return Err(stop);
         }
 
-        let Err(error) = self.engine.driver().alter(path, live, self.change).await else {
+        let alter = || self.engine.driver().alter(path, live, self.change);
+        let mut result = alter().await;
+        // A server may have come back since the refusal, so only a second one can be final.
+        if result.as_ref().is_err_and(|error| error.kind == ErrorKind::TooFewServers)
+            && !self.may_get_servers().await?
+        {
+            result = alter().await;
+        }
+        let Err(error) = result else {
             status::edit_step(job, |step| step.attempts += 1);
             return Ok(true);
         };

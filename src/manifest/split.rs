@@ -64,14 +64,18 @@ impl<'a> Iterator for Statements<'a> {
 fn pass_statement(sql: &mut Cursor<'_>) -> Parsed<()> {
     let start = *sql;
     let is_explanation = start.sees("EXPLAIN");
-    sql.one_of(&["SHOW BRIEF", "SHOW", "CANCEL"]);
-    if sql.one_of(&OPENINGS).is_none() {
-        sql.one_of(&POSSIBLE_OPENINGS);
+    let mut body = start;
+    body.one_of(&["SHOW BRIEF", "SHOW", "CANCEL"]);
+    if body.one_of(&OPENINGS).is_none() {
+        body.one_of(&POSSIBLE_OPENINGS);
     }
+    let begins_another = |sql: Cursor<'_>, depth: i64| {
+        !is_explanation && sql.offset() >= body.offset() && opening(sql, depth).is_some()
+    };
     let mut error = None;
     let mut count = 0;
     let mut depth = 0;
-    while !sql.is_at_end_of_statement() && (is_explanation || opening(*sql, depth).is_none()) {
+    while !sql.is_at_end_of_statement() && !begins_another(*sql, depth) {
         match sql.peek() {
             Token::Unclosed(opening) => {
                 error.get_or_insert(sql.error(format!("this {opening} is never closed")));

@@ -102,6 +102,15 @@ fn no_clause_that_a_table_cannot_hold_is_dropped() {
 }
 
 #[test]
+fn the_opening_words_count_towards_the_limit_on_a_statement() {
+    let is_refused = |tokens: usize| {
+        let script = format!("DROP TABLE{}", " t".repeat(tokens - 2));
+        read(&FlussDialect::ANY, &script).concat().contains("words and symbols")
+    };
+    assert!(!is_refused(250_000) && is_refused(250_001));
+}
+
+#[test]
 fn nesting_has_a_limit() {
     for opening in ["(", "f(", "CASE WHEN ", "a[", "ARRAY[", "CAST("] {
         let script = format!("CREATE TABLE d.t (a INT, b AS {}", opening.repeat(50_000));

@@ -120,5 +120,7 @@ pub struct Node {
     pub data: Vec<u8>,
     /// The id of the transaction that last wrote the znode, which ZooKeeper calls `mzxid`.
     pub version: i64,
+    /// The id of the transaction that created it, which ZooKeeper calls `czxid`.
+    pub first_version: i64,
     pub created_at: Timestamp,
 }

@@ -229,6 +229,52 @@ fn a_missed_table_is_made_again_as_soon_as_a_later_one_has_a_leader() {
 }
 
 #[test]
+fn a_miss_is_shown_by_a_table_that_was_created_in_the_same_moment() {
+    on_fluss(json!({}), async |harness| {
+        harness.world().fluss.tables_to_overlook = 1;
+        let start = harness.world().start.elapsed();
+        harness.create_table("orders");
+        harness.create_table("clicks");
+        harness.until("one is made again", |world| world.events("Recreated") == 1).await;
+        let waited = harness.world().start.elapsed() - start;
+        assert!(waited < seconds(4), "{waited:?}");
+    });
+}
+
+#[test]
+fn a_table_with_a_higher_id_that_was_registered_first_shows_no_miss() {
+    on_fluss(json!({}), async |harness| {
+        harness.world().fluss.tables_to_overlook = 1;
+        harness.create_table("orders");
+        harness.until("it exists", |world| world.fluss.tables.contains_key("orders")).await;
+        let created = harness.world().start.elapsed();
+        harness.world().fluss.table("orders").unwrap().registered_in = i64::MAX;
+        harness.create_table("clicks");
+        let waited = (harness.time_of_active(3).await - created).as_secs();
+        assert!((30..33).contains(&waited), "{waited} s");
+    });
+}
+
+#[test]
+fn a_miss_is_shown_as_soon_after_the_ids_have_begun_again() {
+    on_fluss(json!({}), async |harness| {
+        for name in ["a", "b", "c", "d", "e"] {
+            harness.create_table(name);
+        }
+        harness.pass(seconds(10)).await;
+        harness.world().fluss.rebuild();
+        harness.pass(seconds(60)).await;
+        harness.world().fluss.tables_to_overlook = 1;
+        harness.create_table("orders");
+        harness.pass(seconds(3)).await;
+        harness.create_table("clicks");
+        harness.pass(seconds(3)).await;
+        assert!(harness.world().fluss.tables["orders"].id < 4);
+        assert_eq!(harness.world().events("Recreated"), 1);
+    });
+}
+
+#[test]
 fn a_server_that_has_registered_again_unseen_is_given_its_time_anew() {
     on_fluss(json!({}), async |harness| {
         harness.deliver(1, Delivery::Lost);

@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::{
     checks::half_created,
@@ -175,12 +174,7 @@ impl Catalog for Fluss {
         owner: &Owner,
         requester: &mut dyn Requester,
     ) -> Result<Applied> {
-        let asked_at = Instant::now();
-        let applied = create::create(&self.client, path, table, owner, requester).await?;
-        if applied == Applied::Done {
-            self.leaders.record_creation(path, asked_at);
-        }
-        Ok(applied)
+        create::create(&self.client, path, table, owner, requester).await
     }
 
     async fn mark(&self, path: &TablePath, seen: &LiveTable, owner: Option<&Owner>) -> Result<()> {

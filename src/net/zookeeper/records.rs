@@ -115,13 +115,13 @@ pub fn nodes(mut reply: Bytes, count: usize) -> io::Result<Vec<Option<Node>>> {
             };
         }
         let data = get_bytes(&mut reply)?.to_vec();
-        let _created_by = reply.try_get_i64()?;
+        let first_version = reply.try_get_i64()?;
         let version = reply.try_get_i64()?;
         let created_at =
             Timestamp::from_millisecond(reply.try_get_i64()?).map_err(io::Error::other)?;
         // The rest of the znode's Stat is not needed.
         reply.try_copy_to_slice(&mut [0; 44])?;
-        Ok(Some(Node { data, version, created_at }))
+        Ok(Some(Node { data, version, first_version, created_at }))
     };
     (0..count).map(node).collect()
 }

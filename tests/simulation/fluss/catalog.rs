@@ -14,6 +14,8 @@ use crate::{
 pub struct Table {
     pub id: i64,
     pub created_time: i64,
+    /// The ZooKeeper transaction that ended the creation, which began with `created_time`.
+    pub registered_in: i64,
     pub descriptor: Value,
     pub schema_id: i32,
     pub partitions: BTreeMap<String, i64>,
@@ -76,6 +78,7 @@ impl Fluss {
         let table = Table {
             id,
             created_time,
+            registered_in: created_time,
             descriptor,
             schema_id: 1,
             partitions,

@@ -17,6 +17,7 @@ impl Fluss {
             Some(Node {
                 data: data.to_string().into_bytes(),
                 version: 1,
+                first_version: 1,
                 created_at: Default::default(),
             })
         };
@@ -29,7 +30,10 @@ impl Fluss {
             }
             ["metadata", "databases", _, "tables", name] => {
                 let table = self.tables.get(name)?;
-                node(json!({"table_id": table.id, "bucket_count_epoch": table.bucket_count_epoch}))
+                let data =
+                    json!({"table_id": table.id, "bucket_count_epoch": table.bucket_count_epoch});
+                let (first_version, version) = (table.created_time, table.registered_in);
+                Some(Node { first_version, version, ..node(data)? })
             }
             ["metadata", "databases", _, "tables", table, "partitions", name] => {
                 let table = self.tables.get(table)?;

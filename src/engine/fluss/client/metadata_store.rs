@@ -197,6 +197,19 @@ impl MetadataStore {
         Ok(assigned.len() == expected.len() && elections.iter().all(Option::is_none))
     }
 
+    /// Reads a table's znode, if that gives its name this id.
+    pub async fn registration(
+        &self,
+        servers: &Servers,
+        path: &TablePath,
+        id: TableId,
+    ) -> Result<Option<Node>> {
+        let node = self.read(servers, vec![registration_path(path, None)]).await?.pop().flatten();
+        let Some(node) = node.filter(|node| !node.data.is_empty()) else { return Ok(None) };
+        let Registration { table_id, .. } = parse(&node)?;
+        Ok((table_id == id.0).then_some(node))
+    }
+
     /// Reads the assignments of `buckets`, by znode path. It leaves out any table or partition
     /// whose name is no longer registered under the id that was `seen`.
     async fn assignments(

@@ -4,8 +4,8 @@
 //! decides from the answers what may be sent. `repair` runs those three for one table.
 
 mod backlog;
-mod creations;
 mod health;
+mod newest_table;
 mod repair;
 mod resend;
 mod rules;

@@ -7,8 +7,9 @@ use tokio::time::Instant;
 
 use super::{
     backlog::Backlog,
-    creations::Creations,
-    health, resend,
+    health,
+    newest_table::NewestTable,
+    resend,
     resend::Mode,
     rules::{OverdueBucket, Resend, ResendOutcome},
     tracker::{GracePeriod, LeaderTracker},
@@ -24,14 +25,14 @@ use crate::{
     status::{Reason, StatusMessage, text},
 };
 
-/// How soon a table without an election is checked again, while a later one may be about to have one.
+/// How soon a table without an election is checked again. No scan wakes it when a later table has one.
 const CREATION_POLL: Duration = Duration::from_secs(1);
 
 /// What the leader repairs of all the tables of one cluster share.
 pub struct LeaderRepair {
     fluss: Arc<FlussClient>,
     backlog: Mutex<Backlog>,
-    creations: Mutex<Creations>,
+    newest_table: NewestTable,
     last_resend: Mutex<Option<Instant>>,
 }
 
@@ -53,14 +54,9 @@ impl LeaderRepair {
         Self {
             fluss,
             backlog: Mutex::default(),
-            creations: Mutex::default(),
+            newest_table: NewestTable::default(),
             last_resend: Mutex::default(),
         }
-    }
-
-    /// Notes a table that was created by a request which was sent no sooner than `asked_at`.
-    pub fn record_creation(&self, path: &TablePath, asked_at: Instant) {
-        self.creations.lock().record(path, asked_at);
     }
 
     pub fn has_resent_within(&self, span: Duration) -> bool {
@@ -83,7 +79,7 @@ impl LeaderRepair {
             tracker.enable_repairs(now);
         }
         if status.buckets.iter().any(|bucket| bucket.election.is_some()) {
-            self.creations.lock().record_election(path);
+            self.newest_table.record_election(path, status.id);
         }
         tracker.observe_unnoticed(status.is_unnoticed && status.partitions.is_empty(), now);
         let overdue = self.overdue_buckets(status, tracker, repair_after, now);
@@ -99,9 +95,8 @@ impl LeaderRepair {
                 tracker.observe(&status.buckets, Instant::now());
             }
         }
-        let may_be_passed = tracker.unelected_since().is_some_and(|since| {
-            now < since + repair_after && self.creations.lock().awaits_election_after(since)
-        });
+        let may_be_passed =
+            tracker.unelected_since().is_some_and(|since| now < since + repair_after);
         let due =
             tracker.next_due(GracePeriod { repair_after, backlog: &self.backlog.lock() }, now);
         Ok(RepairedLeaders {
@@ -142,22 +137,23 @@ impl LeaderRepair {
         tracker: &mut LeaderTracker,
         repair_after: Duration,
     ) -> bool {
+        if tracker.unelected_since().is_none() || !status.partitions.is_empty() {
+            return false;
+        }
         let is_leaderless = {
             let backlog = self.backlog.lock();
             tracker.is_leaderless(GracePeriod { repair_after, backlog: &backlog }, Instant::now())
         };
-        let is_passed = tracker
-            .unelected_since()
-            .is_some_and(|since| self.creations.lock().has_election_after(since));
-        if !is_leaderless && !is_passed {
+        // A failure to ask is reported below, once the table has waited for `repairAfter`.
+        let is_passed = self.newest_table.has_passed(&self.fluss, path, status.id);
+        if !is_leaderless && !is_passed.await.unwrap_or(false) {
             return false;
         }
         // A coordinator that knows of the table and elects no leader would do the same to a new one.
         let FlussClient { servers, zookeeper, noticed, .. } = &*self.fluss;
         let is_missed = async {
-            let is_led = !status.partitions.is_empty()
-                || !zookeeper.never_led(servers, path, status).await?;
-            Ok::<_, EngineError>(!is_led && !noticed.has(servers, status.id).await?)
+            let is_never_led = zookeeper.never_led(servers, path, status).await?;
+            Ok::<_, EngineError>(is_never_led && !noticed.has(servers, status.id).await?)
         };
         match is_missed.await {
             Ok(is_missed) => is_missed,

@@ -35,6 +35,23 @@ fn our_own_creation_is_made_again() {
 }
 
 #[test]
+fn a_later_table_shows_the_miss_before_repair_after_has_passed() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
+    let scene = Scene::with(json!({"timing": {"repairAfter": "1h"}}));
+    let id = unnoticed(&scene, "passed", true);
+    let passed = scene.table("passed", json!({}));
+    passed.wait_for("Reconciling", "NoLeader");
+    scene.fluss().wait_for_looks(3);
+    assert_eq!(passed.get().table_id(), id);
+
+    let later = scene.table("later", json!({})).wait_ready().table_id();
+    assert!(passed.wait_ready().table_id() > later);
+}
+
+#[test]
 fn an_adopted_one_is_left_to_a_restart_of_the_coordinator() {
     // From Fluss 1.0, the coordinator notices every table.
     if !testbed::Fluss::is_0_9() {

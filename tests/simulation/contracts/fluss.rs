@@ -181,17 +181,11 @@ impl<S: Subject> Client<'_, S> {
         self.coordinator.call(&request).await.map_err(|failure| failure.code.expect("an answer"))
     }
 
-    /// The real coordinator misses a creation now and then. Such a table is made again.
     async fn create(&self, name: &str, replicas: u8) -> Result<(), i32> {
-        loop {
-            self.register(name, replicas).await?;
-            let id = self.call(TableInfoRequest { path: path(name) }).await?.table_id;
-            let noticed = until(async || self.has_noticed(id).await);
-            if timeout(Duration::from_secs(10), noticed).await.is_ok() {
-                return Ok(());
-            }
-            self.drop(name).await;
-        }
+        self.register(name, replicas).await?;
+        let id = self.call(TableInfoRequest { path: path(name) }).await?.table_id;
+        until(async || self.has_noticed(id).await).await;
+        Ok(())
     }
 
     async fn has_noticed(&self, table_id: i64) -> bool {

@@ -90,8 +90,8 @@ impl JavaClient {
         self.call("reset", "", json!({"isTagged": is_tagged}));
     }
 
-    /// Creates an unmarked table from Fluss's JSON, and gives its id. The coordinator misses a
-    /// creation now and then, and such a table is made again.
+    /// Creates an unmarked table from Fluss's JSON, and gives its id. A coordinator that is set up
+    /// for load misses a creation now and then, and such a table is made again.
     #[track_caller]
     pub fn create(&self, table: &str, descriptor: &Value) -> i64 {
         let port = self.bootstrap.lock().rsplit(':').next().and_then(|port| port.parse().ok());

@@ -7,6 +7,7 @@ mod frames;
 mod proxy;
 mod server;
 mod zookeeper;
+mod zookeeper_relay;
 
 use std::{
     collections::BTreeMap,
@@ -380,7 +381,7 @@ impl Fluss {
 
     /// Writes an assignment like that table's, as a creation does before it registers its table.
     pub fn begin_creation(&self, model_id: i64) {
-        self.zookeeper.copy_assignment(model_id);
+        self.zookeeper.copy_assignment(model_id, self.zookeeper.take_table_id());
     }
 
     /// Leaves a table with `model`'s schema and no registration, as a coordinator that dies does.

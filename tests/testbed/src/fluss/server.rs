@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Fluss, Node, Sender, faults::Switchboard, proxy::Proxy};
+use super::{Fluss, Node, Sender, faults::Switchboard, proxy::Proxy, zookeeper_relay};
 use crate::{
     process::{self, Process},
     tools::tools,
@@ -41,7 +41,7 @@ pub enum Tuning {
     ForTests,
     /// The same, and [`Fluss::LOGIN`] has only the rights that it is granted.
     WithAcls,
-    /// The full JIT, heaps of 1 GB, and Fluss's own waits.
+    /// The full JIT, heaps of 1 GB, Fluss's own waits, and the tables that it misses by itself.
     ForLoad,
 }
 
@@ -93,8 +93,12 @@ impl Server {
         };
         let login = "org.apache.fluss.security.auth.sasl.plain.PlainLoginModule required";
         let data = data_directory(directory, node);
+        let can_miss_tables = tools().is_fluss_0_9 && !matches!(node, Node::Tablet(_));
+        let is_relayed = can_miss_tables && tuning != Tuning::ForLoad;
+        let zookeeper =
+            if is_relayed { zookeeper_relay::start(zookeeper) } else { zookeeper.into() };
         let mut settings = vec![
-            ("zookeeper.address", zookeeper.into()),
+            ("zookeeper.address", zookeeper),
             ("data.dir", data.display().to_string()),
             ("remote.data.dir", directory.join("remote").display().to_string()),
             ("bind.listeners", listeners("127.0.0.1", |proxy| proxy.target)),

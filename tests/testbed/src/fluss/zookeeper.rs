@@ -197,14 +197,21 @@ impl ZooKeeper {
         })
     }
 
-    /// Gives the copy's id.
-    pub fn copy_assignment(&self, model_id: i64) -> i64 {
-        let id = unused_id();
+    /// Takes an id from the coordinator's counter, as a creation does.
+    pub fn take_table_id(&self) -> i64 {
+        let path = "/metadata/table_seqid";
+        let (data, stat) = RUNTIME.block_on(self.client.get_data(path)).expect("a counter");
+        let id = i64::from_be_bytes(data.try_into().expect("a number"));
+        let next = (id + 1).to_be_bytes();
+        RUNTIME.block_on(self.client.set_data(path, &next, Some(stat.version))).expect("a write");
+        id
+    }
+
+    pub fn copy_assignment(&self, model_id: i64, id: i64) {
         let model = self.read(&format!("/tabletservers/tables/{model_id}")).expect("the model");
         let (path, data) = (format!("/tabletservers/tables/{id}"), model.to_string());
         let options = CreateMode::Persistent.with_acls(Acls::anyone_all());
         RUNTIME.block_on(self.client.create(&path, data.as_bytes(), &options)).expect("a node");
-        id
     }
 
     pub fn records(&self, table_id: i64) -> Vec<Record> {
@@ -259,11 +266,10 @@ impl ZooKeeper {
         let [model, copy] = [model, name].map(table_node);
         let read = |path: &str| self.read(path).expect("the model table");
         let mut table = read(&model);
-        let id = if table["partition_key"].as_array().is_none_or(Vec::is_empty) {
-            self.copy_assignment(table["table_id"].as_i64().expect("an id"))
-        } else {
-            unused_id()
-        };
+        let id = self.take_table_id();
+        if table["partition_key"].as_array().is_none_or(Vec::is_empty) {
+            self.copy_assignment(table["table_id"].as_i64().expect("an id"), id);
+        }
         table["table_id"] = json!(id);
         table["custom_properties"] =
             marker.map_or(json!({}), |marker| json!({"tablekeeper.dev/owner": marker.to_string()}));
@@ -280,11 +286,6 @@ impl ZooKeeper {
         RUNTIME.block_on(transaction.commit()).expect("the table is registered");
         id
     }
-}
-
-/// It is far above those that the coordinator gives.
-fn unused_id() -> i64 {
-    fastrand::i64(1_000_000..1_000_000_000)
 }
 
 fn table_node(name: &str) -> String {

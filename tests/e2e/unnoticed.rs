@@ -66,3 +66,21 @@ fn an_adopted_one_is_left_to_a_restart_of_the_coordinator() {
     scene.fluss().start_server(testbed::Node::Coordinator);
     assert_eq!(orders.wait_ready().table_id(), id);
 }
+
+#[test]
+fn without_zookeeper_it_stalls_and_is_left_to_a_restart_of_the_coordinator() {
+    // From Fluss 1.0, the coordinator notices every table.
+    if !testbed::Fluss::is_0_9() {
+        return;
+    }
+    let scene = Scene::with(json!({"fluss": {"zookeeper": null}}));
+    let id = unnoticed(&scene, "unproven", true);
+    let unproven = scene.table("unproven", json!({}));
+    let why = unproven.wait_for("Stalled", "NeverActivated");
+    assert_says(&why, "the Engine has no spec.fluss.zookeeper to show that it is empty");
+    assert_says(&why, "restart the coordinator");
+
+    scene.fluss().stop_server(testbed::Node::Coordinator);
+    scene.fluss().start_server(testbed::Node::Coordinator);
+    assert_eq!(unproven.wait_ready().table_id(), id);
+}

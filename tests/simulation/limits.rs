@@ -66,6 +66,22 @@ fn a_stop_replica_that_has_no_effect_is_given_up_until_the_server_restarts() {
     });
 }
 
+#[test]
+fn without_zookeeper_a_missed_table_stalls_whether_or_not_it_is_partitioned() {
+    for spec in ["a", "b"] {
+        on(Fluss, async |harness| {
+            harness.world().apply_engine(json!({"fluss": {"zookeeper": null}}));
+            harness.pass(SETTLED).await;
+            harness.world().fluss.tables_to_overlook = 2;
+            harness.world().apply_as("new", spec, json!({"name": "new"}));
+            harness.pass(2 * SETTLED).await;
+            let message = harness.stalls("new", "NeverActivated").await;
+            assert!(message.contains("no spec.fluss.zookeeper"), "{message}");
+            assert_eq!(harness.world().fluss.tables_to_overlook, 1);
+        });
+    }
+}
+
 /// The spec of `b` is partitioned, and the simulated coordinator fails the test if such a table gets
 /// a partition before it is noticed.
 #[test]

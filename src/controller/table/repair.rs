@@ -36,6 +36,17 @@ pub struct Repaired {
     pub state: StateRepair,
 }
 
+impl Repaired {
+    /// Leaves a table that the coordinator has missed to a person.
+    fn forgo_recreation(&mut self, why: &str) {
+        self.never_activated = false;
+        if let Some(health) = &mut self.health {
+            let advice = format!("{why}, so it is not created again; restart the coordinator");
+            health.outcome = Outcome::Stalled(Reason::NeverActivated.because(advice));
+        }
+    }
+}
+
 /// What became of a state that no job owns.
 #[derive(Default)]
 pub enum StateRepair {
@@ -92,29 +103,35 @@ async fn repair_replicas(
             if let Some(resent) = &leaders.resent {
                 table.announce(resent).await;
             }
-            Ok(Repaired {
+            let mut repaired = Repaired {
                 health: Some(leaders.health),
                 never_activated: leaders.never_activated,
                 ..Repaired::default()
-            })
+            };
+            if repaired.never_activated
+                && let Err(why) = fluss.client.zookeeper.0.connect()
+            {
+                repaired.forgo_recreation(&format!(
+                    "the coordinator never noticed the table, and {why} to show that it is empty"
+                ));
+            }
+            Ok(repaired)
         }
     }
 }
 
 fn limit_recreations(repaired: &mut Repaired, id: TableId, missed: &mut BTreeSet<TableId>) {
-    let Some(health) = &mut repaired.health else { return };
+    let Some(health) = &repaired.health else { return };
     if matches!(health.outcome, Outcome::Ready(_)) {
         missed.clear();
     } else if repaired.never_activated {
         missed.insert(id);
     }
     if repaired.never_activated && missed.len() > MOST_RECREATIONS {
-        repaired.never_activated = false;
-        health.outcome = Outcome::Stalled(Reason::NeverActivated.because(format!(
-            "the coordinator has missed the table {} times in a row, so it is not created again; \
-             restart the coordinator",
-            missed.len()
-        )));
+        let count = missed.len();
+        repaired.forgo_recreation(&format!(
+            "the coordinator has missed the table {count} times in a row"
+        ));
     }
 }
 

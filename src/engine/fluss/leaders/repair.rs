@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     engine::{
-        error::{EngineError, Result},
+        error::{ErrorKind, Result},
         fluss::client::{FlussClient, ReplicaStatus, probe},
         health::Health,
         policy::RepairPolicy,
@@ -152,8 +152,13 @@ impl LeaderRepair {
         // A coordinator that knows of the table and elects no leader would do the same to a new one.
         let FlussClient { servers, zookeeper, noticed, .. } = &*self.fluss;
         let is_missed = async {
-            let is_never_led = zookeeper.never_led(servers, path, status).await?;
-            Ok::<_, EngineError>(is_never_led && !noticed.has(servers, status.id).await?)
+            let is_never_led = zookeeper.never_led(servers, path, status).await;
+            let is_unnoticed = !noticed.has(servers, status.id).await?;
+            match is_never_led {
+                // The coordinator's word is enough to report the fault, though not to drop the table.
+                Err(error) if error.kind == ErrorKind::NoZooKeeper && is_unnoticed => Ok(true),
+                is_never_led => is_never_led.map(|is_never_led| is_never_led && is_unnoticed),
+            }
         };
         match is_missed.await {
             Ok(is_missed) => is_missed,

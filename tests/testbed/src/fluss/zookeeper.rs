@@ -152,7 +152,7 @@ impl ZooKeeper {
         Backup(nodes)
     }
 
-    /// A counter is its node's version, so ids begin again.
+    /// The counters that give ids go back with the rest.
     pub fn restore(&self, Backup(nodes): &Backup) {
         self.empty();
         let options = CreateMode::Persistent.with_acls(Acls::anyone_all());

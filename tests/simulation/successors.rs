@@ -7,7 +7,7 @@ use super::{
     fluss::{Delivery, Fluss as Cluster},
     harness::Harness,
     script::{Product::*, SETTLED, count, on},
-    store::text,
+    store::{condition, text},
     world::World,
 };
 
@@ -198,6 +198,12 @@ fn a_restored_table_that_does_not_recognise_its_table_makes_no_empty_partition()
     });
 }
 
+/// Returns the digest that the Engine's findings ask a person to approve.
+fn offered_digest(world: &World) -> String {
+    let findings = world.object("Engine", "engine")["status"]["findings"].to_string();
+    findings.split_once("approve=").expect(&findings).1[..12].to_owned()
+}
+
 #[test]
 fn an_approval_to_delete_lost_replicas_does_not_hold_for_the_next_loss() {
     on(Fluss, async |harness| {
@@ -206,13 +212,32 @@ fn an_approval_to_delete_lost_replicas_does_not_hold_for_the_next_loss() {
         for _ in 0..2 {
             harness.world().fluss.lose_metadata(1);
             harness.pass(3 * SETTLED).await;
-            let findings =
-                harness.world().object("Engine", "engine")["status"]["findings"].to_string();
-            digests.push(findings.split_once("approve=").expect(&findings).1[..12].to_owned());
+            digests.push(offered_digest(&harness.world()));
             harness.world().fluss.restore_metadata();
             harness.pass(3 * SETTLED).await;
         }
         assert_ne!(digests[0], digests[1]);
+    });
+}
+
+#[test]
+fn an_approval_to_delete_lost_replicas_does_not_hold_for_an_id_that_only_a_table_saw_again() {
+    on(Fluss, async |harness| {
+        let partition = harness.world().fluss.tables["b"].partitions["p1"];
+        harness.world().apply_engine(json!({"repair": "Cluster"}));
+        harness.world().fluss.lose_metadata(partition);
+        harness.pass(3 * SETTLED).await;
+        let first = offered_digest(&harness.world());
+
+        // The partition is made and lost again between two scans.
+        let table = harness.world().object("Table", "b");
+        let advice = text(&condition(&table, "Ready")["message"]);
+        harness.world().annotate(&table, "forget", advice.rsplit_once("forget=").unwrap().1);
+        harness.until("it is made again", |world| world.reason("b") == "Serving").await;
+        assert_eq!(harness.world().fluss.tables["b"].partitions["p1"], partition);
+        harness.world().fluss.lose_metadata(partition);
+        harness.pass(3 * SETTLED).await;
+        assert_ne!(offered_digest(&harness.world()), first);
     });
 }
 

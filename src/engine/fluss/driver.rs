@@ -59,6 +59,7 @@ impl Fluss {
         let status = probe::one(&self.client, path).await;
         let Some(live) = self.describe(path).await? else { return Ok(None) };
         let status = require_same_table(path, status?, &live)?;
+        self.deletions.revivals.record(&status);
         Ok(Some((live, status)))
     }
 

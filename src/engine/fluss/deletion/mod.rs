@@ -10,6 +10,7 @@ mod known_ids;
 pub mod purge;
 mod repair;
 mod retries;
+mod revivals;
 pub mod rules;
 mod tiering;
 mod tracker;

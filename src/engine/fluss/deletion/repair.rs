@@ -15,6 +15,7 @@ use super::{
     attempt::Attempt,
     purge,
     retries::DeletionRetries,
+    revivals::Revivals,
     rules,
     rules::CatalogState,
     tiering,
@@ -44,6 +45,7 @@ use crate::{
 pub struct DeletionRepair {
     pub fluss: Arc<FlussClient>,
     pub tracker: DeletionTracker,
+    pub revivals: Revivals,
     /// What the last scan has shown of the latest rebalance.
     pub moved_off: Mutex<MovedOff>,
 }
@@ -70,7 +72,7 @@ pub struct Preparation {
 impl DeletionRepair {
     pub fn new(fluss: Arc<FlussClient>, liveness: &Liveness) -> Self {
         let tracker = DeletionTracker::start(fluss.clone(), liveness);
-        Self { fluss, tracker, moved_off: Mutex::default() }
+        Self { fluss, tracker, revivals: Revivals::default(), moved_off: Mutex::default() }
     }
 
     pub async fn is_alive(&self, target: &DeletionTarget) -> Result<bool> {

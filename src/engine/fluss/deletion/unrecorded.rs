@@ -94,6 +94,7 @@ impl DroppedTables {
                 report.common.findings.push((dropped.placement.target.path.clone(), why));
             }
         }
+        self.start_revived_anew(deletions);
         self.delete_remaining(deletions, round, report).await;
         self.dropped.retain(|id, dropped| match dropped.stage {
             Stage::Fresh | Stage::ReplicasRemain(..) => true,
@@ -111,6 +112,18 @@ impl DroppedTables {
                 text::list(unfinished)
             ))));
         }
+    }
+
+    /// Treats a drop as new if its id has been alive again meanwhile, so that it gets a new digest.
+    fn start_revived_anew(&mut self, deletions: &DeletionRepair) {
+        for id in deletions.revivals.take() {
+            if let Some(dropped) = self.dropped.get_mut(&id) {
+                *dropped = DroppedTable::new(dropped.placement.clone(), Stage::Fresh);
+            }
+        }
+        let has_replicas = |it: &DroppedTable| matches!(it.stage, Stage::ReplicasRemain(..));
+        let open = self.dropped.iter().filter(|(_, dropped)| has_replicas(dropped));
+        deletions.revivals.watch(open.map(|(id, _)| *id).collect());
     }
 
     /// Begins the wait again for each drop that stood behind one which the coordinator has just

@@ -122,6 +122,29 @@ fn a_drain_goes_on_after_the_bucket_in_hand_is_dropped() {
 }
 
 #[test]
+fn a_move_that_stalls_for_a_repair_which_is_not_allowed_says_so() {
+    play(0, async |harness| {
+        harness.begin_with_rows().await;
+        harness.calls_after(|world| world.delete("Table", "b")).await;
+        {
+            let fluss = &mut harness.world().fluss;
+            fluss.add_tags(&[1]).unwrap();
+            fluss.server(0).delivery = Delivery::Lost;
+            fluss.rebalance(&[]).unwrap();
+            fluss.server(0).delivery = Delivery::Prompt;
+        }
+        harness.until("it is reported", |world| world.has_finding("MoveStalled")).await;
+        let findings = harness.world().engine()["status"]["findings"].to_string();
+        assert!(findings.contains("missed the notice of the move"), "{findings}");
+        assert!(findings.contains("repair: Cluster"), "{findings}");
+
+        harness.world().apply_engine(json!({"repair": "Cluster"}));
+        harness.until("the move ends", |world| !world.fluss.is_rebalancing()).await;
+    })
+    .must_pass();
+}
+
+#[test]
 fn a_drain_that_is_taken_back_is_cancelled_and_its_long_assignment_is_reported() {
     play(0, async |harness| {
         harness.begin_stalled_drain().await;

@@ -121,8 +121,15 @@ impl Stalls {
         for ((bucket, server, _), (path, status, planned)) in copies {
             report.moves.has_idle_copy = true;
             report.moves.has_passed_idle_copy |= planned.has_failed;
+            let advice = match round.scope.disabled_reason_in_move(path, status.id) {
+                Some(why) => format!(
+                    "the leader may have missed the notice of the move, which is not sent again, \
+                     since {why}"
+                ),
+                None => "read its log".into(),
+            };
             let finding = Reason::MoveStalled.because(format!(
-                "server {server} has stopped copying {}; read its log",
+                "server {server} has stopped copying {}; {advice}",
                 status.bucket_name(bucket)
             ));
             report.common.findings.push((path.clone(), finding));

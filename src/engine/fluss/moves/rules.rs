@@ -57,6 +57,13 @@ pub fn may_delete(
     Ok(())
 }
 
+/// Whether the coordinator has given the bucket its new replicas. A bucket that is merely not where
+/// the plan found it may be another one, to which a restored ZooKeeper has given the same id.
+pub fn has_begun(planned: &Move, bucket: &Bucket) -> bool {
+    !bucket.replicas.keys().eq(&planned.from)
+        && planned.to.iter().all(|server| bucket.replicas.contains_key(server))
+}
+
 /// Whether a move has all that it needs, and waits only for a change of the ISR that is not due. A
 /// coordinator that starts during a rebalance leaves moves in that state.
 pub fn awaits_isr_change(planned: &Move, bucket: &Bucket) -> bool {
@@ -116,19 +123,32 @@ mod tests {
         assert_eq!(judged(earlier), Err(Doubt::Ahead));
     }
 
+    fn planned(from: &[i64], to: &[i64]) -> Move {
+        let [from, to] = [from, to].map(|ids| ids.iter().copied().map(ServerId).collect());
+        Move {
+            bucket: healthy().id,
+            from,
+            to,
+            changes_leader: true,
+            is_over: false,
+            has_failed: false,
+        }
+    }
+
+    #[test]
+    fn a_move_has_begun_only_once_its_new_replicas_are_assigned() {
+        let begun = |from: &[i64], to: &[i64]| has_begun(&planned(from, to), &healthy());
+        assert!(begun(&[0, 1], &[1, 2]));
+        assert!(begun(&[0, 1, 3], &[0, 1, 2]));
+        assert!(!begun(&[0, 1, 2], &[0, 1, 3]));
+        assert!(!begun(&[0, 1, 2], &[0, 1, 2]));
+        assert!(!begun(&[1, 2, 3], &[2, 3, 4]));
+    }
+
     #[test]
     fn only_a_move_whose_new_replicas_are_in_sync_awaits_nothing_but_a_word() {
         let awaits = |from: &[i64], to: &[i64], bucket: Bucket| {
-            let [from, to] = [from, to].map(|ids| ids.iter().copied().map(ServerId).collect());
-            let planned = Move {
-                bucket: bucket.id,
-                from,
-                to,
-                changes_leader: true,
-                is_over: false,
-                has_failed: false,
-            };
-            awaits_isr_change(&planned, &bucket)
+            awaits_isr_change(&planned(from, to), &bucket)
         };
         assert!(awaits(&[0, 1], &[1, 2], healthy()));
         assert!(!awaits(&[0, 1], &[1, 3], healthy()));

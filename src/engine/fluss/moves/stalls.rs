@@ -58,7 +58,7 @@ impl Stalls {
                 is_any_dropped = true;
                 continue;
             };
-            is_any_moving |= !bucket.replicas.keys().eq(&planned.from);
+            is_any_moving |= rules::has_begun(planned, bucket);
             if rules::awaits_isr_change(planned, bucket) {
                 waiting.push((bucket.id, bucket.record.as_ref().map(|record| record.version)));
             }

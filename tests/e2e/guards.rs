@@ -49,6 +49,16 @@ impl OneBucket {
         until(&format!("server {server} is in sync"), || isr().contains(&server));
     }
 
+    /// Writes rows 100..160, and keeps `server` in the ISR while the fault lasts. Fluss takes a
+    /// follower that has been idle out of the ISR, if its check for laggards falls within a write.
+    fn write_keeping_in_isr(&self, server: usize) -> Fault {
+        self.wait_in_isr(server);
+        let isr_stays =
+            self.scene.fluss().fault(When::fluss().calls(Call::AdjustIsr), Action::Lose);
+        self.scene.client().write("orders", 100..160);
+        isr_stays
+    }
+
     #[track_caller]
     fn assert_nothing_was_resent(&self) {
         assert_eq!(self.scene.fluss().requests(When::operator().calls(Call::Notify)), []);
@@ -106,7 +116,7 @@ fn a_leader_that_is_behind_an_in_sync_follower_is_not_told() {
     drop(lost);
     scene.fluss().stop_server(Node::Tablet(*second));
     scene.fluss().start_server(Node::Tablet(*second));
-    scene.client().write("orders", 100..160);
+    let _isr_stays = bucket.write_keeping_in_isr(*second);
     bucket.assert_rows_survive(*third, *second);
 }
 
@@ -171,7 +181,7 @@ fn a_notice_that_is_only_delayed_is_not_overtaken() {
 
     drop(delayed);
     orders.wait_ready();
-    scene.client().write("orders", 100..160);
+    let _isr_stays = bucket.write_keeping_in_isr(*third);
     bucket.assert_nothing_was_resent();
     bucket.assert_rows_survive(*second, *third);
 }
@@ -203,6 +213,6 @@ fn a_follower_copies_nothing_from_a_deposed_leader_once_its_log_is_read_even_acr
     // A new coordinator tells the servers, and through them the clients, who leads.
     fluss.stop_server(Node::Coordinator);
     fluss.start_server(Node::Coordinator);
-    scene.client().write("orders", 100..160);
+    let _isr_stays = bucket.write_keeping_in_isr(*third);
     bucket.assert_rows_survive(*second, *third);
 }

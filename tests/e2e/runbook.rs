@@ -115,6 +115,9 @@ fn change_and_restarts(scene: &Scene, book: &Runbook<'_>) {
 
         stop_elections(scene);
         wait_finding(&scene.engine, "ElectionsStopped");
+        // The new partition's ISR may still be changing. A restart would then leave its leader stale,
+        // and this Engine repairs nothing.
+        scene.client().drop_table("missed");
         book.run("The coordinator needs a restart");
         until("its pod is replaced", || kubelet.stopped() == [Node::Coordinator]);
         scene.engine.wait("is well", |it| it.is("SafeToRestart") && it.list("findings").is_empty());

@@ -179,7 +179,9 @@ fn a_drain_that_is_taken_back_stops_and_its_long_assignment_is_reported() {
     scene.engine.edit(json!({"drainServers": null}));
     scene.engine.wait_event("Cancelled");
     drop(stalls);
-    assert_says(wait_finding(&scene.engine, "ExtraReplicas"), "on servers 0, 1 and 2");
+    let finding = wait_finding(&scene.engine, "ExtraReplicas");
+    assert_says(&finding, "on servers 0, 1 and 2");
+    assert_says(&finding, "a drain needs room for them all");
     scene.fluss().wait_in_sync(id);
     assert!(!scene.fluss().has_tags() && logs(&scene, 2, id) > 0);
 }

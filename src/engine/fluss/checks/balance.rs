@@ -41,8 +41,8 @@ fn extra_replicas<'a>(
     round.snapshot.seen().filter_map(|(path, status)| {
         let bucket = status.buckets.iter().find(|bucket| status.has_extra_replicas(bucket))?;
         let why = format!(
-            "{} has more replicas than the table asks for, on {}, since its move was cancelled or \
-             timed out; that costs only disk, and Fluss has no call that takes one away",
+            "{} has more replicas than the table asks for, on {}, since its move did not finish; \
+             a drain needs room for them all, and Fluss has no call that takes one away",
             status.bucket_name(bucket.id),
             text::named("server", bucket.replicas.keys())
         );
